@@ -1,0 +1,1 @@
+"""Writing to Kafka: the outbox relay, the best-effort producer and topic declaration."""

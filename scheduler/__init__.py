@@ -1,0 +1,1 @@
+"""The scheduler itself: recurrence, decisions, storage, worker, API and command line."""

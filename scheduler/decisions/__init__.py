@@ -1,0 +1,1 @@
+"""Pure decisions: definitions, state and the time go in, a plan comes out."""

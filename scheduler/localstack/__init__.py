@@ -1,0 +1,1 @@
+"""Postgres and Kafka as local processes."""

@@ -1,0 +1,1 @@
+"""Cron, rrule, every and at."""

@@ -1,0 +1,1 @@
+"""One process that runs any set of roles."""

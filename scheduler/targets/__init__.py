@@ -1,0 +1,1 @@
+"""Sending one attempt to an http, queue or exec target."""

@@ -1,0 +1,1 @@
+"""Wire models, table definitions and the contracts generated from them. No I/O."""

@@ -1,0 +1,35 @@
+"""The errors that Duecourse raises on purpose. Each message is fit to show to a user."""
+
+from collections.abc import Sequence
+
+
+class DuecourseError(Exception):
+    """The root of all our errors."""
+
+
+class InvalidInput(DuecourseError):
+    """Input that can never be accepted as it is. `faults` pairs each bad field with its cause."""
+
+    def __init__(self, field: str, cause: str, more: Sequence[tuple[str, str]] = ()) -> None:
+        self.faults = [(field, cause), *more]
+        super().__init__("; ".join(f"{name}: {why}" for name, why in self.faults))
+
+
+class NotFound(DuecourseError):
+    """The named thing does not exist."""
+
+
+class Conflict(DuecourseError):
+    """The request is well formed, but the present state forbids it."""
+
+
+class PreconditionFailed(DuecourseError):
+    """The thing has changed since the caller read it."""
+
+
+class Misconfigured(DuecourseError):
+    """A setting is missing or wrong, or does not match the servers."""
+
+
+class Unavailable(DuecourseError):
+    """A server that we need does not answer."""

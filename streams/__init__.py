@@ -1,0 +1,1 @@
+"""Reading Kafka: the faust agents that project platform events."""
