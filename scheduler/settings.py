@@ -1,0 +1,160 @@
+"""Settings: environment variables named `DUECOURSE_…`, checked at start-up."""
+
+from ipaddress import IPv4Network, IPv6Network, ip_network
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    FilePath,
+    SecretStr,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, SettingsError
+
+from schemas.api.base import Name
+from schemas.errors import Misconfigured
+from schemas.kafka import KafkaConnection, SaslMechanism, SecurityProtocol, Topics
+
+T = TypeVar("T")
+TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
+GENERATE = "generate one with `openssl rand -base64 32`"
+
+
+class ExecCommand(BaseModel):
+    """A command that the operator offers to `exec` targets."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    argv: list[str] = Field(min_length=1)
+    timeout_s: float = Field(60, gt=0, le=3600)
+    env: dict[str, str] = Field(default_factory=dict)
+
+
+class Settings(BaseSettings):
+    """Which of the optional settings are needed depends on the command: see `required`."""
+
+    model_config = SettingsConfigDict(env_prefix="DUECOURSE_", env_ignore_empty=True)
+
+    database_url: SecretStr | None = None
+    secret_keys: Annotated[list[SecretStr] | None, NoDecode] = None
+    token: SecretStr | None = None
+    url: str | None = None
+    report_url: str | None = None
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    kafka_bootstrap_servers: str | None = None
+    kafka_security_protocol: SecurityProtocol = "PLAINTEXT"
+    kafka_sasl_mechanism: SaslMechanism = "SCRAM-SHA-512"
+    kafka_sasl_username: str | None = None
+    kafka_sasl_password: SecretStr | None = None
+    kafka_ssl_ca_file: FilePath | None = None
+    kafka_ssl_cert_file: FilePath | None = None
+    kafka_ssl_key_file: FilePath | None = None
+    events_topic: TopicName = Topics.events
+    dlq_topic: TopicName = Topics.dlq
+    platform_topic: TopicName = Topics.platform
+
+    egress_allow: Annotated[list[IPv4Network | IPv6Network], NoDecode] = []
+    exec_commands: dict[Name, ExecCommand] = {}
+
+    history_days: int = Field(90, ge=1, le=3650)
+    audit_days: int = Field(400, ge=1, le=3650)
+    outbox_limit: int = Field(1_000_000, ge=1)
+
+    @field_validator("database_url")
+    @classmethod
+    def _is_postgres(cls, url: SecretStr | None) -> SecretStr | None:
+        if url is not None and not url.get_secret_value().startswith(("postgresql://", "postgres://")):
+            raise ValueError("must be a URL such as postgresql://user:password@host/database")
+        return url
+
+    @field_validator("secret_keys", mode="before")
+    @classmethod
+    def _split_keys(cls, keys: Any) -> Any:
+        if not isinstance(keys, str):
+            return keys
+        ring = [key.strip() for key in keys.split(",")]
+        if any(len(key) < 32 for key in ring):
+            raise ValueError(f"must be comma-separated keys of at least 32 characters each; {GENERATE}")
+        return ring
+
+    @field_validator("token")
+    @classmethod
+    def _is_long(cls, token: SecretStr | None) -> SecretStr | None:
+        if token is not None and len(token.get_secret_value()) < 16:
+            raise ValueError(f"must have at least 16 characters; {GENERATE}")
+        return token
+
+    @field_validator("url", "report_url")
+    @classmethod
+    def _is_http(cls, url: str | None) -> str | None:
+        if url is not None and not url.startswith(("http://", "https://")):
+            raise ValueError("must start with http:// or https://")
+        return url and url.rstrip("/")
+
+    @field_validator("log_level", mode="before")
+    @classmethod
+    def _any_case(cls, level: Any) -> Any:
+        return level.lower() if isinstance(level, str) else level
+
+    @field_validator("egress_allow", mode="before")
+    @classmethod
+    def _split_ranges(cls, ranges: Any) -> Any:
+        if not isinstance(ranges, str):
+            return ranges
+        return [ip_network(part.strip(), strict=False) for part in ranges.split(",") if part.strip()]
+
+    @model_validator(mode="after")
+    def _sasl_has_credentials(self) -> Self:
+        if self.kafka_security_protocol.startswith("SASL"):
+            required(self.kafka_sasl_username, "kafka_sasl_username")
+            required(self.kafka_sasl_password, "kafka_sasl_password")
+        return self
+
+    def dsn(self) -> str:
+        return required(self.database_url, "database_url").get_secret_value()
+
+    def key_ring(self) -> list[str]:
+        return [key.get_secret_value() for key in required(self.secret_keys, "secret_keys")]
+
+    def operator_token(self) -> str:
+        return required(self.token, "token").get_secret_value()
+
+    def topics(self) -> Topics:
+        return Topics(self.events_topic, self.dlq_topic, self.platform_topic)
+
+    def kafka(self) -> KafkaConnection:
+        return KafkaConnection(
+            bootstrap_servers=required(self.kafka_bootstrap_servers, "kafka_bootstrap_servers"),
+            security_protocol=self.kafka_security_protocol,
+            sasl_mechanism=self.kafka_sasl_mechanism,
+            sasl_username=self.kafka_sasl_username,
+            sasl_password=self.kafka_sasl_password.get_secret_value() if self.kafka_sasl_password else None,
+            ssl_ca_file=str(self.kafka_ssl_ca_file) if self.kafka_ssl_ca_file else None,
+            ssl_cert_file=str(self.kafka_ssl_cert_file) if self.kafka_ssl_cert_file else None,
+            ssl_key_file=str(self.kafka_ssl_key_file) if self.kafka_ssl_key_file else None,
+        )
+
+
+def required(value: T | None, name: str) -> T:
+    if value is None:
+        raise Misconfigured(f"DUECOURSE_{name.upper()} is not set")
+    return value
+
+
+def load_settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        faults = [
+            f"DUECOURSE_{'.'.join([str(fault['loc'][0]).upper(), *map(str, fault['loc'][1:])])}: "
+            + fault["msg"].removeprefix("Value error, ")
+            for fault in error.errors()
+        ]
+        raise Misconfigured("; ".join(faults)) from None
+    except SettingsError as error:
+        raise Misconfigured(f"a DUECOURSE_ setting that takes JSON is not valid JSON: {error}") from None

@@ -1,0 +1,38 @@
+"""Every table, as the migrations must yield it."""
+
+from schemas.tables.base import metadata
+from schemas.tables.coordination import announcement, outbox, outbox_shard, partition_lease, service_switch, worker
+from schemas.tables.projections import projection_progress, rejected_event, tenant_entitlement, tenant_status
+from schemas.tables.runs import attempt, backfill, failure_streak, fire, open_run, work_outcome
+from schemas.tables.schedules import calendar, due_index_row, target, trigger, trigger_pause, trigger_version
+from schemas.tables.tenants import api_key, audit_entry, idempotency_key, tenant
+
+__all__ = [
+    "announcement",
+    "api_key",
+    "attempt",
+    "audit_entry",
+    "backfill",
+    "calendar",
+    "due_index_row",
+    "failure_streak",
+    "fire",
+    "idempotency_key",
+    "metadata",
+    "open_run",
+    "outbox",
+    "outbox_shard",
+    "partition_lease",
+    "projection_progress",
+    "rejected_event",
+    "service_switch",
+    "target",
+    "tenant",
+    "tenant_entitlement",
+    "tenant_status",
+    "trigger",
+    "trigger_pause",
+    "trigger_version",
+    "work_outcome",
+    "worker",
+]

@@ -1,0 +1,61 @@
+"""What the stream agents make of `platform-events`."""
+
+import sqlalchemy as sa
+
+from schemas.tables.base import Name, Texts, Time, key, metadata, optional, partial_index, required, serial
+
+tenant_status = sa.Table(
+    "tenant_status",
+    metadata,
+    key("tenant_id", Name),
+    required("status", sa.Text),  # active or suspended
+    optional("reason", sa.Text),
+    required("occurred_at", Time),
+    # Postgres keeps microseconds and the platform sends nanoseconds: these are the last three digits.
+    required("occurred_at_nanos", sa.SmallInteger, default="0"),
+    optional("admin_emails", Texts),
+    optional("admin_emails_at", Time),
+    required("admin_emails_at_nanos", sa.SmallInteger, default="0"),
+    required("updated_at", Time, default="now()"),
+    partial_index("tenant_status_suspended", "tenant_id", where="status = 'suspended'"),
+)
+
+tenant_entitlement = sa.Table(
+    "tenant_entitlement",
+    metadata,
+    key("tenant_id", Name),
+    optional("entitlement_version", sa.BigInteger),  # null until the first snapshot
+    required("enabled", sa.Boolean, default="true"),
+    # A limit that is left out is the tenant row's, while a null one means no limit: so this is a JSON object.
+    required("limits", sa.JSON, default="'{}'"),
+    optional("verdict", sa.Text),
+    optional("verdict_version", sa.BigInteger),
+    optional("verdict_reason", sa.Text),
+    optional("verdict_at", Time),
+    required("verdict_at_nanos", sa.SmallInteger, default="0"),
+    required("updated_at", Time, default="now()"),
+)
+
+rejected_event = sa.Table(
+    "rejected_event",
+    metadata,
+    serial("id"),
+    required("consumer_group", sa.Text),
+    required("topic", sa.Text),
+    required("partition", sa.Integer),
+    required("offset", sa.BigInteger),
+    required("reason", sa.Text),
+    optional("value", sa.LargeBinary),
+    required("rejected_at", Time, default="now()"),
+    sa.Index("rejected_event_once", "topic", "partition", "offset", unique=True),
+)
+
+projection_progress = sa.Table(
+    "projection_progress",
+    metadata,
+    key("consumer_group", Name),
+    optional("current_at", Time),  # every record published before this time has been applied
+    required("lag", sa.BigInteger, default="0"),
+    required("expired_records", sa.BigInteger, default="0"),
+    required("checked_at", Time, default="now()"),
+)

@@ -1,0 +1,141 @@
+"""Schedules (`trigger` here), their history of definitions, and what they refer to."""
+
+import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import JSONB
+
+from schemas.tables.base import Name, Time, key, metadata, optional, partial_index, required, serial
+
+trigger = sa.Table(
+    "trigger",
+    metadata,
+    key("trigger_id", sa.Uuid),
+    required("tenant_id", Name, sa.ForeignKey("tenant.tenant_id")),
+    required("name", Name),
+    required("state", sa.Text),
+    required("current_version", sa.Uuid),
+    optional("pause_actor", sa.Text),
+    optional("pause_reason", sa.Text),
+    required("created_at", Time),
+    required("updated_at", Time),
+    optional("deleted_at", Time),
+    partial_index("trigger_by_name", "tenant_id", "name", where="state <> 'deleted'", unique=True),
+    partial_index("trigger_live", "tenant_id", where="state = 'live'"),
+    partial_index("trigger_paused", "tenant_id", "pause_actor", "pause_reason", where="state = 'paused'"),
+    partial_index("trigger_deleted", "tenant_id", "name", "deleted_at", where="state = 'deleted'"),
+)
+
+trigger_version = sa.Table(
+    "trigger_version",
+    metadata,
+    key("version_id", sa.Uuid),
+    required("trigger_id", sa.Uuid, sa.ForeignKey("trigger.trigger_id", ondelete="CASCADE")),
+    required("tenant_id", Name),
+    required("name", Name),
+    required("number", sa.Integer),
+    required("effective_at", Time),  # it governs the instants after this
+    required("created_at", Time),
+    required("created_by", sa.Text),
+    required("recurrence", JSONB),
+    required("zone", sa.Text),
+    required("action", sa.Text),
+    # No foreign key: a version outlives its target.
+    optional("target_id", sa.Uuid),
+    optional("target_name", Name),
+    optional("payload_ref", sa.LargeBinary),
+    required("payload_bytes", sa.Integer),
+    required("late_after_s", sa.Integer),
+    required("missed_policy", sa.Text),
+    required("catchup_horizon_s", sa.Integer),
+    required("overlap_policy", sa.Text),
+    required("completion", sa.Text),
+    required("work_timeout_s", sa.Integer),
+    required("attempt_budget", sa.Integer),
+    required("backoff_s", sa.Double),
+    optional("disable_after_failures", sa.Integer),
+    optional("disable_after_s", sa.Integer),
+    required("jitter_s", sa.Integer),
+    optional("starts_at", Time),
+    optional("ends_at", Time),
+    optional("max_runs", sa.Integer),
+    required("calendars", JSONB),
+    required("delete_when_done", sa.Boolean),
+    optional("description", sa.Text),
+    required("labels", JSONB),
+    sa.Index("trigger_version_by_number", "trigger_id", "number", unique=True),
+    partial_index("trigger_version_by_target", "target_id", where="target_id IS NOT NULL"),
+    partial_index("trigger_version_with_calendars", "tenant_id", where="calendars <> '[]'::jsonb"),
+)
+
+# A schedule has no instants after `paused_at` up to and including `resumed_at`.
+trigger_pause = sa.Table(
+    "trigger_pause",
+    metadata,
+    serial("pause_id"),
+    required("trigger_id", sa.Uuid, sa.ForeignKey("trigger.trigger_id", ondelete="CASCADE")),
+    required("paused_at", Time),
+    optional("resumed_at", Time),
+    required("actor", sa.Text),
+    optional("reason", sa.Text),
+    sa.Index("trigger_pause_by_trigger", "trigger_id", "pause_id"),
+)
+
+# A schedule's position, and its row lock is the schedule's lock. With nothing to come, it is due in the year 9999.
+due_index_row = sa.Table(
+    "due_index_row",
+    metadata,
+    key("partition_id", sa.SmallInteger),
+    key("next_instant", Time),
+    key("trigger_id", sa.Uuid),
+    required("version_id", sa.Uuid),  # the version that governs `next_instant`
+    optional("claimed_by", sa.Text),  # null: a claim lasts one transaction, so the row lock is the claim
+    required("tenant_id", Name),
+    # How `next_instant` was computed: from when, by which zone rules, and at what offset from UTC.
+    required("computed_after", Time),
+    required("tzdata_version", Name),
+    required("next_offset_s", sa.Integer),
+    optional("last_instant", Time),
+    optional("last_offset_s", sa.Integer),
+    required("runs_counted", sa.BigInteger),
+    required("amended", sa.Boolean),  # edited, paused or deleted while overdue
+    required("finished", sa.Boolean),
+    required("to_delete", sa.Boolean),  # finished, under `delete_when_done`
+    sa.Index("due_index_row_by_trigger", "trigger_id", unique=True),
+    partial_index("due_index_row_finished", "tenant_id", where="finished"),
+    partial_index("due_index_row_to_delete", "partition_id", where="to_delete"),
+)
+
+target = sa.Table(
+    "target",
+    metadata,
+    key("target_id", sa.Uuid),
+    required("tenant_id", Name, sa.ForeignKey("tenant.tenant_id")),
+    required("name", Name),
+    required("kind", sa.Text),
+    required("endpoint", sa.Text),
+    optional("pending_endpoint", sa.Text),  # a new URL, until it is verified
+    required("verification_state", sa.Text),
+    optional("verified_at", Time),
+    optional("verification_error", sa.Text),
+    optional("secret", sa.LargeBinary),
+    optional("previous_secret", sa.LargeBinary),
+    optional("previous_secret_until", Time),
+    optional("headers", sa.LargeBinary),
+    required("timeout_s", sa.Double),
+    required("held", sa.Boolean, default="false"),
+    required("revision", sa.Integer, default="1"),
+    required("created_at", Time),
+    required("updated_at", Time),
+    sa.Index("target_by_name", "tenant_id", "name", unique=True),
+)
+
+calendar = sa.Table(
+    "calendar",
+    metadata,
+    key("tenant_id", Name, sa.ForeignKey("tenant.tenant_id")),
+    key("name", Name),
+    required("content", JSONB),
+    optional("description", sa.Text),
+    required("revision", sa.Integer, default="1"),
+    required("created_at", Time),
+    required("updated_at", Time),
+)

@@ -1,0 +1,39 @@
+"""The words and limits that the API, the events and the tables share."""
+
+from typing import Literal
+
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._:-]{0,127}$"
+MAX_PAYLOAD_BYTES = 256 * 1024
+MAX_ADMIN_EMAILS = 100
+
+SYSTEM_ACTOR = "system"
+
+ScheduleState = Literal["live", "paused", "deleted"]
+SystemPauseReason = Literal["tenant_suspended", "breaker", "undecidable"]
+TargetKind = Literal["http", "queue", "exec"]
+Action = Literal["event", "http", "queue", "exec"]
+VerificationState = Literal["pending", "verified", "failed", "revoked"]
+MissedPolicy = Literal["skip", "latest", "all"]
+OverlapPolicy = Literal["allow", "skip", "buffer_one", "buffer_all", "replace"]
+Completion = Literal["delivery", "reported"]
+Origin = Literal["sched", "manual", "backfill"]
+RunState = Literal["pending", "running", "succeeded", "skipped", "failed", "cancelled", "unknown"]
+
+TenantBar = Literal["tenant_suspended", "not_entitled", "quota_exceeded"]
+SkipCause = Literal["missed", "overlap", "calendar", "backlog_full", TenantBar]
+FailureCause = Literal["attempts_exhausted", "rejected", "target_unverified", "reported"]
+CancelCause = Literal["replaced", "paused", "deleted", "requested"]
+Cause = Literal[SkipCause, FailureCause, CancelCause, "outcome_unknown"]
+
+TransportResult = Literal[
+    "delivered",
+    "rejected",  # the target said no, and will say so again
+    "refused_address",  # the egress guard
+    "http_error",  # a status that is worth retrying
+    "timeout",
+    "connection_error",
+    "tls_error",
+    "broker_error",
+    "exit_status",
+    "lost",  # the process died between committing the attempt and recording its result
+]
