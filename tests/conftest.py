@@ -1,0 +1,83 @@
+"""Fixtures for real servers. Each imports and starts what it needs only when a test asks for it."""
+
+from contextlib import ExitStack
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def postgres_url():
+    """The URL of a role that may create databases, on a server that no test may stop."""
+    from tests.support.servers import shared_postgres
+
+    with shared_postgres() as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def kafka_servers():
+    """The bootstrap servers of a cluster that no test may stop."""
+    from tests.support.servers import shared_kafka
+
+    with shared_kafka() as servers:
+        yield servers
+
+
+@pytest.fixture(scope="session")
+def template_database_url(postgres_url):
+    """A migrated database to copy. Nothing may connect to it."""
+    from scheduler.storage.schema import migrate
+    from tests.support.servers import new_database
+
+    with new_database(postgres_url) as url:
+        migrate(url)
+        yield url
+
+
+@pytest.fixture
+def database_url(postgres_url, template_database_url):
+    """A migrated database of this test's own."""
+    from tests.support.servers import new_database
+
+    with new_database(postgres_url, template_database_url) as url:
+        yield url
+
+
+@pytest.fixture
+def empty_database_url(postgres_url):
+    from tests.support.servers import new_database
+
+    with new_database(postgres_url) as url:
+        yield url
+
+
+@pytest.fixture
+def topics(kafka_servers):
+    """The three topics under names of this test's own, created with three partitions each."""
+    from tests.support.kafka import new_topics
+
+    with new_topics(kafka_servers) as created:
+        yield created
+
+
+@pytest.fixture
+def read_topic(kafka_servers):
+    """`read_topic(name)` gives a `TopicReader`, which is closed after the test."""
+    from tests.support.kafka import TopicReader
+
+    with ExitStack() as readers:
+        yield lambda name: readers.enter_context(TopicReader(kafka_servers, name))
+
+
+@pytest.fixture
+def serve(tmp_path):
+    """`serve(roles, settings)` gives a ready `Serve` process, which is killed after the test."""
+    from tests.support.processes import Serve
+
+    with ExitStack() as processes:
+
+        def start(roles, settings, *, port=None, wait=True):
+            process = processes.enter_context(Serve(roles, settings, tmp_path, port)).launch()
+            return process.wait_ready() if wait else process
+
+        yield start
