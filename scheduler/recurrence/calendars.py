@@ -1,0 +1,179 @@
+"""Exclusion calendars: dates, ranges and weekly windows in which a schedule does not run.
+
+Everything but a range with offsets is compared with what the schedule's clock shows at the instant, so both
+passes of a repeated hour are treated alike.
+"""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from scheduler.recurrence.clock_changes import change_at, first_instant_from, offset_at, offsets_of_wall
+from scheduler.recurrence.moments import is_date, parse_date, parse_moment
+from scheduler.recurrence.timeline import DAY, LAST_YEAR, day_of, instant_of, new_year, seconds_of, utc_datetime
+from scheduler.recurrence.wording import WEEKDAYS, listed, quoted
+from schemas.errors import InvalidInput
+
+MAX_ITEMS = {"dates": 5_000, "ranges": 1_000, "weekly": 100}
+
+_WEEK = 7 * DAY
+_A_MONDAY = 4 * DAY
+_LAST_SECOND = new_year(LAST_YEAR + 1) * DAY - 1
+_MOST_JOINS = 32
+_CLOCK_TIME = re.compile(r"(\d\d?):([0-5]\d)(?::([0-5]\d))?", re.ASCII)
+_DAY_NAMES = {name.lower()[:length]: day for day, name in enumerate(WEEKDAYS) for length in (3, None)}
+
+# Includes its start and excludes its end.
+_Span = tuple[int, int]
+
+
+class _Spans:
+    def __init__(self, spans: Iterable[_Span]) -> None:
+        self._starts: list[int] = []
+        self._ends: list[int] = []
+        for start, end in sorted(spans):
+            if self._ends and start <= self._ends[-1]:
+                self._ends[-1] = max(end, self._ends[-1])
+            else:
+                self._starts.append(start)
+                self._ends.append(end)
+
+    def around(self, point: int) -> _Span | None:
+        index = bisect_right(self._starts, point) - 1
+        return (self._starts[index], self._ends[index]) if index >= 0 and point < self._ends[index] else None
+
+
+class Calendar:
+    def __init__(self, instants: Iterable[_Span], walls: Iterable[_Span], weekly: Iterable[_Span]) -> None:
+        self._instants = _Spans(instants)
+        self._walls = _Spans(walls)
+        # Laid out over three weeks, so that windows join across Sunday midnight.
+        self._weekly = _Spans((start + shift, end + shift) for start, end in weekly for shift in (-_WEEK, 0, _WEEK))
+
+    def excludes(self, instant: datetime, zone: ZoneInfo) -> bool:
+        second = instant_of(instant)
+        return bool(self._instants.around(second) or self._wall_span(second + offset_at(second, zone)))
+
+    def excluded_until(self, instant: datetime, zone: ZoneInfo) -> datetime | None:
+        """None if the instant is not excluded, else a later one before which all is. That one may be excluded too."""
+        start = end = instant_of(instant)
+        for _ in range(_MOST_JOINS):
+            later = self._end_of_exclusion(end, zone)
+            if later is None:
+                break
+            end = later
+        return None if end == start else utc_datetime(min(end, _LAST_SECOND))
+
+    def _end_of_exclusion(self, instant: int, zone: ZoneInfo) -> int | None:
+        if span := self._instants.around(instant):
+            return span[1]
+        offset = offset_at(instant, zone)
+        if not (span := self._wall_span(instant + offset)):
+            return None
+        first_wall, end_wall = span
+        end = first_instant_from(end_wall, zone)
+        if end <= instant:
+            end = end_wall - offset
+        before, after = offsets_of_wall(first_wall, zone)
+        if before > after and (change := change_at(first_wall, before, after, zone)) > instant:
+            # The clock is about to go back to before the span.
+            return min(end, change)
+        return end
+
+    def _wall_span(self, wall: int) -> _Span | None:
+        if span := self._walls.around(wall):
+            return span
+        into_week = (wall - _A_MONDAY) % _WEEK
+        if not (span := self._weekly.around(into_week)):
+            return None
+        monday = wall - into_week
+        always = span[1] - span[0] >= _WEEK
+        return monday + span[0], max(_LAST_SECOND, wall) + DAY if always else monday + span[1]
+
+
+def parse_calendar(content: Mapping[str, Any]) -> Calendar:
+    """Read `{"dates", "ranges", "weekly"}`, each optional. InvalidInput names the bad item."""
+    _check_keys(content, "calendar", MAX_ITEMS)
+    walls = []
+    instants = []
+    for field, text in _items(content, "dates"):
+        midnight = day_of(parse_date(text, field)) * DAY
+        walls.append((midnight, midnight + DAY))
+    for field, item in _items(content, "ranges"):
+        span, exact = _range(item, field)
+        (instants if exact else walls).append(span)
+    weekly = [span for field, item in _items(content, "weekly") for span in _window(item, field)]
+    return Calendar(instants, walls, weekly)
+
+
+def _check_keys(item: object, field: str, allowed: Iterable[str]) -> None:
+    if not isinstance(item, Mapping):
+        raise InvalidInput(field, f"must be an object with {listed(allowed)}, not {quoted(item)}")
+    for key in item:
+        if key not in allowed:
+            raise InvalidInput(field, f"{quoted(key)} is not one of {listed(allowed, 'or')}")
+
+
+def _items(content: Mapping[str, Any], name: str) -> Iterator[tuple[str, Any]]:
+    items = content.get(name)
+    if items is None:
+        return
+    if not isinstance(items, list | tuple):
+        raise InvalidInput(name, f"must be a list, not {quoted(items)}")
+    if len(items) > MAX_ITEMS[name]:
+        raise InvalidInput(name, f"has {len(items):,} items, and the limit is {MAX_ITEMS[name]:,}")
+    for index, item in enumerate(items):
+        yield f"{name}[{index}]", item
+
+
+def _range(item: Any, field: str) -> tuple[_Span, bool]:
+    """The span, and whether it is one of instants rather than walls."""
+    _check_keys(item, field, ("from", "to"))
+    start, exact = _range_end(item.get("from"), f"{field}.from", 0)
+    end, end_exact = _range_end(item.get("to"), f"{field}.to", DAY)
+    if exact != end_exact:
+        raise InvalidInput(f"{field}.to", "give an offset on both ends of a range or on neither")
+    if end <= start:
+        raise InvalidInput(f"{field}.to", f"{quoted(item['to'])} is not after from, {quoted(item['from'])}")
+    return (start, end), exact
+
+
+def _range_end(text: Any, field: str, into_date: int) -> tuple[int, bool]:
+    if text is None:
+        raise InvalidInput(field, "is required: a date, or a date and time")
+    if is_date(text):
+        return day_of(parse_date(text, field)) * DAY + into_date, False
+    moment = parse_moment(text, field)
+    # Fires are whole seconds, so rounding both ends up keeps the same ones inside.
+    return seconds_of(moment) + (1 if moment.microsecond else 0), moment.tzinfo is not None
+
+
+def _window(item: Any, field: str) -> Iterator[_Span]:
+    _check_keys(item, field, ("days", "from", "to"))
+    days = item.get("days")
+    if not isinstance(days, list | tuple) or not 1 <= len(days) <= 7:
+        raise InvalidInput(f"{field}.days", 'must list 1 to 7 weekdays, such as ["sat", "sun"]')
+    start = _clock_time(item.get("from"), f"{field}.from", 0)
+    end = _clock_time(item.get("to"), f"{field}.to", DAY)
+    if end <= start:
+        end += DAY
+    if end == start:
+        raise InvalidInput(f"{field}.to", "a window from 24:00 to 00:00 is empty")
+    for index, name in enumerate(days):
+        day = _DAY_NAMES.get(name.lower()) if isinstance(name, str) else None
+        if day is None:
+            raise InvalidInput(f"{field}.days[{index}]", f"{quoted(name)} is not a weekday such as mon or Monday")
+        yield day * DAY + start, day * DAY + end
+
+
+def _clock_time(text: object, field: str, default: int) -> int:
+    if text is None:
+        return default
+    if isinstance(text, str) and (match := _CLOCK_TIME.fullmatch(text)):
+        seconds = int(match[1]) * 3600 + int(match[2]) * 60 + int(match[3] or 0)
+        if seconds <= DAY:
+            return seconds
+    raise InvalidInput(field, f'{quoted(text)} is not a time of day from "00:00" to "24:00"')

@@ -1,0 +1,87 @@
+"""The fires of an RFC 5545 rule: its wall times as instants, up to UNTIL and without the EXDATEs."""
+
+from zoneinfo import ZoneInfo
+
+from scheduler.recurrence.clock_changes import (
+    change_at,
+    first_instant_from,
+    first_unseen_wall,
+    offset_at,
+    offsets_of_wall,
+    rfc_instant,
+)
+from scheduler.recurrence.descriptions import describe_rule
+from scheduler.recurrence.rrule_text import FIELD, Stamp, read_rrule
+from scheduler.recurrence.rrule_walls import RuleWalls
+from scheduler.recurrence.series import Series
+from scheduler.recurrence.timeline import DAY, END_INSTANT, day_of, seconds_of
+from scheduler.recurrence.wording import listed
+from schemas.errors import InvalidInput
+
+
+class RruleSeries(Series):
+    def __init__(self, text: str, zone: ZoneInfo) -> None:
+        super().__init__(zone)
+        self._rule = rule = read_rrule(text, zone)
+        self._walls = RuleWalls(rule)
+        self._until = min(self._last_instant(rule.until), END_INSTANT) if rule.until else END_INSTANT
+        self._excluded = {self._last_instant(stamp) for stamp in rule.exclusions if not stamp.is_date}
+        self._excluded_days = {day_of(stamp.moment) for stamp in rule.exclusions if stamp.is_date}
+        self.footprint = 8_000 + 30 * len(text) + self._walls.footprint
+        if self._bounded_first_from(seconds_of(rule.start) - 2 * DAY) is None:
+            parts = listed([*rule.given, *(["EXDATE"] if rule.exclusions else [])])
+            raise InvalidInput(FIELD, f"never fires: from DTSTART to the year 9998, no time is left by {parts}")
+
+    def describe(self) -> str:
+        return f"{describe_rule(self._rule)} ({self.zone.key})"
+
+    def _first_from(self, instant: int) -> int | None:
+        while instant <= self._until:
+            fire = self._first_candidate(instant)
+            if fire is None or fire > self._until:
+                return None
+            if self._excluded_days and (day := (fire + offset_at(fire, self.zone)) // DAY) in self._excluded_days:
+                instant = max(fire + 1, first_instant_from((day + 1) * DAY, self.zone))
+            elif fire in self._excluded:
+                instant = fire + 1
+            else:
+                return fire
+        return None
+
+    def _first_candidate(self, instant: int) -> int | None:
+        """Walls in a gap land among those that follow it, so near a gap there are two runs to take the least of."""
+        moved = self._first_moved(instant)
+        wall = self._walls.first_from(first_unseen_wall(instant, self.zone))
+        candidates = [] if moved is None else [rfc_instant(moved, self.zone)]
+        while wall is not None:
+            before, after = offsets_of_wall(wall, self.zone)
+            candidates.append(wall - before)
+            if before >= after:
+                break
+            gap_end = change_at(wall, before, after, self.zone) + after
+            wall = self._walls.first_from(gap_end)
+            if wall is not None and wall > gap_end + DAY:
+                break
+        return min(candidates, default=None)
+
+    def _first_moved(self, instant: int) -> int | None:
+        """The first wall of a gap that has already passed which lands at or after this instant."""
+        earlier = offset_at(instant - DAY, self.zone)
+        if earlier >= offset_at(instant, self.zone):
+            return None
+        wall = self._walls.first_from(instant + earlier)
+        if wall is None or wall > instant + earlier + DAY:
+            return None
+        before, after = offsets_of_wall(wall, self.zone)
+        return wall if before < after else None
+
+    def _skipped_wall(self, fire: int) -> int | None:
+        wall = self._first_moved(fire)
+        return wall if wall is not None and rfc_instant(wall, self.zone) == fire else None
+
+    def _last_instant(self, stamp: Stamp) -> int:
+        """The instant of a date-time, or the last of a bare date."""
+        seconds = seconds_of(stamp.moment)
+        if stamp.is_date:
+            return first_instant_from(seconds + DAY, self.zone) - 1
+        return seconds if stamp.moment.tzinfo else rfc_instant(seconds, self.zone)

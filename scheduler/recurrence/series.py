@@ -1,0 +1,83 @@
+"""What every kind of recurrence can answer."""
+
+from abc import ABC, abstractmethod
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from scheduler.recurrence.clock_changes import offset_at, offsets_of_wall
+from scheduler.recurrence.timeline import END_INSTANT, FIRST_INSTANT, instant_of, naive_datetime, utc_datetime
+from scheduler.recurrence.wording import long_date, time_of
+
+
+class Series(ABC):
+    """The instants of one recurrence in one zone. Its answers never change, so threads may share it."""
+
+    follows_wall_clock: bool = True
+    """Whether the zone's clock, and so a tzdata update, can move the instants."""
+    only_instant: datetime | None = None
+    """The one fire of an `at`."""
+    footprint: int = 1_000
+    """About how many bytes the series can come to hold."""
+
+    def __init__(self, zone: ZoneInfo) -> None:
+        self.zone = zone
+
+    def next_after(self, after: datetime) -> datetime | None:
+        """The first fire strictly after an aware time, in UTC. None when there is no more."""
+        fire = self._bounded_first_from(instant_of(after) + 1)
+        return None if fire is None else utc_datetime(fire)
+
+    def last_before(self, before: datetime, *, floor: datetime) -> datetime | None:
+        """The latest fire strictly between `floor` and `before`, found by halving the span."""
+        low = instant_of(floor) + 1
+        high = instant_of(before) + (1 if before.microsecond else 0)
+        latest = None
+        probe = low
+        while low < high:
+            fire = self._bounded_first_from(probe)
+            if fire is None or fire >= high:
+                high = probe
+            else:
+                latest, low = fire, fire + 1
+            probe = (low + high) // 2
+        return None if latest is None else utc_datetime(latest)
+
+    def clock_note(self, instant: datetime) -> str | None:
+        """A clause that says how a clock change bears on this fire, if one does."""
+        if not self.follows_wall_clock:
+            return None
+        fire = instant_of(instant)
+        if not FIRST_INSTANT <= fire < END_INSTANT:
+            return None
+        offset = offset_at(fire, self.zone)
+        local = naive_datetime(fire + offset)
+        if (wall := self._skipped_wall(fire)) is not None:
+            skipped = naive_datetime(wall)
+            moved_to = time_of(local) + ("" if local.date() == skipped.date() else f" on {long_date(local)}")
+            return (
+                f"{time_of(skipped)} does not exist on {long_date(skipped)} in {self.zone.key}, "
+                f"so it is made up at {moved_to}"
+            )
+        before, after = offsets_of_wall(fire + offset, self.zone)
+        if before == after:
+            return None
+        which = "first" if offset == before else "second"
+        return f"{time_of(local)} happens twice on {long_date(local)} in {self.zone.key}, and this is the {which} pass"
+
+    @abstractmethod
+    def describe(self) -> str:
+        """The rule in plain English."""
+
+    @abstractmethod
+    def _first_from(self, instant: int) -> int | None:
+        """The first fire at or after the instant."""
+
+    def _skipped_wall(self, fire: int) -> int | None:
+        """The wall in a gap that this fire makes up for."""
+        return None
+
+    def _bounded_first_from(self, instant: int) -> int | None:
+        if instant >= END_INSTANT:
+            return None
+        fire = self._first_from(max(instant, FIRST_INSTANT))
+        return fire if fire is not None and fire < END_INSTANT else None

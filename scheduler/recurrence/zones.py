@@ -1,0 +1,55 @@
+"""IANA zones, read from the `tzdata` package alone so that its version says which rules were used."""
+
+from functools import cache
+from importlib.resources import files
+from io import BytesIO
+from zoneinfo import ZoneInfo
+
+import tzdata
+
+from scheduler.recurrence.wording import quoted
+from schemas.errors import InvalidInput
+
+TZDATA_VERSION: str = tzdata.IANA_VERSION
+
+
+@cache
+def zone_names() -> tuple[str, ...]:
+    """Every zone's name, old ones included, sorted."""
+    return tuple(sorted(files("tzdata").joinpath("zones").read_text(encoding="ascii").split()))
+
+
+def load_zone(name: str) -> ZoneInfo:
+    """The zone of this name in any letter case. Its `key` is the IANA spelling."""
+    key = _spelling(name)
+    if key is None:
+        raise InvalidInput("zone", f"{quoted(name)} is not an IANA time zone; use a name such as Europe/Paris or UTC")
+    return _load(key)
+
+
+def require_same_zone(name: str, zone: ZoneInfo, field: str, source: str) -> None:
+    """Refuse a zone named inside a recurrence unless it is the schedule's, under any of its names."""
+    key = _spelling(name)
+    if key is None:
+        raise InvalidInput(field, f"{source} names {quoted(name)}, which is not an IANA time zone")
+    if key != zone.key and _rules(key) != _rules(zone.key):
+        raise InvalidInput(field, f"{source} names the zone {key}, but the schedule's zone is {zone.key}")
+
+
+def _spelling(name: object) -> str | None:
+    return _spellings().get(name.lower()) if isinstance(name, str) and name.isascii() else None
+
+
+@cache
+def _spellings() -> dict[str, str]:
+    return {name.lower(): name for name in zone_names()}
+
+
+@cache
+def _rules(key: str) -> bytes:
+    return files("tzdata").joinpath(f"zoneinfo/{key}").read_bytes()
+
+
+@cache
+def _load(key: str) -> ZoneInfo:
+    return ZoneInfo.from_file(BytesIO(_rules(key)), key=key)
