@@ -35,5 +35,6 @@ TransportResult = Literal[
     "tls_error",
     "broker_error",
     "exit_status",
+    "aborted",  # the run was cancelled, or the worker stopped, during the attempt
     "lost",  # the process died between committing the attempt and recording its result
 ]

@@ -1,0 +1,64 @@
+"""The ids that we make."""
+
+import os
+import re
+import time
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from schemas.errors import NotFound
+from schemas.placement import tenant_hash
+
+FIRST_ID = "00000000-0000-0000-0000-000000000000"
+SCHEDULED, BACKFILLED, FIRST_MANUAL = 0, 1, 2  # values of `fire.sequence`
+
+_RUN_ID = re.compile(r"run_([0-9a-f]{32})([0-2][0-9a-f]{8})(0|[1-9a-f][0-9a-f]{0,6})")
+
+
+def _dashed(digits: str) -> str:
+    return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
+
+
+def new_id() -> str:
+    """A version 7 UUID. Being in time order, new ones land together in an index."""
+    random = os.urandom(9).hex()
+    return _dashed(f"{time.time_ns() // 1_000_000:012x}7{random[:3]}8{random[3:]}")
+
+
+def new_trigger_id(tenant_id: str) -> str:
+    """A version 8 UUID that starts with the tenant's hash.
+
+    The due index then keeps a tenant's rows of one instant together, and the tick can step over them to the next
+    tenant's without a second index.
+    """
+    ticks = f"{time.time_ns() // 10_000_000:010x}"
+    return _dashed(f"{tenant_hash(tenant_id):08x}{ticks[:4]}8{ticks[4:7]}8{ticks[7:]}{os.urandom(6).hex()}")
+
+
+def last_id_of_tenant(trigger_id: str) -> str:
+    """Sorts after every trigger id of the same tenant."""
+    return trigger_id[:8] + "-ffff-ffff-ffff-ffffffffffff"
+
+
+def run_id(trigger_id: str, instant: datetime, sequence: int) -> str:
+    return f"run_{trigger_id.replace('-', '')}{int(instant.timestamp()):09x}{sequence:x}"
+
+
+class RunKey(NamedTuple):
+    """The primary key of `fire`."""
+
+    tenant_id: str
+    trigger_id: str
+    scheduled_instant: datetime
+    sequence: int
+
+    @property
+    def run_id(self) -> str:
+        return run_id(self.trigger_id, self.scheduled_instant, self.sequence)
+
+
+def parse_run_id(tenant_id: str, text: str) -> RunKey:
+    match = _RUN_ID.fullmatch(text)
+    if not match:
+        raise NotFound("there is no run with that id")
+    return RunKey(tenant_id, _dashed(match[1]), datetime.fromtimestamp(int(match[2], 16), UTC), int(match[3], 16))

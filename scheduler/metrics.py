@@ -1,0 +1,30 @@
+"""The metrics of the API and the worker. None has a tenant or a schedule as a label."""
+
+import collections
+from collections.abc import Iterable
+
+from prometheus_client import Counter, Gauge, Histogram
+
+BUILD = Gauge("duecourse_build_info", "The release and its zone rules.", ["version", "tzdata_version"])
+RUNS = Counter("duecourse_runs_total", "Runs that ended.", ["origin", "state", "cause"])
+ATTEMPTS = Counter("duecourse_attempts_total", "Attempts that ended.", ["kind", "result"])
+DEAD_LETTERS = Counter("duecourse_dead_letters_total", "Runs sent to the dead-letter topic.")
+DISPATCH_DELAY = Histogram(
+    "duecourse_dispatch_delay_seconds",
+    "From when an on-time run was due to its first dispatch.",
+    buckets=(0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300),
+)
+OLDEST_DUE_AGE = Gauge("duecourse_oldest_due_age_seconds", "How overdue this worker's oldest due row is.")
+OWNED_PARTITIONS = Gauge("duecourse_owned_partitions", "Partitions that this worker leases.")
+UNOWNED_PARTITIONS = Gauge("duecourse_unowned_partitions", "Partitions that no worker leases.")
+SET_ASIDE = Counter("duecourse_undecidable_schedules_total", "Schedules paused because they could not be decided.")
+SUCCESSES_WITHHELD = Counter(
+    "duecourse_successes_withheld_total", "Success events dropped after a hand-over, lest they precede their start."
+)
+
+
+def count_runs(ended: Iterable[tuple[str, str, str | None]]) -> None:
+    for (origin, state, cause), count in collections.Counter(ended).items():
+        RUNS.labels(origin, state, cause or "").inc(count)
+        if cause in ("attempts_exhausted", "rejected"):
+            DEAD_LETTERS.inc(count)

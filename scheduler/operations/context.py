@@ -1,0 +1,101 @@
+"""What operations run in: the process's resources, and one transaction with all that it must commit."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any
+
+from scheduler.decisions.standing import BAR_SENTENCES, Standing
+from scheduler.key_ring import KeyRing
+from scheduler.metrics import count_runs
+from scheduler.storage import audit, outbox, standings, wakeups
+from scheduler.storage.audit import AuditEntry
+from scheduler.storage.database import Clock, Connection, Database, DatabaseClock
+from scheduler.storage.wakeups import Wakeups
+from schemas.errors import Conflict, NotFound
+from schemas.events import Publication
+
+
+@dataclass(frozen=True)
+class Resources:
+    database: Database
+    key_ring: KeyRing
+    history: timedelta = timedelta(days=90)
+    clock: Clock = field(default_factory=DatabaseClock)
+
+
+@dataclass
+class Work:
+    """One transaction. Its events and audit entries are gathered, and written just before the commit."""
+
+    resources: Resources
+    conn: Connection
+    events: Publication = field(default_factory=Publication)
+    audit_entries: list[AuditEntry] = field(default_factory=list)
+    wakeups: Wakeups = field(default_factory=Wakeups)
+    runs_ended: list[tuple[str, str, str | None]] = field(default_factory=list)  # origin, state and cause
+
+    async def now(self) -> datetime:
+        return await self.resources.clock.now(self.conn)
+
+    async def flush(self) -> None:
+        if self.audit_entries:
+            await audit.write(self.conn, self.audit_entries)
+        if self.events.outbox:
+            await outbox.write(self.conn, self.events.outbox)
+
+
+@dataclass(kw_only=True)
+class Change(Work):
+    """A transaction that holds its tenant's lock. Locks are taken in the order tenant, due row, open run."""
+
+    tenant: Standing
+    actor: str
+
+    @property
+    def tenant_id(self) -> str:
+        return self.tenant.tenant_id
+
+    def audit(
+        self,
+        action: str,
+        at: datetime,
+        subject: str | None = None,
+        *,
+        trigger_id: str | None = None,
+        prior_value: Any = None,
+        detail: Any = None,
+    ) -> None:
+        entry = AuditEntry(self.tenant_id, self.actor, action, at, subject, trigger_id, prior_value, detail)
+        self.audit_entries.append(entry)
+
+    def refuse_if_barred(self, what: str) -> None:
+        if self.tenant.bar:
+            raise Conflict(f"cannot {what}: {BAR_SENTENCES[self.tenant.bar]} ({self.tenant.bar})")
+
+
+async def existing_tenant(conn: Connection, tenant_id: str) -> Standing:
+    standing = (await standings.load(conn, [tenant_id])).get(tenant_id)
+    if standing is None or standing.deleted:
+        raise NotFound(f"there is no tenant {tenant_id}")
+    return standing
+
+
+@asynccontextmanager
+async def changing(resources: Resources, tenant_id: str, actor: str, *, create: bool = False) -> AsyncIterator[Change]:
+    """A write on a tenant's behalf, from outside the worker. It commits when the block ends."""
+    async with resources.database.transaction() as conn:
+        if not await standings.lock(conn, tenant_id):
+            if not create:
+                await existing_tenant(conn, tenant_id)  # known only to the platform so far
+            await standings.create_row(conn, tenant_id)
+            await standings.lock(conn, tenant_id)
+        change = Change(resources, conn, tenant=await existing_tenant(conn, tenant_id), actor=actor)
+        yield change
+        await change.flush()
+        if change.events.best_effort:
+            await outbox.leave_announcements(conn, change.events.best_effort)
+            change.wakeups.duties.add("announcements")
+        await wakeups.notify(conn, change.wakeups)
+    count_runs(change.runs_ended)

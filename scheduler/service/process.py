@@ -1,0 +1,78 @@
+"""A process's life: check, listen, run the roles, and stop them in order."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import resource
+import signal
+from collections.abc import Collection
+from importlib.metadata import version
+
+from aiohttp import web
+
+from scheduler.metrics import BUILD
+from scheduler.recurrence import TZDATA_VERSION
+from scheduler.service.probes import add_probes
+from scheduler.service.roles import BUILDERS
+from scheduler.settings import Settings
+from scheduler.storage.schema import check_schema
+from schemas.errors import Misconfigured
+
+log = logging.getLogger(__name__)
+
+STOP_WITHIN_S = 20
+
+
+async def serve(settings: Settings, names: Collection[str], host: str, port: int) -> bool:
+    """Returns whether it was asked to stop, as against a role having crashed."""
+    if settings.url is None:
+        reachable = "127.0.0.1" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+        settings = settings.model_copy(update={"url": f"http://{reachable}:{port}" if "api" in names else None})
+    app = web.Application()
+    roles = {name: build(settings, app) for name, build in BUILDERS.items() if name in names}
+    add_probes(app, roles)
+    check_schema(settings.dsn())
+    BUILD.labels(version("duecourse"), TZDATA_VERSION).set(1)
+    _tune_interpreter()
+
+    asked = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, asked.set)
+    stops = {name: asyncio.Event() for name in roles}
+    runner = await _listen(app, host, port)
+    tasks = {name: asyncio.create_task(role.run(stops[name])) for name, role in roles.items()}
+    log.info("serving", extra={"roles": list(roles), "host": host, "port": port})
+
+    waiting = asyncio.create_task(asked.wait())
+    await asyncio.wait([waiting, *tasks.values()], return_when=asyncio.FIRST_COMPLETED)
+    waiting.cancel()
+    await runner.cleanup()
+    for name, task in tasks.items():
+        stops[name].set()
+        try:
+            await asyncio.wait_for(task, STOP_WITHIN_S)
+        except Exception:
+            log.exception("a role did not stop cleanly", extra={"role": name})
+    log.info("stopped")
+    return asked.is_set()
+
+
+async def _listen(app: web.Application, host: str, port: int) -> web.AppRunner:
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=5)
+    await runner.setup()
+    try:
+        await web.TCPSite(runner, host, port, backlog=1024).start()
+    except OSError as error:
+        raise Misconfigured(f"cannot listen on {host}:{port}: {error.strerror or error}") from None
+    return runner
+
+
+def _tune_interpreter() -> None:
+    # A worker may have a thousand requests open, which is over the usual soft limit on files.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 10_240)), hard))
+    # A batch makes tens of thousands of short-lived objects and no cycles: collecting in mid-batch finds nothing.
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 100)

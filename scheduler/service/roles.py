@@ -1,0 +1,57 @@
+"""Builds roles from settings. Each is imported only if it is wanted: faust alone takes over a second."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Protocol
+
+from aiohttp import web
+
+from scheduler.settings import Settings
+from scheduler.storage.connection import conninfo
+
+
+class Role(Protocol):
+    async def run(self, stop: asyncio.Event) -> None:
+        """Works until `stop` is set, through any outage."""
+
+    def problems(self) -> list[str]:
+        """Why it is not ready."""
+
+
+def _api(settings: Settings, app: web.Application) -> Role:
+    from scheduler.api.role import ApiRole
+
+    return ApiRole(settings, app)
+
+
+def _worker(settings: Settings, _: web.Application) -> Role:
+    from scheduler.worker.role import WorkerRole
+
+    return WorkerRole(settings)
+
+
+def _relay(settings: Settings, _: web.Application) -> Role:
+    from relay.role import RelayRole
+
+    return RelayRole(conninfo(settings.dsn(), "relay"), settings.kafka(), settings.topics())
+
+
+def _streams(settings: Settings, _: web.Application) -> Role:
+    from streams.role import StreamsRole
+
+    return StreamsRole(
+        conninfo(settings.dsn(), "streams"),
+        settings.kafka(),
+        settings.platform_topic,
+        settings.platform_types(),
+        settings.group_prefix,
+    )
+
+
+# In the order in which they stop: the relay outlasts those who write to the outbox.
+BUILDERS: dict[str, Callable[[Settings, web.Application], Role]] = {
+    "api": _api,
+    "worker": _worker,
+    "relay": _relay,
+    "streams": _streams,
+}

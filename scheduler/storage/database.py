@@ -1,0 +1,140 @@
+"""The connection pool, the clock, and the ways in which statements are run."""
+
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from datetime import datetime
+from typing import Any, Protocol, TypeVar
+
+import orjson
+import psycopg
+from psycopg.rows import dict_row
+from psycopg.types.json import set_json_dumps, set_json_loads
+from psycopg.types.string import TextLoader
+from psycopg_pool import AsyncConnectionPool
+from sqlalchemy import ClauseElement
+from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
+
+from scheduler.storage.connection import conninfo
+
+T = TypeVar("T")
+Connection = psycopg.AsyncConnection[tuple[Any, ...]]
+Parameters = Sequence[Any] | Mapping[str, Any] | None
+
+# The statistics of a queue are always stale, so the planner is told to use the indexes.
+# The time-out makes a frozen process let go of its locks.
+SESSION = """
+    SET TimeZone = 'UTC'; SET DateStyle = 'ISO'; SET jit = off; SET enable_seqscan = off; SET enable_bitmapscan = off;
+    SET idle_in_transaction_session_timeout = '12s'; SET default_transaction_isolation = 'read committed'
+"""
+_DIALECT = PGDialect_psycopg()  # type: ignore[no-untyped-call]
+
+
+class Clock(Protocol):
+    async def now(self, conn: Connection) -> datetime: ...
+
+
+class DatabaseClock:
+    """The one clock that all processes agree on."""
+
+    async def now(self, conn: Connection) -> datetime:
+        moment: datetime = await fetch_value(conn, "SELECT clock_timestamp()")
+        return moment
+
+
+async def _configure(conn: Connection) -> None:
+    conn.adapters.register_loader("uuid", TextLoader)
+    set_json_loads(orjson.loads, conn)
+    set_json_dumps(orjson.dumps, conn)
+    await conn.execute(SESSION)
+
+
+class Database:
+    """Connections are made as they are needed, so it outlives an outage. Ids come back as text."""
+
+    def __init__(self, database_url: str, application: str, size: int = 8) -> None:
+        self.conninfo = conninfo(database_url, application)
+        self._pool: AsyncConnectionPool[Connection] = AsyncConnectionPool(
+            self.conninfo,
+            min_size=2,
+            max_size=size,
+            open=False,
+            timeout=5,
+            reconnect_timeout=2,
+            configure=_configure,
+            # A prepared statement would keep the plan that it got while its queue was empty.
+            kwargs={"autocommit": True, "prepare_threshold": None, "client_encoding": "UTF8"},
+        )
+
+    async def __aenter__(self) -> "Database":
+        await self._pool.open()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._pool.close(timeout=2)
+
+    @asynccontextmanager
+    async def connection(self) -> AsyncIterator[Connection]:
+        """Each statement commits by itself."""
+        conn = await self._pool.getconn()
+        try:
+            yield conn
+        finally:
+            broken = conn.broken
+            await self._pool.putconn(conn)
+            if broken:
+                await self._pool.drain()  # after a restart the idle ones are dead too
+
+    @asynccontextmanager
+    async def transaction(self) -> AsyncIterator[Connection]:
+        async with self.connection() as conn, conn.transaction():
+            yield conn
+
+
+def savepoint(conn: Connection) -> AbstractAsyncContextManager[object]:
+    return conn.transaction()
+
+
+async def fetch_all(conn: Connection, sql: str, parameters: Parameters = None) -> list[tuple[Any, ...]]:
+    return await (await conn.execute(sql, parameters)).fetchall()
+
+
+async def fetch_as(kind: Callable[..., T], conn: Connection, sql: str, parameters: Parameters = None) -> list[T]:
+    """Rows as objects whose fields are in the order of the columns."""
+    return [kind(*row) for row in await fetch_all(conn, sql, parameters)]
+
+
+async def fetch_column(conn: Connection, sql: str, parameters: Parameters = None) -> list[Any]:
+    return [row[0] for row in await fetch_all(conn, sql, parameters)]
+
+
+async def fetch_value(conn: Connection, sql: str, parameters: Parameters = None) -> Any:
+    """The first column of the first row, or None."""
+    rows = await fetch_all(conn, sql, parameters)
+    return rows[0][0] if rows else None
+
+
+async def fetch_dicts(
+    conn: Connection, query: str | ClauseElement, parameters: Parameters = None
+) -> list[dict[str, Any]]:
+    """Takes SQL, or a statement built with SQLAlchemy."""
+    if not isinstance(query, str):
+        compiled = query.compile(dialect=_DIALECT, compile_kwargs={"render_postcompile": True})
+        query, parameters = str(compiled), compiled.params
+    cursor = await conn.cursor(row_factory=dict_row).execute(query, parameters)
+    return await cursor.fetchall() if cursor.description else []
+
+
+async def copy_rows(conn: Connection, table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    async with conn.cursor().copy(f"COPY {table} ({', '.join(columns)}) FROM STDIN") as copy:
+        for row in rows:
+            await copy.write_row(row)
+
+
+def as_json(rows: object) -> str:
+    """Many rows as one parameter, for `json_to_recordset`."""
+    return orjson.dumps(rows).decode()
+
+
+def id_array(ids: Iterable[str]) -> str:
+    """Ids of our own making as an array literal, which is ten times quicker to send than a list."""
+    return "{" + ",".join(ids) + "}"

@@ -1,0 +1,62 @@
+"""Hints that tell a worker where new work is. A lost hint costs only time, because workers also poll."""
+
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Literal, NamedTuple
+
+import orjson
+import psycopg
+
+from scheduler.storage.database import Connection
+from schemas.placement import WORK_CHANNEL
+
+DutyName = Literal["announcements", "backfill", "breaker"]
+
+
+class Lane(NamedTuple):
+    """The runs that wait in one line: a tenant's, for one target, on time or paced."""
+
+    partition_id: int
+    tenant_id: str
+    target_id: str
+    paced: bool
+
+
+@dataclass
+class Wakeups:
+    due: dict[int, datetime] = field(default_factory=dict)  # by partition, the earliest new instant
+    lanes: dict[Lane, datetime] = field(default_factory=dict)
+    duties: set[DutyName] = field(default_factory=set)
+
+    def instant_due(self, partition_id: int, instant: datetime) -> None:
+        self.due[partition_id] = min(instant, self.due.get(partition_id, instant))
+
+    def run_ready(self, lane: Lane, ready_at: datetime) -> None:
+        self.lanes[lane] = min(ready_at, self.lanes.get(lane, ready_at))
+
+
+async def notify(conn: Connection, wakeups: Wakeups) -> None:
+    hints = [
+        *(["due", partition_id, int(instant.timestamp())] for partition_id, instant in wakeups.due.items()),
+        *(["lane", *lane, int(ready_at.timestamp())] for lane, ready_at in wakeups.lanes.items()),
+        *(["duty", name] for name in wakeups.duties),
+    ]
+    if hints:
+        texts = [orjson.dumps(hint).decode() for hint in hints]
+        await conn.execute("SELECT pg_notify(%s, hint) FROM unnest(%s::text[]) hint", [WORK_CHANNEL, texts])
+
+
+async def listen(conninfo: str) -> AsyncIterator[Wakeups]:
+    async with await psycopg.AsyncConnection.connect(conninfo, autocommit=True) as conn:
+        await conn.execute(f"LISTEN {WORK_CHANNEL}")
+        async for notification in conn.notifies():
+            wakeups = Wakeups()
+            match orjson.loads(notification.payload):
+                case ["due", partition_id, seconds]:
+                    wakeups.instant_due(partition_id, datetime.fromtimestamp(seconds, UTC))
+                case ["lane", *lane, seconds]:
+                    wakeups.run_ready(Lane(*lane), datetime.fromtimestamp(seconds, UTC))
+                case ["duty", name]:
+                    wakeups.duties.add(name)
+            yield wakeups
