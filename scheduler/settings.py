@@ -1,5 +1,6 @@
 """Settings: environment variables named `DUECOURSE_…`, checked at start-up."""
 
+import re
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -18,9 +19,11 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, Settin
 from schemas.api.base import Name
 from schemas.errors import Misconfigured
 from schemas.kafka import KafkaConnection, SaslMechanism, SecurityProtocol, Topics
+from schemas.platform_events import MODELS, PlatformTypes
 
 T = TypeVar("T")
 TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
+KafkaPrincipal = Annotated[str, Field(pattern=r"^[A-Za-z]+:.+$")]  # such as User:duecourse
 GENERATE = "generate one with `openssl rand -base64 32`"
 
 
@@ -57,6 +60,18 @@ class Settings(BaseSettings):
     events_topic: TopicName = Topics.events
     dlq_topic: TopicName = Topics.dlq
     platform_topic: TopicName = Topics.platform
+    kafka_partitions: int = Field(12, ge=1, le=10_000)
+    kafka_replication: int | None = Field(None, ge=1, le=100)
+    kafka_min_insync_replicas: int | None = Field(None, ge=1, le=100)
+    kafka_producer_principal: KafkaPrincipal | None = None
+    kafka_reader_principals: Annotated[list[KafkaPrincipal], NoDecode] = []
+    kafka_streams_principal: KafkaPrincipal | None = None
+    group_prefix: str = Field("scheduler", pattern=r"^[A-Za-z0-9._-]{1,200}$")
+    platform_type_provisioned: str = PlatformTypes.provisioned
+    platform_type_activated: str = PlatformTypes.activated
+    platform_type_suspended: str = PlatformTypes.suspended
+    platform_type_entitlements: str = PlatformTypes.entitlements
+    platform_type_verdict: str = PlatformTypes.verdict
 
     egress_allow: Annotated[list[IPv4Network | IPv6Network], NoDecode] = []
     exec_commands: dict[Name, ExecCommand] = {}
@@ -108,6 +123,12 @@ class Settings(BaseSettings):
             return ranges
         return [ip_network(part.strip(), strict=False) for part in ranges.split(",") if part.strip()]
 
+    @field_validator("kafka_reader_principals", mode="before")
+    @classmethod
+    def _split_principals(cls, principals: Any) -> Any:
+        """At each comma that starts a principal, since a certificate's name has commas of its own."""
+        return re.split(r"\s*,\s*(?=[A-Za-z]+:)", principals.strip()) if isinstance(principals, str) else principals
+
     @model_validator(mode="after")
     def _sasl_has_credentials(self) -> Self:
         if self.kafka_security_protocol.startswith("SASL"):
@@ -126,6 +147,12 @@ class Settings(BaseSettings):
 
     def topics(self) -> Topics:
         return Topics(self.events_topic, self.dlq_topic, self.platform_topic)
+
+    def platform_types(self) -> PlatformTypes:
+        types = PlatformTypes(**{kind: getattr(self, f"platform_type_{kind}") for kind in MODELS})
+        if len(types.kinds()) < len(MODELS):
+            raise Misconfigured("two DUECOURSE_PLATFORM_TYPE_… settings name the same event type")
+        return types
 
     def kafka(self) -> KafkaConnection:
         return KafkaConnection(

@@ -1,0 +1,73 @@
+"""Asking the cluster about itself, with one clear line for each way in which that fails."""
+
+import time
+from concurrent.futures import Future, wait
+from typing import TypeVar
+
+from confluent_kafka import KafkaError, KafkaException, TopicCollection
+from confluent_kafka.admin import AclOperation, TopicDescription  # type: ignore[attr-defined]
+
+from relay.clients import Diagnosis, new_admin
+from schemas.errors import DuecourseError, Unavailable
+from schemas.kafka import KafkaConnection
+
+T = TypeVar("T")
+
+_SILENCES = {KafkaError._TIMED_OUT, KafkaError._TIMED_OUT_QUEUE, KafkaError._TRANSPORT, KafkaError._ALL_BROKERS_DOWN}
+
+
+class Declined(DuecourseError):
+    """The cluster answered a request with an error."""
+
+    def __init__(self, task: str, error: KafkaError) -> None:
+        self.code = error.code()
+        super().__init__(f"Kafka would not {task}: {error.str()}")
+
+
+class Admin:
+    def __init__(self, kafka: KafkaConnection, name: str, timeout_s: float) -> None:
+        self._diagnosis = Diagnosis(kafka)
+        self.client = new_admin(kafka, name, self._diagnosis)
+        self.timeout_s = timeout_s
+
+    def answer(self, request: Future[T], task: str) -> T:
+        """Waits for it. `task` ends the sentence "Kafka would not …"."""
+        deadline = time.monotonic() + self.timeout_s
+        self.client.poll(0)
+        self._diagnosis.refusal = None
+        while not wait([request], 0.05).done:
+            self.client.poll(0)
+            if self._diagnosis.refusal or time.monotonic() > deadline:
+                raise Unavailable(self._diagnosis.silence())
+        try:
+            return request.result()
+        except KafkaException as error:
+            if error.args[0].code() in _SILENCES:
+                raise Unavailable(self._diagnosis.silence()) from None
+            raise Declined(task, error.args[0]) from None
+
+    def describe(self, topic: str) -> TopicDescription | None:
+        requests = self.client.describe_topics(
+            TopicCollection([topic]), include_authorized_operations=True, request_timeout=self.timeout_s
+        )
+        try:
+            description: TopicDescription = self.answer(requests[topic], f"describe topic {topic}")
+        except Declined as error:
+            if error.code == KafkaError.UNKNOWN_TOPIC_OR_PART:
+                return None
+            raise
+        return description
+
+    def obstacle(self, topic: str) -> str | None:
+        """Why we could not write that topic now."""
+        denied = f"this Kafka principal is denied writing to topic {topic}: `duecourse topics apply` declares the ACLs"
+        try:
+            description = self.describe(topic)
+        except Declined as error:
+            return denied if error.code == KafkaError.TOPIC_AUTHORIZATION_FAILED else str(error)
+        if description is None:
+            return f"topic {topic} does not exist: run `duecourse topics apply`"
+        allowed = description.authorized_operations
+        if allowed and not {AclOperation.WRITE, AclOperation.ALL} & set(allowed):
+            return denied
+        return None

@@ -1,0 +1,50 @@
+"""`duecourse topics`."""
+
+import click
+
+import relay.topics
+from relay.acls import Principals
+from scheduler.settings import Settings, load_settings
+
+
+@click.group()
+def topics() -> None:
+    """Declare or check the Kafka topics and their ACLs."""
+
+
+@topics.command()
+@click.option("--with-platform-events", is_flag=True, help="Also create the platform's topic, for a local stack.")
+def apply(with_platform_events: bool) -> None:
+    """Create the topics, and correct their settings and ACLs. Exits with 1 if drift remains."""
+    settings = load_settings()
+    kafka, names = settings.kafka(), settings.topics()
+    _show(relay.topics.apply(kafka, names, declaration(settings), with_platform=with_platform_events), settings)
+
+
+@topics.command()
+def check() -> None:
+    """Report where the cluster differs from the declaration. Exits with 1 if it does."""
+    settings = load_settings()
+    _show(relay.topics.check(settings.kafka(), settings.topics(), declaration(settings)), settings)
+
+
+def declaration(settings: Settings) -> relay.topics.Declaration:
+    sasl_user = f"User:{settings.kafka_sasl_username}" if settings.kafka().uses_sasl else None
+    principals = Principals(
+        producer=settings.kafka_producer_principal or sasl_user,
+        readers=tuple(settings.kafka_reader_principals),
+        streams=settings.kafka_streams_principal,
+        group_prefix=settings.group_prefix,
+    )
+    return relay.topics.Declaration(
+        settings.kafka_partitions, settings.kafka_replication, settings.kafka_min_insync_replicas, principals
+    )
+
+
+def _show(report: relay.topics.Report, settings: Settings) -> None:
+    for label, lines in (("changed", report.changes), ("note", report.notes), ("drift", report.drift)):
+        for line in lines:
+            click.echo(f"{label}: {line}")
+    if report.drift:
+        raise click.exceptions.Exit(1)
+    click.echo(f"{settings.events_topic} and {settings.dlq_topic} are as declared.")

@@ -1,0 +1,98 @@
+"""What a tenant may name as a target. No message here repeats a URL or a header's value: either may be a secret."""
+
+import re
+from collections.abc import Mapping
+from ipaddress import ip_address
+
+from yarl import URL
+
+from schemas.errors import InvalidInput
+from schemas.kafka import Topics
+
+MAX_URL_LENGTH = 2048
+MAX_HEADERS = 32
+MAX_HEADER_VALUE_LENGTH = 4096
+MAX_HEADERS_LENGTH = 16 * 1024
+
+_HOST_NAME = re.compile(r"(?=.{1,254}$)([A-Za-z0-9_-]{1,63}\.)*[A-Za-z0-9_-]{1,63}\.?")
+_ENDS_IN_A_NUMBER = re.compile(r"(.*\.)?(\d+|0[xX][0-9A-Fa-f]*)\.?")
+_HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]{1,128}")
+_HEADER_VALUE = re.compile(r"[\t\x20-\x7e]*")
+_TOPIC = re.compile(r"[A-Za-z0-9._-]{1,249}")
+
+_RESERVED_HEADERS = {
+    "accept-encoding",
+    "connection",
+    "content-encoding",
+    "content-length",
+    "content-type",
+    "expect",
+    "host",
+    "keep-alive",
+    "te",
+    "trailer",
+    "transfer-encoding",
+    "upgrade",
+}
+_RESERVED_PREFIXES = ("webhook-", "proxy-")
+
+
+def check_url(url: str) -> None:
+    """Checks the form. Whether the address may be dialled is decided each time that it is dialled."""
+    if len(url) > MAX_URL_LENGTH:
+        raise InvalidInput("endpoint", f"must have at most {MAX_URL_LENGTH} characters")
+    if not url.isprintable() or " " in url or "\\" in url:
+        raise InvalidInput("endpoint", "must not contain spaces, backslashes or control characters")
+    try:
+        parsed = URL(url)
+        host, port = parsed.raw_host, parsed.port
+    except ValueError:
+        raise InvalidInput("endpoint", "is not a valid URL: check its host and port") from None
+    if parsed.scheme not in ("http", "https") or not host:
+        raise InvalidInput("endpoint", "must be an http:// or https:// URL with a host")
+    if "@" in re.split(r"[/?#]", url.partition("//")[2])[0]:
+        raise InvalidInput("endpoint", "must not contain credentials: put them in a header, which is stored encrypted")
+    if port == 0:
+        raise InvalidInput("endpoint", "must have a port from 1 to 65535")
+    if not _is_host(host):
+        raise InvalidInput("endpoint", "must have a host name, or an IP address in its usual form")
+
+
+def check_headers(headers: Mapping[str, str]) -> None:
+    if len(headers) > MAX_HEADERS:
+        raise InvalidInput("headers", f"must have at most {MAX_HEADERS} entries")
+    seen = set()
+    for name, value in headers.items():
+        if not _HEADER_NAME.fullmatch(name):
+            raise InvalidInput("headers", "a name must be 1 to 128 letters, digits or !#$%&'*+-.^_`|~")
+        field, lowered = f"headers.{name}", name.lower()
+        # Many servers read an underscore as a hyphen.
+        as_read = lowered.replace("_", "-")
+        if as_read in _RESERVED_HEADERS or as_read.startswith(_RESERVED_PREFIXES):
+            raise InvalidInput(field, "is reserved")
+        if lowered in seen:
+            raise InvalidInput(field, "is given twice")
+        seen.add(lowered)
+        if len(value) > MAX_HEADER_VALUE_LENGTH:
+            raise InvalidInput(field, f"must have at most {MAX_HEADER_VALUE_LENGTH} characters")
+        if not _HEADER_VALUE.fullmatch(value):
+            raise InvalidInput(field, "must be printable ASCII, without line breaks")
+    if sum(len(name) + len(value) for name, value in headers.items()) > MAX_HEADERS_LENGTH:
+        raise InvalidInput("headers", f"must have at most {MAX_HEADERS_LENGTH} characters in all")
+
+
+def check_topic(name: str, topics: Topics) -> None:
+    if not _TOPIC.fullmatch(name) or name in (".", ".."):
+        raise InvalidInput("endpoint", "must be a Kafka topic name: 1 to 249 letters, digits, dots, _ or -")
+    if name in (topics.events, topics.dlq, topics.platform):
+        raise InvalidInput("endpoint", f"{name} is one of the scheduler's own topics")
+    if name.startswith(("__", "_confluent")) or name == "_schemas":
+        raise InvalidInput("endpoint", f"{name} is internal to Kafka")
+
+
+def _is_host(host: str) -> bool:
+    try:
+        ip_address(host)
+    except ValueError:
+        return bool(_HOST_NAME.fullmatch(host)) and not _ENDS_IN_A_NUMBER.fullmatch(host)
+    return "%" not in host

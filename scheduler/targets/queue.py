@@ -1,0 +1,89 @@
+"""Delivery to a Kafka topic. The broker's acknowledgement is the delivery."""
+
+import asyncio
+import contextlib
+import logging
+
+from confluent_kafka import KafkaError, KafkaException, Message
+
+from relay.polled import PolledProducer
+from scheduler.targets.delivery import Delivery, Receipt
+from schemas.errors import Misconfigured
+from schemas.kafka import KafkaConnection
+
+log = logging.getLogger(__name__)
+
+# A record cannot be taken back, so one whose attempt has timed out may still be written for this long.
+MESSAGE_TIMEOUT_S = 10
+
+_NEVER_ACCEPTED = {KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE, KafkaError.INVALID_RECORD}
+# In our own words, because the client's name the brokers, and tenants read these.
+_REASONS = {
+    KafkaError._MSG_TIMED_OUT: f"Kafka did not acknowledge the record within {MESSAGE_TIMEOUT_S} s",
+    KafkaError._UNKNOWN_TOPIC: "the topic does not exist",
+    KafkaError.UNKNOWN_TOPIC_OR_PART: "the topic does not exist",
+    KafkaError.TOPIC_AUTHORIZATION_FAILED: "the scheduler's Kafka principal is denied writing to the topic",
+    KafkaError.MSG_SIZE_TOO_LARGE: "the record is larger than the topic allows",
+}
+
+
+class QueueSender:
+    """It connects at the first delivery."""
+
+    def __init__(self, kafka: KafkaConnection) -> None:
+        self._kafka = kafka
+        self._client: PolledProducer | None = None
+
+    async def send(self, delivery: Delivery) -> Receipt:
+        try:
+            async with asyncio.timeout(delivery.timeout_s):
+                error = await self._produce(delivery)
+        except TimeoutError:
+            reason = f"Kafka did not acknowledge the record within {delivery.timeout_s:.3g} s"
+            return self._refusal() or Receipt("timeout", error=reason)
+        except BufferError:
+            return Receipt("broker_error", error="too many records are waiting for Kafka")
+        except KafkaException as failure:
+            error = failure.args[0]
+        except Misconfigured as failure:
+            log.error("%s", failure)
+            return Receipt("broker_error", error="the scheduler's Kafka settings cannot be used")
+        return self._judge(error)
+
+    async def close(self) -> None:
+        client, self._client = self._client, None
+        if client is not None:
+            await asyncio.to_thread(client.close, 1)
+
+    def _produce(self, delivery: Delivery) -> asyncio.Future[KafkaError | None]:
+        if self._client is None:
+            config = {"message.timeout.ms": MESSAGE_TIMEOUT_S * 1000, "linger.ms": 2}
+            self._client = PolledProducer(self._kafka, "queue-targets", config, prompt=True)
+        loop = asyncio.get_running_loop()
+        report: asyncio.Future[KafkaError | None] = loop.create_future()
+
+        def settle(error: KafkaError | None) -> None:
+            if not report.done():
+                report.set_result(error)
+
+        def reported(error: KafkaError | None, _message: Message) -> None:
+            with contextlib.suppress(RuntimeError):  # the loop has closed
+                loop.call_soon_threadsafe(settle, error)
+
+        self._client.producer.produce(delivery.endpoint, delivery.body, delivery.tenant_id, on_delivery=reported)
+        return report
+
+    def _judge(self, error: KafkaError | None) -> Receipt:
+        if error is None:
+            if self._client is not None:
+                self._client.diagnosis.refusal = None
+            return Receipt("delivered")
+        if error.code() == KafkaError._MSG_TIMED_OUT and (refusal := self._refusal()):
+            return refusal
+        reason = _REASONS.get(error.code(), f"Kafka did not take the record: {error.name()}")
+        return Receipt("rejected" if error.code() in _NEVER_ACCEPTED else "broker_error", error=reason)
+
+    def _refusal(self) -> Receipt | None:
+        if self._client is None or self._client.diagnosis.refusal is None:
+            return None
+        return Receipt("broker_error", error="Kafka and the scheduler do not accept each other's credentials")
