@@ -261,6 +261,17 @@ def create_tables() -> None:
         sa.PrimaryKeyConstraint("partition_id", name=op.f("partition_lease_pkey")),
     )
     op.create_table(
+        "projection_position",
+        sa.Column("consumer_group", sa.Text(collation="C"), autoincrement=False, nullable=False),
+        sa.Column("topic", sa.Text(collation="C"), autoincrement=False, nullable=False),
+        sa.Column("topic_id", sa.Text(collation="C"), autoincrement=False, nullable=False),
+        sa.Column("partition", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("next_offset", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint(
+            "consumer_group", "topic", "topic_id", "partition", name=op.f("projection_position_pkey")
+        ),
+    )
+    op.create_table(
         "projection_progress",
         sa.Column("consumer_group", sa.Text(collation="C"), autoincrement=False, nullable=False),
         sa.Column("current_at", sa.DateTime(timezone=True), nullable=True),

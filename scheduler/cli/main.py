@@ -9,8 +9,10 @@ from schemas.errors import DuecourseError
 
 # name: (module in this package and its attribute, one line for --help)
 COMMANDS = {
+    "demo": ("demo:demo", "Create the demo tenant and receive its webhook."),
     "dev": ("dev:dev", "Run Postgres, Kafka and every role on this machine."),
     "migrate": ("migrate:migrate", "Bring the database to the current schema."),
+    "platform": ("platform:platform", "Send or replay the platform's tenant events."),
     "serve": ("serve:serve", "Run roles of the service."),
     "topics": ("topics:topics", "Declare or check the Kafka topics and their ACLs."),
 }

@@ -59,3 +59,14 @@ projection_progress = sa.Table(
     required("expired_records", sa.BigInteger, default="0"),
     required("checked_at", Time, default="now()"),
 )
+
+# How far this database has read. It is written with the projections, so a restore moves both back together.
+projection_position = sa.Table(
+    "projection_position",
+    metadata,
+    key("consumer_group", Name),
+    key("topic", Name),
+    key("topic_id", Name),  # a topic that is made again has a new id, and its offsets start afresh
+    key("partition", sa.Integer),
+    required("next_offset", sa.BigInteger),
+)

@@ -1,0 +1,149 @@
+"""Our variant of faust's Kafka consumer: it delivers whole stretches of a partition, and commits when told to.
+
+Faust's own acknowledgements cannot carry our promise. They pass an event whose handler raised, lose a fetch in a
+rebalance, and stall at the gaps that transactions and retention leave. So they are off, and each faust message is one
+`Stretch`: everything between the consumer's position before a fetch and after it, even if that is only a transaction's
+marker. The agent writes the stretch and then commits its end. After every assignment the projector says where to read.
+
+Faust keeps aiokafka in a thread with its own loop. `_KafkaThread` runs there, and `StretchConsumer` on the App's loop.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Coroutine, Mapping
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from aiokafka import TopicPartition  # type: ignore[import-untyped]
+from aiokafka.errors import CommitFailedError, IllegalStateError  # type: ignore[import-untyped]
+from faust.transport.drivers.aiokafka import AIOKafkaConsumerThread, Consumer
+from faust.types import TP, ConsumerMessage, Message
+from mode.threads import WorkerThread
+
+from schemas.errors import Unavailable
+from streams.offsets import Extent, Record, Stretch
+from streams.projector import Projector
+
+T = TypeVar("T")
+
+MAX_RECORDS = 1000
+REQUEST_TIMEOUT_S = 15
+LEAVE_TIMEOUT_S = 2
+
+
+class StretchMessage(ConsumerMessage):
+    def __init__(self, tp: TP, stretch: Stretch, generation_id: int) -> None:
+        super().__init__(
+            tp.topic, tp.partition, stretch.start, 0, 0, None, None, b"", None, tp=tp, generation_id=generation_id
+        )
+        self.stretch = stretch
+
+
+class _DaemonThread(WorkerThread):
+    """A consumer that waits for a dead broker must not keep the process alive."""
+
+    def start(self) -> None:
+        self.daemon = True
+        super().start()
+
+
+class _KafkaThread(AIOKafkaConsumerThread):
+    Worker = _DaemonThread
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        # Where the next stretch of each partition starts, for as long as aiokafka's `_assignment` is active.
+        self._starts: dict[TopicPartition, int] = {}
+        self._assignment: Any = None
+
+    def _create_worker_consumer(self, transport: Any) -> Any:
+        consumer = super()._create_worker_consumer(transport)
+        # Faust has no setting for this, and would deliver aborted records.
+        consumer._isolation_level = "read_committed"
+        return consumer
+
+    async def on_thread_stop(self) -> None:
+        # Leaving the group waits for ever while the broker is down.
+        stopping = asyncio.ensure_future(super().on_thread_stop())
+        await asyncio.wait([stopping], timeout=LEAVE_TIMEOUT_S)
+        if self._consumer is not None:
+            await self._consumer._client.close()
+
+    async def read_extent(self, tp: TopicPartition) -> Extent:
+        consumer = self._ensure_consumer()
+        committed = await consumer.committed(tp)
+        firsts = await consumer.beginning_offsets([tp])
+        ends = await consumer.end_offsets([tp])
+        return Extent(firsts[tp], ends[tp], committed)
+
+    async def start_at(self, offsets: Mapping[TopicPartition, int]) -> None:
+        consumer = self._ensure_consumer()
+        self._assignment = consumer._subscription.subscription.assignment
+        self._starts = {tp: offset for tp, offset in offsets.items() if tp in consumer.assignment()}
+        for tp, offset in self._starts.items():
+            consumer.seek(tp, offset)
+        await self.commit_offsets(dict(self._starts))
+
+    async def commit_offsets(self, offsets: Mapping[TopicPartition, int]) -> None:
+        # After a rebalance the new owner reads these records again, and commits them.
+        with suppress(CommitFailedError, IllegalStateError):
+            if offsets:
+                await self._ensure_consumer().commit(offsets)
+
+    async def fetch(self, timeout: float) -> tuple[Any, list[Stretch]]:
+        """The stretches that arrive within `timeout`, and the assignment under which they were read."""
+        fetched = await self._ensure_consumer().getmany(timeout_ms=timeout * 1000, max_records=MAX_RECORDS)
+        if self._assignment is None or not self._assignment.active:
+            return self._assignment, []
+        stretches = []
+        for tp, start in self._starts.items():
+            self._starts[tp] = end = self._assignment.state_value(tp).position
+            if end > start:
+                records = [Record(record.offset, record.timestamp, record.value) for record in fetched.get(tp, [])]
+                stretches.append(Stretch(tp.partition, start, end, records))
+        return self._assignment, stretches
+
+
+class StretchConsumer(Consumer):
+    _thread: _KafkaThread
+
+    def __init__(self, projector: Projector, *args: Any, **kwargs: Any) -> None:
+        self._projector = projector
+        self._topic = projector.topic.name
+        super().__init__(*args, **kwargs)
+
+    def _new_consumer_thread(self) -> _KafkaThread:
+        return _KafkaThread(self, loop=self.loop, beacon=self.beacon)
+
+    async def seek_to_committed(self) -> Mapping[TP, int]:
+        """Faust calls this after each assignment, before it lets messages flow."""
+        offsets = {tp: await self._projector.resume(tp.partition, self._read_extent) for tp in self.assignment()}
+        await self._ask(self._thread.start_at({TopicPartition(*tp): offset for tp, offset in offsets.items()}))
+        return offsets
+
+    async def getmany(self, timeout: float) -> AsyncIterator[tuple[TP, Message]]:
+        assignment, stretches = await self._in_thread(self._thread.fetch(timeout))
+        for stretch in stretches:
+            if not self.flow_active:
+                await self.wait(self.can_resume_flow.wait())
+            if self.should_stop or not assignment.active:
+                return
+            tp = TP(self._topic, stretch.partition)
+            yield tp, StretchMessage(tp, stretch, self.app.consumer_generation_id)
+
+    async def commit_stretch(self, stretch: Stretch) -> None:
+        await self._ask(self._thread.commit_offsets({TopicPartition(self._topic, stretch.partition): stretch.end}))
+
+    def verify_event_path(self, now: float, tp: TP) -> None:
+        """Faust's check for a stalled stream counts its own commits. The watcher does that job."""
+
+    async def _read_extent(self, partition: int) -> Extent:
+        return await self._ask(self._thread.read_extent(TopicPartition(self._topic, partition)))
+
+    async def _ask(self, request: Coroutine[Any, Any, T]) -> T:
+        try:
+            return await asyncio.wait_for(self._in_thread(request), REQUEST_TIMEOUT_S)
+        except TimeoutError:
+            raise Unavailable(f"Kafka did not answer within {REQUEST_TIMEOUT_S} s") from None
+
+    async def _in_thread(self, request: Coroutine[Any, Any, T]) -> T:
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(request, self._thread.thread_loop))

@@ -1,0 +1,95 @@
+"""Keeping one group's App running.
+
+Faust fails in silence: a crash only sets a flag, and `start` and `stop` can wait for ever. So the App is checked
+twice a second, and one that has failed, hung or stalled is stopped and replaced.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+
+from schemas.errors import Unavailable
+from streams.agents.app import ProjectionApp
+from streams.health import Health
+from streams.offsets import Topic
+from streams.watcher import Watcher
+
+log = logging.getLogger(__name__)
+
+CHECK_INTERVAL_S = 0.5
+RESTART_PAUSE_S = 1
+JOIN_TIMEOUT_S = 40
+STALL_TIMEOUT_S = 30
+STOP_TIMEOUT_S = 3.5
+
+
+class Supervisor:
+    def __init__(self, group: str, build: Callable[[Topic], ProjectionApp], watcher: Watcher, health: Health) -> None:
+        self._group = group
+        self._build = build
+        self._watcher = watcher
+        self._health = health
+
+    async def run(self) -> None:
+        """Runs until it is cancelled."""
+        while True:
+            self._health.waiting(self._group, "not consuming yet")
+            topic = self._watcher.topic
+            if topic is None:
+                await asyncio.sleep(CHECK_INTERVAL_S)
+                continue
+            try:
+                await self._run_app(topic)
+            except Exception as error:
+                self._health.failed(self._group, error)
+            await asyncio.sleep(RESTART_PAUSE_S)
+
+    async def _run_app(self, topic: Topic) -> None:
+        app = self._build(topic)
+        starting = asyncio.create_task(app.start())
+        try:
+            await self._watch(app, starting, topic)
+            self._health.waiting(self._group, "not consuming")
+        except Exception as error:
+            self._health.failed(self._group, error)
+        finally:
+            await self._stop(app, starting)
+
+    async def _watch(self, app: ProjectionApp, starting: asyncio.Task[None], topic: Topic) -> None:
+        """Raises if the App fails, and returns if the topic changes or a server goes away."""
+        settled_at = unsettled_at = time.monotonic()
+        while self._watcher.topic == topic:
+            now = time.monotonic()
+            if failure := _failure(app, starting):
+                raise failure
+            if starting.done() and not app.rebalancing:
+                settled_at = now
+                if min(self._watcher.stalled_s[self._group], now - unsettled_at) > STALL_TIMEOUT_S:
+                    raise Unavailable(f"records have waited for {STALL_TIMEOUT_S} s and none was applied")
+                self._health.working(self._group)
+            else:
+                unsettled_at = now
+                if now - settled_at > JOIN_TIMEOUT_S:
+                    raise Unavailable(
+                        f"could not join the group within {JOIN_TIMEOUT_S} s; this principal needs Read on it"
+                    )
+            await asyncio.sleep(CHECK_INTERVAL_S)
+
+    async def _stop(self, app: ProjectionApp, starting: asyncio.Task[None]) -> None:
+        starting.cancel()
+        stopping = asyncio.gather(starting, app.stop(), return_exceptions=True)
+        await asyncio.wait([stopping], timeout=STOP_TIMEOUT_S)
+        if not stopping.done():
+            log.warning("%s: the consumer is slow to stop", self._group)
+
+
+def _failure(app: ProjectionApp, starting: asyncio.Task[None]) -> Exception | None:
+    reason = app.failure or app.crash_reason
+    if reason is None and starting.done() and not starting.cancelled():
+        reason = starting.exception()
+    if isinstance(reason, Exception):
+        return reason
+    if app.crashed or app.should_stop or starting.cancelled():
+        return Unavailable("the consumer stopped by itself")
+    return None

@@ -1,0 +1,37 @@
+"""What is wrong with each part of the role, for `/readyz` and the log."""
+
+import logging
+
+from schemas.errors import DuecourseError
+
+log = logging.getLogger(__name__)
+
+
+class Health:
+    """The role's thread writes it, and any thread may read it."""
+
+    def __init__(self, parts: list[str]) -> None:
+        self._problems: dict[str, str | None] = dict.fromkeys(parts, "starting")
+        self._logged: set[str] = set()
+
+    def problems(self) -> list[str]:
+        return [f"{part}: {problem}" for part, problem in self._problems.copy().items() if problem]
+
+    def waiting(self, part: str, reason: str) -> None:
+        """Not ready, but no fault. A fault that led here stays on show."""
+        if part not in self._logged:
+            self._problems[part] = reason
+
+    def failed(self, part: str, error: BaseException) -> None:
+        expected = isinstance(error, DuecourseError)
+        problem = str(error) if expected else f"crashed: {error!r}"
+        if problem != self._problems[part]:
+            log.error("%s: %s", part, problem, exc_info=None if expected else error)
+        self._problems[part] = problem
+        self._logged.add(part)
+
+    def working(self, part: str) -> None:
+        if part in self._logged:
+            log.info("%s: working again", part)
+            self._logged.remove(part)
+        self._problems[part] = None

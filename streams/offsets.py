@@ -1,0 +1,84 @@
+"""Places in the topic, and the decisions about them."""
+
+from collections import deque
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+# An offset for each partition.
+Offsets = Mapping[int, int]
+
+
+class Topic(NamedTuple):
+    name: str
+    id: str
+    partitions: int
+
+
+class Record(NamedTuple):
+    offset: int
+    timestamp_ms: int | None
+    value: bytes | None
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """All that a partition holds from `start` up to `end`. Offsets with no record are markers, aborted or compacted."""
+
+    partition: int
+    start: int
+    end: int
+    records: Sequence[Record]
+
+
+class Extent(NamedTuple):
+    """What Kafka knows of one partition for one group."""
+
+    first: int
+    end: int
+    committed: int | None
+
+
+class Resumption(NamedTuple):
+    offset: int
+    expired: int
+
+
+def plan_resumption(extent: Extent, stored: int | None) -> Resumption:
+    """Read on from the earlier of the database's position and the group's, or from the start if one is unknown."""
+    read_to = extent.committed if stored is None else stored
+    expired = 0 if read_to is None else max(0, extent.first - read_to)
+    offset = min(stored or 0, extent.committed or 0)
+    return Resumption(offset if extent.first <= offset <= extent.end else extent.first, expired)
+
+
+def lag(applied: Offsets, ends: Offsets) -> int:
+    return sum(max(0, end - applied.get(partition, 0)) for partition, end in ends.items())
+
+
+class Horizon:
+    """Where the topic ended at recent times, so that a group that is always a little behind still advances."""
+
+    def __init__(self) -> None:
+        self._sightings: deque[tuple[datetime, Offsets]] = deque(maxlen=150)
+
+    def note(self, at: datetime, ends: Offsets) -> None:
+        """`ends` were read after `at`."""
+        self._sightings.append((at, ends))
+
+    def current_at(self, applied: Offsets) -> datetime | None:
+        return next((at for at, ends in reversed(self._sightings) if lag(applied, ends) == 0), None)
+
+
+class Stalls:
+    """Times how long a partition has had records waiting while its position stood still."""
+
+    def __init__(self) -> None:
+        self._since: dict[tuple[int, int], float] = {}
+
+    def longest(self, applied: Offsets, readable: Offsets, now: float) -> float:
+        places = [(partition, applied.get(partition, 0)) for partition in readable]
+        behind = [(partition, offset) for partition, offset in places if offset < readable[partition]]
+        self._since = {place: self._since.get(place, now) for place in behind}
+        return now - min(self._since.values(), default=now)

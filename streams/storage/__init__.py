@@ -1,0 +1,1 @@
+"""The SQL of the streams role. The caller owns the transaction."""

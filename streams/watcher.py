@@ -1,0 +1,87 @@
+"""Checking both servers, and telling the workers how current the projections are.
+
+Each pass reads the database's clock, then where the topic ends, then how far each group has come. A group that has
+reached those ends has applied all that was published before that time. None of this depends on which process owns a
+partition, so every process may report it.
+"""
+
+import time
+from datetime import datetime
+
+from sqlalchemy.ext.asyncio import AsyncEngine
+
+from schemas.metrics import LOOP_LAST_SUCCESS
+from streams import metrics
+from streams.cluster import Cluster
+from streams.offsets import Horizon, Offsets, Stalls, Topic, lag
+from streams.storage import progress
+from streams.storage.connection import read_clock, transaction
+
+
+class Watcher:
+    def __init__(self, engine: AsyncEngine, cluster: Cluster, topic_name: str, groups: list[str]) -> None:
+        self._engine = engine
+        self._cluster = cluster
+        self._topic_name = topic_name
+        self._groups = groups
+        self._registered = False
+        self._horizon = Horizon()
+        self._stalls = {group: Stalls() for group in groups}
+        # None while there is no point in consuming: a server is away, or the topic is missing.
+        self.topic: Topic | None = None
+        # For each group, how long a partition has stood still with records waiting.
+        self.stalled_s = dict.fromkeys(groups, 0.0)
+
+    async def run_once(self) -> None:
+        try:
+            now = await self._read_clock()
+            topic = await self._cluster.describe(self._topic_name)
+        except Exception:
+            self.topic = None
+            raise
+        if topic != self.topic:
+            self._horizon = Horizon()
+            self._stalls = {group: Stalls() for group in self._groups}
+            self.stalled_s = dict.fromkeys(self._groups, 0.0)
+            self.topic = topic
+        ends = await self._cluster.ends(topic)
+        self._horizon.note(now, ends)
+        applied = await self._report(topic, ends)
+        await self._time_stalls(topic, applied, ends)
+        LOOP_LAST_SUCCESS.labels("streams").set_to_current_time()
+
+    async def _read_clock(self) -> datetime:
+        async with transaction(self._engine) as connection:
+            now = await read_clock(connection)
+            if not self._registered:
+                await progress.register_groups(connection, self._groups)
+        self._registered = True
+        return now
+
+    async def _report(self, topic: Topic, ends: Offsets) -> dict[str, Offsets]:
+        committed = {group: await self._cluster.committed(group, topic) for group in self._groups}
+        applied: dict[str, Offsets] = {}
+        async with transaction(self._engine) as connection:
+            await read_clock(connection)
+            stored = await progress.read_positions(connection, topic)
+            for group in self._groups:
+                # A restore moves the database's positions back, and a rewind the group's.
+                applied[group] = {
+                    partition: min(offset, committed[group].get(partition, 0))
+                    for partition, offset in stored.get(group, {}).items()
+                }
+                behind = lag(applied[group], ends)
+                current_at = self._horizon.current_at(applied[group])
+                expired = await progress.report_progress(connection, group, current_at, behind)
+                if expired is None:
+                    self._registered = False
+                metrics.LAG.labels(group).set(behind)
+                metrics.EXPIRED.labels(group).set(expired or 0)
+        return applied
+
+    async def _time_stalls(self, topic: Topic, applied: dict[str, Offsets], ends: Offsets) -> None:
+        if any(lag(offsets, ends) for offsets in applied.values()):
+            # Waiting for a producer to end its transaction is no fault of ours.
+            ends = await self._cluster.readable_ends(topic)
+        for group, stalls in self._stalls.items():
+            self.stalled_s[group] = stalls.longest(applied[group], ends, time.monotonic())
