@@ -1,0 +1,108 @@
+"""Reading JSON that came from outside, so that it can be stored and written back as it was meant."""
+
+import json
+import re
+from array import array
+from collections import Counter
+from decimal import Decimal, InvalidOperation
+from itertools import accumulate
+from typing import Any, NoReturn
+
+import orjson
+
+from schemas.errors import InvalidInput
+
+MAX_DEPTH = 64
+MAX_VALUES = 1_000_000
+
+_NOT_STRUCTURE = bytes(byte for byte in range(256) if byte not in b'"[]{},')
+_DEPTH_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+_STRING = re.compile(rb'"[^"]*(?:"|$)')
+_RISKY_ESCAPE = re.compile(rb"\\u(?:0000|[dD][89a-fA-F])")
+_BAD_CHARACTER = re.compile("[\0\ud800-\udfff]")
+
+
+class MalformedJson(InvalidInput):
+    """The text is not JSON at all."""
+
+
+def parse_json(raw: bytes) -> Any:
+    """The value of a JSON text. A number that an int64 or a float would alter is an `orjson.Fragment`."""
+    try:
+        text = raw.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise MalformedJson("body", f"is not valid UTF-8, at byte {error.start}") from None
+    if (position := raw.find(0)) >= 0:
+        raise MalformedJson("body", f"is not valid JSON: there is a NUL at byte {position}")
+    _check_shape(raw)
+    try:
+        value = _DECODER.decode(text)
+    except json.JSONDecodeError as error:
+        cause = error.msg.removesuffix(" at").lower()
+        raise MalformedJson(
+            "body", f"is not valid JSON: {cause} at line {error.lineno}, column {error.colno}"
+        ) from None
+    if _RISKY_ESCAPE.search(raw):
+        _check_texts(value, "")
+    return value
+
+
+def _check_shape(raw: bytes) -> None:
+    """Measures by the punctuation outside strings, before any memory is spent on values."""
+    too_many = InvalidInput("body", f"holds more than {MAX_VALUES:,} JSON values")
+    marks = raw.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
+    if marks.count(b'"') > 4 * MAX_VALUES:
+        raise too_many
+    marks = _STRING.sub(b"", marks.replace(b'""', b""))
+    steps = marks.translate(_DEPTH_STEPS, b",")
+    if max(accumulate(array("b", steps[: 2 * MAX_VALUES])), default=0) > MAX_DEPTH:
+        raise InvalidInput("body", f"has nesting deeper than {MAX_DEPTH} levels")
+    if len(marks) - len(steps) // 2 > MAX_VALUES:
+        raise too_many
+
+
+def _check_texts(value: Any, path: str) -> None:
+    if isinstance(value, str):
+        if found := _BAD_CHARACTER.search(value):
+            what = "a NUL" if found[0] == "\0" else "a lone surrogate"
+            raise InvalidInput(path or "body", f"holds {what} (\\u{ord(found[0]):04x}), which cannot be stored")
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            _check_texts(key, path)
+            _check_texts(item, f"{path}.{key[:64]}" if path else key[:64])
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            _check_texts(item, f"{path}[{index}]")
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        repeated, _ = Counter(key for key, _ in pairs).most_common(1)[0]
+        raise InvalidInput("body", f"has the duplicate key {json.dumps(repeated[:64])}")
+    return members
+
+
+def _integer(text: str) -> int | orjson.Fragment:
+    if len(text) <= 20 and -(2**63) <= (number := int(text)) < 2**63:
+        return number
+    return orjson.Fragment(text)
+
+
+def _fraction(text: str) -> float | orjson.Fragment:
+    number = float(text)
+    shortest = repr(number)
+    try:
+        exact = shortest == text or Decimal(shortest) == Decimal(text)
+    except InvalidOperation:  # an exponent beyond even Decimal
+        exact = False
+    return number if exact else orjson.Fragment(text)
+
+
+def _constant(name: str) -> NoReturn:
+    raise MalformedJson("body", f"is not valid JSON: {name} is not a JSON number")
+
+
+_DECODER = json.JSONDecoder(
+    object_pairs_hook=_object, parse_int=_integer, parse_float=_fraction, parse_constant=_constant
+)

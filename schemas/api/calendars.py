@@ -1,0 +1,38 @@
+"""Exclusion calendars. Their dates and times are read in the zone of each schedule that uses them."""
+
+from typing import Any
+
+from pydantic import Field
+
+from schemas.api.base import Body
+from schemas.api.views import Time
+
+
+class CalendarRange(Body):
+    """Dates, wall times or instants. A date as `to` is included, a time is not."""
+
+    start: str = Field(alias="from", examples=["2027-12-24"])
+    to: str = Field(examples=["2027-12-26"])
+
+
+class WeeklyWindow(Body):
+    days: list[str] = Field(examples=[["sat", "sun"]])
+    start: str | None = Field(None, alias="from", examples=["22:00"])
+    to: str | None = Field(None, examples=["06:00"])
+
+
+class CalendarBody(Body):
+    dates: list[str] = Field(default_factory=list, examples=[["2027-01-01"]])
+    ranges: list[CalendarRange] = Field(default_factory=list)
+    weekly: list[WeeklyWindow] = Field(default_factory=list)
+    description: str | None = Field(None, max_length=4096)
+
+    def content(self) -> dict[str, Any]:
+        return self.model_dump(by_alias=True, exclude_none=True, exclude={"description"})
+
+
+class CalendarView(CalendarBody):
+    name: str
+    revision: int
+    created_at: Time
+    updated_at: Time

@@ -1,0 +1,69 @@
+"""The service as its operator sees it."""
+
+from pydantic import Field
+
+from schemas.api.views import Time, View
+
+
+class WorkerView(View):
+    id: str
+    tzdata_version: str
+    started_at: Time
+    expires_at: Time
+
+
+class LeaseOwnerView(View):
+    owner: str
+    partitions: list[int]
+
+
+class OutboxView(View):
+    size: int
+    size_is_estimate: bool
+    oldest_age_s: float | None
+
+
+class ProjectionView(View):
+    consumer_group: str
+    lag: int = Field(description="Records not yet applied.")
+    current_at: Time | None = Field(description="Every record published before this has been applied.")
+    expired_records: int
+    checked_at: Time
+
+
+class MinuteView(View):
+    minute: Time
+    runs: int = Field(description="Runs scheduled in this minute.")
+    sampled: bool = Field(description="There were too many to read: `runs` is a lower bound.")
+    lateness_p50_s: float | None
+    lateness_p99_s: float | None
+
+
+class OverviewView(View):
+    version: str
+    database_time: Time
+    schema_revision: str
+    tzdata_version: str
+    workers: list[WorkerView]
+    lease_owners: list[LeaseOwnerView]
+    unowned_partitions: int
+    oldest_due_age_s: float | None = Field(description="Null if nothing is overdue.")
+    outbox: OutboxView
+    projections: list[ProjectionView]
+    dispatch_held: bool
+    series: list[MinuteView] = Field(description="The last hour, oldest first.")
+
+
+class DispatchView(View):
+    held: bool
+
+
+class RejectedEventView(View):
+    id: int
+    consumer_group: str
+    topic: str
+    partition: int
+    offset: int
+    reason: str
+    value: str | None = Field(description="The record's first 4 KiB, with bytes that are not UTF-8 escaped.")
+    rejected_at: Time

@@ -1,0 +1,48 @@
+"""Previews of a recurrence, and the zones that it may use."""
+
+from pydantic import Field
+
+from schemas.api.base import Body, Name, Timestamp
+from schemas.api.calendars import CalendarBody
+from schemas.api.definition import DAY_S, Recurrence
+from schemas.api.views import Time, View
+
+
+class PreviewTerms(Body):
+    recurrence: Recurrence
+    zone: str = Field("UTC", max_length=64)
+    after: Timestamp | None = Field(None, description="Instants are strictly later. By default, now.")
+    count: int = Field(10, ge=1, le=1000)
+    starts_at: Timestamp | None = None
+    ends_at: Timestamp | None = None
+    max_runs: int | None = Field(None, ge=1, le=2**31 - 1)
+    jitter_s: int = Field(0, ge=0, le=DAY_S)
+
+
+class PreviewBody(PreviewTerms):
+    calendars: list[CalendarBody] = Field(default_factory=list, max_length=16)
+
+
+class TenantPreviewBody(PreviewTerms):
+    calendars: list[Name] = Field(default_factory=list, max_length=16)
+
+
+class UpcomingView(View):
+    instant: Time
+    local: str
+    note: str | None = Field(description="How a clock change bears on it.")
+    due_by: Time | None = Field(description="The latest dispatch under jitter.")
+
+
+class PreviewView(View):
+    instants: list[Time]
+    description: str
+    details: list[UpcomingView]
+    excluded: list[Time] = Field(description="Instants that a calendar removes.")
+    warnings: list[str]
+
+
+class ZonesView(View):
+    items: list[str]
+    next: None
+    tzdata_version: str

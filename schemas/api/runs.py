@@ -1,0 +1,124 @@
+"""Runs, what can be done to them, backfills and explanations."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from schemas.api.base import Body, Name, Timestamp
+from schemas.api.views import Time, View
+from schemas.vocabulary import Action, Cause, Origin, RunState, TransportResult
+
+ReportedState = Literal["succeeded", "failed"]
+
+
+class RunNowBody(Body):
+    scheduled_at: Timestamp | None = Field(None, description="A past instant. By default, the current second.")
+
+
+class OutcomeBody(Body):
+    state: ReportedState
+    cause: str | None = Field(None, max_length=4096)
+
+
+class RedriveBody(Body):
+    target: Name | None = None
+    since: Timestamp | None = None
+    until: Timestamp | None = None
+    dry_run: bool = False
+
+
+class BackfillBody(Body):
+    """Both ends are included."""
+
+    start: Timestamp = Field(alias="from")
+    to: Timestamp
+    dry_run: bool = False
+
+
+class AttemptView(View):
+    n: int
+    endpoint: str
+    dispatched_at: Time
+    finished_at: Time | None
+    transport_result: TransportResult | None
+    http_status: int | None
+    error: str | None
+
+
+class OutcomeView(View):
+    state: ReportedState
+    cause: str | None
+    reported_at: Time
+    reported_by: str
+
+
+class RunView(View):
+    id: str
+    schedule_id: str
+    schedule_name: str
+    schedule_version: int
+    scheduled_at: Time
+    scheduled_local: str
+    zone: str
+    sequence: int
+    origin: Origin
+    action: Action
+    target: str | None
+    decided_at: Time
+    tzdata_version: str
+    state: RunState
+    cause: Cause | None
+    due_at: Time
+    started_at: Time | None
+    finished_at: Time | None
+    missed_from: Time | None
+    missed_through: Time | None
+    blocked_by: str | None = Field(description="The open run for which an overlap skipped this one.")
+    redrives: int
+    next_attempt_at: Time | None
+    attempts: list[AttemptView]
+    outcome: OutcomeView | None
+
+
+class HeartbeatView(View):
+    state: RunState
+    cause: Cause | None
+    cancelled: bool = Field(description="The job should stop: its run was cancelled or replaced.")
+    deadline: Time | None = Field(description="Without another heartbeat or an outcome, it is `unknown` after this.")
+
+
+class RedrivenView(View):
+    dry_run: bool
+    count: int
+    more: bool = Field(description="Further dead letters match: send the request again.")
+
+
+class BackfillView(View):
+    id: str
+    schedule_name: str
+    start: Time = Field(alias="from")
+    to: Time
+    state: Literal["running", "done", "cancelled"]
+    done_through: Time | None
+    progress: float = Field(ge=0, le=1, description="The share of the range that has been gone through.")
+    runs_created: int
+    already_ran: int
+    created_at: Time
+    created_by: str
+    finished_at: Time | None
+
+
+class BackfillEstimateView(View):
+    dry_run: Literal[True]
+    would_run: int
+    already_ran: int
+    truncated: bool = Field(description="Counting stopped early, so the counts are lower bounds.")
+    sample: list[Time]
+
+
+class ExplanationView(View):
+    verdict: Literal[RunState, "paused", "not_due", "upcoming", "overdue", "expired"]
+    summary: str
+    run: RunView | None
+    before: Time | None = Field(description="The schedule's instant before this one.")
+    after: Time | None = Field(description="The schedule's instant after this one.")

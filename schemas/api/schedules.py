@@ -1,0 +1,90 @@
+"""Schedules, their versions, and `apply`."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, SkipValidation
+
+from schemas.api.base import Body
+from schemas.api.definition import Definition, Labels, NamedDefinition, Recurrence
+from schemas.api.views import Time, View
+from schemas.vocabulary import Action, Cause, RunState, ScheduleState
+
+MAX_APPLY_ITEMS = 100_000
+
+
+class SchedulePatch(Definition):
+    """Each field that is named replaces the stored one. The others stay."""
+
+    recurrence: Recurrence = Field(default_factory=Recurrence)
+
+
+class PauseBody(Body):
+    reason: str | None = Field(None, max_length=1024)
+
+
+class PruneScope(Body):
+    labels: Labels
+
+
+class ApplyBody(Body):
+    # Items are checked one by one, so that every bad one is listed.
+    schedules: list[Annotated[NamedDefinition, SkipValidation]] = Field(max_length=MAX_APPLY_ITEMS)
+    prune: Labels | PruneScope | None = Field(None, description="Delete the other schedules that have these labels.")
+    dry_run: bool = False
+
+
+class AppliedView(View):
+    dry_run: bool
+    created: list[str]
+    updated: list[str]
+    unchanged: list[str]
+    deleted: list[str]
+    changed: dict[str, list[str]] = Field(description="For each updated schedule, the fields that differ.")
+
+
+class EditView(View):
+    """What an edit would do."""
+
+    dry_run: Literal[True]
+    outcome: Literal["created", "updated", "unchanged"]
+    changed: list[str]
+    added: list[Time]
+    removed: list[Time]
+    warnings: list[str]
+
+
+class PauseView(View):
+    actor: str
+    reason: str | None
+
+
+class RecentRun(View):
+    id: str
+    scheduled_at: Time
+    state: RunState
+    cause: Cause | None
+
+
+class ScheduleView(Definition):
+    id: str
+    name: str
+    version: int
+    action: Action
+    state: ScheduleState
+    pause: PauseView | None
+    next_run_at: Time | None
+    finished: bool = Field(description="No instant is to come.")
+    warnings: list[str]
+    summary: str = Field(description="The rule in words.")
+    created_at: Time
+    updated_at: Time
+    recent: list[RecentRun] = Field(default_factory=list, description="Only with `?recent=`. Newest first.")
+
+
+class VersionView(Definition):
+    version: int
+    action: Action
+    summary: str
+    effective_at: Time = Field(description="It governs the instants after this.")
+    created_at: Time
+    created_by: str
