@@ -1,0 +1,1 @@
+"""The generated contracts of our topics. `python -m schemas.contracts` writes them."""

@@ -1,0 +1,218 @@
+"""The shape of every event that we publish. The JSON Schemas are generated from these models.
+
+The hot paths write envelopes without them (see `schemas.events`), and the tests hold the two together.
+"""
+
+from typing import Annotated, Any, Literal
+from uuid import UUID
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+
+from schemas.api.base import Name
+from schemas.api.definition import Recurrence, Terms
+from schemas.events import EventType
+from schemas.vocabulary import MAX_ADMIN_EMAILS, Action, Cause, Origin, RunState
+
+Count = Annotated[int, Field(ge=0)]
+Actor = Annotated[str, Field(description="Who did it; `system` for the platform's own acts.")]
+
+
+class ScheduleData(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    schedule_id: UUID
+    schedule_name: Name
+    schedule_version: int = Field(ge=1)
+
+
+class PublishedRecurrence(Recurrence):
+    """Exactly one of `cron`, `rrule`, `every` and `at` is set."""
+
+    model_config = ConfigDict(extra="allow")
+
+
+class DefinitionData(ScheduleData, Terms):
+    """The schedule's definition, without its payload."""
+
+    model_config = ConfigDict(extra="allow", strict=False)
+
+    recurrence: PublishedRecurrence
+    action: Action
+    actor: Actor
+
+
+class PauseData(ScheduleData):
+    actor: Actor
+    reason: str | None
+
+
+class DisabledData(ScheduleData):
+    admin_emails: list[str] = Field(max_length=MAX_ADMIN_EMAILS)
+    consecutive_failures: Count
+    cause: Cause | None = Field(description="The cause of the last failure.")
+
+
+class RunData(ScheduleData):
+    run_id: str = Field(description="Opaque, and the same in every event and delivery of one run.")
+    scheduled_at: AwareDatetime
+    scheduled_local: AwareDatetime = Field(description="The same instant as a wall time in `zone`, with its offset.")
+    zone: str
+    sequence: Count = Field(description="0 for a scheduled run, 1 for a backfill, 2 and up for a manual run.")
+    origin: Origin
+    action: Action
+
+
+class ReportTo(BaseModel):
+    """Where, and with which bearer token, a job reports its outcome."""
+
+    url: str
+    token: str
+
+
+class TriggeredData(RunData):
+    model_config = ConfigDict(
+        json_schema_extra={
+            "if": {"properties": {"action": {"const": "event"}}},
+            "then": {"not": {"anyOf": [{"required": ["attempt"]}, {"required": ["report"]}]}},
+        }
+    )
+
+    payload: Any = Field(description="The schedule's payload: any JSON.")
+    attempt: int | None = Field(None, ge=1, description="Only in a delivery to a target.")
+    report: ReportTo | None = Field(None, description="Only in a delivery to a target, for `completion=reported`.")
+
+
+class EndData(RunData):
+    state: RunState
+    cause: Cause | None
+    attempts: Count
+    due_at: AwareDatetime = Field(description="`scheduled_at` plus jitter.")
+    started_at: AwareDatetime | None
+    finished_at: AwareDatetime
+
+
+class SkippedData(EndData):
+    missed_from: AwareDatetime | None = Field(None, description="The first instant of a missed stretch.")
+    missed_through: AwareDatetime | None = Field(None, description="The last instant of a missed stretch.")
+    blocked_by: str | None = Field(None, description="The id of the open run that caused an overlap.")
+
+
+class UndeliveredData(EndData):
+    target: Name | None
+    http_status: int | None
+    error: str | None
+
+
+class FailedData(UndeliveredData):
+    consecutive_failures: Count
+
+
+class Envelope(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    id: str = Field(min_length=1, description="Opaque. A repeat of an event has the same id.")
+    type: EventType
+    version: Literal[1]
+    source: Literal["scheduler"]
+    tenant_id: Name
+    occurred_at: AwareDatetime = Field(description="When the fact was recorded.")
+
+
+class ScheduleCreated(Envelope):
+    """A schedule was created."""
+
+    type: Literal[EventType.CREATED]
+    data: DefinitionData
+
+
+class ScheduleUpdated(Envelope):
+    """A schedule has a new version."""
+
+    type: Literal[EventType.UPDATED]
+    data: DefinitionData
+
+
+class ScheduleDeleted(Envelope):
+    """A schedule was deleted. The definition is its last."""
+
+    type: Literal[EventType.DELETED]
+    data: DefinitionData
+
+
+class SchedulePaused(Envelope):
+    """A schedule was paused, by a user or by the system."""
+
+    type: Literal[EventType.PAUSED]
+    data: PauseData
+
+
+class ScheduleResumed(Envelope):
+    """A paused schedule goes on from now."""
+
+    type: Literal[EventType.RESUMED]
+    data: PauseData
+
+
+class ScheduleTriggered(Envelope):
+    """A run is due. For a schedule without a target, this event is the delivery."""
+
+    type: Literal[EventType.TRIGGERED]
+    data: TriggeredData
+
+
+class RunFailed(Envelope):
+    """A run failed for good, or its outcome is unknown. It is not sent for each attempt."""
+
+    type: Literal[EventType.RUN_FAILED]
+    data: FailedData
+
+
+class ScheduleDisabled(Envelope):
+    """The breaker paused a schedule whose runs keep failing."""
+
+    type: Literal[EventType.DISABLED_AUTO]
+    data: DisabledData
+
+
+class RunStarted(Envelope):
+    """A run was dispatched for the first time."""
+
+    type: Literal[EventType.RUN_STARTED]
+    data: RunData
+
+
+class RunSucceeded(Envelope):
+    """A run was delivered, or its job reported success."""
+
+    type: Literal[EventType.RUN_SUCCEEDED]
+    data: EndData
+
+
+class RunSkipped(Envelope):
+    """A run, or a stretch of missed instants, was skipped or cancelled."""
+
+    type: Literal[EventType.RUN_SKIPPED]
+    data: SkippedData
+
+
+class DeliveryExhausted(Envelope):
+    """A run used up its attempts, or its target rejected it. The record holds no payload."""
+
+    type: Literal[EventType.DELIVERY_EXHAUSTED]
+    data: UndeliveredData
+
+
+MODELS: dict[EventType, type[Envelope]] = {
+    EventType.CREATED: ScheduleCreated,
+    EventType.UPDATED: ScheduleUpdated,
+    EventType.DELETED: ScheduleDeleted,
+    EventType.PAUSED: SchedulePaused,
+    EventType.RESUMED: ScheduleResumed,
+    EventType.TRIGGERED: ScheduleTriggered,
+    EventType.RUN_FAILED: RunFailed,
+    EventType.DISABLED_AUTO: ScheduleDisabled,
+    EventType.RUN_STARTED: RunStarted,
+    EventType.RUN_SUCCEEDED: RunSucceeded,
+    EventType.RUN_SKIPPED: RunSkipped,
+    EventType.DELIVERY_EXHAUSTED: DeliveryExhausted,
+}
