@@ -1,7 +1,6 @@
 """Apache Kafka as local processes: one KRaft node, or several as a cluster."""
 
 import base64
-import logging
 import secrets
 import shutil
 import subprocess
@@ -20,9 +19,6 @@ from scheduler.localstack.server import Server
 
 # Skips the optimising compiler, which a short run never earns back.
 _QUICK_JVM = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx256m")
-
-# A readiness probe fails until the broker is up, and that is no news.
-_probe_log = logging.Logger("readiness", level=logging.CRITICAL + 1)
 
 
 @dataclass(frozen=True)
@@ -110,8 +106,8 @@ class Kafka(Server):
     def wait_ready(self) -> None:
         """Until this broker serves clients and every partition has a leader."""
         self.process.wait_until(lambda: not is_free(self.port))
-        probe = AdminClient({"bootstrap.servers": self.bootstrap_servers}, logger=_probe_log)
-        self.process.wait_until(lambda: self._serves(probe))
+        with AdminClient({"bootstrap.servers": self.bootstrap_servers, "log_level": 0}) as probe:
+            self.process.wait_until(lambda: self._serves(probe))
 
     def destroy(self) -> None:
         """Kill the broker and delete its data."""

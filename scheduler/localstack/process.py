@@ -44,6 +44,11 @@ class Process:
         return self._child is not None and self._child.poll() is None
 
     @property
+    def left_behind(self) -> bool:
+        """Whether one that another parent started still runs."""
+        return self._child is None and self._lock_is_held()
+
+    @property
     def pid(self) -> int:
         if self._child is None:
             raise LocalStackError(f"{self.name} has not been started")

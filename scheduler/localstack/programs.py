@@ -77,9 +77,7 @@ class Programs:
         folder = self.conda_packages(f"postgresql-{major}", f"PostgreSQL {major}", f"postgresql={major}") / "bin"
         account = unprivileged_account()
         if account is not None and not account.can_reach(folder):
-            raise LocalStackError(
-                f"Postgres runs as the user nobody, who cannot reach {folder}: set DUECOURSE_LOCAL_CACHE to an open folder"
-            )
+            raise LocalStackError(f"Postgres runs as `nobody`, who cannot reach {folder}: move DUECOURSE_LOCAL_CACHE")
         return folder
 
     @cached_property
@@ -101,7 +99,7 @@ class Programs:
 
         def fetch(prefix: Path, installer: Process) -> None:
             downloads = prefix / ".downloads"
-            installer.run([sys.executable, "-m", "scheduler.localstack.conda", prefix, downloads, *specs])
+            installer.run([sys.executable, "-P", "-m", "scheduler.localstack.conda", prefix, downloads, *specs])
             shutil.rmtree(downloads)
 
         return self._installed(name, title, fetch)

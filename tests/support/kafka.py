@@ -102,7 +102,7 @@ def unique_topics():
 
 def create_topics(servers, names, partitions=PARTITIONS):
     """Returns once every partition takes requests."""
-    admin = AdminClient({"bootstrap.servers": servers})
+    admin = AdminClient({"bootstrap.servers": servers, "log_level": 0})
     for created in admin.create_topics([NewTopic(name, partitions) for name in names]).values():
         created.result()
     wanted = [TopicPartition(name, number) for name in names for number in range(partitions)]
@@ -120,7 +120,7 @@ def _leaders_answer(admin, partitions):
 
 def delete_topics(servers, names):
     """A topic that does not exist is passed over."""
-    admin = AdminClient({"bootstrap.servers": servers})
+    admin = AdminClient({"bootstrap.servers": servers, "log_level": 0})
     wait(admin.delete_topics(list(names), request_timeout=10).values())
 
 
