@@ -1,0 +1,171 @@
+"""The guards and the positions, on real Postgres."""
+
+import asyncio
+from urllib.parse import urlsplit
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from scheduler.storage.schema import migrate
+from schemas.platform_events import PlatformTypes
+from streams.groups import consumer_groups
+from streams.offsets import Extent, Record, Stretch, Topic
+from streams.projector import DatabaseBehind, Projector
+from streams.storage.connection import open_engine
+from tests.streams.rig import encoded, event, query
+from tests.support.servers import new_database
+
+
+class Projections:
+    """Both groups' projectors over one partition."""
+
+    def __init__(self, database_url, runner):
+        self.url = database_url
+        self.engine = open_engine(database_url)
+        self.run = runner.run
+        self.offset = 0
+        topic = Topic("platform-events", "id", 1)
+        self.projectors = [Projector(self.engine, group, topic, PlatformTypes()) for group in consumer_groups("test")]
+        self.rewind()
+
+    def rewind(self):
+        async def read_extent(_partition):
+            return Extent(0, 1000, None)
+
+        for projector in self.projectors:
+            self.offset = self.run(projector.resume(0, read_extent))
+
+    def apply(self, *values, start=None):
+        start = self.offset if start is None else start
+        records = [Record(offset, None, encoded(value)) for offset, value in enumerate(values, start)]
+        self.offset = start + len(records)
+        for projector in self.projectors:
+            self.run(projector.apply(Stretch(0, start, self.offset, records)))
+
+    def row(self, table, tenant="acme"):
+        rows = query(self.url, f"SELECT * FROM {table} WHERE tenant_id = %s", tenant)
+        return {name: value for row in rows for name, value in row.items() if name not in ("tenant_id", "updated_at")}
+
+
+@pytest.fixture
+def projections_of():
+    made = []
+    with asyncio.Runner() as runner:
+        yield lambda url: made.append(Projections(url, runner)) or made[-1]
+        for each in made:
+            runner.run(each.engine.dispose())
+
+
+@pytest.fixture
+def projections(database_url, projections_of):
+    return projections_of(database_url)
+
+
+@st.composite
+def histories(draw):
+    """A tenant's events in order. Their times differ by nanoseconds, and are written in several offsets."""
+    events = []
+    for nanos in sorted(draw(st.sets(st.integers(0, 2500), min_size=2, max_size=8))):
+        hour = draw(st.integers(0, 9))
+        at = f"2024-01-01T0{hour}:00:00.{nanos:09}+0{hour}:00"
+        kind = draw(st.sampled_from(["provisioned", "activated", "suspended", "entitlements", "verdict"]))
+        if kind == "entitlements":
+            limits = draw(st.sampled_from([None, {"quota_triggers": nanos}, {"quota_inflight": None}]))
+            data = {"entitlement_version": nanos, "enabled": draw(st.booleans()), "limits": limits}
+        elif kind == "verdict":
+            data = {
+                "entitlement_version": draw(st.integers(0, 2)),
+                "verdict": draw(st.sampled_from(["ok", "exceeded"])),
+            }
+        else:
+            data = {"admin_emails": draw(st.sampled_from([None, [], [f"{nanos}@acme.example"]]))}
+        events.append(event(kind, at=at, reason=str(nanos), **data))
+    return events
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck))
+@given(histories(), st.data())
+def test_any_shuffle_with_repeats_in_any_batches_gives_the_same_projections(projections, history, choices):
+    ordered, shuffled = f"ordered-{projections.offset}", f"shuffled-{projections.offset}"
+    projections.apply(*(each | {"tenant_id": ordered} for each in history))
+    repeats = choices.draw(st.lists(st.sampled_from(history), max_size=4))
+    remaining = [each | {"tenant_id": shuffled} for each in choices.draw(st.permutations(history + repeats))]
+    while remaining:
+        size = choices.draw(st.integers(1, 4))
+        projections.apply(*remaining[:size])
+        del remaining[:size]
+
+    for table in ("tenant_status", "tenant_entitlement"):
+        assert projections.row(table, shuffled) == projections.row(table, ordered)
+
+
+def test_a_late_provisioning_supplies_its_emails_and_leaves_the_suspension(projections):
+    projections.apply(event("suspended", at=2, reason="unpaid"))
+    projections.apply(event("provisioned", at=1, admin_emails=["ops@acme.example"]), event("provisioned", "other"))
+    row = projections.row("tenant_status")
+    assert (row["status"], row["reason"], row["admin_emails"]) == ("suspended", "unpaid", ["ops@acme.example"])
+    assert projections.row("tenant_status", "other")["status"] == "active"
+
+
+@pytest.mark.parametrize("batched", [True, False])
+def test_at_an_equal_time_the_later_record_wins_and_at_an_equal_version_the_first(projections, batched):
+    events = [
+        event("activated"),
+        event("suspended"),
+        event("entitlements", entitlement_version=1, enabled=False),
+        event("entitlements", at=5, entitlement_version=1, enabled=True),
+    ]
+    for batch in [events] if batched else [[each] for each in events]:
+        projections.apply(*batch)
+    assert projections.row("tenant_status")["status"] == "suspended"
+    assert projections.row("tenant_entitlement")["enabled"] is False
+
+
+def test_a_verdict_ranks_by_version_before_time_and_needs_no_snapshot(projections):
+    projections.apply(event("verdict", at=1, entitlement_version=3, verdict="exceeded", reason="runs"))
+    projections.apply(event("verdict", at=9, entitlement_version=2, verdict="ok"))
+    row = projections.row("tenant_entitlement")
+    assert (row["verdict"], row["verdict_version"], row["verdict_reason"]) == ("exceeded", 3, "runs")
+    assert (row["entitlement_version"], row["enabled"], row["limits"]) == (None, True, {})
+
+
+def test_limits_are_stored_as_given_and_each_snapshot_replaces_them(projections):
+    limits = {"quota_triggers": 2**63 - 1, "quota_inflight": None, "quota_dispatch_per_s": 0}
+    projections.apply(event("entitlements", entitlement_version=0, enabled=True, limits=limits | {"seats": 3}))
+    assert projections.row("tenant_entitlement")["limits"] == limits
+    projections.apply(event("entitlements", entitlement_version=1, enabled=True))
+    assert projections.row("tenant_entitlement")["limits"] == {}
+
+
+def test_a_deleted_tenant_gets_no_projection(projections):
+    query(projections.url, "INSERT INTO tenant (tenant_id, partition_id, deleted_at) VALUES ('acme', 0, now())")
+    projections.apply(event("provisioned", admin_emails=["ops@acme.example"]))
+    assert projections.row("tenant_status") == {}
+
+
+def test_a_former_owner_cannot_repeat_a_stretch_and_nobody_can_skip_one(projections):
+    projections.apply(event("activated"), event("suspended"))
+    projections.apply(event("activated"), start=0)
+    with pytest.raises(DatabaseBehind):
+        projections.apply(event("activated", at=9), start=3)
+    assert projections.row("tenant_status")["status"] == "suspended"
+
+
+def test_a_rejected_value_is_cut_to_16_kib_and_a_replay_keeps_no_second_copy(projections):
+    for _ in range(2):
+        projections.rewind()
+        projections.apply(b"\0" * 20_000, None)
+    kept = query(projections.url, "SELECT id, value FROM rejected_event ORDER BY id")
+    assert kept == [{"id": 1, "value": b"\0" * 16384}, {"id": 2, "value": None}]
+
+
+def test_an_event_that_postgres_refuses_is_rejected_and_its_batch_goes_on(postgres_url, projections_of):
+    with new_database(postgres_url) as url:
+        name = urlsplit(url).path[1:]
+        query(postgres_url, f"DROP DATABASE {name}")
+        query(postgres_url, f"CREATE DATABASE {name} TEMPLATE template0 ENCODING 'LATIN1' LOCALE 'C'")
+        migrate(url)
+        projections_of(url).apply(event("suspended", "a"), event("suspended", reason="未払い"), event("suspended", "b"))
+        assert len(query(url, "TABLE tenant_status")) == 2
+        assert [row["offset"] for row in query(url, "TABLE rejected_event")] == [1]
