@@ -16,15 +16,15 @@ class CalendarRange(Body):
 
 
 class WeeklyWindow(Body):
-    days: list[str] = Field(examples=[["sat", "sun"]])
+    days: list[str] = Field(min_length=1, max_length=7, examples=[["sat", "sun"]])
     start: str | None = Field(None, alias="from", examples=["22:00"])
     to: str | None = Field(None, examples=["06:00"])
 
 
 class CalendarBody(Body):
-    dates: list[str] = Field(default_factory=list, examples=[["2027-01-01"]])
-    ranges: list[CalendarRange] = Field(default_factory=list)
-    weekly: list[WeeklyWindow] = Field(default_factory=list)
+    dates: list[str] = Field(default_factory=list, max_length=5000, examples=[["2027-01-01"]])
+    ranges: list[CalendarRange] = Field(default_factory=list, max_length=1000)
+    weekly: list[WeeklyWindow] = Field(default_factory=list, max_length=100)
     description: str | None = Field(None, max_length=4096)
 
     def content(self) -> dict[str, Any]:

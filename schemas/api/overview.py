@@ -34,7 +34,7 @@ class ProjectionView(View):
 class MinuteView(View):
     minute: Time
     runs: int = Field(description="Runs scheduled in this minute.")
-    sampled: bool = Field(description="There were too many to read: `runs` is a lower bound.")
+    sampled: bool = Field(description="There were too many to read: the figures are estimates from a sample.")
     lateness_p50_s: float | None
     lateness_p99_s: float | None
 

@@ -67,6 +67,7 @@ class UseView(View):
 class TenantSummary(View):
     id: str
     admin_emails: list[str] = Field(description="The operator's, else the platform's.")
+    operator_admin_emails: list[str] | None
     quota_triggers: int | None
     quota_dispatch_per_s: int | None
     quota_inflight: int | None

@@ -8,7 +8,7 @@ Time = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
 
 
 class View(BaseModel):
-    """The shape of an answer. Later releases may add fields."""
+    """The shape of an answer."""
 
     model_config = ConfigDict(extra="forbid")
 
