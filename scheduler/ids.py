@@ -10,6 +10,7 @@ from schemas.errors import NotFound
 from schemas.placement import tenant_hash
 
 FIRST_ID = "00000000-0000-0000-0000-000000000000"
+LAST_ID = "ffffffff-ffff-ffff-ffff-ffffffffffff"
 SCHEDULED, BACKFILLED, FIRST_MANUAL = 0, 1, 2  # values of `fire.sequence`
 
 _RUN_ID = re.compile(r"run_([0-9a-f]{32})([0-2][0-9a-f]{8})(0|[1-9a-f][0-9a-f]{0,6})")

@@ -15,6 +15,7 @@ from scheduler.storage.database import Clock, Connection, Database, DatabaseCloc
 from scheduler.storage.wakeups import Wakeups
 from schemas.errors import Conflict, NotFound
 from schemas.events import Publication
+from schemas.vocabulary import SYSTEM_ACTOR
 
 
 @dataclass(frozen=True)
@@ -83,19 +84,34 @@ async def existing_tenant(conn: Connection, tenant_id: str) -> Standing:
 
 
 @asynccontextmanager
-async def changing(resources: Resources, tenant_id: str, actor: str, *, create: bool = False) -> AsyncIterator[Change]:
-    """A write on a tenant's behalf, from outside the worker. It commits when the block ends."""
+async def working(resources: Resources) -> AsyncIterator[Work]:
+    """A transaction outside the worker. It commits when the block ends."""
     async with resources.database.transaction() as conn:
-        if not await standings.lock(conn, tenant_id):
+        work = Work(resources, conn)
+        yield work
+        await work.flush()
+        if work.events.best_effort:
+            await outbox.leave_announcements(conn, work.events.best_effort)
+            work.wakeups.duties.add("announcements")
+        await wakeups.notify(conn, work.wakeups)
+    count_runs(work.runs_ended)
+
+
+@asynccontextmanager
+async def changing(resources: Resources, tenant_id: str, actor: str, *, create: bool = False) -> AsyncIterator[Change]:
+    """A write on a tenant's behalf."""
+    async with working(resources) as work:
+        if not await standings.lock(work.conn, tenant_id):
             if not create:
-                await existing_tenant(conn, tenant_id)  # known only to the platform so far
-            await standings.create_row(conn, tenant_id)
-            await standings.lock(conn, tenant_id)
-        change = Change(resources, conn, tenant=await existing_tenant(conn, tenant_id), actor=actor)
-        yield change
-        await change.flush()
-        if change.events.best_effort:
-            await outbox.leave_announcements(conn, change.events.best_effort)
-            change.wakeups.duties.add("announcements")
-        await wakeups.notify(conn, change.wakeups)
-    count_runs(change.runs_ended)
+                await existing_tenant(work.conn, tenant_id)  # known only to the platform so far
+            await standings.create_row(work.conn, tenant_id)
+            await standings.lock(work.conn, tenant_id)
+        yield Change(**vars(work), tenant=await existing_tenant(work.conn, tenant_id), actor=actor)
+
+
+async def system_change(work: Work, tenant_id: str) -> Change | None:
+    """The service's own write for a tenant. None while another write holds the tenant, so as not to wait for it."""
+    if not await standings.lock(work.conn, tenant_id, wait=False):
+        return None
+    tenant = (await standings.load(work.conn, [tenant_id]))[tenant_id]
+    return Change(**vars(work), tenant=tenant, actor=SYSTEM_ACTOR)

@@ -94,6 +94,11 @@ def savepoint(conn: Connection) -> AbstractAsyncContextManager[object]:
     return conn.transaction()
 
 
+def rehearsal(conn: Connection) -> AbstractAsyncContextManager[object]:
+    """A savepoint that is always rolled back."""
+    return conn.transaction(force_rollback=True)
+
+
 async def fetch_all(conn: Connection, sql: str, parameters: Parameters = None) -> list[tuple[Any, ...]]:
     return await (await conn.execute(sql, parameters)).fetchall()
 

@@ -11,7 +11,7 @@ import psycopg
 from scheduler.storage.database import Connection
 from schemas.placement import WORK_CHANNEL
 
-DutyName = Literal["announcements", "backfill", "breaker"]
+DutyName = Literal["announcements", "backfill", "breaker", "leases"]
 
 
 class Lane(NamedTuple):
@@ -27,6 +27,7 @@ class Lane(NamedTuple):
 class Wakeups:
     due: dict[int, datetime] = field(default_factory=dict)  # by partition, the earliest new instant
     lanes: dict[Lane, datetime] = field(default_factory=dict)
+    freed: set[str] = field(default_factory=set)  # tenants that have fewer runs in flight
     duties: set[DutyName] = field(default_factory=set)
 
     def instant_due(self, partition_id: int, instant: datetime) -> None:
@@ -40,6 +41,7 @@ async def notify(conn: Connection, wakeups: Wakeups) -> None:
     hints = [
         *(["due", partition_id, int(instant.timestamp())] for partition_id, instant in wakeups.due.items()),
         *(["lane", *lane, int(ready_at.timestamp())] for lane, ready_at in wakeups.lanes.items()),
+        *(["freed", tenant_id] for tenant_id in wakeups.freed),
         *(["duty", name] for name in wakeups.duties),
     ]
     if hints:
@@ -57,6 +59,8 @@ async def listen(conninfo: str) -> AsyncIterator[Wakeups]:
                     wakeups.instant_due(partition_id, datetime.fromtimestamp(seconds, UTC))
                 case ["lane", *lane, seconds]:
                     wakeups.run_ready(Lane(*lane), datetime.fromtimestamp(seconds, UTC))
+                case ["freed", tenant_id]:
+                    wakeups.freed.add(tenant_id)
                 case ["duty", name]:
                     wakeups.duties.add(name)
             yield wakeups

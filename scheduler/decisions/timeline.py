@@ -1,0 +1,144 @@
+"""A schedule's instants through all its versions and pauses.
+
+A version governs the instants after it took effect, up to and including the moment at which a later one did. A pause
+and a deletion cut the same way: an instant at the very moment of a change belongs to the time before it.
+"""
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from scheduler.decisions.versions import Version
+
+NEVER = datetime(9999, 12, 31, tzinfo=UTC)
+LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
+TICK = timedelta(microseconds=1)
+
+
+class Pause(NamedTuple):
+    paused_at: datetime
+    resumed_at: datetime | None
+    actor: str
+    reason: str | None
+
+    def covers(self, instant: datetime) -> bool:
+        return self.paused_at < instant <= (self.resumed_at or NEVER)
+
+
+class Span(NamedTuple):
+    """A version's instants after `after`, up to and including `through`."""
+
+    version: Version
+    after: datetime
+    through: datetime
+
+    def next_after(self, moment: datetime) -> datetime | None:
+        instant = self.version.rules.next_after(max(moment, self.after))
+        return instant if instant is not None and instant <= self.through else None
+
+    def last_before(self, moment: datetime, floor: datetime = LONG_AGO) -> datetime | None:
+        return self.version.rules.series.last_before(min(moment, self.through + TICK), floor=max(floor, self.after))
+
+
+class Due(NamedTuple):
+    instant: datetime
+    span: Span
+
+    @property
+    def version(self) -> Version:
+        return self.span.version
+
+
+def span_of(version: Version, after: datetime, through: datetime = NEVER) -> Span:
+    """Narrowed to the version's own bounds."""
+    rules = version.rules
+    if rules.starts_at:
+        after = max(after, rules.starts_at - TICK)
+    if rules.ends_at:
+        through = min(through, rules.ends_at)
+    return Span(version, after, through)
+
+
+class Timeline:
+    __slots__ = ("deleted_at", "pauses", "spans", "versions")
+
+    def __init__(
+        self, versions: Sequence[Version], pauses: Sequence[Pause] = (), deleted_at: datetime | None = None
+    ) -> None:
+        """Versions and pauses come oldest first."""
+        self.versions = versions
+        self.pauses = pauses
+        self.deleted_at = deleted_at
+        spans = self._reigns(versions[0].effective_at)
+        for pause in pauses:
+            spans = [part for span in spans for part in _without(span, pause)]
+        self.spans = spans
+
+    @property
+    def current(self) -> Version:
+        return self.versions[-1]
+
+    @property
+    def paused(self) -> bool:
+        return bool(self.pauses) and self.pauses[-1].resumed_at is None
+
+    @property
+    def last_change(self) -> datetime:
+        moments = [version.effective_at for version in self.versions]
+        moments += [pause.resumed_at or pause.paused_at for pause in self.pauses]
+        return max([*moments, self.deleted_at or LONG_AGO])
+
+    def _reigns(self, first_after: datetime) -> list[Span]:
+        spans = []
+        through = self.deleted_at or NEVER
+        for version in reversed(self.versions):
+            after = first_after if version is self.versions[0] else version.effective_at
+            span = span_of(version, after, through)
+            if span.after < span.through:
+                spans.append(span)
+            through = min(through, after)
+        spans.reverse()
+        return spans
+
+    def backfill_spans(self) -> list[Span]:
+        """Pauses are ignored, and the first version also governs the time before it."""
+        return self._reigns(LONG_AGO)
+
+    def version_at(self, instant: datetime) -> Version:
+        return next((v for v in reversed(self.versions) if v.effective_at < instant), self.versions[0])
+
+    def next_after(self, moment: datetime, runs_counted: int = 0) -> Due | None:
+        """A version whose `max_runs` is used up has no instants."""
+        for span in self.spans:
+            limit = span.version.rules.max_runs
+            if span.through > moment and (limit is None or runs_counted < limit) and (at := span.next_after(moment)):
+                return Due(at, span)
+        return None
+
+    def last_before(self, moment: datetime) -> Due | None:
+        for span in reversed(self.spans):
+            if span.after < moment and (instant := span.last_before(moment)):
+                return Due(instant, span)
+        return None
+
+    def span_at(self, instant: datetime) -> Span | None:
+        for span in self.spans:
+            if span.after < instant <= span.through:
+                return span
+        return None
+
+
+def _without(span: Span, pause: Pause) -> Iterator[Span]:
+    if span.after < pause.paused_at:
+        yield span._replace(through=min(span.through, pause.paused_at))
+    if pause.resumed_at is not None and pause.resumed_at < span.through:
+        yield span._replace(after=max(span.after, pause.resumed_at))
+
+
+def walk(spans: Sequence[Span], after: datetime, through: datetime) -> Iterator[Due]:
+    """Every instant after `after`, up to and including `through`."""
+    for span in spans:
+        moment = after
+        while span.through > moment and (instant := span.next_after(moment)) and instant <= through:
+            yield Due(instant, span)
+            moment = instant

@@ -1,0 +1,112 @@
+"""One version of a schedule's definition, as decisions see it."""
+
+from dataclasses import dataclass, field, fields
+from datetime import datetime
+from typing import Any
+
+import orjson
+
+from scheduler.recurrence import Series, load_zone, parse
+from schemas.vocabulary import Action, Completion, MissedPolicy, OverlapPolicy
+
+
+@dataclass(slots=True)
+class Rules:
+    """The part of a version that decides its runs. Versions with equal rules share one object."""
+
+    recurrence: str  # JSON
+    zone: str
+    action: Action
+    target_id: str | None
+    target_name: str | None
+    late_after_s: int
+    missed_policy: MissedPolicy
+    catchup_horizon_s: int
+    overlap_policy: OverlapPolicy
+    completion: Completion
+    work_timeout_s: int
+    attempt_budget: int
+    backoff_s: float
+    disable_after_failures: int | None
+    disable_after_s: int | None
+    jitter_s: int
+    starts_at: datetime | None
+    ends_at: datetime | None
+    max_runs: int | None
+    calendars: tuple[str, ...]
+    delete_when_done: bool
+
+    # The last answers. Schedules that are due together ask the same questions.
+    _next: tuple[datetime, datetime | None] | None = field(default=None, init=False, compare=False, repr=False)
+    _offsets: dict[datetime, int] = field(default_factory=dict, init=False, compare=False, repr=False)
+
+    @property
+    def series(self) -> Series:
+        return parse(orjson.loads(self.recurrence), self.zone)
+
+    def next_after(self, moment: datetime) -> datetime | None:
+        if self._next is None or self._next[0] != moment:
+            self._next = (moment, self.series.next_after(moment))
+        return self._next[1]
+
+    def offset_s(self, instant: datetime) -> int:
+        """The zone's offset from UTC."""
+        if (known := self._offsets.get(instant)) is not None:
+            return known
+        if len(self._offsets) > 3:
+            self._offsets.clear()
+        offset = instant.astimezone(load_zone(self.zone)).utcoffset()
+        self._offsets[instant] = seconds = int(offset.total_seconds()) if offset else 0
+        return seconds
+
+
+RULE_FIELDS = tuple(each.name for each in fields(Rules) if each.init)
+_PLAIN_TERMS = tuple(name for name in RULE_FIELDS if name not in ("recurrence", "action", "target_id", "target_name"))
+
+
+@dataclass(slots=True)
+class Version:
+    version_id: str
+    trigger_id: str
+    tenant_id: str
+    name: str
+    number: int
+    effective_at: datetime
+    payload_bytes: int
+    description: str | None
+    labels: str  # JSON
+    rules: Rules
+
+    def terms(self) -> dict[str, Any]:
+        """The definition without its payload, ready to be written as JSON."""
+        rules = self.rules
+        terms = {"recurrence": orjson.loads(rules.recurrence), "target": rules.target_name}
+        terms |= {name: getattr(rules, name) for name in _PLAIN_TERMS}
+        return terms | {
+            "backoff_s": int(rules.backoff_s) if rules.backoff_s == int(rules.backoff_s) else rules.backoff_s,
+            "starts_at": _exact(rules.starts_at),
+            "ends_at": _exact(rules.ends_at),
+            "calendars": list(rules.calendars),
+            "description": self.description,
+            "labels": orjson.loads(self.labels),
+        }
+
+
+def _exact(moment: datetime | None) -> str | None:
+    return moment.isoformat().replace("+00:00", "Z") if moment else None
+
+
+def warnings_of(version: Version, finished: bool) -> list[str]:
+    """What is legal in a definition but unlikely to be meant."""
+    rules = version.rules
+    warnings = []
+    if rules.overlap_policy != "allow" and rules.completion == "delivery" and rules.action != "exec":
+        warnings.append(
+            f"overlap_policy={rules.overlap_policy} is idle once a run is delivered, because with completion=delivery "
+            "that ends the run; use completion=reported to keep the work itself from overlapping"
+        )
+    if rules.missed_policy != "skip" and rules.catchup_horizon_s <= rules.late_after_s:
+        warnings.append("catchup_horizon_s is not above late_after_s, so no missed instant can run")
+    if finished:
+        warnings.append("the schedule has no further instants")
+    return warnings

@@ -1,0 +1,171 @@
+"""Backfills: running, a few at a time, the instants of a past range that never ran."""
+
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from datetime import datetime
+from itertools import islice
+from typing import NamedTuple
+
+from scheduler.decisions.overlap import OpenRuns
+from scheduler.decisions.runs import Run
+from scheduler.decisions.tick import PACED_WAITING, Situation, enter, excluding_calendar
+from scheduler.decisions.timeline import TICK, Due, Timeline, walk
+from scheduler.decisions.versions import Version
+from scheduler.ids import BACKFILLED, new_id
+from scheduler.operations import ledger, lifecycle
+from scheduler.operations.context import Change, Resources, Work
+from scheduler.operations.runs import check_in_history
+from scheduler.recurrence import Calendar
+from scheduler.storage import backfills, due, fires, open_runs, references, standings, triggers
+from scheduler.storage.backfills import Backfill
+from scheduler.storage.database import Connection
+from schemas.errors import Conflict, DuecourseError, InvalidInput, NotFound
+
+MAX_RUNNING = 100  # for one tenant
+ESTIMATED_INSTANTS = 100_000
+_INSTANTS_A_STEP = 200
+_BYTES_A_STEP = 2 * 1024 * 1024
+
+PayloadSource = Callable[[Connection, Collection[Version]], Awaitable[Mapping[str, bytes]]]
+
+
+class Estimate(NamedTuple):
+    would_run: int
+    already_ran: int
+    truncated: bool
+    sample: list[datetime]
+
+
+class _Stretch(NamedTuple):
+    """Some instants in a row, and what is known of them."""
+
+    instants: list[Due]
+    ran: set[datetime]
+    calendars: Mapping[str, Calendar]
+
+    def is_hole(self, each: Due) -> bool:
+        rules = each.version.rules
+        return each.instant not in self.ran and not (
+            rules.calendars and excluding_calendar(rules, self.calendars, each.instant)
+        )
+
+
+async def _stretch(conn: Connection, timeline: Timeline, after: datetime, through: datetime, limit: int) -> _Stretch:
+    instants = list(islice(walk(timeline.backfill_spans(), after, through), limit))
+    if not instants:
+        return _Stretch([], set(), {})
+    tenant_id, trigger_id = timeline.current.tenant_id, timeline.current.trigger_id
+    ran = await fires.instants_that_ran(conn, tenant_id, trigger_id, instants[0].instant, instants[-1].instant)
+    names = {name for version in timeline.versions for name in version.rules.calendars}
+    return _Stretch(instants, ran, await references.calendars_of(conn, tenant_id, names))
+
+
+def _check_range(resources: Resources, first: datetime, last: datetime, now: datetime) -> None:
+    if last < first:
+        raise InvalidInput("to", "is before from: the range is reversed")
+    check_in_history(resources, "from", first, now)
+    check_in_history(resources, "to", last, now)
+
+
+async def estimate(
+    conn: Connection, resources: Resources, tenant_id: str, name: str, first: datetime, last: datetime
+) -> Estimate:
+    trigger_id = (await lifecycle.named(conn, tenant_id, name)).trigger_id
+    _check_range(resources, first, last, await resources.clock.now(conn))
+    timeline = (await triggers.timelines(conn, [trigger_id], first))[trigger_id]
+    through = min(last, (await due.read(conn, [trigger_id]))[trigger_id].next_instant - TICK)
+    after, would_run, already_ran = first - TICK, 0, 0
+    sample: list[datetime] = []
+    for _ in range(ESTIMATED_INSTANTS // 1000):
+        stretch = await _stretch(conn, timeline, after, through, 1000)
+        if not stretch.instants:
+            break
+        holes = [each.instant for each in stretch.instants if stretch.is_hole(each)]
+        would_run += len(holes)
+        already_ran += sum(each.instant in stretch.ran for each in stretch.instants)
+        sample = (sample + holes)[:100]
+        after = stretch.instants[-1].instant
+    return Estimate(would_run, already_ran, any(walk(timeline.backfill_spans(), after, through)), sample)
+
+
+async def start(change: Change, name: str, first: datetime, last: datetime) -> str:
+    trigger, position, _ = await lifecycle.lock_named(change, name)
+    now = await change.now()
+    _check_range(change.resources, first, last, now)
+    change.refuse_if_barred("start a backfill")
+    if await backfills.count_running(change.conn, change.tenant_id) >= MAX_RUNNING:
+        raise Conflict(f"the tenant already has {MAX_RUNNING} backfills running")
+    ids = (new_id(), change.tenant_id, trigger.trigger_id, position.partition_id)
+    backfill = Backfill(
+        *ids, first, last, done_through=first - TICK, created_at=now, created_by=change.actor, stepped_at=now
+    )
+    await backfills.insert(change.conn, backfill)
+    detail = {"backfill_id": backfill.backfill_id, "from": first, "to": last}
+    change.audit("backfill.start", now, name, trigger_id=trigger.trigger_id, detail=detail)
+    change.wakeups.duties.add("backfill")
+    return backfill.backfill_id
+
+
+async def cancel(change: Change, name: str, backfill_id: str) -> None:
+    """It creates no more runs. The few that already wait still go out, so that a repeat finds no instant blocked."""
+    trigger = (await lifecycle.lock_named(change, name)).trigger
+    backfill = await backfills.get(change.conn, trigger.trigger_id, backfill_id)
+    if backfill is None:
+        raise NotFound(f"schedule {name} has no backfill with that id")
+    if backfill.state == "running":
+        backfill.state, backfill.finished_at = "cancelled", await change.now()
+        await backfills.save(change.conn, backfill)
+        detail = {"backfill_id": backfill_id}
+        change.audit("backfill.cancel", backfill.finished_at, name, trigger_id=trigger.trigger_id, detail=detail)
+
+
+async def step(work: Work, known: Backfill, payloads_of: PayloadSource, *, may_deliver: bool) -> bool:
+    """Takes one backfill a little further, and tells whether it moved."""
+    conn, trigger_id = work.conn, known.trigger_id
+    position = (await due.lock(conn, [trigger_id], wait=False)).get(trigger_id)
+    backfill = await backfills.get(conn, trigger_id, known.backfill_id)
+    if position is None or backfill is None or backfill.state != "running":
+        return False
+    now = backfill.stepped_at = await work.now()
+    began_at = backfill.done_through = max(backfill.done_through, now - work.resources.history)
+    tenant = (await standings.load(conn, [backfill.tenant_id]))[backfill.tenant_id]
+    if not tenant.bar and tenant.catchup_rate_pct:
+        through = min(backfill.to_instant, position.next_instant - TICK)  # the tick decides its instants first
+        try:
+            runs = await _next_runs(conn, backfill, through, Situation(now, tenant, may_deliver=may_deliver))
+            payloads = await payloads_of(conn, [run.version for run in runs if not run.is_open])
+            if any(run.version.version_id not in payloads for run in runs if not run.is_open):
+                raise InvalidInput("payload", "cannot be decrypted")
+        except DuecourseError:
+            backfill.state, backfill.finished_at, backfill.done_through = "cancelled", now, began_at
+        else:
+            backfill.runs_created += await ledger.record_new(work, runs, payloads, now)
+            if backfill.done_through >= backfill.to_instant:
+                backfill.state, backfill.finished_at = "done", now
+    await backfills.save(conn, backfill)
+    return backfill.done_through > began_at
+
+
+async def _next_runs(conn: Connection, backfill: Backfill, through: datetime, situation: Situation) -> list[Run]:
+    trigger_id = backfill.trigger_id
+    timeline = (await triggers.timelines(conn, [trigger_id], backfill.done_through))[trigger_id]
+    others = (await open_runs.count(conn, [trigger_id])).get(trigger_id, OpenRuns())
+    stretch = await _stretch(conn, timeline, backfill.done_through, through, _INSTANTS_A_STEP)
+    runs, size = [], 0
+    for each in stretch.instants:
+        version = each.version
+        if stretch.is_hole(each):
+            # Under an overlap policy it waits outside the queue, so that an on-time run never queues behind many.
+            takes_turns = {version.rules.overlap_policy, timeline.current.rules.overlap_policy} != {"allow"}
+            if (takes_turns and others.total) or others.waiting >= PACED_WAITING or size > _BYTES_A_STEP:
+                return runs
+            run = Run(
+                version, each.instant, BACKFILLED, version.rules.offset_s(each.instant), situation.now, paced=True
+            )
+            enter(run, others, situation)
+            runs.append(run)
+            size += version.payload_bytes
+        backfill.already_ran += each.instant in stretch.ran
+        backfill.done_through = each.instant
+    if len(stretch.instants) < _INSTANTS_A_STEP:
+        backfill.done_through = max(backfill.done_through, through)
+    return runs

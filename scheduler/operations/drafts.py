@@ -1,0 +1,196 @@
+"""From definitions as users send them to the versions that they would become. Nothing is written here."""
+
+import asyncio
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+import orjson
+
+from scheduler.decisions.preview import check_bounds, with_anchor
+from scheduler.decisions.timeline import TICK, Timeline, span_of
+from scheduler.decisions.versions import RULE_FIELDS, Rules, Version
+from scheduler.ids import new_id, new_trigger_id
+from scheduler.json_text import parse_json
+from scheduler.key_ring import Undecryptable
+from scheduler.operations.context import Change
+from scheduler.storage import references, triggers, versions
+from scheduler.storage.references import Target
+from scheduler.storage.triggers import Trigger
+from schemas.api.definition import Definition
+from schemas.errors import DuecourseError, InvalidInput
+from schemas.times import format_instant
+from schemas.vocabulary import MAX_PAYLOAD_BYTES
+
+NULL = b"null"
+CHECK_WITHIN_S = 8
+_YIELD_EVERY_S = 0.01
+_COPIED = tuple(
+    name for name in RULE_FIELDS if name in Definition.model_fields and name not in ("recurrence", "calendars")
+)
+
+
+@dataclass(slots=True)
+class Draft:
+    version: Version
+    payload: bytes
+    trigger: Trigger | None
+    previous: Version | None
+    changed: list[str] = field(default_factory=list)
+    passed_at: datetime | None = None  # a new `at` that has just passed, and still runs
+
+
+async def draft_all(
+    change: Change, items: Sequence[tuple[str, Definition]], now: datetime
+) -> tuple[list[Draft], list[tuple[int, str, str]]]:
+    """The drafts of the good items, and the index, field and cause of each fault."""
+    conn, tenant_id = change.conn, change.tenant_id
+    existing = await triggers.by_names(conn, tenant_id, {name for name, _ in items})
+    current = await versions.load(conn, [trigger.current_version for trigger in existing.values()])
+    targets = await references.targets_by_name(conn, tenant_id, {item.target for _, item in items if item.target})
+    calendars = await references.calendars_of(conn, tenant_id, {name for _, item in items for name in item.calendars})
+
+    drafts, faults, seen = [], [], set()
+    began = yielded = time.monotonic()
+    for index, (name, definition) in enumerate(items):
+        trigger = existing.get(name)
+        try:
+            if name in seen:
+                raise InvalidInput("name", f"{name} is listed twice")
+            seen.add(name)
+            if unknown := [each for each in definition.calendars if each not in calendars]:
+                raise InvalidInput("calendars", f"there is no calendar {unknown[0]}")
+            previous = current.get(trigger.current_version) if trigger else None
+            draft = _draft(tenant_id, name, definition, trigger, previous, targets, now)
+            if draft.passed_at and trigger:
+                await _check_nothing_ran_since(change, trigger, draft.passed_at, now)
+            drafts.append(draft)
+        except InvalidInput as error:
+            faults += [(index, *fault) for fault in error.faults]
+        if (clock := time.monotonic()) - yielded > _YIELD_EVERY_S:
+            if clock - began > CHECK_WITHIN_S:
+                raise InvalidInput("schedules", f"take over {CHECK_WITHIN_S} s to check; apply them in smaller parts")
+            await asyncio.sleep(0)
+            yielded = clock
+    await _compare_payloads(change, drafts)
+    return drafts, faults
+
+
+def _draft(
+    tenant_id: str,
+    name: str,
+    definition: Definition,
+    trigger: Trigger | None,
+    previous: Version | None,
+    targets: Mapping[str, Target],
+    now: datetime,
+) -> Draft:
+    rules = _rules(definition, previous, targets, now)
+    payload = orjson.dumps(definition.payload)
+    if len(payload) > MAX_PAYLOAD_BYTES:
+        raise InvalidInput("payload", f"is {len(payload):,} bytes as JSON, and the limit is 256 KiB")
+    version = Version(
+        new_id(),
+        trigger.trigger_id if trigger else new_trigger_id(tenant_id),
+        tenant_id,
+        name,
+        previous.number + 1 if previous else 1,
+        now,
+        len(payload),
+        definition.description,
+        orjson.dumps(definition.labels).decode(),
+        rules,
+    )
+    draft = Draft(version, payload, trigger, previous)
+    if previous:
+        before, after = previous.terms(), version.terms()
+        draft.changed = [term for term in after if after[term] != before[term]]
+    draft.passed_at = _passed_at(rules, previous, now)
+    if {"starts_at", "ends_at"} & set(draft.changed) or not previous:
+        _check_bounds_are_possible(version, now)
+    return draft
+
+
+def _rules(definition: Definition, previous: Version | None, targets: Mapping[str, Target], now: datetime) -> Rules:
+    recurrence = dict(vars(definition.recurrence))
+    if recurrence["every"] is not None and recurrence["anchor"] is None and previous:
+        stored = orjson.loads(previous.rules.recurrence)
+        recurrence["anchor"] = stored.get("anchor") if isinstance(stored, dict) else None
+    target = targets.get(definition.target) if definition.target else None
+    if definition.target and not target:
+        raise InvalidInput("target", f"there is no target {definition.target}")
+    check_bounds(definition.starts_at, definition.ends_at)
+    rules = Rules(
+        recurrence=orjson.dumps(with_anchor(recurrence, now)).decode(),
+        action=target.kind if target else "event",
+        target_id=target.target_id if target else None,
+        target_name=definition.target,
+        calendars=tuple(dict.fromkeys(definition.calendars)),
+        **{name: getattr(definition, name) for name in _COPIED},
+    )
+    rules.zone = rules.series.zone.key
+    return rules
+
+
+def _passed_at(rules: Rules, previous: Version | None, now: datetime) -> datetime | None:
+    if '"at"' not in rules.recurrence:
+        return None
+    instant = rules.series.only_instant
+    if instant is None or instant > now or instant == _only_instant(previous):
+        return None
+    if now - instant > timedelta(seconds=rules.late_after_s):
+        cause = f"{format_instant(instant)} is in the past, by more than late_after_s ({rules.late_after_s} s)"
+        raise InvalidInput("recurrence.at", cause)
+    return instant
+
+
+def _only_instant(version: Version | None) -> datetime | None:
+    try:
+        return version.rules.series.only_instant if version else None
+    except DuecourseError:
+        return None
+
+
+async def _check_nothing_ran_since(change: Change, trigger: Trigger, instant: datetime, now: datetime) -> None:
+    """The new version would take effect before `instant`, which is harmless only if nothing happened since."""
+    timeline: Timeline = (await triggers.timelines(change.conn, [trigger.trigger_id], instant))[trigger.trigger_id]
+    due = timeline.next_after(instant - TICK)
+    if (due and due.instant <= now) or any(pause.covers(instant) for pause in timeline.pauses):
+        cause = f"{format_instant(instant)} is in the past, and the schedule has been due or paused since then"
+        raise InvalidInput("recurrence.at", cause)
+
+
+def _check_bounds_are_possible(version: Version, now: datetime) -> None:
+    """Bounds that are new may end a running schedule, but must leave a new one something to do."""
+    rules = version.rules
+    if rules.ends_at and rules.ends_at < now and version.number == 1:
+        raise InvalidInput("ends_at", "is in the past, so the schedule could never run")
+    if rules.starts_at and span_of(version, rules.starts_at - TICK).next_after(rules.starts_at - TICK) is None:
+        raise InvalidInput(
+            "ends_at" if rules.ends_at else "starts_at", "leaves the recurrence no instant within the bounds"
+        )
+
+
+async def _compare_payloads(change: Change, drafts: Sequence[Draft]) -> None:
+    """Only payloads of equal length are read, which bounds the memory by the size of the request."""
+    alike = [d for d in drafts if d.previous and d.previous.payload_bytes == len(d.payload)]
+    sealed = await versions.load_payloads(change.conn, [d.previous.version_id for d in alike if d.previous])
+    for draft in drafts:
+        if not draft.previous:
+            continue
+        stored = sealed.get(draft.previous.version_id)
+        if draft.previous.payload_bytes != len(draft.payload) or not _same_payload(change, stored, draft.payload):
+            draft.changed.append("payload")
+
+
+def _same_payload(change: Change, sealed: bytes | None, payload: bytes) -> bool:
+    try:
+        stored = change.resources.key_ring.open(change.tenant_id, sealed) if sealed else NULL
+    except Undecryptable:
+        return False
+    return stored == payload or _sorted(stored) == _sorted(payload)
+
+
+def _sorted(payload: bytes) -> bytes:
+    return orjson.dumps(parse_json(payload), option=orjson.OPT_SORT_KEYS)

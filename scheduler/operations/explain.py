@@ -1,0 +1,234 @@
+"""What happened at a given time, and why."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import islice
+from typing import NamedTuple
+
+from scheduler.decisions import sentences
+from scheduler.decisions.events import run_event_id
+from scheduler.decisions.position import Position
+from scheduler.decisions.runs import Run
+from scheduler.decisions.standing import BAR_SENTENCES
+from scheduler.decisions.tick import excluding_calendar
+from scheduler.decisions.timeline import LONG_AGO, NEVER, TICK, Timeline, walk
+from scheduler.ids import BACKFILLED, FIRST_MANUAL, SCHEDULED, RunKey
+from scheduler.operations.context import Resources, existing_tenant
+from scheduler.recurrence import load_zone, parse_moment, resolve_wall
+from scheduler.storage import attempts, due, fires, open_runs, outbox, records, references, switches, triggers
+from scheduler.storage.database import Connection
+from scheduler.storage.triggers import Trigger
+from schemas.api.base import EARLIEST, LATEST
+from schemas.errors import InvalidInput, NotFound
+from schemas.events import EventType
+from schemas.times import format_instant
+
+
+class Explanation(NamedTuple):
+    verdict: str
+    summary: str
+    run: RunKey | None
+    before: datetime | None
+    after: datetime | None
+
+
+class _Answer(NamedTuple):
+    verdict: str
+    clause: str  # follows "it"
+    run: Run | None = None
+
+
+async def explain(conn: Connection, resources: Resources, tenant_id: str, name: str, at: str) -> Explanation:
+    moment = parse_moment(at, "at").replace(microsecond=0)
+    near = moment if moment.tzinfo else moment.replace(tzinfo=EARLIEST.tzinfo)
+    if not EARLIEST + timedelta(days=7) <= near < LATEST:
+        raise InvalidInput("at", "must be between the years 1970 and 8999")
+    trigger = await _schedule_then(conn, tenant_id, name, near)
+    now = await resources.clock.now(conn)
+    position = (await due.read(conn, [trigger.trigger_id])).get(trigger.trigger_id)
+    timeline = (await triggers.timelines(conn, [trigger.trigger_id], LONG_AGO))[trigger.trigger_id]
+    case = _Case(conn, trigger, timeline, position, now, now - resources.history)
+
+    instant, opening = (moment, None) if moment.tzinfo else case.instant_of_wall(moment, near)
+    answer = await case.answer(instant)
+    version = answer.run.version if answer.run else timeline.version_at(instant)
+    if opening is None:
+        opening = f"{sentences.local(instant, load_zone(version.rules.zone))} is {format_instant(instant)}"
+        if case.is_instant(instant) and (note := version.rules.series.clock_note(instant)):
+            opening += f" ({note})"
+    stamp = sentences.stamp(answer.run) if answer.run else f"(version {version.number})"
+    before = timeline.last_before(instant)
+    after = timeline.next_after(instant, position.runs_counted if position and instant >= now else 0)
+    return Explanation(
+        answer.verdict,
+        f"{opening}; it {answer.clause} {stamp}.",
+        answer.run.key if answer.run else None,
+        before.instant if before else None,
+        after.instant if after else None,
+    )
+
+
+async def _schedule_then(conn: Connection, tenant_id: str, name: str, moment: datetime) -> Trigger:
+    """The name may have belonged to another schedule at the time."""
+    current = (await triggers.by_names(conn, tenant_id, [name])).get(name)
+    if current and current.created_at <= moment:
+        return current
+    former = await triggers.last_deleted(conn, tenant_id, name, moment)
+    if former and (current is None or moment <= (former.deleted_at or moment)):
+        return former
+    if found := current or await triggers.last_deleted(conn, tenant_id, name, NEVER):
+        return found
+    raise NotFound(f"there is no schedule {name}")
+
+
+@dataclass
+class _Case:
+    conn: Connection
+    trigger: Trigger
+    timeline: Timeline
+    position: Position | None
+    now: datetime
+    history_from: datetime
+
+    def is_instant(self, instant: datetime) -> bool:
+        """Whether the recurrence then in force names it."""
+        return self.timeline.version_at(instant).rules.next_after(instant - TICK) == instant
+
+    def instant_of_wall(self, wall: datetime, near: datetime) -> tuple[datetime, str | None]:
+        """The instant meant, and how to open the summary if a clock change bears on it."""
+        zone = load_zone(self.timeline.version_at(near).rules.zone)
+        rules = self.timeline.version_at(resolve_wall(wall, zone).instants[0]).rules
+        zone = load_zone(rules.zone)
+        meaning = resolve_wall(wall, zone)
+        first, where = meaning.instants[0], f"on {sentences.day(wall)} in {zone.key}"
+        if meaning.gap_end:
+            made_up = (i for i in (first, meaning.gap_end) if self.is_instant(i) and rules.series.makes_up_for_gap(i))
+            # With nothing made up, the last moment of the gap stands for it: no instant falls there.
+            return next(made_up, meaning.gap_end - TICK), f"{sentences.clock(wall)} did not exist {where}"
+        if meaning.kind == "unique":
+            return first, None
+        second = meaning.instants[1]
+        chosen = second if self.is_instant(second) and not self.is_instant(first) else first
+        other = first if chosen is second else second
+        due_too = "is due too" if self.is_instant(other) else "is not due"
+        passes = f"this is the pass at {format_instant(chosen)}, and the one at {format_instant(other)} {due_too}"
+        return chosen, f"{sentences.clock(wall)} happened twice {where}: {passes}"
+
+    async def answer(self, instant: datetime) -> _Answer:
+        if run := await self._run_at(instant):
+            return _Answer(run.state, sentences.of_run(run) + await self._particulars(run), run)
+        began = self.timeline.versions[0].effective_at
+        if instant < self.history_from:
+            aside = ", and also before the schedule was created" if instant <= began else ""
+            return _Answer(
+                "expired", f"is older than the history that is kept, from {format_instant(self.history_from)}{aside}"
+            )
+        if why := await self._why_not_due(instant):
+            if manual := await self._get(instant, FIRST_MANUAL):
+                return _Answer(manual.state, f"was not due, but {sentences.of_run(manual)}", manual)
+            return _Answer("not_due", f"{'is' if instant > self.now else 'was'} not due, because {why}")
+        if pause := next((pause for pause in self.timeline.pauses if pause.covers(instant)), None):
+            did = "will not run unless resumed" if instant > self.now else "did not run"
+            return _Answer("paused", f"{did}, because {sentences.of_pause(pause)}")
+        if instant > self.now:
+            return _Answer("upcoming", "is still to come" + await self._what_would_skip(instant))
+        if self.position and self.position.next_instant <= instant:
+            behind = f"the schedule stands at {format_instant(self.position.next_instant)}"
+            return _Answer("overdue", f"is overdue: no worker has decided it yet, and {behind}")
+        return _Answer("overdue", "should have a record and has none; `duecourse verify` lists such holes")
+
+    async def _get(self, instant: datetime, sequence: int) -> Run | None:
+        return await fires.get(self.conn, RunKey(self.trigger.tenant_id, self.trigger.trigger_id, instant, sequence))
+
+    async def _run_at(self, instant: datetime) -> Run | None:
+        if run := await self._get(instant, BACKFILLED) or await self._get(instant, SCHEDULED):
+            return run
+        if not self.is_instant(instant):
+            return None
+        earlier = await records.last_through(self.conn, self.trigger, instant)
+        if earlier and earlier.missed_through and instant <= earlier.missed_through:
+            return await self._get(earlier.instant, SCHEDULED)
+        # Other zone rules may have put this wall time at another instant.
+        rules = self.timeline.version_at(instant).rules
+        wall = instant + timedelta(seconds=rules.offset_s(instant))
+        for record in filter(None, [earlier, *await records.after(self.conn, self.trigger, instant, 1)]):
+            moved = record.utc_offset_s != self.timeline.version_at(record.instant).rules.offset_s(record.instant)
+            if moved and record.instant + timedelta(seconds=record.utc_offset_s) == wall:
+                return await self._get(record.instant, SCHEDULED)
+        return None
+
+    async def _why_not_due(self, instant: datetime) -> str | None:
+        rules = self.timeline.version_at(instant).rules
+        if instant <= min(version.effective_at for version in self.timeline.versions):
+            return f"the schedule was only created at {format_instant(self.trigger.created_at)}"
+        if self.trigger.deleted_at and instant > self.trigger.deleted_at:
+            return f"the schedule was deleted at {format_instant(self.trigger.deleted_at)}"
+        if not self.is_instant(instant):
+            return f"the recurrence does not name it: {rules.series.describe()}"
+        if rules.starts_at and instant < rules.starts_at:
+            return f"it is before starts_at, {format_instant(rules.starts_at)}"
+        if rules.ends_at and instant > rules.ends_at:
+            return f"it is after ends_at, {format_instant(rules.ends_at)}"
+        if rules.max_runs and await self._counted_before(instant, rules.max_runs) >= rules.max_runs:
+            return f"max_runs ({rules.max_runs}) is reached before it"
+        return None
+
+    async def _counted_before(self, instant: datetime, limit: int) -> int:
+        counted = self.position.runs_counted if self.position else limit
+        if instant <= self.now:
+            return await records.runs_counted_at(self.conn, self.trigger, instant, counted)
+        if self.position is None or self.timeline.current.rules.calendars:
+            return counted
+        coming = walk(self.timeline.spans, self.position.next_instant - TICK, instant - TICK)
+        return counted + len(list(islice(coming, min(limit, 1000))))
+
+    async def _calendar_at(self, instant: datetime) -> str | None:
+        rules = self.timeline.version_at(instant).rules
+        calendars = await references.calendars_of(self.conn, self.trigger.tenant_id, rules.calendars)
+        return excluding_calendar(rules, calendars, instant)
+
+    async def _what_would_skip(self, instant: datetime) -> str:
+        if calendar := await self._calendar_at(instant):
+            return f", and will be skipped because calendar {calendar} excludes it"
+        bar = (await existing_tenant(self.conn, self.trigger.tenant_id)).bar
+        return f", and will be skipped as long as {BAR_SENTENCES[bar]}" if bar else ""
+
+    async def _particulars(self, run: Run) -> str:
+        notes = []
+        if run.cause == "calendar" and (calendar := await self._calendar_at(run.instant)):
+            notes.append(f"the calendar is {calendar}")
+        if run.cause == "paused" and run.finished_at:
+            earlier = [pause for pause in self.timeline.pauses if pause.paused_at <= run.finished_at]
+            notes += [sentences.of_pause(pause) for pause in earlier[-1:]]
+        if run.cause == "reported" and (outcome := await attempts.outcome_of(self.conn, run.key)) and outcome.cause:
+            notes.append(f'its words were "{outcome.cause}"')
+        elif run.state != "succeeded" and (last := await attempts.last_result(self.conn, run.key)) and last.error:
+            notes.append(f"the last attempt ended with: {last.error}")
+        if run.state == "pending":
+            notes.append(await self._what_it_waits_for(run))
+        event_id = run_event_id(run.id, EventType.TRIGGERED, run.redrives)
+        if run.version.rules.action == "event" and await outbox.holds_event(self.conn, run.version.tenant_id, event_id):
+            notes.append("its event is still in the outbox, and not yet on Kafka")
+        return "".join(f"; {note}" for note in notes)
+
+    async def _what_it_waits_for(self, run: Run) -> str:
+        rules = run.version.rules
+        row = await open_runs.read(self.conn, run.key)
+        if row and row.phase == "blocked":
+            others = (await open_runs.count(self.conn, [self.trigger.trigger_id])).get(self.trigger.trigger_id)
+            return (
+                f"it waits its turn behind run {others and others.oldest}, under overlap_policy={rules.overlap_policy}"
+            )
+        if row and row.ready_at and row.ready_at > self.now:
+            return (
+                f"it waits out its {'backoff' if run.attempt_count else 'jitter'} until {format_instant(row.ready_at)}"
+            )
+        if await switches.dispatch_held(self.conn):
+            return "an operator is holding all dispatch"
+        targets = await references.targets_by_id(self.conn, [rules.target_id] if rules.target_id else [])
+        if any(target.held for target in targets.values()):
+            return f"its target {rules.target_name} is held"
+        tenant = await existing_tenant(self.conn, self.trigger.tenant_id)
+        if tenant.quota_dispatch_per_s is not None or tenant.quota_inflight is not None:
+            return "it waits for a worker, or for room in the tenant's rate and in-flight quotas"
+        return "it waits for a worker" + (", or for room in the outbox" if rules.action == "event" else "")

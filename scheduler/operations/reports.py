@@ -1,0 +1,72 @@
+"""What a job says about its run: that it is alive, and how it ended."""
+
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from scheduler.decisions.events import Failure
+from scheduler.decisions.runs import Run
+from scheduler.ids import RunKey
+from scheduler.operations import ledger
+from scheduler.operations.context import Resources, Work, working
+from scheduler.operations.runs import lock_run
+from scheduler.storage import attempts, fires
+from scheduler.storage.attempts import Outcome
+from scheduler.storage.audit import AuditEntry
+from schemas.errors import Conflict
+from schemas.vocabulary import Cause, RunState
+
+
+class Pulse(NamedTuple):
+    state: RunState
+    cause: Cause | None
+    cancelled: bool
+    deadline: datetime | None
+
+
+async def _reporting_run(work: Work, key: RunKey) -> Run:
+    run = await lock_run(work.conn, key)
+    if run.version.rules.completion != "reported":
+        raise Conflict("the run takes no reports, because its schedule has completion=delivery")
+    if run.started_at is None:
+        raise Conflict(f"the run has not been dispatched: it is {run.state}")
+    return run
+
+
+async def heartbeat(resources: Resources, key: RunKey) -> Pulse:
+    """It also proves delivery, so it stops the retries."""
+    async with working(resources) as work:
+        run = await _reporting_run(work, key)
+        if run.is_open:
+            now = await work.now()
+            run.work_until(now)
+            await ledger.settle(work, [run], now)
+    return Pulse(run.state, run.cause, run.state == "cancelled", run.deadline)
+
+
+async def report_outcome(
+    resources: Resources, key: RunKey, state: Literal["succeeded", "failed"], cause: str | None, actor: str
+) -> None:
+    """The first report wins. A late one corrects a run that we gave up on, but not one that was cancelled."""
+    outcome = Outcome(state, cause)
+    async with working(resources) as work:
+        run = await _reporting_run(work, key)
+        if earlier := await attempts.outcome_of(work.conn, key):
+            if earlier != outcome:
+                raise Conflict(f"a different outcome was already reported: {earlier.state}")
+            return
+        now = await work.now()
+        await attempts.keep_outcome(work.conn, key, outcome, actor, now)
+        detail = {"run_id": run.id, "state": state}
+        entry = AuditEntry(key.tenant_id, actor, "run.outcome", now, run.version.name, key.trigger_id, None, detail)
+        work.audit_entries.append(entry)
+
+        was_open = run.is_open
+        run.delivered_at = run.delivered_at or now
+        if run.state != "cancelled":
+            run.end(state, "reported" if state == "failed" else None, now)
+        if was_open:
+            await ledger.settle(work, [run], now, {run.id: Failure(error=cause)})
+            return
+        await fires.update(work.conn, [run])
+        if run.state == "succeeded":  # a failure has been announced once already
+            await ledger.announce_ends(work, [run], now, {})

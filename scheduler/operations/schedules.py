@@ -1,0 +1,243 @@
+"""Creating and editing schedules, one at a time or many at once."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import islice
+from typing import Any, Literal
+
+import orjson
+
+from scheduler.decisions import events
+from scheduler.decisions.position import Position, after_change, first_position
+from scheduler.decisions.preview import included_instants
+from scheduler.decisions.timeline import LONG_AGO, NEVER, TICK, Pause, Timeline
+from scheduler.decisions.versions import Version, warnings_of
+from scheduler.operations import lifecycle
+from scheduler.operations.context import Change
+from scheduler.operations.drafts import NULL, Draft, draft_all
+from scheduler.recurrence import Calendar
+from scheduler.storage import due, references, triggers, versions
+from scheduler.storage.database import rehearsal
+from schemas.api.definition import Definition, NamedDefinition
+from schemas.errors import Conflict, DuecourseError, InvalidInput
+from schemas.events import EventType
+
+MAX_CHANGES = 10_000
+COMPARED_INSTANTS = 20
+
+
+@dataclass
+class Saved:
+    outcome: Literal["created", "updated", "unchanged"]
+    changed: list[str]
+    added: list[datetime] = field(default_factory=list)
+    removed: list[datetime] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Applied:
+    created: list[str]
+    updated: list[str]
+    unchanged: list[str]
+    deleted: list[str]
+    changed: dict[str, list[str]]
+
+
+async def save(change: Change, name: str, definition: Definition, *, dry_run: bool = False) -> Saved:
+    now = await change.now()
+    drafts, faults = await draft_all(change, [(name, definition)], now)
+    if faults:
+        raise InvalidInput(*faults[0][1:], [fault[1:] for fault in faults[1:]])
+    draft = drafts[0]
+    saved = Saved("updated" if draft.changed else "unchanged" if draft.previous else "created", draft.changed)
+    if dry_run:
+        await _compare_instants(change, draft, saved, now)
+    await _commit_or_rehearse(change, drafts, [], dry_run)
+    return saved
+
+
+async def check_items(change: Change, items: Sequence[NamedDefinition]) -> list[tuple[int, str, str]]:
+    return (await draft_all(change, [(item.name, item) for item in items], await change.now()))[1]
+
+
+async def apply(
+    change: Change, items: Sequence[NamedDefinition], prune: Mapping[str, str] | None, *, dry_run: bool = False
+) -> Applied:
+    """All or nothing. With `prune`, deletes the schedules that have all those labels and are not listed."""
+    drafts, faults = await draft_all(change, [(item.name, item) for item in items], await change.now())
+    if faults:
+        listed = [(f"schedules[{index}].{name}", cause) for index, name, cause in faults]
+        raise InvalidInput(*listed[0], listed[1:])
+    names = [item.name for item in items]
+    pruned = await triggers.labelled(change.conn, change.tenant_id, prune, names, MAX_CHANGES + 1) if prune else []
+    applied = Applied(
+        created=[draft.version.name for draft in drafts if not draft.previous],
+        updated=[draft.version.name for draft in drafts if draft.changed],
+        unchanged=[draft.version.name for draft in drafts if draft.previous and not draft.changed],
+        deleted=[trigger.name for trigger in pruned],
+        changed={draft.version.name: draft.changed for draft in drafts if draft.changed},
+    )
+    if len(applied.created) + len(applied.updated) + len(pruned) > MAX_CHANGES:
+        raise InvalidInput("schedules", f"would make more than {MAX_CHANGES:,} changes; apply them in parts")
+    await _commit_or_rehearse(change, drafts, [trigger.trigger_id for trigger in pruned], dry_run)
+    return applied
+
+
+async def _commit_or_rehearse(change: Change, drafts: Sequence[Draft], pruned: Sequence[str], dry_run: bool) -> None:
+    """A dry run meets the same refusals as the real one, because it is the real one, undone."""
+    if dry_run:
+        async with rehearsal(change.conn):
+            await _write(
+                Change(change.resources, change.conn, tenant=change.tenant, actor=change.actor), drafts, pruned
+            )
+    else:
+        await _write(change, drafts, pruned)
+
+
+async def _write(change: Change, drafts: Sequence[Draft], pruned: Sequence[str]) -> None:
+    created = [draft for draft in drafts if not draft.previous]
+    edited = [draft for draft in drafts if draft.changed]
+    if created:
+        change.refuse_if_barred("create a schedule")
+    locked = {
+        schedule.trigger.trigger_id: schedule
+        for schedule in await lifecycle.lock(change.conn, [*(draft.version.trigger_id for draft in edited), *pruned])
+    }
+    await lifecycle.delete_all(change, [locked[each] for each in pruned if each in locked], change.actor)
+    if not created and not edited:
+        return
+    now = await change.now()
+    new_positions = [_create(change, draft, now) for draft in created]
+    was_finished = [locked[draft.version.trigger_id].position.finished for draft in edited]
+    moved = [_edit(change, draft, locked[draft.version.trigger_id], now) for draft in edited]
+
+    if created:
+        await triggers.insert(change.conn, [draft.version for draft in created], now)
+        await due.insert(change.conn, new_positions)
+    await versions.insert(
+        change.conn, [(d.version, _sealed(change, d)) for d in (*created, *edited)], now, change.actor
+    )
+    if edited:
+        await triggers.set_versions(change.conn, [draft.version for draft in edited], now)
+        await due.save(change.conn, moved)
+    if created or any(before and not position.finished for before, position in zip(was_finished, moved, strict=True)):
+        await _hold_quota(change)
+
+
+def _sealed(change: Change, draft: Draft) -> bytes | None:
+    return None if draft.payload == NULL else change.resources.key_ring.seal(change.tenant_id, draft.payload)
+
+
+def _passed_at(draft: Draft, now: datetime) -> datetime | None:
+    """Also an `at` that was still ahead when it was checked, and passed while we waited for the lock."""
+    if draft.passed_at or '"at"' not in draft.version.rules.recurrence:
+        return draft.passed_at
+    instant = draft.version.rules.series.only_instant
+    return instant if instant and draft.version.effective_at < instant <= now else None
+
+
+def _create(change: Change, draft: Draft, now: datetime) -> Position:
+    version = draft.version
+    passed_at = _passed_at(draft, now)
+    version.effective_at = passed_at - TICK if passed_at else now
+    position = first_position(version)
+    lifecycle.wake_for(change, position)
+    events.definition_event(change.events, EventType.CREATED, version, now, change.actor)
+    change.audit("schedule.create", now, version.name, trigger_id=version.trigger_id, detail={"version": 1})
+    return position
+
+
+def _edit(change: Change, draft: Draft, schedule: lifecycle.Locked, now: datetime) -> Position:
+    trigger, position, previous = schedule
+    version = draft.version
+    passed_at = _passed_at(draft, now)
+    if passed_at and (position.last_instant or LONG_AGO) < passed_at:
+        version.effective_at = passed_at - TICK
+    else:
+        version.effective_at = max(position.change_time(now), previous.effective_at)
+    pauses = [Pause(LONG_AGO, None, "", None)] if trigger.state == "paused" else []
+    after_change(position, Timeline([previous, version], pauses), version.effective_at)
+    lifecycle.wake_for(change, position)
+    events.definition_event(change.events, EventType.UPDATED, version, now, change.actor)
+    detail = {"version": version.number, "changed": draft.changed}
+    prior = previous.terms()
+    change.audit("schedule.update", now, version.name, trigger_id=version.trigger_id, prior_value=prior, detail=detail)
+    return position
+
+
+async def _hold_quota(change: Change) -> None:
+    """Counts after the writes. The tenant's lock keeps the count true until the commit."""
+    quota = change.tenant.quota_triggers
+    if quota is None:
+        return
+    count = await triggers.count_undeleted(change.conn, change.tenant_id)
+    if count > quota and (count := count - await due.count_finished(change.conn, change.tenant_id)) > quota:
+        raise Conflict(f"quota_triggers allows {quota} schedules, and this would make {count}")
+
+
+async def _compare_instants(change: Change, draft: Draft, saved: Saved, now: datetime) -> None:
+    """Of each version's first few instants, those that the other does not have."""
+    version, previous = draft.version, draft.previous
+    names = {*version.rules.calendars, *(previous.rules.calendars if previous else ())}
+    calendars = await references.calendars_of(change.conn, change.tenant_id, names)
+    position = (await due.read(change.conn, [version.trigger_id])).get(version.trigger_id)
+    counted = position.runs_counted if position else 0
+    after = _coming(version, draft.passed_at - TICK if draft.passed_at else now, calendars, counted)
+    before = _coming(previous, now, calendars, counted) if previous else []
+    saved.added = _only_in(after, previous, before, calendars)
+    saved.removed = _only_in(before, version, after, calendars)
+    saved.warnings = warnings_of(version, finished=not after)
+
+
+def _only_in(
+    instants: list[datetime],
+    other: Version | None,
+    others: list[datetime],
+    calendars: Mapping[str, Calendar],
+) -> list[datetime]:
+    """`others` are the other version's first instants. Beyond a full list of them, the version itself is asked."""
+
+    def shared(instant: datetime) -> bool:
+        if other is None or len(others) < COMPARED_INSTANTS or instant <= others[-1]:
+            return instant in others
+        return _coming(other, instant - TICK, calendars, 0, 1) == [instant]
+
+    return [instant for instant in instants if not shared(instant)]
+
+
+def _coming(
+    version: Version, after: datetime, calendars: Mapping[str, Calendar], counted: int, count: int = COMPARED_INSTANTS
+) -> list[datetime]:
+    rules = version.rules
+    if rules.max_runs is not None:
+        count = max(0, min(count, rules.max_runs - counted))
+    start = max(after, rules.starts_at - TICK) if rules.starts_at else after
+    own = [calendars[name] for name in rules.calendars if name in calendars]
+    try:
+        return list(islice(included_instants(rules.series, start, own, rules.ends_at), count))
+    except DuecourseError:  # a damaged version, which this edit is about to replace
+        return []
+
+
+async def current_definition(change: Change, name: str) -> dict[str, Any]:
+    trigger = await lifecycle.named(change.conn, change.tenant_id, name)
+    version = (await versions.load(change.conn, [trigger.current_version]))[trigger.current_version]
+    sealed = (await versions.load_payloads(change.conn, [version.version_id])).get(version.version_id)
+    payload = orjson.Fragment(change.resources.key_ring.open(change.tenant_id, sealed)) if sealed else None
+    return version.terms() | {"payload": payload}
+
+
+def next_run_at(version: Version, next_instant: datetime, calendars: Iterable[Calendar]) -> datetime | None:
+    """The due row's instant, or the first after it that no calendar excludes."""
+    if next_instant == NEVER:
+        return None
+    if not (calendars := list(calendars)):
+        return next_instant
+    try:
+        return next(
+            included_instants(version.rules.series, next_instant - TICK, calendars, version.rules.ends_at), None
+        )
+    except DuecourseError:
+        return next_instant

@@ -1,0 +1,97 @@
+"""`attempt` and `work_outcome`."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from scheduler.decisions.runs import Run
+from scheduler.ids import RunKey
+from scheduler.storage.database import Connection, as_json, copy_rows, fetch_as
+from scheduler.storage.fires import KEY, KEY_TYPES, by_day, day_table, same_key, time_text
+from schemas.vocabulary import TransportResult
+
+
+class NewAttempt(NamedTuple):
+    attempt_id: str
+    run: Run
+    endpoint: str
+    token_jti: str | None
+
+
+class AttemptResult(NamedTuple):
+    key: RunKey
+    n: int
+    transport_result: TransportResult
+    http_status: int | None = None
+    error: str | None = None
+    retry_after_s: float | None = None
+
+
+class Outcome(NamedTuple):
+    state: str
+    cause: str | None
+
+
+async def insert(conn: Connection, attempts: Sequence[NewAttempt], now: datetime) -> None:
+    columns = ("attempt_id", "fire_key", *RunKey._fields, "n", "endpoint", "dispatched_at", "deadline", "token_jti")
+    rows = (
+        (
+            attempt_id,
+            run.id,
+            run.version.tenant_id,
+            run.version.trigger_id,
+            time_text(run.instant),
+            run.sequence,
+            run.attempt_count,
+            endpoint,
+            time_text(now),
+            time_text(run.deadline),
+            jti,
+        )
+        for attempt_id, run, endpoint, jti in attempts
+    )
+    await copy_rows(conn, "attempt", columns, rows)
+
+
+async def record(conn: Connection, results: Sequence[AttemptResult], now: datetime) -> None:
+    """A real result replaces `lost`, as when a frozen worker wakes."""
+    rows = (
+        {
+            **each.key._asdict(),
+            "n": each.n,
+            "result": each.transport_result,
+            "status": each.http_status,
+            "error": each.error,
+        }
+        for each in results
+    )
+    for day, ended in by_day(rows).items():
+        await conn.execute(
+            f"""UPDATE {day_table("attempt", day)} a
+                   SET finished_at = %s, transport_result = new.result, http_status = new.status, error = new.error
+                  FROM json_to_recordset(%s) new({KEY_TYPES}, n int, result text, status smallint, error text)
+                 WHERE {same_key("a", "new")} AND a.n = new.n AND coalesce(a.transport_result, 'lost') = 'lost'""",
+            [now, as_json(ended)],
+        )
+
+
+async def last_result(conn: Connection, key: RunKey) -> AttemptResult | None:
+    def result(n: int, transport_result: TransportResult, status: int | None, error: str | None) -> AttemptResult:
+        return AttemptResult(key, n, transport_result, status, error)
+
+    sql = f"""SELECT n, transport_result, http_status, error FROM attempt
+               WHERE {KEY} = (%s, %s, %s, %s) AND transport_result IS NOT NULL ORDER BY n DESC LIMIT 1"""
+    return next(iter(await fetch_as(result, conn, sql, list(key))), None)
+
+
+async def outcome_of(conn: Connection, key: RunKey) -> Outcome | None:
+    sql = f"SELECT terminal_state, cause FROM work_outcome WHERE {KEY} = (%s, %s, %s, %s)"
+    return next(iter(await fetch_as(Outcome, conn, sql, list(key))), None)
+
+
+async def keep_outcome(conn: Connection, key: RunKey, outcome: Outcome, actor: str, now: datetime) -> None:
+    await conn.execute(
+        f"""INSERT INTO work_outcome (fire_key, {", ".join(RunKey._fields)}, terminal_state, cause, reported_by, reported_at)
+            VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s)""",
+        [key.run_id, *key, *outcome, actor, now],
+    )

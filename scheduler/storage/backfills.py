@@ -1,0 +1,70 @@
+"""`backfill`. A row is changed only under its schedule's lock."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from scheduler.storage.database import Connection, as_json, fetch_as, fetch_value, id_array
+
+
+@dataclass(slots=True)
+class Backfill:
+    backfill_id: str
+    tenant_id: str
+    trigger_id: str
+    partition_id: int
+    from_instant: datetime
+    to_instant: datetime
+    done_through: datetime
+    created_at: datetime
+    created_by: str
+    stepped_at: datetime
+    state: Literal["running", "done", "cancelled"] = "running"
+    runs_created: int = 0
+    already_ran: int = 0
+    finished_at: datetime | None = None
+
+
+_COLUMNS = ", ".join(Backfill.__slots__)
+
+
+async def insert(conn: Connection, backfill: Backfill) -> None:
+    await conn.execute(
+        f"INSERT INTO backfill ({_COLUMNS}) SELECT {_COLUMNS} FROM json_populate_record(null::backfill, %s)",
+        [as_json(backfill)],
+    )
+
+
+async def save(conn: Connection, backfill: Backfill) -> None:
+    names = ("done_through", "stepped_at", "state", "runs_created", "already_ran", "finished_at")
+    await conn.execute(
+        f"UPDATE backfill SET {', '.join(f'{name} = %s' for name in names)} WHERE backfill_id = %s",
+        [*(getattr(backfill, name) for name in names), backfill.backfill_id],
+    )
+
+
+async def get(conn: Connection, trigger_id: str, backfill_id: str) -> Backfill | None:
+    sql = f"SELECT {_COLUMNS} FROM backfill WHERE trigger_id = %s AND backfill_id::text = %s"
+    return next(iter(await fetch_as(Backfill, conn, sql, [trigger_id, backfill_id])), None)
+
+
+async def count_running(conn: Connection, tenant_id: str) -> int:
+    sql = "SELECT count(*) FROM backfill WHERE state = 'running' AND tenant_id = %s"
+    return int(await fetch_value(conn, sql, [tenant_id]))
+
+
+async def next_in_turn(conn: Connection, partitions: Collection[int], limit: int) -> list[Backfill]:
+    """Of each tenant, the running backfill that has waited longest for a step."""
+    sql = f"""SELECT * FROM (SELECT DISTINCT ON (tenant_id) {_COLUMNS} FROM backfill
+                              WHERE state = 'running' AND partition_id = ANY(%s) ORDER BY tenant_id, stepped_at) turns
+               ORDER BY stepped_at LIMIT %s"""
+    return await fetch_as(Backfill, conn, sql, [list(partitions), limit])
+
+
+async def cancel_of_schedules(conn: Connection, trigger_ids: Collection[str], now: datetime) -> None:
+    await conn.execute(
+        """UPDATE backfill SET state = 'cancelled', finished_at = %s
+            WHERE trigger_id = ANY(%s::uuid[]) AND state = 'running'""",
+        [now, id_array(trigger_ids)],
+    )

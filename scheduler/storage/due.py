@@ -1,0 +1,134 @@
+"""`due_index_row`: where each schedule stands."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import fields
+from datetime import datetime
+from operator import attrgetter
+from typing import NamedTuple
+
+from scheduler.decisions.position import Position
+from scheduler.decisions.timeline import NEVER
+from scheduler.storage.database import (
+    Connection,
+    as_json,
+    copy_rows,
+    fetch_all,
+    fetch_as,
+    fetch_column,
+    fetch_value,
+    id_array,
+)
+
+_NAMES = [field.name for field in fields(Position) if field.name != "row"]
+_COLUMNS = ", ".join(["ctid::text", *_NAMES])
+_MOVING = {
+    "next_instant": "timestamptz",
+    "version_id": "uuid",
+    "computed_after": "timestamptz",
+    "tzdata_version": "text",
+    "next_offset_s": "int",
+    "last_instant": "timestamptz",
+    "last_offset_s": "int",
+    "runs_counted": "bigint",
+    "amended": "bool",
+    "finished": "bool",
+    "to_delete": "bool",
+}
+_SAVE = f"""
+    UPDATE due_index_row d SET {", ".join(f"{name} = moved.{name}" for name in _MOVING)}
+      FROM json_to_recordset(%s) moved("row" tid, {", ".join(f"{name} {kind}" for name, kind in _MOVING.items())})
+     WHERE d.ctid = moved."row"
+"""
+
+
+class Place(NamedTuple):
+    """A place in one partition's part of the index."""
+
+    instant: datetime
+    trigger_id: str
+
+
+class Scan(NamedTuple):
+    partition_id: int
+    start: Place  # included
+    through: datetime
+    limit: int
+
+
+def _scans(scans: Sequence[Scan]) -> str:
+    return as_json(
+        [{"p": s.partition_id, "i": s.start[0], "t": s.start[1], "z": s.through, "n": s.limit} for s in scans]
+    )
+
+
+def _scanning(columns: str, locking: str = "") -> str:
+    return f"""
+        SELECT scan.ordinality - 1, found.*
+          FROM ROWS FROM (json_to_recordset(%s) AS (p smallint, i timestamptz, t uuid, z timestamptz, n int))
+               WITH ORDINALITY scan, LATERAL (
+            SELECT {columns} FROM due_index_row
+             WHERE partition_id = scan.p AND (next_instant, trigger_id) >= (scan.i, scan.t) AND next_instant <= scan.z
+             ORDER BY next_instant, trigger_id LIMIT scan.n {locking}) found"""
+
+
+async def take(conn: Connection, scans: Sequence[Scan]) -> list[list[Position]]:
+    """Locks the rows of each scan, passing over those that an edit holds."""
+    taken: list[list[Position]] = [[] for _ in scans]
+    for row in await fetch_all(conn, _scanning(_COLUMNS, "FOR UPDATE SKIP LOCKED"), [_scans(scans)]):
+        taken[row[0]].append(Position(*row[1:]))
+    return taken
+
+
+async def peek(conn: Connection, scans: Sequence[Scan]) -> list[list[tuple[Place, str]]]:
+    """The places and version ids of each scan's rows, locked or not."""
+    seen: list[list[tuple[Place, str]]] = [[] for _ in scans]
+    sql = _scanning("next_instant, trigger_id, version_id")
+    for index, instant, trigger_id, version_id in await fetch_all(conn, sql, [_scans(scans)]):
+        seen[index].append((Place(instant, trigger_id), version_id))
+    return seen
+
+
+async def lock(conn: Connection, trigger_ids: Collection[str], *, wait: bool = True) -> dict[str, Position]:
+    sql = f"""SELECT {_COLUMNS} FROM due_index_row WHERE trigger_id = ANY(%s::uuid[])
+               ORDER BY trigger_id FOR UPDATE {"" if wait else "SKIP LOCKED"}"""
+    return {position.trigger_id: position for position in await fetch_as(Position, conn, sql, [id_array(trigger_ids)])}
+
+
+async def read(conn: Connection, trigger_ids: Collection[str]) -> dict[str, Position]:
+    sql = f"SELECT {_COLUMNS} FROM due_index_row WHERE trigger_id = ANY(%s::uuid[])"
+    return {position.trigger_id: position for position in await fetch_as(Position, conn, sql, [id_array(trigger_ids)])}
+
+
+async def insert(conn: Connection, positions: Sequence[Position]) -> None:
+    await copy_rows(conn, "due_index_row", _NAMES, map(attrgetter(*_NAMES), positions))
+
+
+async def save(conn: Connection, positions: Sequence[Position]) -> None:
+    """For rows that this transaction has locked and not yet written."""
+    if positions:
+        cursor = await conn.execute(_SAVE, [as_json(positions)])
+        assert cursor.rowcount == len(positions)
+
+
+async def delete(conn: Connection, trigger_ids: Collection[str]) -> None:
+    if trigger_ids:
+        await conn.execute("DELETE FROM due_index_row WHERE trigger_id = ANY(%s::uuid[])", [id_array(trigger_ids)])
+
+
+async def count_finished(conn: Connection, tenant_id: str) -> int:
+    sql = "SELECT count(*) FROM due_index_row WHERE tenant_id = %s AND finished"
+    return int(await fetch_value(conn, sql, [tenant_id]))
+
+
+async def done_with(conn: Connection, partitions: Collection[int], limit: int) -> list[tuple[str, str]]:
+    """The tenant and id of schedules under `delete_when_done` that have finished and have no open run."""
+    sql = """SELECT tenant_id, trigger_id FROM due_index_row d WHERE to_delete AND partition_id = ANY(%s)
+                AND (SELECT true FROM open_run WHERE trigger_id = d.trigger_id LIMIT 1) IS NULL LIMIT %s"""
+    return [(row[0], row[1]) for row in await fetch_all(conn, sql, [list(partitions), limit])]
+
+
+async def computed_before(conn: Connection, partition_id: int, tzdata_version: str, limit: int) -> list[str]:
+    """Schedules whose next instant comes from older zone rules."""
+    sql = """SELECT trigger_id FROM due_index_row
+              WHERE partition_id = %s AND next_instant < %s AND tzdata_version < %s ORDER BY next_instant LIMIT %s"""
+    return await fetch_column(conn, sql, [partition_id, NEVER, tzdata_version, limit])

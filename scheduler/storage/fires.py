@@ -1,0 +1,181 @@
+"""`fire`: the record of every run. It is partitioned by day, so every statement names its days."""
+
+from collections.abc import Collection, Iterable, Sequence
+from datetime import date, datetime
+from functools import lru_cache
+from typing import Any
+
+from psycopg.errors import UniqueViolation
+
+from scheduler.decisions.runs import Run
+from scheduler.ids import BACKFILLED, FIRST_MANUAL, SCHEDULED, RunKey
+from scheduler.storage import versions
+from scheduler.storage.database import Connection, as_json, copy_rows, fetch_all, fetch_as, fetch_value, savepoint
+from schemas.vocabulary import Cause
+
+KEY = "(tenant_id, trigger_id, scheduled_instant, sequence)"
+KEY_TYPES = "tenant_id text, trigger_id uuid, scheduled_instant timestamptz, sequence int"
+
+_INSERTED = ["tenant_id", "trigger_id", "scheduled_instant", "sequence", "version_id", "origin", "state", "non_dispatch_cause", "end_cause", "decided_at", "tzdata_version", "utc_offset_s", "run_number", "due_at", "started_at", "delivered_at", "finished_at", "missed_through", "blocked_by"]
+
+
+def same_key(left: str, right: str) -> str:
+    return " AND ".join(f"{left}.{name} = {right}.{name}" for name in RunKey._fields)
+
+
+def day_table(parent: str, day: date) -> str:
+    return f"{parent}_{day:%Y%m%d}"
+
+
+def by_day(rows: Iterable[dict[str, Any]]) -> dict[date, list[dict[str, Any]]]:
+    days: dict[date, list[dict[str, Any]]] = {}
+    for row in rows:
+        days.setdefault(row["scheduled_instant"].date(), []).append(row)
+    return days
+
+
+@lru_cache(maxsize=1024)
+def time_text(moment: datetime | None) -> str | None:
+    """The runs of a batch share a few times, and formatting one costs more than all the rest of a row."""
+    return moment.isoformat() if moment else None
+
+
+def _causes(run: Run) -> tuple[Cause | None, Cause | None]:
+    return (run.cause, None) if run.state == "skipped" else (None, run.cause)
+
+
+def _row(run: Run, decided_at: str | None) -> tuple[Any, ...]:
+    version = run.version
+    return (
+        version.tenant_id,
+        version.trigger_id,
+        time_text(run.instant),
+        run.sequence,
+        version.version_id,
+        run.origin,
+        run.state,
+        *_causes(run),
+        decided_at,
+        run.tzdata_version,
+        run.utc_offset_s,
+        run.run_number,
+        time_text(run.due_at),
+        time_text(run.started_at),
+        time_text(run.delivered_at),
+        time_text(run.finished_at),
+        time_text(run.missed_through),
+        run.blocked_by,
+    )
+
+
+async def insert(conn: Connection, runs: Sequence[Run], now: datetime) -> Sequence[Run]:
+    """Gives the runs that were new. The caller holds their schedules' locks, so no other conflict can arise."""
+    days = sorted({instant.date() for instant in {run.instant for run in runs}})
+    await conn.execute("SELECT ensure_history_day(day) FROM unnest(%s::date[]) day", [days])
+    decided_at = time_text(now)
+    try:
+        async with savepoint(conn):
+            await copy_rows(conn, "fire", _INSERTED, (_row(run, decided_at) for run in runs))
+    except UniqueViolation:
+        known = await _existing(conn, [run.key for run in runs])
+        runs = [run for run in runs if run.key not in known]
+        await copy_rows(conn, "fire", _INSERTED, (_row(run, decided_at) for run in runs))
+    return runs
+
+
+async def _existing(conn: Connection, keys: Sequence[RunKey]) -> set[RunKey]:
+    sql = f"""SELECT wanted.* FROM json_to_recordset(%s) wanted({KEY_TYPES}),
+                LATERAL (SELECT FROM fire f WHERE {same_key("f", "wanted")} LIMIT 1) found"""
+    return set(await fetch_as(RunKey, conn, sql, [as_json([key._asdict() for key in keys])]))
+
+
+async def update(conn: Connection, runs: Iterable[Run]) -> None:
+    rows = (
+        {
+            "tenant_id": run.version.tenant_id,
+            "trigger_id": run.version.trigger_id,
+            "scheduled_instant": run.instant,
+            "sequence": run.sequence,
+            "state": run.state,
+            "cause": run.cause,
+            "started_at": run.started_at,
+            "delivered_at": run.delivered_at,
+            "finished_at": run.finished_at,
+            "attempt_count": run.attempt_count,
+            "redrives": run.redrives,
+        }
+        for run in runs
+    )
+    for day, changed in by_day(rows).items():
+        await conn.execute(
+            f"""UPDATE {day_table("fire", day)} f
+                   SET state = new.state, non_dispatch_cause = CASE WHEN new.state = 'skipped' THEN new.cause END,
+                       end_cause = CASE WHEN new.state <> 'skipped' THEN new.cause END, started_at = new.started_at,
+                       delivered_at = coalesce(f.delivered_at, new.delivered_at), finished_at = new.finished_at,
+                       attempt_count = new.attempt_count, redrives = new.redrives
+                  FROM json_to_recordset(%s) new({KEY_TYPES}, state text, cause text, started_at timestamptz,
+                       delivered_at timestamptz, finished_at timestamptz, attempt_count int, redrives int)
+                 WHERE {same_key("f", "new")}""",
+            [as_json(changed)],
+        )
+
+
+_RUN = f"""SELECT f.scheduled_instant, f.sequence, f.utc_offset_s, f.due_at, f.state,
+                  coalesce(f.non_dispatch_cause, f.end_cause), f.started_at, f.delivered_at, f.finished_at,
+                  f.attempt_count, f.redrives, f.tzdata_version, f.run_number, f.missed_through, f.blocked_by,
+                  {versions.COLUMNS}
+             FROM fire f JOIN trigger_version v USING (version_id)"""
+_RUN_WIDTH = 15
+
+
+def _run(row: tuple[Any, ...]) -> Run:
+    return Run(versions.version_of(row[_RUN_WIDTH:]), *row[:_RUN_WIDTH])
+
+
+async def get(conn: Connection, key: RunKey, *, lock: bool = False) -> Run | None:
+    sql = f"""{_RUN} WHERE (f.tenant_id, f.trigger_id, f.scheduled_instant, f.sequence) = (%s, %s, %s, %s)
+              {"FOR UPDATE OF f" if lock else ""}"""
+    return next(map(_run, await fetch_all(conn, sql, list(key))), None)
+
+
+async def lock_dead_letters(conn: Connection, keys: Collection[RunKey]) -> list[Run]:
+    sql = f"""SELECT found.* FROM json_to_recordset(%s) wanted({KEY_TYPES}), LATERAL (
+                {_RUN} WHERE {same_key("f", "wanted")} AND f.state = 'failed' LIMIT 1 FOR UPDATE OF f) found"""
+    return [_run(row) for row in await fetch_all(conn, sql, [as_json([key._asdict() for key in keys])])]
+
+
+async def dead_letters(
+    conn: Connection, tenant_id: str, target: str | None, since: datetime, until: datetime, limit: int
+) -> list[RunKey]:
+    """The oldest first, without those of deleted schedules."""
+    sql = """SELECT f.tenant_id, f.trigger_id, scheduled_instant, sequence FROM fire f
+              WHERE f.tenant_id = %(tenant)s AND scheduled_instant BETWEEN %(since)s AND %(until)s
+                AND end_cause IN ('attempts_exhausted', 'rejected')
+                AND (SELECT state FROM trigger WHERE trigger_id = f.trigger_id) <> 'deleted'
+                AND (%(target)s::text IS NULL
+                     OR (SELECT target_name FROM trigger_version WHERE version_id = f.version_id) = %(target)s)
+              ORDER BY scheduled_instant, trigger_id, sequence LIMIT %(limit)s"""
+    values = {"tenant": tenant_id, "target": target, "since": since, "until": until, "limit": limit}
+    return await fetch_as(RunKey, conn, sql, values)
+
+
+async def next_manual_sequence(conn: Connection, tenant_id: str, trigger_id: str, instant: datetime) -> int:
+    sql = "SELECT max(sequence) FROM fire WHERE (tenant_id, trigger_id, scheduled_instant) = (%s, %s, %s)"
+    return max(FIRST_MANUAL, int(await fetch_value(conn, sql, [tenant_id, trigger_id, instant]) or 0) + 1)
+
+
+async def cancelled_among(conn: Connection, keys: Sequence[RunKey]) -> set[RunKey]:
+    sql = f"""SELECT wanted.* FROM json_to_recordset(%s) wanted({KEY_TYPES}),
+                LATERAL (SELECT FROM fire f WHERE {same_key("f", "wanted")} AND state = 'cancelled' LIMIT 1) found"""
+    return set(await fetch_as(RunKey, conn, sql, [as_json([key._asdict() for key in keys])]))
+
+
+async def instants_that_ran(
+    conn: Connection, tenant_id: str, trigger_id: str, first: datetime, last: datetime
+) -> set[datetime]:
+    """Those with a backfilled run, or with a scheduled one that was neither skipped nor cancelled before its start."""
+    sql = f"""SELECT scheduled_instant FROM fire
+               WHERE tenant_id = %s AND trigger_id = %s AND scheduled_instant BETWEEN %s AND %s
+                 AND (sequence = {BACKFILLED}
+                      OR sequence = {SCHEDULED} AND (state NOT IN ('skipped', 'cancelled') OR started_at IS NOT NULL))"""
+    return {row[0] for row in await fetch_all(conn, sql, [tenant_id, trigger_id, first, last])}

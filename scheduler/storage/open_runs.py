@@ -1,0 +1,229 @@
+"""`open_run`: the queue of runs that are pending or running.
+
+Under an overlap policy a schedule's runs take turns. One is admitted as `blocked` whenever the schedule has any open
+run, and the lowest-numbered blocked run is released when no other is unblocked. Runs are admitted under the schedule's
+lock, so their numbers commit in order and any two releasers pick the same run: two never hold the turn. A release can
+be missed, when a run is admitted just as its blocker ends, so the worker also sweeps for them.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from scheduler.decisions.overlap import OpenRuns
+from scheduler.decisions.runs import Run
+from scheduler.decisions.versions import Version
+from scheduler.ids import FIRST_ID, RunKey, run_id
+from scheduler.storage.database import Connection, as_json, copy_rows, fetch_all, fetch_as, fetch_column, id_array
+from scheduler.storage.fires import time_text
+from scheduler.storage.wakeups import Lane
+from schemas.placement import partition_of
+
+
+class OpenRow(NamedTuple):
+    """An open run without its version."""
+
+    version_id: str
+    scheduled_instant: datetime
+    sequence: int
+    utc_offset_s: int
+    due_at: datetime
+    started_at: datetime | None
+    attempt_count: int
+    redrives: int
+    ctid: str
+    paced: bool
+    phase: Any
+    ready_at: datetime | None
+    deadline: datetime | None
+    started_by: str | None
+    attempt_limit: int
+    stop_cause: Any
+
+    def run(self, version: Version) -> Run:
+        return Run(
+            version,
+            self.scheduled_instant,
+            self.sequence,
+            self.utc_offset_s,
+            self.due_at,
+            state="pending" if self.deadline is None else "running",
+            started_at=self.started_at,
+            attempt_count=self.attempt_count,
+            redrives=self.redrives,
+            row=self.ctid,
+            paced=self.paced,
+            phase=self.phase,
+            ready_at=self.ready_at,
+            deadline=self.deadline,
+            started_by=self.started_by,
+            attempt_limit=self.attempt_limit,
+            stop_cause=self.stop_cause,
+        )
+
+
+_COLUMNS = ", ".join("o.ctid::text" if name == "ctid" else f"o.{name}" for name in OpenRow._fields)
+_LANE = "partition_id, tenant_id, lane, paced"
+_LANES = "json_to_recordset(%s) AS (p smallint, t text, l uuid, c bool, since timestamptz, n int)"
+_IN_LANE = "(partition_id, tenant_id, lane, paced) = (line.p, line.t, line.l, line.c) AND ready_at >= line.since"
+
+
+def lane_of(run: Run) -> Lane:
+    tenant_id = run.version.tenant_id
+    return Lane(partition_of(tenant_id), tenant_id, run.version.rules.target_id or FIRST_ID, run.paced)
+
+
+async def insert(conn: Connection, runs: Sequence[Run]) -> None:
+    columns = (
+        f"{_LANE}, trigger_id, scheduled_instant, sequence, version_id, phase, ready_at, utc_offset_s, due_at, "
+        "started_at, attempt_count, attempt_limit, redrives"
+    )
+    rows = (
+        (
+            *lane_of(run),
+            run.version.trigger_id,
+            time_text(run.instant),
+            run.sequence,
+            run.version.version_id,
+            run.phase,
+            time_text(run.ready_at),
+            run.utc_offset_s,
+            time_text(run.due_at),
+            time_text(run.started_at),
+            run.attempt_count,
+            run.attempt_limit,
+            run.redrives,
+        )
+        for run in runs
+    )
+    await copy_rows(conn, "open_run", columns.split(", "), rows)
+
+
+async def save(conn: Connection, runs: Sequence[Run]) -> None:
+    """For rows that this transaction has locked and not yet written."""
+    names = ("phase", "ready_at", "deadline", "started_at", "started_by", "attempt_count", "stop_cause")
+    cursor = await conn.execute(
+        f"""UPDATE open_run o SET {", ".join(f"{name} = new.{name}" for name in names)}
+              FROM json_to_recordset(%s) new("row" tid, phase text, ready_at timestamptz, deadline timestamptz,
+                   started_at timestamptz, started_by text, attempt_count int, stop_cause text)
+             WHERE o.ctid = new."row" """,
+        [as_json([{name: getattr(run, name) for name in ("row", *names)} for run in runs])],
+    )
+    assert cursor.rowcount == len(runs)
+
+
+async def delete(conn: Connection, runs: Sequence[Run]) -> None:
+    rows = "{" + ",".join(f'"{run.row}"' for run in runs) + "}"
+    cursor = await conn.execute("DELETE FROM open_run WHERE ctid = ANY(%s::tid[])", [rows])
+    assert cursor.rowcount == len(runs)
+
+
+async def count(conn: Connection, trigger_ids: Collection[str]) -> dict[str, OpenRuns]:
+    """Leaves out the schedules that have none."""
+    rows = await fetch_all(
+        conn,
+        """SELECT trigger_id, count(*), count(*) FILTER (WHERE deadline IS NULL),
+                  count(*) FILTER (WHERE phase = 'blocked'),
+                  count(*) FILTER (WHERE phase = 'blocked' AND (sequence > 0 OR redrives > 0)),
+                  (array_agg(scheduled_instant ORDER BY id))[1], (array_agg(sequence ORDER BY id))[1]
+             FROM open_run WHERE trigger_id = ANY(%s::uuid[]) GROUP BY trigger_id""",
+        [id_array(trigger_ids)],
+    )
+    return {
+        trigger_id: OpenRuns(total, waiting, blocked, by_request, run_id(trigger_id, instant, sequence))
+        for trigger_id, total, waiting, blocked, by_request, instant, sequence in rows
+    }
+
+
+async def read(conn: Connection, key: RunKey) -> OpenRow | None:
+    sql = f"SELECT {_COLUMNS} FROM open_run o WHERE (trigger_id, scheduled_instant, sequence) = (%s, %s, %s)"
+    return next(iter(await fetch_as(OpenRow, conn, sql, list(key[1:]))), None)
+
+
+async def lock(conn: Connection, keys: Collection[RunKey]) -> list[OpenRow]:
+    sql = f"""SELECT found.* FROM json_to_recordset(%s) wanted(t uuid, i timestamptz, s int), LATERAL (
+                SELECT {_COLUMNS} FROM open_run o
+                 WHERE (trigger_id, scheduled_instant, sequence) = (wanted.t, wanted.i, wanted.s) FOR UPDATE) found"""
+    wanted = [{"t": key[1], "i": key[2], "s": key[3]} for key in sorted(keys, key=lambda key: key[1:])]
+    return await fetch_as(OpenRow, conn, sql, [as_json(wanted)])
+
+
+async def lock_of_schedules(conn: Connection, trigger_ids: Collection[str]) -> list[OpenRow]:
+    sql = f"""SELECT {_COLUMNS} FROM open_run o WHERE trigger_id = ANY(%s::uuid[])
+               ORDER BY trigger_id, scheduled_instant, sequence FOR UPDATE"""
+    return await fetch_as(OpenRow, conn, sql, [id_array(trigger_ids)])
+
+
+async def take_expired(conn: Connection, partitions: Collection[int], now: datetime, limit: int) -> list[OpenRow]:
+    sql = f"""SELECT {_COLUMNS} FROM open_run o WHERE partition_id = ANY(%s) AND deadline <= %s
+               LIMIT %s FOR UPDATE SKIP LOCKED"""
+    return await fetch_as(OpenRow, conn, sql, [list(partitions), now, limit])
+
+
+def _lines(lanes: Mapping[Lane, tuple[datetime, int]]) -> str:
+    return as_json(
+        [
+            {"p": p, "t": t, "l": target, "c": c, "since": since, "n": n}
+            for (p, t, target, c), (since, n) in lanes.items()
+        ]
+    )
+
+
+async def take_ready(conn: Connection, lanes: Mapping[Lane, tuple[datetime, int]], now: datetime) -> list[OpenRow]:
+    """Takes, for each lane, from when to look and how many runs to lock."""
+    sql = f"""SELECT found.* FROM ROWS FROM ({_LANES}) line, LATERAL (
+                SELECT {_COLUMNS} FROM open_run o WHERE {_IN_LANE} AND ready_at <= %s
+                 ORDER BY ready_at, id LIMIT line.n FOR UPDATE SKIP LOCKED) found"""
+    return await fetch_as(OpenRow, conn, sql, [_lines(lanes), now])
+
+
+async def heads(conn: Connection, lanes: Mapping[Lane, datetime]) -> list[datetime | None]:
+    """When the first run of each lane is ready, looking from the given time."""
+    sql = f"""SELECT (SELECT ready_at FROM open_run WHERE {_IN_LANE} ORDER BY ready_at LIMIT 1)
+                FROM ROWS FROM ({_LANES}) WITH ORDINALITY line ORDER BY ordinality"""
+    return await fetch_column(conn, sql, [_lines({lane: (since, 1) for lane, since in lanes.items()})])
+
+
+async def all_heads(conn: Connection, partitions: Collection[int]) -> dict[Lane, datetime]:
+    """Hops from lane to lane through the index, at one probe each."""
+    first = (
+        f"SELECT {_LANE}, ready_at FROM open_run WHERE ready_at IS NOT NULL AND {{}} ORDER BY {_LANE}, ready_at LIMIT 1"
+    )
+    following = (
+        "partition_id = head.partition_id AND (tenant_id, lane, paced) > (head.tenant_id, head.lane, head.paced)"
+    )
+    sql = f"""WITH RECURSIVE head AS (
+                SELECT found.* FROM unnest(%s::smallint[]) p(id), LATERAL ({first.format("partition_id = p.id")}) found
+                UNION ALL SELECT found.* FROM head, LATERAL ({first.format(following)}) found)
+              SELECT * FROM head"""
+    return {Lane(*row[:4]): row[4] for row in await fetch_all(conn, sql, [list(partitions)])}
+
+
+async def in_flight(conn: Connection, tenant_ids: Collection[str]) -> dict[str, int]:
+    sql = """SELECT tenant_id, count(*) FROM open_run
+              WHERE partition_id = ANY(%s) AND deadline IS NOT NULL AND tenant_id = ANY(%s) GROUP BY tenant_id"""
+    rows = await fetch_all(conn, sql, [list({partition_of(each) for each in tenant_ids}), list(tenant_ids)])
+    return {row[0]: row[1] for row in rows}
+
+
+async def with_blocked_runs(conn: Connection, partitions: Collection[int]) -> list[str]:
+    first = "SELECT trigger_id, partition_id FROM open_run WHERE phase = 'blocked' {} ORDER BY trigger_id LIMIT 1"
+    sql = f"""WITH RECURSIVE head AS (
+                ({first.format("")})
+                UNION ALL SELECT found.* FROM head, LATERAL ({first.format("AND trigger_id > head.trigger_id")}) found)
+              SELECT trigger_id FROM head WHERE partition_id = ANY(%s)"""
+    return await fetch_column(conn, sql, [list(partitions)])
+
+
+async def release_turns(conn: Connection, trigger_ids: Collection[str]) -> list[tuple[Lane, datetime]]:
+    """Releases the next run of each of these schedules that has none under way."""
+    rows = await fetch_all(
+        conn,
+        f"""UPDATE open_run SET phase = 'ready', ready_at = due_at WHERE id = ANY(ARRAY(
+              SELECT (SELECT id FROM open_run WHERE trigger_id = t.id AND phase = 'blocked' ORDER BY id LIMIT 1)
+                FROM unnest(%s::uuid[]) t(id)
+               WHERE (SELECT true FROM open_run WHERE trigger_id = t.id AND phase <> 'blocked' LIMIT 1) IS NULL
+            )) AND ready_at IS NULL AND deadline IS NULL RETURNING {_LANE}, ready_at""",
+        [id_array(trigger_ids)],
+    )
+    return [(Lane(*row[:4]), row[4]) for row in rows]

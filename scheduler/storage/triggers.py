@@ -1,0 +1,148 @@
+"""`trigger` and `trigger_pause`. A trigger is changed only under the lock on its due row."""
+
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from scheduler.decisions.timeline import Pause, Timeline
+from scheduler.decisions.versions import Version
+from scheduler.storage import versions
+from scheduler.storage.database import Connection, as_json, copy_rows, fetch_all, fetch_as, fetch_value, id_array
+from schemas.vocabulary import SYSTEM_ACTOR, ScheduleState
+
+
+class Trigger(NamedTuple):
+    trigger_id: str
+    tenant_id: str
+    name: str
+    state: ScheduleState
+    current_version: str
+    pause_actor: str | None
+    pause_reason: str | None
+    created_at: datetime
+    deleted_at: datetime | None
+
+
+_SELECT = f"SELECT {', '.join(f't.{name}' for name in Trigger._fields)} FROM trigger t"
+
+
+async def by_names(conn: Connection, tenant_id: str, names: Collection[str]) -> dict[str, Trigger]:
+    sql = f"""SELECT found.* FROM unnest(%s::text[]) wanted(name), LATERAL (
+                {_SELECT} WHERE tenant_id = %s AND t.name = wanted.name AND state <> 'deleted' LIMIT 1) found"""
+    return {trigger.name: trigger for trigger in await fetch_as(Trigger, conn, sql, [list(names), tenant_id])}
+
+
+async def last_deleted(conn: Connection, tenant_id: str, name: str, created_before: datetime) -> Trigger | None:
+    sql = f"""{_SELECT} WHERE tenant_id = %s AND name = %s AND state = 'deleted' AND created_at <= %s
+              ORDER BY deleted_at DESC LIMIT 1"""
+    return next(iter(await fetch_as(Trigger, conn, sql, [tenant_id, name, created_before])), None)
+
+
+async def by_ids(conn: Connection, trigger_ids: Collection[str]) -> dict[str, Trigger]:
+    found = await fetch_as(Trigger, conn, f"{_SELECT} WHERE trigger_id = ANY(%s::uuid[])", [id_array(trigger_ids)])
+    return {trigger.trigger_id: trigger for trigger in found}
+
+
+async def page(conn: Connection, first_id: str, last_id: str, tenant_id: str | None, limit: int) -> list[Trigger]:
+    """In the order of their ids, deleted ones too. `first_id` itself is left out."""
+    sql = f"""{_SELECT} WHERE trigger_id > %s AND trigger_id <= %s AND tenant_id = coalesce(%s, tenant_id)
+              ORDER BY trigger_id LIMIT %s"""
+    return await fetch_as(Trigger, conn, sql, [first_id, last_id, tenant_id, limit])
+
+
+async def labelled(
+    conn: Connection, tenant_id: str, labels: Mapping[str, str], but_not: Collection[str], limit: int
+) -> list[Trigger]:
+    sql = f"""{_SELECT} WHERE tenant_id = %s AND state <> 'deleted' AND name <> ALL(%s::text[])
+                AND (SELECT labels FROM trigger_version WHERE version_id = t.current_version) @> %s::jsonb
+              ORDER BY name LIMIT %s"""
+    return await fetch_as(Trigger, conn, sql, [tenant_id, list(but_not), as_json(labels), limit])
+
+
+async def live(conn: Connection, tenant_id: str, limit: int) -> list[Trigger]:
+    sql = f"{_SELECT} WHERE tenant_id = %s AND state = 'live' LIMIT %s"
+    return await fetch_as(Trigger, conn, sql, [tenant_id, limit])
+
+
+async def undeleted(conn: Connection, tenant_id: str, limit: int) -> list[Trigger]:
+    sql = f"{_SELECT} WHERE tenant_id = %s AND state <> 'deleted' LIMIT %s"
+    return await fetch_as(Trigger, conn, sql, [tenant_id, limit])
+
+
+async def paused_for_suspension(conn: Connection, tenant_id: str, limit: int) -> list[Trigger]:
+    sql = f"""{_SELECT} WHERE tenant_id = %s AND state = 'paused' AND pause_actor = %s
+                AND pause_reason = 'tenant_suspended' LIMIT %s"""
+    return await fetch_as(Trigger, conn, sql, [tenant_id, SYSTEM_ACTOR, limit])
+
+
+async def count_undeleted(conn: Connection, tenant_id: str) -> int:
+    sql = "SELECT count(*) FROM trigger WHERE tenant_id = %s AND state <> 'deleted'"
+    return int(await fetch_value(conn, sql, [tenant_id]))
+
+
+async def insert(conn: Connection, firsts: Sequence[Version], now: datetime) -> None:
+    columns = ("trigger_id", "tenant_id", "name", "state", "current_version", "created_at", "updated_at")
+    at = now.isoformat()
+    rows = ((v.trigger_id, v.tenant_id, v.name, "live", v.version_id, at, at) for v in firsts)
+    await copy_rows(conn, "trigger", columns, rows)
+
+
+async def set_versions(conn: Connection, current: Sequence[Version], now: datetime) -> None:
+    await conn.execute(
+        """UPDATE trigger t SET current_version = new.version_id, updated_at = %s
+             FROM unnest(%s::uuid[], %s::uuid[]) new(trigger_id, version_id) WHERE t.trigger_id = new.trigger_id""",
+        [now, id_array(v.trigger_id for v in current), id_array(v.version_id for v in current)],
+    )
+
+
+_MOMENTS = "json_to_recordset(%(moments)s) moment(id uuid, at timestamptz)"
+
+
+def _moments(moments: Mapping[str, datetime]) -> str:
+    return as_json([{"id": trigger_id, "at": at} for trigger_id, at in moments.items()])
+
+
+async def set_state(
+    conn: Connection,
+    moments: Mapping[str, datetime],
+    state: ScheduleState,
+    actor: str | None = None,
+    reason: str | None = None,
+) -> None:
+    """Takes, by trigger id, when the change takes effect. A pause that is in force ends then, unless by deletion."""
+    values = {"moments": _moments(moments), "state": state, "actor": actor, "reason": reason}
+    await conn.execute(
+        f"""UPDATE trigger t SET state = %(state)s, pause_actor = %(actor)s, pause_reason = %(reason)s,
+                   updated_at = moment.at, deleted_at = CASE WHEN %(state)s = 'deleted' THEN moment.at END
+              FROM {_MOMENTS} WHERE t.trigger_id = moment.id""",
+        values,
+    )
+    if state != "deleted":
+        await conn.execute(
+            f"""UPDATE trigger_pause p SET resumed_at = greatest(moment.at, paused_at)
+                  FROM {_MOMENTS} WHERE p.trigger_id = moment.id AND resumed_at IS NULL""",
+            values,
+        )
+    if state == "paused":
+        await conn.execute(
+            f"""INSERT INTO trigger_pause (trigger_id, paused_at, actor, reason)
+                SELECT id, at, %(actor)s, %(reason)s FROM {_MOMENTS}""",
+            values,
+        )
+
+
+async def timelines(conn: Connection, trigger_ids: Collection[str], since: datetime) -> dict[str, Timeline]:
+    """True from `since` onward."""
+    if not trigger_ids:
+        return {}
+    histories = await versions.load_histories(conn, trigger_ids, since)
+    pauses: dict[str, list[Pause]] = {}
+    sql = """SELECT trigger_id, paused_at, resumed_at, actor, reason FROM trigger_pause
+              WHERE trigger_id = ANY(%s::uuid[]) AND coalesce(resumed_at >= %s, true) ORDER BY trigger_id, pause_id"""
+    for trigger_id, *pause in await fetch_all(conn, sql, [id_array(trigger_ids), since]):
+        pauses.setdefault(trigger_id, []).append(Pause(*pause))
+    return {
+        trigger_id: Timeline(histories[trigger_id], pauses.get(trigger_id, ()), trigger.deleted_at)
+        for trigger_id, trigger in (await by_ids(conn, trigger_ids)).items()
+        if trigger_id in histories
+    }

@@ -1,0 +1,102 @@
+"""`trigger_version`, whose rows never change."""
+
+import sys
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from functools import lru_cache
+from typing import Any
+
+import orjson
+
+from scheduler.decisions.versions import RULE_FIELDS, Rules, Version
+from scheduler.storage.database import Connection, copy_rows, fetch_all, id_array
+
+_OWN = ("version_id", "trigger_id", "tenant_id", "name", "number", "effective_at", "payload_bytes", "description")
+_NAMES = (*_OWN, "labels", *RULE_FIELDS)
+_JSON = ("labels", "recurrence", "calendars")
+_RULES_FROM = _NAMES.index(RULE_FIELDS[0])
+_CALENDARS = RULE_FIELDS.index("calendars")
+_SHARED_UP_TO = 300  # characters of recurrence
+
+# For `version_of`, from a table called v.
+COLUMNS = ", ".join(f"v.{name}::text" if name in _JSON else f"v.{name}" for name in _NAMES)
+
+
+def _rules(values: tuple[Any, ...]) -> Rules:
+    parsed = list(values)
+    parsed[_CALENDARS] = tuple(orjson.loads(parsed[_CALENDARS]))
+    return Rules(*parsed)
+
+
+_shared_rules = lru_cache(maxsize=8192)(_rules)
+
+
+def version_of(row: Sequence[Any]) -> Version:
+    values = tuple(row[_RULES_FROM : len(_NAMES)])
+    rules = _shared_rules(values) if len(values[0]) <= _SHARED_UP_TO else _rules(values)
+    version_id, trigger_id, tenant_id, name, number, effective_at, payload_bytes, description, labels = row[
+        :_RULES_FROM
+    ]
+    return Version(
+        version_id,
+        trigger_id,
+        sys.intern(tenant_id),
+        name,
+        number,
+        effective_at,
+        payload_bytes,
+        description,
+        labels,
+        rules,
+    )
+
+
+async def load(conn: Connection, version_ids: Collection[str]) -> dict[str, Version]:
+    sql = f"SELECT {COLUMNS} FROM trigger_version v WHERE version_id = ANY(%s::uuid[])"
+    return {row[0]: version_of(row) for row in await fetch_all(conn, sql, [id_array(version_ids)])}
+
+
+async def load_with_payloads(
+    conn: Connection, version_ids: Collection[str], up_to_bytes: int
+) -> list[tuple[Version, bytes | None]]:
+    """Each version with its sealed payload, if it has one and that is small."""
+    sql = f"""SELECT {COLUMNS}, CASE WHEN payload_bytes <= %s THEN payload_ref END
+                FROM trigger_version v WHERE version_id = ANY(%s::uuid[])"""
+    return [(version_of(row), row[-1]) for row in await fetch_all(conn, sql, [up_to_bytes, id_array(version_ids)])]
+
+
+async def load_payloads(conn: Connection, version_ids: Collection[str]) -> dict[str, bytes]:
+    """Sealed. A version whose payload is null is left out."""
+    cursor = await conn.execute(
+        """SELECT version_id::text, payload_ref FROM trigger_version
+            WHERE version_id = ANY(%s::uuid[]) AND payload_ref IS NOT NULL""",
+        [id_array(version_ids)],
+        binary=True,
+    )
+    return dict(await cursor.fetchall())
+
+
+async def load_histories(conn: Connection, trigger_ids: Collection[str], since: datetime) -> dict[str, list[Version]]:
+    """Each schedule's versions, oldest first, from the one that was in force at `since`."""
+    sql = f"""SELECT {COLUMNS} FROM unnest(%s::uuid[]) wanted(id), LATERAL (
+                SELECT * FROM trigger_version WHERE trigger_id = wanted.id AND number >= coalesce(
+                  (SELECT number FROM trigger_version WHERE trigger_id = wanted.id AND effective_at < %s
+                    ORDER BY number DESC LIMIT 1), 1)
+                 ORDER BY number) v"""
+    histories: dict[str, list[Version]] = {}
+    for row in await fetch_all(conn, sql, [id_array(trigger_ids), since]):
+        histories.setdefault(row[1], []).append(version_of(row))
+    return histories
+
+
+async def insert(conn: Connection, new: Sequence[tuple[Version, bytes | None]], now: datetime, actor: str) -> None:
+    """Takes each version with its sealed payload."""
+
+    def row(version: Version, sealed: bytes | None) -> list[Any]:
+        rules = [getattr(version.rules, name) for name in RULE_FIELDS]
+        rules[_CALENDARS] = orjson.dumps(rules[_CALENDARS]).decode()
+        return [*(getattr(version, name) for name in _NAMES[:_RULES_FROM]), *rules, sealed, created_at, actor]
+
+    created_at = now.isoformat()
+    columns = (*_NAMES, "payload_ref", "created_at", "created_by")
+    await copy_rows(conn, "trigger_version", columns, (row(*each) for each in new))
