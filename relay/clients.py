@@ -18,6 +18,8 @@ _EVERY_PRODUCER = {
     "compression.type": "lz4",
     "queue.buffering.max.kbytes": 32 * 1024,
     "topic.metadata.propagation.max.ms": 2000,  # how soon a missing topic fails
+    "topic.metadata.refresh.interval.ms": 3000,  # how soon it is noticed once it exists; the default is five minutes
+    "metadata.max.age.ms": 900_000,  # the default, which would otherwise shrink with the line above
 }
 
 

@@ -18,7 +18,7 @@ from relay.metrics import RELAY_FAILURES
 from relay.outbox import EVERY_DESTINATION, OutboxRelay
 from relay.rota import Rota
 from relay.storage import OutboxStorage
-from schemas.errors import DuecourseError
+from schemas.errors import DuecourseError, Unavailable
 from schemas.events import Path
 from schemas.kafka import KafkaConnection, Topics
 from schemas.metrics import LOOP_LAST_SUCCESS
@@ -93,7 +93,7 @@ class RelayRole:
             producer.prepare()
             try:
                 served = relay.run_once(destinations)
-            except DuecourseError as error:
+            except Unavailable as error:
                 self._failed(error)
                 continue
             refusals = sorted(self._rota.refusals.items())

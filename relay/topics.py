@@ -97,8 +97,9 @@ class _Cluster:
         self._topics = topics
         self._declaration = declaration
         self._with_platform = with_platform
-        brokers = len(self._admin.answer(self._client.describe_cluster(), "describe the cluster").nodes)
-        self._replication = declaration.replication or min(3, brokers)
+        request = self._client.describe_cluster(include_authorized_operations=True)
+        self._description = self._admin.answer(request, "describe the cluster")
+        self._replication = declaration.replication or min(3, len(self._description.nodes))
         self.notes: list[str] = []
 
     def drift(self) -> list[_Drift]:
@@ -149,21 +150,32 @@ class _Cluster:
         ]
 
     def _acl_drift(self) -> list[_Drift]:
-        request = self._client.describe_acls(AclBindingFilter(*_EVERY_ACL))
-        principals = self._declaration.principals
-        try:
-            existing = {_acl(binding) for binding in self._admin.answer(request, "list the ACLs")}
-        except Declined as error:
-            if error.code != KafkaError.SECURITY_DISABLED:
-                raise
+        # The client gives an empty list both without an authorizer and without permission, so we ask about those first.
+        if not self._has_authorizer():
             self.notes.append("the cluster has no authorizer, so there are no ACLs and any client can write the topics")
             return []
+        if not self._may(AclOperation.DESCRIBE):
+            return [_Drift("the ACLs cannot be checked: this Kafka principal is denied DESCRIBE on the cluster")]
+        request = self._client.describe_acls(AclBindingFilter(*_EVERY_ACL))
+        existing = {_acl(binding) for binding in self._admin.answer(request, "list the ACLs")}
+        principals = self._declaration.principals
         if principals.producer is None:
             self.notes.append("DUECOURSE_KAFKA_PRODUCER_PRINCIPAL is not set, so who may write is left as it is")
         return [
             _Drift(each.fault, partial(self._mend_acl, each) if each.add or each.remove else None)
             for each in acl_drift(self._topics, principals, existing)
         ]
+
+    def _may(self, operation: AclOperation) -> bool:
+        return operation in (self._description.authorized_operations or ())
+
+    def _has_authorizer(self) -> bool:
+        if not self._may(AclOperation.DESCRIBE_CONFIGS):
+            return True
+        broker = ConfigResource(ResourceType.BROKER, str(self._description.nodes[0].id))
+        (request,) = self._client.describe_configs([broker]).values()
+        entry = self._admin.answer(request, "describe a broker's settings").get("authorizer.class.name")
+        return entry is None or bool(entry.value)
 
     def _create(self, topic: str) -> str:
         partitions, replication = self._declaration.partitions, self._replication

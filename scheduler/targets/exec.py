@@ -34,6 +34,7 @@ class ExecSender:
     def __init__(self, commands: Mapping[str, ExecCommand]) -> None:
         self._commands = commands
         self._running: set[_Execution] = set()
+        self._starting = asyncio.Lock()
 
     async def send(self, delivery: Delivery) -> Receipt:
         command = self._commands.get(delivery.endpoint)
@@ -43,8 +44,13 @@ class ExecSender:
         execution = _Execution(delivery.body, limit_s)
         self._running.add(execution)
         try:
-            execution.start(command)
+            # A start blocks the loop for a moment, so a burst gets one start for each turn of the loop.
+            async with asyncio.timeout(limit_s), self._starting:
+                await asyncio.sleep(0)
+                execution.start(command)
             return await execution.result()
+        except TimeoutError:
+            return Receipt("timeout", error=f"the command could not be started within {limit_s:.4g} s")
         except (OSError, ValueError) as error:
             cause = getattr(error, "strerror", None) or "its arguments or environment are not valid"
             return Receipt("exit_status", error=f"the command could not be started: {cause.lower()}")
@@ -72,7 +78,7 @@ class _Execution:
 
     def start(self, command: ExecCommand) -> None:
         pipe, nowhere = subprocess.PIPE, subprocess.DEVNULL
-        guard_argv = [sys.executable, "-I", "-S", "-c", _GUARD, str(self._limit_s)]
+        guard_argv = [sys.executable, "-I", "-S", "-c", _GUARD, str(max(0, self._deadline - self._loop.time()))]
         guard = subprocess.Popen(guard_argv, stdin=pipe, stdout=nowhere, stderr=nowhere, env={}, process_group=0)
         self._processes.append(guard)
         assert guard.stdin is not None
@@ -103,7 +109,7 @@ class _Execution:
             return Receipt("exit_status", error="the command wrote over 1 MiB of output, and was ended")
         if status == 0:
             return Receipt("delivered")
-        if status is None or (status == -signal.SIGKILL and self._loop.time() >= self._deadline):
+        if status is None or (status == -signal.SIGKILL and self._loop.time() >= self._deadline - _FIRST_LOOK_S):
             return Receipt("timeout", error=f"the command did not finish within {self._limit_s:.4g} s, and was ended")
         if status < 0:
             return Receipt("exit_status", error=f"the command was ended by signal {-status}")

@@ -1,0 +1,149 @@
+"""On one broker with SCRAM and an authorizer, which the last test stops. Its plain listener is the operator's."""
+
+from dataclasses import replace
+
+import pytest
+from confluent_kafka import KafkaError, Producer
+from confluent_kafka.admin import AclBinding, AdminClient
+from prometheus_client import REGISTRY
+
+from relay.acls import Principals
+from relay.best_effort import BestEffortProducer
+from relay.topics import Declaration, apply, check
+from scheduler.localstack.kafka import Listener
+from scheduler.localstack.ports import HOST, free_port
+from schemas.events import BestEffortEvent
+from schemas.kafka import KafkaConnection
+from tests.relay.outbox_rows import first_copies, reports, running_relay, waiting, write
+from tests.support.kafka import TopicReader, unique_topics
+from tests.support.processes import run_duecourse
+from tests.support.servers import own_kafka
+from tests.support.waiting import wait_until
+
+DECLARATION = Declaration(partitions=2, principals=Principals(producer="User:relay", readers=("User:other",)))
+
+
+@pytest.fixture(scope="module")
+def sasl_port():
+    return free_port()
+
+
+@pytest.fixture(scope="module")
+def broker(sasl_port):
+    with own_kafka(
+        listeners=[Listener("SASL", sasl_port, "SASL_PLAINTEXT")],
+        scram_users={"relay": "relay-password", "other": "other-password"},
+        properties={
+            "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+            "super.users": "User:ANONYMOUS",
+            "sasl.enabled.mechanisms": "SCRAM-SHA-512",
+            "listener.name.sasl.scram-sha-512.sasl.jaas.config": (
+                "org.apache.kafka.common.security.scram.ScramLoginModule required;"
+            ),
+        },
+    ) as server:
+        yield server
+
+
+@pytest.fixture
+def operator(broker):
+    return KafkaConnection(broker.bootstrap_servers)
+
+
+@pytest.fixture
+def login(broker, sasl_port):
+    def connection(user):
+        return KafkaConnection(f"{HOST}:{sasl_port}", "SASL_PLAINTEXT", "SCRAM-SHA-512", user, f"{user}-password")
+
+    return connection
+
+
+@pytest.fixture
+def declared(operator):
+    topics = unique_topics()
+    assert apply(operator, topics, DECLARATION).drift == []
+    return topics
+
+
+def error_of_writing(kafka, topic):
+    errors = []
+    producer = Producer(kafka.librdkafka() | {"log_level": 0})
+    producer.produce(topic, b"{}", on_delivery=lambda error, _message: errors.append(error and error.code()))
+    producer.flush(30)
+    return errors[0]
+
+
+def test_check_reports_foreign_writers_and_after_apply_only_our_principal_can_write(operator, login, declared):
+    admin = AdminClient(operator.librdkafka())
+    foreign = [
+        AclBinding("topic", declared.events, "literal", "User:other", "*", "write", "allow"),
+        AclBinding("topic", declared.dlq[:-1], "prefixed", "User:other", "*", "all", "allow"),
+    ]
+    for created in admin.create_acls(foreign).values():
+        created.result()
+    wait_until(lambda: len(check(operator, declared, DECLARATION).drift) == 2)
+    assert all("lets another principal write" in line for line in check(operator, declared, DECLARATION).drift)
+    assert error_of_writing(login("other"), declared.events) is None
+
+    assert apply(operator, declared, DECLARATION).drift == []
+
+    for topic in (declared.events, declared.dlq):
+        assert error_of_writing(login("other"), topic) == KafkaError.TOPIC_AUTHORIZATION_FAILED
+        assert error_of_writing(login("relay"), topic) is None
+
+
+def test_a_principal_that_may_not_see_the_acls_is_told_so(login, declared):
+    assert check(login("relay"), declared, DECLARATION).drift == [
+        "the ACLs cannot be checked: this Kafka principal is denied DESCRIBE on the cluster"
+    ]
+
+
+def test_wrong_credentials_get_one_clear_line_from_the_command(login):
+    settings = {
+        "DUECOURSE_KAFKA_BOOTSTRAP_SERVERS": login("relay").bootstrap_servers,
+        "DUECOURSE_KAFKA_SECURITY_PROTOCOL": "SASL_PLAINTEXT",
+        "DUECOURSE_KAFKA_SASL_USERNAME": "relay",
+        "DUECOURSE_KAFKA_SASL_PASSWORD": "mistyped",
+    }
+    result = run_duecourse("topics", "check", settings=settings)
+    (line,) = result.stderr.splitlines()
+    assert result.returncode == 1
+    assert "refused the credentials of user 'relay'" in line
+    assert "mistyped" not in line
+
+
+def test_an_idle_relay_names_wrong_credentials_and_a_denied_write(database_url, login, declared):
+    with (
+        running_relay(database_url, replace(login("relay"), sasl_password="mistyped"), declared) as unknown,
+        running_relay(database_url, login("other"), declared) as denied,
+    ):
+        wait_until(lambda: reports(unknown, "refused the credentials of user 'relay'"), what=unknown.problems)
+        wait_until(lambda: reports(denied, f"denied writing to topic {declared.events}"), what=denied.problems)
+
+
+def test_while_kafka_is_down_the_relay_waits_outside_any_transaction_and_then_every_event_arrives(
+    broker, login, declared, database, database_url
+):
+    open_transactions = (
+        "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND state = 'idle in transaction'"
+    )
+    with running_relay(database_url, login("relay"), declared) as role:
+        write(database, "acme", 0)
+        wait_until(lambda: waiting(database) == 0, what=role.problems)
+
+        broker.stop()
+        for number in range(1, 200):
+            write(database, "acme", number)
+        wait_until(lambda: reports(role, "cannot reach Kafka"), what=role.problems)
+        wait_until(lambda: database.execute(open_transactions).fetchone() == (0,))
+        wait_until(lambda: REGISTRY.get_sample_value("duecourse_outbox_oldest_age_seconds") > 1)
+        assert waiting(database) == 199
+        best_effort = BestEffortProducer(login("relay"), declared.events)
+
+        broker.start()
+        best_effort.send([BestEffortEvent("late", b'{"tenant": "late", "number": 0}')])
+        wait_until(lambda: waiting(database) == 0 and role.problems() == [], what=role.problems)
+        best_effort.close(30)
+
+    with TopicReader(broker.bootstrap_servers, declared.events) as reader:
+        assert first_copies(reader.read_to_end()) == {"acme": list(range(200)), "late": [0]}
