@@ -22,9 +22,12 @@ _LATEST = OffsetSpec.latest()  # type: ignore[no-untyped-call]
 
 class Cluster:
     def __init__(self, kafka: KafkaConnection) -> None:
-        self._servers = kafka.bootstrap_servers
+        self._kafka = kafka
         # A request only times out. The reason arrives apart from it, and is kept here.
         self._refusals: list[KafkaError] = []
+        self._admin = self._connect()
+
+    def _connect(self) -> AdminClient:
         config: dict[str, Any] = {
             "client.id": "duecourse-streams",
             "allow.auto.create.topics": False,
@@ -34,7 +37,7 @@ class Cluster:
             "logger": logging.getLogger(__name__),
         }
         try:
-            self._admin = AdminClient(kafka.librdkafka() | config)
+            return AdminClient(self._kafka.librdkafka() | config)
         except KafkaException as error:
             raise Misconfigured(f"the DUECOURSE_KAFKA_… settings are wrong: {error.args[0].str()}") from None
 
@@ -91,7 +94,11 @@ class Cluster:
         except KafkaException as error:
             if error.args[0].code() == harmless:
                 return []
-            raise self._explain(error.args[0], subject) from None
+            failure = self._explain(error.args[0], subject)
+            if isinstance(failure, Unavailable):
+                # After a broker's restart, the old client's questions about groups can time out for good.
+                self._admin = self._connect()
+            raise failure from None
         finally:
             self._admin.poll(0)
             self._refusals.clear()
@@ -110,4 +117,6 @@ class Cluster:
                 return Misconfigured(f"Kafka refused the credentials in DUECOURSE_KAFKA_SASL_…: {refusal.str()}")
             if refusal.code() == KafkaError._SSL:
                 return Misconfigured(f"TLS to Kafka failed; check DUECOURSE_KAFKA_SSL_…: {refusal.str()}")
-        return Unavailable(f"Kafka at {self._servers} gave no answer about the {subject}: {error.str()}")
+        return Unavailable(
+            f"Kafka at {self._kafka.bootstrap_servers} gave no answer about the {subject}: {error.str()}"
+        )

@@ -28,6 +28,7 @@ T = TypeVar("T")
 MAX_RECORDS = 1000
 REQUEST_TIMEOUT_S = 15
 LEAVE_TIMEOUT_S = 2
+CLOSE_TIMEOUT_S = 0.2
 
 
 class StretchMessage(ConsumerMessage):
@@ -61,12 +62,20 @@ class _KafkaThread(AIOKafkaConsumerThread):
         consumer._isolation_level = "read_committed"
         return consumer
 
+    async def on_start(self) -> None:
+        await super().on_start()
+        fetcher = self._ensure_consumer()._fetcher
+        # Sooner than this, aiokafka would fetch without a partition whose records we have yet to take. That
+        # partition's next records would then wait for the fetch to time out.
+        fetcher._prefetch_backoff = REQUEST_TIMEOUT_S
+        # It is woken for all that matters, and five more passes a second only cost CPU.
+        fetcher._fetcher_timeout = 2
+
     async def on_thread_stop(self) -> None:
-        # Leaving the group waits for ever while the broker is down.
-        stopping = asyncio.ensure_future(super().on_thread_stop())
-        await asyncio.wait([stopping], timeout=LEAVE_TIMEOUT_S)
+        # Both steps can wait for ever on a broker that is down. Faust then cancels what is left of them.
+        await asyncio.wait([asyncio.create_task(super().on_thread_stop())], timeout=LEAVE_TIMEOUT_S)
         if self._consumer is not None:
-            await self._consumer._client.close()
+            await asyncio.wait([asyncio.create_task(self._consumer._client.close())], timeout=CLOSE_TIMEOUT_S)
 
     async def read_extent(self, tp: TopicPartition) -> Extent:
         consumer = self._ensure_consumer()

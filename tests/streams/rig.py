@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import threading
 import uuid
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
@@ -9,6 +10,7 @@ from datetime import UTC, datetime, timedelta
 import psycopg
 from confluent_kafka import ConsumerGroupTopicPartitions, Producer
 from confluent_kafka.admin import AdminClient
+from mode.threads import WorkerThread
 from psycopg.rows import dict_row
 
 from schemas.kafka import KafkaConnection
@@ -35,6 +37,10 @@ def query(database_url, sql, *parameters):
     with psycopg.connect(database_url, autocommit=True, row_factory=dict_row) as connection:
         cursor = connection.execute(sql, parameters)
         return cursor.fetchall() if cursor.description is not None else None
+
+
+def faust_threads():
+    return [thread for thread in threading.enumerate() if isinstance(thread, WorkerThread)]
 
 
 class Rig:

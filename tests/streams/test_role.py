@@ -5,7 +5,6 @@ import logging
 import os
 import subprocess
 import sys
-import threading
 
 import psycopg
 import pytest
@@ -14,7 +13,7 @@ from prometheus_client import REGISTRY
 
 from schemas.errors import Conflict
 from streams.replay import rewind
-from tests.streams.rig import Rig, event
+from tests.streams.rig import Rig, event, faust_threads
 from tests.support.kafka import create_topics, delete_topics, unique_topics
 from tests.support.waiting import eventually
 
@@ -23,7 +22,6 @@ async def test_bad_records_are_kept_once_and_every_compression_is_read(rig, tmp_
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("BROKER_URL", "not a url")
     monkeypatch.setenv("APP_VERSION", "7")
-    threads = set(threading.enumerate())
     bad = [b"{nope", b"\xff\xfe", None, event("suspended", reason="a\0b"), event("entitlements", entitlement_version=1)]
     rig.publish(*bad, {"type": "room.closed"}, event("suspended", "next"), partition=0)
     codecs = ["gzip", "snappy", "lz4", "zstd"]
@@ -32,7 +30,7 @@ async def test_bad_records_are_kept_once_and_every_compression_is_read(rig, tmp_
 
     async with rig.running():
         await rig.caught_up()
-        assert not any(thread.is_alive() and not thread.daemon for thread in _faust_threads(threads))
+        assert [thread.daemon for thread in faust_threads()] == [True, True]
 
     assert rig.statuses() == dict.fromkeys(["next", *codecs], "suspended")
     assert [row["offset"] for row in rig.query('SELECT "offset" FROM rejected_event ORDER BY 1')] == [0, 1, 2, 3, 4]
@@ -41,11 +39,7 @@ async def test_bad_records_are_kept_once_and_every_compression_is_read(rig, tmp_
     assert [sum(rig.committed(group).values()) for group in rig.groups] == [11, 11]
     assert not [name for name in rig.admin.list_topics(timeout=30).topics if rig.prefix in name]
     assert list(tmp_path.iterdir()) == []
-    await eventually(lambda: not _faust_threads(threads))
-
-
-def _faust_threads(before):
-    return [thread for thread in set(threading.enumerate()) - before if hasattr(thread, "service")]
+    await eventually(lambda: not faust_threads())
 
 
 async def test_aborted_records_never_apply_and_an_open_transaction_holds_progress_back(rig):
