@@ -27,7 +27,7 @@ class Watcher:
         self._registered = False
         self._horizon = Horizon()
         self._stalls = {group: Stalls() for group in groups}
-        # None while there is no point in consuming: a server is away, or the topic is missing.
+        # None while there is no point in consuming: a server is away or refuses us, or the topic is missing.
         self.topic: Topic | None = None
         # For each group, how long a partition has stood still with records waiting.
         self.stalled_s = dict.fromkeys(groups, 0.0)
@@ -36,6 +36,9 @@ class Watcher:
         try:
             now = await self._read_clock()
             topic = await self._cluster.describe(self._topic_name)
+            if self.topic is None:
+                # A denied group shows here, in better words than faust would find.
+                await self._committed(topic)
         except Exception:
             self.topic = None
             raise
@@ -58,8 +61,11 @@ class Watcher:
         self._registered = True
         return now
 
+    async def _committed(self, topic: Topic) -> dict[str, Offsets]:
+        return {group: await self._cluster.committed(group, topic) for group in self._groups}
+
     async def _report(self, topic: Topic, ends: Offsets) -> dict[str, Offsets]:
-        committed = {group: await self._cluster.committed(group, topic) for group in self._groups}
+        committed = await self._committed(topic)
         applied: dict[str, Offsets] = {}
         async with transaction(self._engine) as connection:
             await read_clock(connection)

@@ -46,6 +46,11 @@ class _DaemonThread(WorkerThread):
         self.daemon = True
         super().start()
 
+    def run(self) -> None:
+        # The App has the error as its `crash_reason`, and the supervisor logs it.
+        with suppress(Exception):
+            super().run()
+
 
 class _KafkaThread(AIOKafkaConsumerThread):
     Worker = _DaemonThread
@@ -77,6 +82,14 @@ class _KafkaThread(AIOKafkaConsumerThread):
         if self._consumer is not None:
             await asyncio.wait([asyncio.create_task(self._consumer._client.close())], timeout=CLOSE_TIMEOUT_S)
 
+    def on_crash(self, msg: str, *fmt: Any, **kwargs: Any) -> None:
+        """Faust would print a traceback past the log."""
+
+    async def on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
+        # Until `start_at`. Each question in `read_extent` would otherwise queue behind an idle fetch.
+        self._ensure_consumer().pause(*self._ensure_consumer().assignment())
+        await super().on_partitions_assigned(assigned, generation_id)
+
     async def read_extent(self, tp: TopicPartition) -> Extent:
         consumer = self._ensure_consumer()
         committed = await consumer.committed(tp)
@@ -90,6 +103,7 @@ class _KafkaThread(AIOKafkaConsumerThread):
         self._starts = {tp: offset for tp, offset in offsets.items() if tp in consumer.assignment()}
         for tp, offset in self._starts.items():
             consumer.seek(tp, offset)
+            consumer.resume(tp)
         await self.commit_offsets(dict(self._starts))
 
     async def commit_offsets(self, offsets: Mapping[TopicPartition, int]) -> None:
@@ -150,7 +164,8 @@ class StretchConsumer(Consumer):
 
     async def _ask(self, request: Coroutine[Any, Any, T]) -> T:
         try:
-            return await asyncio.wait_for(self._in_thread(request), REQUEST_TIMEOUT_S)
+            async with asyncio.timeout(REQUEST_TIMEOUT_S):
+                return await self._in_thread(request)
         except TimeoutError:
             raise Unavailable(f"Kafka did not answer within {REQUEST_TIMEOUT_S} s") from None
 

@@ -67,8 +67,8 @@ def test_a_rebalance_and_then_a_killed_process_lose_no_event(rig, kafka_servers,
     settings = service_settings(rig.database_url, kafka_servers, topics, group_prefix=rig.prefix)
     with steady_stream(rig) as published:
         first = serve("streams", settings)
-        serve("streams", settings)
-        wait_until(lambda: members(rig) == [2, 2])
+        serve("streams", settings, wait=False)
+        wait_until(lambda: members(rig) == [2, 2], 60)
         assert_none_lost(rig, published)
         first.kill()
         wait_until(lambda: members(rig) == [1, 1])

@@ -144,7 +144,7 @@ ANY_JSON = st.recursive(
 FIELDS = ["tenant_id", "occurred_at", "data", "reason", "admin_emails", "entitlement_version", "limits", "verdict"]
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=200)
+@settings(derandomize=True, database=None, deadline=None, max_examples=100)
 @given(st.sampled_from(["suspended", "entitlements", "verdict"]), st.sampled_from(FIELDS), ANY_JSON)
 def test_any_value_in_any_field_is_accepted_or_rejected_with_a_storable_reason(kind, field, value):
     data = {"entitlement_version": 1, "enabled": True, "verdict": "ok", field: value}

@@ -9,6 +9,7 @@ import sys
 import psycopg
 import pytest
 from confluent_kafka import TopicPartition
+from confluent_kafka.admin import NewPartitions
 from prometheus_client import REGISTRY
 
 from schemas.errors import Conflict
@@ -31,6 +32,8 @@ async def test_bad_records_are_kept_once_and_every_compression_is_read(rig, tmp_
     async with rig.running():
         await rig.caught_up()
         assert [thread.daemon for thread in faust_threads()] == [True, True]
+        fetchers = [thread.service._consumer._fetcher for thread in faust_threads()]
+        assert {(fetcher._prefetch_backoff, fetcher._fetcher_timeout) for fetcher in fetchers} == {(15, 2)}
 
     assert rig.statuses() == dict.fromkeys(["next", *codecs], "suspended")
     assert [row["offset"] for row in rig.query('SELECT "offset" FROM rejected_event ORDER BY 1')] == [0, 1, 2, 3, 4]
@@ -103,6 +106,8 @@ async def test_records_that_expire_unread_raise_an_alarm_once(rig, caplog):
 
 
 async def test_a_restored_database_catches_up_unaided_and_a_rewind_reads_everything_again(rig):
+    # So many that the group cannot be joined again in time if each of them waits for an idle fetch.
+    rig.admin.create_partitions([NewPartitions(rig.topic, 24)])[rig.topic].result(30)
     rig.publish(event("suspended", "old"), event("suspended", "new"), partition=1)
     async with rig.running():
         await eventually(lambda: len(rig.statuses()) == 2)
@@ -123,7 +128,7 @@ async def test_a_restored_database_catches_up_unaided_and_a_rewind_reads_everyth
 
 
 def test_faust_takes_nothing_from_our_command_line_or_environment():
-    script = "import os, sys, streams.agents.app; print(sys.argv[1:], os.environ['F_LOOP'], 'FAUST_LOOP' in os.environ)"
+    script = "import os, sys, streams.agents, faust.app; print(sys.argv[1:], os.environ['F_LOOP'], 'FAUST_LOOP' in os.environ)"
     hostile = {"F_LOOP": "gevent", "FAUST_WEB_PORT": "tcp://service:80"}
     done = subprocess.run(
         [sys.executable, "-c", script, "-L", "x", "--datadir"], env=os.environ | hostile, capture_output=True, text=True

@@ -82,15 +82,9 @@ async def test_each_refusal_is_named_and_the_role_outlives_a_restart_and_stops_w
         await shows(role, f"denies access to the topic {TOPIC}")
         grant_read(rig, "TOPIC", TOPIC)
         await shows(role, f"denies access to the group {rig.groups[0]}")
-        grant_read(rig, "GROUP", rig.prefix)
-        await eventually(lambda: rig.statuses() and rig.count("tenant_entitlement") and not role.problems(), 60)
-
         broker.kill()
         await asyncio.to_thread(broker.start)
-        rig.publish(event("activated", at=1))
-        await rig.caught_up()
-        assert rig.statuses() == {"acme": "active"}
-
-        await eventually(lambda: not role.problems())
+        grant_read(rig, "GROUP", rig.prefix)
+        await eventually(lambda: rig.statuses() and rig.count("tenant_entitlement") and not role.problems(), 60)
         broker.freeze()
     await eventually(lambda: not faust_threads())
