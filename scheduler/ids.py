@@ -38,7 +38,13 @@ def new_trigger_id(tenant_id: str) -> str:
 
 def last_id_of_tenant(trigger_id: str) -> str:
     """Sorts after every trigger id of the same tenant."""
-    return trigger_id[:8] + "-ffff-ffff-ffff-ffffffffffff"
+    return trigger_id[:8] + LAST_ID[8:]
+
+
+def id_range_of_tenant(tenant_id: str) -> tuple[str, str]:
+    """Holds all the tenant's trigger ids, and those of any tenant with the same hash."""
+    first = f"{tenant_hash(tenant_id):08x}{FIRST_ID[8:]}"
+    return first, last_id_of_tenant(first)
 
 
 def run_id(trigger_id: str, instant: datetime, sequence: int) -> str:

@@ -2,6 +2,7 @@
 
 import collections
 from collections.abc import Iterable
+from datetime import datetime
 
 from prometheus_client import Counter, Gauge, Histogram
 
@@ -28,3 +29,8 @@ def count_runs(ended: Iterable[tuple[str, str, str | None]]) -> None:
         RUNS.labels(origin, state, cause or "").inc(count)
         if cause in ("attempts_exhausted", "rejected"):
             DEAD_LETTERS.inc(count)
+
+
+def observe_delays(due_times: Iterable[datetime], now: datetime) -> None:
+    for due_at in due_times:
+        DISPATCH_DELAY.observe((now - due_at).total_seconds())

@@ -1,5 +1,6 @@
 """Settings: environment variables named `DUECOURSE_…`, checked at start-up."""
 
+import os
 import re
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from typing import Annotated, Any, Literal, Self, TypeVar
@@ -24,6 +25,7 @@ from schemas.platform_events import MODELS, PlatformTypes
 T = TypeVar("T")
 TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
 KafkaPrincipal = Annotated[str, Field(pattern=r"^[A-Za-z]+:.+$")]  # such as User:duecourse
+LOCAL_STACK_ENV = ".duecourse/env"
 GENERATE = "generate one with `openssl rand -base64 32`"
 
 
@@ -40,7 +42,7 @@ class ExecCommand(BaseModel):
 class Settings(BaseSettings):
     """Which of the optional settings are needed depends on the command: see `required`."""
 
-    model_config = SettingsConfigDict(env_prefix="DUECOURSE_", env_ignore_empty=True)
+    model_config = SettingsConfigDict(env_prefix="DUECOURSE_", env_ignore_empty=True, extra="ignore")
 
     database_url: SecretStr | None = None
     secret_keys: Annotated[list[SecretStr] | None, NoDecode] = None
@@ -175,8 +177,10 @@ def required(value: T | None, name: str) -> T:
 
 
 def load_settings() -> Settings:
+    """With no server named in the environment, a local stack in the working directory supplies the rest."""
+    named = any(os.environ.get(f"DUECOURSE_{name}") for name in ("DATABASE_URL", "KAFKA_BOOTSTRAP_SERVERS"))
     try:
-        return Settings()
+        return Settings(_env_file=None if named else LOCAL_STACK_ENV)
     except ValidationError as error:
         faults = [
             f"DUECOURSE_{'.'.join([str(fault['loc'][0]).upper(), *map(str, fault['loc'][1:])])}: "

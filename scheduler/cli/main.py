@@ -13,8 +13,11 @@ COMMANDS = {
     "dev": ("dev:dev", "Run Postgres, Kafka and every role on this machine."),
     "migrate": ("migrate:migrate", "Bring the database to the current schema."),
     "platform": ("platform:platform", "Send or replay the platform's tenant events."),
+    "secrets": ("secrets:secrets", "Re-encrypt payloads and secrets after a key rotation."),
     "serve": ("serve:serve", "Run roles of the service."),
     "topics": ("topics:topics", "Declare or check the Kafka topics and their ACLs."),
+    "tzdata": ("tzdata:tzdata", "Show what the installed time-zone rules would move."),
+    "verify": ("verify:verify", "Prove that every due instant has exactly one record."),
 }
 
 

@@ -150,7 +150,8 @@ async def _next_runs(conn: Connection, backfill: Backfill, through: datetime, si
     timeline = (await triggers.timelines(conn, [trigger_id], backfill.done_through))[trigger_id]
     others = (await open_runs.count(conn, [trigger_id])).get(trigger_id, OpenRuns())
     stretch = await _stretch(conn, timeline, backfill.done_through, through, _INSTANTS_A_STEP)
-    runs, size = [], 0
+    runs: list[Run] = []
+    size = 0
     for each in stretch.instants:
         version = each.version
         if stretch.is_hole(each):

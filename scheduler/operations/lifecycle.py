@@ -18,6 +18,8 @@ from schemas.errors import DuecourseError, NotFound
 from schemas.events import EventType
 from schemas.vocabulary import SYSTEM_ACTOR
 
+_RUNS_A_BATCH = 2000
+
 
 class Locked(NamedTuple):
     """A schedule whose lock this transaction holds."""
@@ -46,6 +48,23 @@ async def lock(conn: Connection, trigger_ids: Collection[str]) -> list[Locked]:
         for trigger_id, trigger in found.items()
         if trigger.current_version in current
     ]
+
+
+async def lock_batch(conn: Connection, candidates: Sequence[Trigger]) -> list[Locked]:
+    """Locks as many as have few enough open runs between them to be ended in one transaction."""
+    counts = await open_runs.count(conn, [trigger.trigger_id for trigger in candidates])
+    chosen, runs = [], 0
+    for trigger in candidates:
+        if runs < _RUNS_A_BATCH:
+            chosen.append(trigger.trigger_id)
+            runs += counts[trigger.trigger_id].total if trigger.trigger_id in counts else 0
+    return await lock(conn, chosen)
+
+
+async def still_done(conn: Connection, schedules: Sequence[Locked]) -> list[Locked]:
+    """Those that `delete_when_done` applies to, now that nothing can edit or run them."""
+    busy = await open_runs.count(conn, [schedule.trigger.trigger_id for schedule in schedules])
+    return [each for each in schedules if each.position.to_delete and each.trigger.trigger_id not in busy]
 
 
 async def lock_named(change: Change, name: str) -> Locked:

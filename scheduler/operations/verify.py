@@ -8,7 +8,7 @@ from typing import NamedTuple
 from scheduler.decisions.position import Position
 from scheduler.decisions.reckoning import Fault, Reckoning
 from scheduler.decisions.timeline import TICK, Timeline, walk
-from scheduler.ids import FIRST_ID, LAST_ID
+from scheduler.ids import FIRST_ID, LAST_ID, id_range_of_tenant
 from scheduler.operations.context import Resources, existing_tenant
 from scheduler.recurrence import TZDATA_VERSION
 from scheduler.storage import due, records, standings, triggers
@@ -43,11 +43,11 @@ async def verify(
             await existing_tenant(conn, tenant_id)
         oldest = await resources.clock.now(conn) - resources.history
     tally.since = since = max(since or oldest, oldest)
-    last_id = FIRST_ID
+    last_id, end_id = id_range_of_tenant(tenant_id) if tenant_id else (FIRST_ID, LAST_ID)
     while True:
         async with resources.database.transaction() as conn:
             await records.use_one_snapshot(conn)
-            page = await triggers.page(conn, last_id, LAST_ID, tenant_id, _SCHEDULES_A_SNAPSHOT)
+            page = await triggers.page(conn, last_id, end_id, tenant_id, _SCHEDULES_A_SNAPSHOT)
             findings = await _check_page(conn, page, since, await resources.clock.now(conn), tally)
         for finding in findings:
             yield finding

@@ -28,6 +28,7 @@ class CronSeries(Series):
     def __init__(self, text: str, zone: ZoneInfo) -> None:
         super().__init__(zone)
         self._fields = read_cron(text, zone)
+        self.fires_in_both_passes = not self._fields.fixed_time
         self._masks: dict[int, int] = {}
         # Each month starts on each weekday in some year, and so does a leap February.
         lengths = (monthrange(year, month)[1] for month in self._fields.months for year in (2000, 2001))

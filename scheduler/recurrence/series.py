@@ -14,6 +14,8 @@ class Series(ABC):
 
     follows_wall_clock: bool = True
     """Whether the zone's clock, and so a tzdata update, can move the instants."""
+    fires_in_both_passes: bool = False
+    """Whether a wall time that is lived twice fires twice."""
     only_instant: datetime | None = None
     """The one fire of an `at`."""
     footprint: int = 1_000
@@ -41,6 +43,10 @@ class Series(ABC):
                 latest, low = fire, fire + 1
             probe = (low + high) // 2
         return None if latest is None else utc_datetime(latest)
+
+    def makes_up_for_gap(self, instant: datetime) -> bool:
+        """Whether this fire stands for a wall time that a clock change skipped."""
+        return self._skipped_wall(instant_of(instant)) is not None
 
     def clock_note(self, instant: datetime) -> str | None:
         """A clause that says how a clock change bears on this fire, if one does."""

@@ -91,7 +91,8 @@ async def outcome_of(conn: Connection, key: RunKey) -> Outcome | None:
 
 async def keep_outcome(conn: Connection, key: RunKey, outcome: Outcome, actor: str, now: datetime) -> None:
     await conn.execute(
-        f"""INSERT INTO work_outcome (fire_key, {", ".join(RunKey._fields)}, terminal_state, cause, reported_by, reported_at)
+        f"""INSERT INTO work_outcome (fire_key, {", ".join(RunKey._fields)},
+                                      terminal_state, cause, reported_by, reported_at)
             VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s)""",
         [key.run_id, *key, *outcome, actor, now],
     )

@@ -7,6 +7,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from scheduler.decisions.position import Position
+from scheduler.decisions.rotation import Place
 from scheduler.decisions.timeline import NEVER
 from scheduler.storage.database import (
     Connection,
@@ -39,13 +40,6 @@ _SAVE = f"""
       FROM json_to_recordset(%s) moved("row" tid, {", ".join(f"{name} {kind}" for name, kind in _MOVING.items())})
      WHERE d.ctid = moved."row"
 """
-
-
-class Place(NamedTuple):
-    """A place in one partition's part of the index."""
-
-    instant: datetime
-    trigger_id: str
 
 
 class Scan(NamedTuple):

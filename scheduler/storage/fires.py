@@ -16,7 +16,12 @@ from schemas.vocabulary import Cause
 KEY = "(tenant_id, trigger_id, scheduled_instant, sequence)"
 KEY_TYPES = "tenant_id text, trigger_id uuid, scheduled_instant timestamptz, sequence int"
 
-_INSERTED = ["tenant_id", "trigger_id", "scheduled_instant", "sequence", "version_id", "origin", "state", "non_dispatch_cause", "end_cause", "decided_at", "tzdata_version", "utc_offset_s", "run_number", "due_at", "started_at", "delivered_at", "finished_at", "missed_through", "blocked_by"]
+_INSERTED = (
+    *RunKey._fields,
+    *("version_id", "origin", "state", "non_dispatch_cause", "end_cause", "decided_at", "tzdata_version"),
+    *("utc_offset_s", "run_number", "due_at", "started_at", "delivered_at", "finished_at", "missed_through"),
+    "blocked_by",
+)
 
 
 def same_key(left: str, right: str) -> str:
@@ -68,10 +73,13 @@ def _row(run: Run, decided_at: str | None) -> tuple[Any, ...]:
     )
 
 
+async def ensure_days(conn: Connection, days: Collection[date]) -> None:
+    await conn.execute("SELECT ensure_history_day(day) FROM unnest(%s::date[]) day", [sorted(days)])
+
+
 async def insert(conn: Connection, runs: Sequence[Run], now: datetime) -> Sequence[Run]:
     """Gives the runs that were new. The caller holds their schedules' locks, so no other conflict can arise."""
-    days = sorted({instant.date() for instant in {run.instant for run in runs}})
-    await conn.execute("SELECT ensure_history_day(day) FROM unnest(%s::date[]) day", [days])
+    await ensure_days(conn, {instant.date() for instant in {run.instant for run in runs}})
     decided_at = time_text(now)
     try:
         async with savepoint(conn):
@@ -177,5 +185,6 @@ async def instants_that_ran(
     sql = f"""SELECT scheduled_instant FROM fire
                WHERE tenant_id = %s AND trigger_id = %s AND scheduled_instant BETWEEN %s AND %s
                  AND (sequence = {BACKFILLED}
-                      OR sequence = {SCHEDULED} AND (state NOT IN ('skipped', 'cancelled') OR started_at IS NOT NULL))"""
+                      OR sequence = {SCHEDULED}
+                         AND (state NOT IN ('skipped', 'cancelled') OR started_at IS NOT NULL))"""
     return {row[0] for row in await fetch_all(conn, sql, [tenant_id, trigger_id, first, last])}

@@ -154,6 +154,11 @@ async def lock_of_schedules(conn: Connection, trigger_ids: Collection[str]) -> l
     return await fetch_as(OpenRow, conn, sql, [id_array(trigger_ids)])
 
 
+async def with_expired_runs(conn: Connection, partitions: Collection[int], now: datetime) -> list[int]:
+    sql = "SELECT DISTINCT partition_id FROM open_run WHERE partition_id = ANY(%s) AND deadline <= %s"
+    return await fetch_column(conn, sql, [list(partitions), now])
+
+
 async def take_expired(conn: Connection, partitions: Collection[int], now: datetime, limit: int) -> list[OpenRow]:
     sql = f"""SELECT {_COLUMNS} FROM open_run o WHERE partition_id = ANY(%s) AND deadline <= %s
                LIMIT %s FOR UPDATE SKIP LOCKED"""

@@ -57,9 +57,11 @@ async def orphans(
 ) -> list[tuple[str, str, datetime, datetime]]:
     """The tenant, trigger id and range of runs whose schedule does not exist."""
     sql = """SELECT * FROM (SELECT tenant_id, trigger_id, min(scheduled_instant), max(scheduled_instant) FROM fire
-                             WHERE scheduled_instant >= %(since)s AND (%(tenant)s::text IS NULL OR tenant_id = %(tenant)s)
+                             WHERE scheduled_instant >= %(since)s
+                               AND (%(tenant)s::text IS NULL OR tenant_id = %(tenant)s)
                              GROUP BY 1, 2) f
-              WHERE NOT EXISTS (SELECT FROM trigger t WHERE (t.tenant_id, t.trigger_id) = (f.tenant_id, f.trigger_id))"""
+              WHERE NOT EXISTS (
+                SELECT FROM trigger t WHERE (t.tenant_id, t.trigger_id) = (f.tenant_id, f.trigger_id))"""
     return [
         (row[0], row[1], row[2], row[3]) for row in await fetch_all(conn, sql, {"since": since, "tenant": tenant_id})
     ]

@@ -30,6 +30,15 @@ async def lock(conn: Connection, trigger_ids: Collection[str]) -> dict[str, Stre
     return {streak.trigger_id: streak for streak in await fetch_as(Streak, conn, sql, [id_array(trigger_ids)])}
 
 
+async def read(conn: Connection, trigger_id: str) -> Streak | None:
+    sql = f"SELECT {', '.join(Streak.__slots__)} FROM failure_streak WHERE trigger_id = %s"
+    return next(iter(await fetch_as(Streak, conn, sql, [trigger_id])), None)
+
+
+async def disarm(conn: Connection, trigger_id: str) -> None:
+    await conn.execute("UPDATE failure_streak SET should_trip = false WHERE trigger_id = %s", [trigger_id])
+
+
 async def save(conn: Connection, streaks: Collection[Streak]) -> None:
     if going_on := [streak for streak in streaks if streak.failures]:
         await conn.execute(

@@ -1,0 +1,63 @@
+"""Which part of a partition's due rows the tick reads next.
+
+The index runs by instant, and within an instant by tenant. A cursor goes round it, and after each full read it steps
+over the rest of the last tenant's rows, so that a tenant with 100,000 due has one turn like any other. Rows that have
+just come due have a cursor of their own, which keeps them ahead of a backlog. No read starts before `head`, the first
+live row: that avoids the dead rows that every burst leaves behind, which a long transaction keeps from being vacuumed.
+"""
+
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from scheduler.decisions.timeline import LONG_AGO, NEVER, TICK
+from scheduler.ids import FIRST_ID, last_id_of_tenant
+
+FRESH = timedelta(seconds=5)
+
+
+class Place(NamedTuple):
+    """A place in one partition's part of the due index."""
+
+    instant: datetime
+    trigger_id: str = FIRST_ID
+
+
+START = Place(LONG_AGO)
+END = Place(NEVER)
+
+
+@dataclass(slots=True)
+class Cursor:
+    place: Place | None = None  # None: at the start of its band
+    rests_until: float = 0  # after a read that led to nothing, as when an edit holds the rows
+
+    def move(self, last: Place | None, *, progressed: bool, found: bool, rest_until: float) -> None:
+        """`last` is the last row of a read that reached its limit."""
+        if not progressed and (found or self.place is None):
+            self.rests_until = rest_until
+        self.place = Place(last.instant, last_id_of_tenant(last.trigger_id)) if last else None
+
+
+class Band(NamedTuple):
+    cursor: Cursor
+    start: Place
+    through: datetime
+
+
+@dataclass(slots=True)
+class Rotation:
+    head: Place = END
+    fresh: Cursor = field(default_factory=Cursor)
+    backlog: Cursor = field(default_factory=Cursor)
+
+    def bands(self, now: datetime) -> list[Band]:
+        """Where there may be due rows."""
+        if self.head.instant > now:
+            self.fresh.place = self.backlog.place = None
+            return []
+        border = Place(now - FRESH)
+        bands = [Band(self.fresh, max(self.head, border, self.fresh.place or START), now)]
+        if self.head < border:
+            bands.append(Band(self.backlog, max(self.head, self.backlog.place or START), border.instant - TICK))
+        return bands

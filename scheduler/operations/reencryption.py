@@ -1,0 +1,39 @@
+"""Moving everything that is encrypted to the ring's first key, so that the others can be retired."""
+
+from dataclasses import dataclass, field
+
+from scheduler.ids import FIRST_ID
+from scheduler.key_ring import Undecryptable
+from scheduler.operations.context import Resources
+from scheduler.storage import sealed
+
+_BATCH = 200
+
+
+@dataclass
+class Tally:
+    resealed: int = 0
+    unreadable: list[str] = field(default_factory=list)
+
+
+async def reencrypt_all(resources: Resources) -> Tally:
+    ring, tally = resources.key_ring, Tally()
+    for column in sealed.COLUMNS:
+        last_id = FIRST_ID
+        while True:
+            async with resources.database.transaction() as conn:
+                values = await sealed.lock_under_other_keys(conn, column, ring.current_id, last_id, _BATCH)
+                resealed = []
+                for value in values:
+                    try:
+                        clear = ring.open(value.tenant_id, value.sealed)
+                    except Undecryptable:
+                        tally.unreadable.append(f"{column.table}.{column.name} of {value.row_id} ({value.tenant_id})")
+                    else:
+                        resealed.append(value._replace(sealed=ring.seal(value.tenant_id, clear)))
+                await sealed.replace(conn, column, resealed)
+            if not values:
+                break
+            tally.resealed += len(resealed)
+            last_id = values[-1].row_id
+    return tally

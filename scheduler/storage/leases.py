@@ -1,0 +1,102 @@
+"""`partition_lease` and `worker`. Leases always run on the database's real clock.
+
+A transaction that decides or claims holds `FOR KEY SHARE` on its partitions' rows. That does not block a renewal, but
+a change of owner takes `FOR UPDATE`, and so waits until every such transaction has ended.
+"""
+
+from collections.abc import Collection
+
+from scheduler.storage.database import Connection, fetch_all, fetch_column, fetch_value
+
+_UNTIL = "clock_timestamp() + make_interval(secs => %(ttl)s)"
+
+
+def application_of(owner_id: str) -> str:
+    """Names a worker's connections, so that its successor can find them."""
+    return f"worker {owner_id}"
+
+
+async def renew(conn: Connection, owner_id: str, tzdata_version: str, ttl_s: float) -> list[int]:
+    """Says that the worker lives, and gives the partitions that it still holds."""
+    return await fetch_column(
+        conn,
+        f"""WITH alive AS (
+              INSERT INTO worker (owner_id, tzdata_version, started_at, expires_at)
+              VALUES (%(owner)s, %(tzdata)s, now(), {_UNTIL})
+                  ON CONFLICT (owner_id) DO UPDATE SET expires_at = excluded.expires_at)
+            UPDATE partition_lease SET expires_at = {_UNTIL}
+             WHERE partition_id >= 0 AND owner_id = %(owner)s AND expires_at > clock_timestamp()
+         RETURNING partition_id""",
+        {"owner": owner_id, "tzdata": tzdata_version, "ttl": ttl_s},
+    )
+
+
+async def survey(conn: Connection) -> tuple[list[str], list[int]]:
+    """The live workers, and the partitions that none holds."""
+    sql = """SELECT ARRAY(SELECT owner_id FROM worker WHERE expires_at > now() ORDER BY owner_id),
+                    ARRAY(SELECT partition_id FROM partition_lease WHERE expires_at <= now() ORDER BY partition_id)"""
+    workers, free = (await fetch_all(conn, sql))[0]
+    return workers, free
+
+
+async def end_lapsed_owners(conn: Connection, successor: str) -> None:
+    """Ends the open transactions of workers whose leases ran out. One frozen in mid-COPY outlives every time-out."""
+    await conn.execute(
+        """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+            WHERE datname = current_database() AND usename = current_user AND xact_start IS NOT NULL
+              AND application_name = ANY(ARRAY(
+                SELECT DISTINCT 'duecourse worker ' || owner_id FROM partition_lease
+                 WHERE expires_at <= now() AND owner_id <> %s))""",
+        [successor],
+    )
+
+
+async def end_stalled_clients(conn: Connection, stalled_s: float) -> int:
+    """Ends any other of our processes' statements that has long been waiting for its client, with locks held."""
+    ended = await fetch_column(
+        conn,
+        """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+            WHERE datname = current_database() AND usename = current_user AND state = 'active'
+              AND (application_name = 'duecourse api' OR application_name LIKE 'duecourse worker %%')
+              AND wait_event IN ('ClientRead', 'ClientWrite') AND query_start < now() - make_interval(secs => %s)""",
+        [stalled_s],
+    )
+    return len(ended)
+
+
+async def acquire(conn: Connection, owner_id: str, count: int, ttl_s: float, epsilon_ms: int) -> list[int]:
+    return await fetch_column(
+        conn,
+        f"""UPDATE partition_lease SET owner_id = %(owner)s, expires_at = {_UNTIL}, epsilon_ms_at_grant = %(epsilon)s
+             WHERE partition_id = ANY(ARRAY(
+               SELECT partition_id FROM partition_lease WHERE expires_at <= now()
+                ORDER BY partition_id LIMIT %(count)s FOR UPDATE SKIP LOCKED))
+         RETURNING partition_id""",
+        {"owner": owner_id, "count": count, "ttl": ttl_s, "epsilon": epsilon_ms},
+    )
+
+
+async def release(conn: Connection, owner_id: str, partitions: Collection[int]) -> None:
+    await conn.execute(
+        """UPDATE partition_lease SET owner_id = NULL, expires_at = 'epoch' WHERE partition_id = ANY(ARRAY(
+             SELECT partition_id FROM partition_lease WHERE owner_id = %s AND partition_id = ANY(%s)
+              ORDER BY partition_id FOR UPDATE))""",
+        [owner_id, list(partitions)],
+    )
+
+
+async def forget_workers(conn: Connection, leaving: str | None = None) -> None:
+    await conn.execute("DELETE FROM worker WHERE owner_id = %s OR expires_at < now() - interval '1 hour'", [leaving])
+
+
+async def hold(conn: Connection, owner_id: str, partitions: Collection[int]) -> set[int]:
+    """Those of the partitions that this transaction may work on. They cannot change hands until it ends."""
+    held = await fetch_value(
+        conn,
+        """SELECT ARRAY(SELECT partition_id FROM partition_lease
+                         WHERE partition_id = ANY(%s::smallint[]) AND owner_id = %s
+                           AND expires_at > clock_timestamp() + epsilon_ms_at_grant * interval '1 millisecond'
+                         ORDER BY partition_id FOR KEY SHARE)""",
+        ["{" + ",".join(map(str, partitions)) + "}", owner_id],
+    )
+    return set(held)

@@ -1,0 +1,166 @@
+"""Deciding one batch of locked due rows, in the caller's transaction."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
+
+from scheduler.decisions.overlap import OpenRuns
+from scheduler.decisions.position import Position, is_stale
+from scheduler.decisions.tick import Plan, Situation, plan_tick
+from scheduler.decisions.timeline import NEVER, Timeline
+from scheduler.ids import SCHEDULED
+from scheduler.logs import first_line
+from scheduler.metrics import SET_ASIDE, observe_delays
+from scheduler.operations import ledger, lifecycle
+from scheduler.operations.context import Work
+from scheduler.operations.retiming import retime
+from scheduler.storage import due, open_runs, references, standings, suspensions, switches, triggers
+from scheduler.worker.shift import Shift
+from scheduler.worker.version_cache import SMALL_PAYLOAD_BYTES
+
+log = logging.getLogger(__name__)
+
+BATCH = 1000
+_BYTES_A_BATCH = 6 * 1024 * 1024
+_MOST_INSTANTS_A_ROW = 20
+PROJECTIONS_AWAITED = timedelta(minutes=1)
+
+
+class Decider:
+    def __init__(self, shift: Shift) -> None:
+        self._shift = shift
+
+    async def decide(self, work: Work, positions: Sequence[Position]) -> set[str]:
+        """Gives the ids of the schedules that moved."""
+        if not positions:
+            return set()
+        conn = work.conn
+        now = await work.now()
+        timelines = await self._timelines(work, positions)
+        situations = await self._situations(work, positions, timelines, now)
+        others = await open_runs.count(conn, [position.trigger_id for position in positions])
+
+        faults = {
+            p.trigger_id: "its version or its tenant is missing" for p in positions if p.trigger_id not in timelines
+        }
+        readable = [position for position in positions if position.trigger_id in timelines]
+        # The smallest payloads go first, so that large ones can only ever delay each other.
+        readable.sort(key=lambda position: timelines[position.trigger_id].current.payload_bytes)
+        plans: list[tuple[Position, Plan]] = []
+        room, instants = _BYTES_A_BATCH, min(_MOST_INSTANTS_A_ROW, max(1, 2 * BATCH // len(positions)))
+        for position in readable:
+            timeline, stood_at = timelines[position.trigger_id], position.next_instant
+            size = timeline.current.payload_bytes if timeline.current.rules.action == "event" else 0
+            if size > room:
+                continue
+            try:
+                if stale := is_stale(position):
+                    retime(work, position, timeline, now)
+                open_now = others.get(position.trigger_id) or OpenRuns()
+                limit = min(instants, room // (size or 1))
+                plan = plan_tick(position, timeline, open_now, situations[position.tenant_id], limit)
+            except Exception as error:
+                faults[position.trigger_id] = first_line(error)
+                continue
+            room -= size * len(plan.runs)
+            if stale or position.next_instant != stood_at:
+                plans.append((position, plan))
+
+        payloads = await self._payloads(work, plans, faults)
+        plans = [(position, plan) for position, plan in plans if position.trigger_id not in faults]
+        await self._write(work, plans, timelines, payloads, now)
+        if faults:
+            await self._set_aside(work, [p for p in positions if p.trigger_id in faults], faults, now)
+        return {position.trigger_id for position, _ in plans} | faults.keys()
+
+    async def _timelines(self, work: Work, positions: Sequence[Position]) -> dict[str, Timeline]:
+        """A row that nothing has changed under needs only its one version."""
+        plain = [position for position in positions if not position.amended]
+        versions = await self._shift.versions.get(work.conn, [position.version_id for position in plain])
+        timelines = {p.trigger_id: Timeline([versions[p.version_id]]) for p in plain if p.version_id in versions}
+        if amended := [position for position in positions if position.amended]:
+            since = min(position.computed_after for position in amended)
+            timelines |= await triggers.timelines(work.conn, [position.trigger_id for position in amended], since)
+        return timelines
+
+    async def _situations(
+        self, work: Work, positions: Sequence[Position], timelines: Mapping[str, Timeline], now: datetime
+    ) -> dict[str, Situation]:
+        partitions = {position.tenant_id: position.partition_id for position in positions}
+        tenants = await standings.load(work.conn, partitions)
+        wanted = {
+            (version.tenant_id, name)
+            for timeline in timelines.values()
+            for version in timeline.versions
+            for name in version.rules.calendars
+        }
+        calendars = await references.calendars(work.conn, wanted)
+        may_deliver = not self._shift.outbox_full and not await switches.dispatch_held(work.conn)
+        informed = await self._informed_partitions(work, set(partitions.values()), now)
+        return {
+            tenant_id: Situation(
+                now, tenant, calendars.get(tenant_id, {}), partitions[tenant_id] in informed, may_deliver
+            )
+            for tenant_id, tenant in tenants.items()
+        }
+
+    async def _informed_partitions(self, work: Work, partitions: set[int], now: datetime) -> set[int]:
+        """Those that may catch up. After downtime, a suspension may still be waiting on `platform-events`."""
+        leased = self._shift.partitions
+        new = {number for number in partitions if abs(now - leased.get(number, now)) < PROJECTIONS_AWAITED}
+        if not new or not (times := await suspensions.projections_current_at(work.conn)):
+            return partitions
+        behind = {n for n in new if any(at is None or at < leased.get(n, NEVER) for at in times)}
+        return partitions - behind
+
+    async def _payloads(
+        self, work: Work, plans: Sequence[tuple[Position, Plan]], faults: dict[str, str]
+    ) -> dict[str, bytes]:
+        """Those needed now, and the small ones of queued runs, so that a lost key shows at once."""
+        needed = [
+            run.version
+            for _, plan in plans
+            for run in plan.runs
+            if run.state == "succeeded" or (run.state == "pending" and run.version.payload_bytes <= SMALL_PAYLOAD_BYTES)
+        ]
+        payloads = await self._shift.versions.payloads(work.conn, needed)
+        for version in needed:
+            if version.version_id not in payloads:
+                faults[version.trigger_id] = "its payload does not open with DUECOURSE_SECRET_KEYS"
+        return payloads
+
+    async def _write(
+        self,
+        work: Work,
+        plans: Sequence[tuple[Position, Plan]],
+        timelines: Mapping[str, Timeline],
+        payloads: Mapping[str, bytes],
+        now: datetime,
+    ) -> None:
+        if replacing := [position.trigger_id for position, plan in plans if plan.replaces_open_runs]:
+            await _replace_open_runs(work, replacing, now)
+        runs = [run for _, plan in plans for run in plan.runs]
+        await ledger.record_new(work, runs, payloads, now)
+        await ledger.release_turns(work, replacing)
+        observe_delays((run.due_at for run in runs if run.state == "succeeded" and not run.paced), now)
+        gone = {p.trigger_id for p, _ in plans if timelines[p.trigger_id].deleted_at and p.dormant}
+        await due.save(work.conn, [position for position, _ in plans if position.trigger_id not in gone])
+        await due.delete(work.conn, gone)
+
+    async def _set_aside(
+        self, work: Work, positions: Sequence[Position], faults: Mapping[str, str], now: datetime
+    ) -> None:
+        for position in positions:
+            self._shift.versions.forget(position.version_id)
+            where = {"tenant_id": position.tenant_id, "schedule_id": position.trigger_id}
+            log.error("pausing a schedule that cannot be decided", extra=where | {"error": faults[position.trigger_id]})
+        await lifecycle.set_aside(work, faults, now)
+        SET_ASIDE.inc(len(faults))
+
+
+async def _replace_open_runs(work: Work, trigger_ids: Sequence[str], now: datetime) -> None:
+    runs = await ledger.with_versions(work.conn, await open_runs.lock_of_schedules(work.conn, trigger_ids))
+    replaced = [run for run in runs if run.phase != "blocked" or (run.sequence == SCHEDULED and not run.redrives)]
+    for run in replaced:
+        run.end("cancelled", "replaced", now)
+    await ledger.settle(work, replaced, now)

@@ -1,0 +1,86 @@
+"""All the duties of one worker, wired together."""
+
+import os
+import socket
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+
+from scheduler.operations.context import Resources
+from scheduler.storage.wakeups import Wakeups
+from scheduler.worker.announcements import Announcements
+from scheduler.worker.backfill import Backfills
+from scheduler.worker.breaker import Breaker
+from scheduler.worker.deadlines import Deadlines
+from scheduler.worker.deliveries import Courier
+from scheduler.worker.dispatch import Dispatch
+from scheduler.worker.duty import Duty
+from scheduler.worker.flights import Flights
+from scheduler.worker.housekeeping import Removal, Watch
+from scheduler.worker.leases import Leases
+from scheduler.worker.lookahead import Lookahead
+from scheduler.worker.retention import Retention
+from scheduler.worker.retime import Retime
+from scheduler.worker.shift import Shift
+from scheduler.worker.suspension import Suspension
+from scheduler.worker.tick import Tick
+from scheduler.worker.version_cache import VersionCache
+from schemas.events import BestEffortEvent
+
+
+def new_owner_id() -> str:
+    """Short enough to fit in a connection's `application_name`, and never used twice."""
+    host = "".join(char for char in socket.gethostname() if char.isascii() and (char.isalnum() or char in ".-"))
+    return f"{host[:26]}:{os.getpid()}:{os.urandom(4).hex()}"
+
+
+class Crew:
+    def __init__(
+        self,
+        resources: Resources,
+        owner_id: str,
+        courier: Courier,
+        send_best_effort: Callable[[Sequence[BestEffortEvent]], None],
+        *,
+        outbox_limit: int,
+        audit_kept: timedelta,
+        poll_s: float = 1.0,
+    ) -> None:
+        versions = VersionCache(resources.key_ring)
+        self.shift = shift = Shift(resources, owner_id, versions, send_best_effort, self.pass_on, poll_s)
+        self.leases = Leases(shift, self.look_again)
+        self.tick = Tick(shift)
+        self.flights = Flights(shift, courier, lambda: self.dispatch.wake())
+        self.dispatch: Dispatch = Dispatch(shift, self.flights)
+        # Those that stop first: `leases` and `flights` go on until the partitions and the attempts are settled.
+        self.duties: list[Duty] = [
+            Watch(shift, outbox_limit),
+            Suspension(shift),
+            Retime(shift),
+            Lookahead(shift, self.tick),
+            self.tick,
+            Backfills(shift),
+            self.dispatch,
+            Deadlines(shift, self.flights),
+            Breaker(shift),
+            Announcements(shift),
+            Removal(shift),
+            Retention(shift, audit_kept),
+        ]
+        self.by_name = {duty.name: duty for duty in (*self.duties, self.leases, self.flights)}
+
+    def pass_on(self, wakeups: Wakeups) -> None:
+        for partition_id, instant in wakeups.due.items():
+            self.tick.hint(partition_id, instant)
+        for lane, ready_at in wakeups.lanes.items():
+            self.dispatch.hint(lane, ready_at)
+        if wakeups.freed:
+            self.dispatch.room_freed(wakeups.freed)
+        for name in wakeups.duties & self.by_name.keys():
+            self.by_name[name].wake()
+
+    def look_again(self) -> None:
+        """For when there may be work that no hint told of."""
+        self.tick.poll.hurry()
+        self.dispatch.poll.hurry()
+        for duty in self.duties:
+            duty.wake()

@@ -1,0 +1,100 @@
+"""Attempts in flight, and recording their results in batches. A slot is held until the result is stored."""
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from datetime import datetime
+
+from scheduler.decisions.events import Failure
+from scheduler.decisions.retries import after_attempt
+from scheduler.decisions.runs import Run
+from scheduler.decisions.slots import Slots, weight_of
+from scheduler.ids import RunKey
+from scheduler.metrics import ATTEMPTS
+from scheduler.operations import ledger
+from scheduler.operations.context import Work
+from scheduler.storage import attempts, open_runs
+from scheduler.storage.attempts import AttemptResult
+from scheduler.targets.delivery import Receipt
+from scheduler.worker.deliveries import Courier, Flight
+from scheduler.worker.duty import Duty
+from scheduler.worker.shift import Shift
+
+log = logging.getLogger(__name__)
+
+
+class Flights(Duty):
+    name = "record"
+
+    def __init__(self, shift: Shift, courier: Courier, on_room: Callable[[], None]) -> None:
+        super().__init__()
+        self.courier = courier
+        self.slots = Slots()
+        self._shift = shift
+        self._on_room = on_room
+        self._flying: dict[asyncio.Task[Receipt], Run] = {}
+        self._landed: list[tuple[Run, AttemptResult]] = []
+
+    @property
+    def idle(self) -> bool:
+        return not self._flying and not self._landed
+
+    def launch(self, flight: Flight) -> None:
+        task = asyncio.create_task(flight.sender.send(flight.delivery))
+        self._flying[task] = flight.attempt.run
+        task.add_done_callback(self._land)
+
+    def _land(self, task: asyncio.Task[Receipt]) -> None:
+        run = self._flying.pop(task)
+        if task.cancelled():
+            receipt = Receipt("aborted", error="the run was cancelled, or its worker was stopping")
+        elif error := task.exception():
+            log.error("a sender failed", exc_info=error)
+            receipt = Receipt("connection_error", error="the attempt failed inside the worker; its log has the cause")
+        else:
+            receipt = task.result()
+        details = (receipt.result, receipt.http_status, receipt.error, receipt.retry_after_s)
+        self._landed.append((run, AttemptResult(run.key, run.attempt_count, *details)))
+        self.wake()
+
+    def commands_running(self) -> list[RunKey]:
+        return [run.key for run in self._flying.values() if run.version.rules.action == "exec"]
+
+    def abort(self, keys: Collection[RunKey] | None = None) -> None:
+        """All of them, if none are named."""
+        for task, run in self._flying.items():
+            if keys is None or run.key in keys:
+                task.cancel()
+
+    async def run_once(self) -> float:
+        landed = list(self._landed)
+        if not landed:
+            return 5
+        async with self._shift.working() as work:
+            versions = {run.version.version_id: run.version for run, _ in landed}
+            rows = await open_runs.lock(work.conn, {result.key for _, result in landed})
+            runs = [row.run(versions[row.version_id]) for row in rows]
+            await record_results(work, runs, [result for _, result in landed], await work.now())
+        del self._landed[: len(landed)]
+        for run, _ in landed:
+            self.slots.give_back(run.version.tenant_id, run.version.rules.target_id or "", weight_of(run.version))
+        counts = Counter((run.version.rules.action, result.transport_result) for run, result in landed)
+        for labels, count in counts.items():
+            ATTEMPTS.labels(*labels).inc(count)
+        self._on_room()
+        return 0 if self._landed else 5
+
+
+async def record_results(work: Work, runs: Sequence[Run], results: Sequence[AttemptResult], now: datetime) -> None:
+    """A result moves its run on only if the run still waits for it: a report or a cancel may have come first."""
+    await attempts.record(work.conn, results, now)
+    by_attempt = {(result.key, result.n): result for result in results}
+    moved, failures = [], {}
+    for run in runs:
+        if run.phase == "sending" and (result := by_attempt.get((run.key, run.attempt_count))):
+            after_attempt(run, result.transport_result, result.retry_after_s, now)
+            moved.append(run)
+            if run.state == "failed":
+                failures[run.id] = Failure(result.http_status, result.error)
+    await ledger.settle(work, moved, now, failures)

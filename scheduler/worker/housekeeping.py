@@ -1,0 +1,69 @@
+"""Small regular duties of every worker."""
+
+from scheduler.operations import lifecycle
+from scheduler.operations.context import system_change
+from scheduler.storage import due, leases, outbox, retention, triggers
+from scheduler.worker.duty import Duty
+from scheduler.worker.shift import Shift
+from schemas.vocabulary import SYSTEM_ACTOR
+
+_STALLED_S = 12
+
+
+class Watch(Duty):
+    """Notices a full outbox, and a frozen process that holds locks."""
+
+    name = "watch"
+    thrift = 20
+
+    def __init__(self, shift: Shift, outbox_limit: int) -> None:
+        super().__init__()
+        self._shift = shift
+        self._outbox_limit = outbox_limit
+
+    async def run_once(self) -> float:
+        async with self._shift.resources.database.connection() as conn:
+            self._shift.outbox_full = await outbox.holds_at_least(conn, self._outbox_limit)
+            await leases.end_stalled_clients(conn, _STALLED_S)
+        return 1
+
+
+class Removal(Duty):
+    """Deletes the schedules that are done under `delete_when_done`, and purges deleted tenants."""
+
+    name = "removal"
+    thrift = 2
+
+    def __init__(self, shift: Shift) -> None:
+        super().__init__()
+        self._shift = shift
+
+    async def run_once(self) -> float:
+        async with self._shift.resources.database.connection() as conn:
+            done = await due.done_with(conn, self._shift.partitions, 500)
+            deleted = await retention.tenants_to_purge(conn, self._shift.partitions)
+        by_tenant: dict[str, list[str]] = {}
+        for tenant_id, trigger_id in done:
+            by_tenant.setdefault(tenant_id, []).append(trigger_id)
+        steps = [await self._delete_done(*each) for each in list(by_tenant.items())[:20]]
+        steps += [await self._purge(tenant_id) for tenant_id in deleted[:5]]
+        return 0 if any(steps) else 1
+
+    async def _delete_done(self, tenant_id: str, trigger_ids: list[str]) -> bool:
+        async with self._shift.working() as work:
+            if not await system_change(work, tenant_id):
+                return False
+            done = await lifecycle.still_done(work.conn, await lifecycle.lock(work.conn, trigger_ids))
+            await lifecycle.delete_all(work, done, SYSTEM_ACTOR)
+        return bool(done)
+
+    async def _purge(self, tenant_id: str) -> bool:
+        """Consumers hear of each schedule's deletion before its data goes."""
+        async with self._shift.working() as work:
+            if not await system_change(work, tenant_id):
+                return False
+            if schedules := await lifecycle.lock_batch(work.conn, await triggers.undeleted(work.conn, tenant_id, 500)):
+                await lifecycle.delete_all(work, schedules, SYSTEM_ACTOR)
+            else:
+                await retention.purge_some(work.conn, tenant_id, await work.now(), 5000)
+        return True

@@ -1,0 +1,82 @@
+"""Keeping this worker's share of the partitions.
+
+Every worker renews its leases each second and works out an even share from the list of live workers. It releases what
+it has above that share and takes free partitions up to it. A lease that is not renewed runs out after `TTL_S`, and its
+owner stops deciding `EPSILON_MS` before that. The successor first ends the old owner's open transactions, since a
+frozen process would otherwise keep its locks.
+
+Correctness does not rest on the lease: the key of `fire` and the row locks allow one decision whoever makes it. The
+lease gives each tenant one worker, and with that its order and its quotas.
+"""
+
+import logging
+from collections.abc import Callable
+
+from scheduler.metrics import OWNED_PARTITIONS, UNOWNED_PARTITIONS
+from scheduler.recurrence import TZDATA_VERSION
+from scheduler.storage import leases, wakeups
+from scheduler.storage.database import Connection
+from scheduler.storage.wakeups import Wakeups
+from scheduler.worker.duty import Duty
+from scheduler.worker.shift import Shift
+from schemas.placement import PARTITIONS
+
+log = logging.getLogger(__name__)
+
+TTL_S = 8.0
+EPSILON_MS = 1000
+RENEW_EVERY_S = 1.0
+
+
+def share_of(owner_id: str, workers: list[str]) -> int:
+    workers = sorted({*workers, owner_id})
+    even, extra = divmod(PARTITIONS, len(workers))
+    return even + (workers.index(owner_id) < extra)
+
+
+class Leases(Duty):
+    name = "leases"
+
+    def __init__(self, shift: Shift, on_gain: Callable[[], None]) -> None:
+        super().__init__()
+        self._shift = shift
+        self._on_gain = on_gain
+        self.has_run = False
+
+    async def run_once(self) -> float:
+        shift = self._shift
+        async with shift.resources.database.connection() as conn:
+            held = set(await leases.renew(conn, shift.owner_id, TZDATA_VERSION, TTL_S))
+            workers, free = await leases.survey(conn)
+            share = share_of(shift.owner_id, workers)
+            # One that ran out is new even if we take it again at once: another may have held it meanwhile.
+            shift.partitions = {number: since for number, since in shift.partitions.items() if number in held}
+            taken = []
+            if len(held) > share:
+                surplus = sorted(held)[share:]
+                held.difference_update(surplus)
+                await self._release(conn, surplus)
+            elif free and len(held) < share:
+                await leases.end_lapsed_owners(conn, shift.owner_id)
+                taken = await leases.acquire(conn, shift.owner_id, share - len(held), TTL_S, EPSILON_MS)
+            if gained := {*held, *taken} - shift.partitions.keys():
+                shift.partitions = shift.partitions | dict.fromkeys(gained, await shift.resources.clock.now(conn))
+                log.info("took partitions", extra={"taken": len(gained), "held": len(shift.partitions)})
+                self._on_gain()
+            if not self.has_run:
+                await wakeups.notify(conn, Wakeups(duties={"leases"}))  # so that the others make room now
+        OWNED_PARTITIONS.set(len(shift.partitions))
+        UNOWNED_PARTITIONS.set(len(set(free) - set(taken)))
+        self.has_run = True
+        return 0.2 if free and len(shift.partitions) < share else RENEW_EVERY_S
+
+    async def hand_over(self) -> None:
+        async with self._shift.resources.database.connection() as conn:
+            await leases.forget_workers(conn, self._shift.owner_id)
+            await self._release(conn, list(range(PARTITIONS)))
+
+    async def _release(self, conn: Connection, partitions: list[int]) -> None:
+        shift = self._shift
+        shift.partitions = {number: since for number, since in shift.partitions.items() if number not in partitions}
+        await leases.release(conn, shift.owner_id, partitions)
+        await wakeups.notify(conn, Wakeups(duties={"leases"}))

@@ -1,0 +1,53 @@
+"""Reading, decrypting and computing for instants that are about to be due, so that the tick has less to do."""
+
+from collections import deque
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+from scheduler.decisions.rotation import Place
+from scheduler.decisions.timeline import TICK
+from scheduler.storage import due
+from scheduler.storage.due import Scan
+from scheduler.worker.batch import BATCH
+from scheduler.worker.duty import Duty
+from scheduler.worker.shift import Shift
+from scheduler.worker.tick import Tick
+from scheduler.worker.version_cache import CAPACITY_BYTES, weight_of
+from schemas.errors import DuecourseError
+
+AHEAD = timedelta(seconds=20)
+
+
+class Lookahead(Duty):
+    name = "lookahead"
+    thrift = 0.5
+
+    def __init__(self, shift: Shift, tick: Tick) -> None:
+        super().__init__()
+        self._shift = shift
+        self._tick = tick
+        self._read_to: dict[int, Place] = {}
+        self._loaded: deque[tuple[datetime, int]] = deque()  # by when each batch is due, and its bytes in the cache
+
+    async def run_once(self) -> float:
+        shift = self._shift
+        async with shift.resources.database.connection() as conn:
+            now = await shift.resources.clock.now(conn)
+            partitions = self._tick.due_by(now + AHEAD)
+            while self._loaded and self._loaded[0][0] < now:
+                self._loaded.popleft()
+            if not partitions or sum(size for _, size in self._loaded) > 0.9 * CAPACITY_BYTES:
+                return 1
+            start, limit = Place(now + TICK), -(-BATCH // len(partitions))
+            scans = [Scan(n, max(start, self._read_to.get(n, start)), now + AHEAD, limit + 1) for n in partitions]
+            seen = await due.peek(conn, scans)
+            rows = [row for found in seen for row in found]
+            versions = await shift.versions.get(conn, [version_id for _, version_id in rows])
+        for place, version_id in rows:
+            if version := versions.get(version_id):
+                with suppress(DuecourseError):  # the tick deals with it
+                    version.rules.next_after(place.instant)
+        if rows:
+            self._loaded.append((max(place.instant for place, _ in rows), sum(map(weight_of, versions.values()))))
+        self._read_to |= {scan.partition_id: found[-1][0] for scan, found in zip(scans, seen, strict=True) if found}
+        return 0 if any(len(found) > limit for found in seen) else 1

@@ -1,0 +1,39 @@
+"""Making history's partitions ahead and dropping the old. The owner of partition 0 does it for all."""
+
+from datetime import timedelta
+
+from scheduler.storage import audit, fires, leases, retention
+from scheduler.worker.duty import Duty
+from scheduler.worker.shift import Shift
+
+_DAYS_AHEAD = 2
+_BATCH = 5000
+# A write that was checked against the start of history just before it moved has long committed by then.
+_GRACE = timedelta(minutes=10)
+
+
+class Retention(Duty):
+    name = "retention"
+    thrift = 4
+
+    def __init__(self, shift: Shift, audit_kept: timedelta) -> None:
+        super().__init__()
+        self._shift = shift
+        self._audit_kept = audit_kept
+
+    async def run_once(self) -> float:
+        if 0 not in self._shift.partitions:
+            return 60
+        resources = self._shift.resources
+        async with resources.database.connection() as conn:
+            now = await resources.clock.now(conn)
+            history_from = now - resources.history - _GRACE
+            await fires.ensure_days(conn, [now.date() + timedelta(days=ahead) for ahead in range(_DAYS_AHEAD + 1)])
+            removed = await audit.expire(conn, now - self._audit_kept, _BATCH)
+            removed += await retention.expire_leftovers(conn, now, history_from, _BATCH)
+            await leases.forget_workers(conn)
+            for day in await retention.history_days(conn):
+                if day < history_from.date() and not await retention.day_is_needed(conn, day, history_from):
+                    await retention.drop_day(conn, day)
+                    return 0
+        return 0 if removed else 60

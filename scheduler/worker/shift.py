@@ -1,0 +1,52 @@
+"""What a worker's duties share."""
+
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from scheduler.metrics import SUCCESSES_WITHHELD, count_runs
+from scheduler.operations.context import Resources, Work
+from scheduler.storage.wakeups import Wakeups
+from scheduler.worker.version_cache import VersionCache
+from schemas.events import BestEffortEvent
+
+# By then another worker's `run.started` has been either written to Kafka or dropped.
+START_SETTLED_AFTER = timedelta(minutes=1)
+
+
+@dataclass
+class Shift:
+    resources: Resources
+    owner_id: str
+    versions: VersionCache
+    send_best_effort: Callable[[Sequence[BestEffortEvent]], None]
+    on_wakeups: Callable[[Wakeups], None]
+    poll_s: float = 1.0
+
+    # Kept current by the duties that watch them.
+    partitions: dict[int, datetime] = field(default_factory=dict)  # those leased, and since when
+    outbox_full: bool = False
+
+    @asynccontextmanager
+    async def working(self) -> AsyncIterator[Work]:
+        """One transaction. Its best-effort events and its hints go out only after the commit."""
+        async with self.resources.database.transaction() as conn:
+            work = Work(self.resources, conn)
+            yield work
+            await work.flush()
+            events = await self._in_order(work)
+        if events:
+            self.send_best_effort(events)
+        count_runs(work.runs_ended)
+        self.on_wakeups(work.wakeups)
+
+    async def _in_order(self, work: Work) -> list[BestEffortEvent]:
+        """Drops a success that could overtake the start which another worker sent."""
+        events = work.events.best_effort
+        if all(event.follows is None or event.follows[0] == self.owner_id for event in events):
+            return events
+        settled = await work.now() - START_SETTLED_AFTER
+        kept = [e for e in events if e.follows is None or e.follows[0] == self.owner_id or e.follows[1] < settled]
+        SUCCESSES_WITHHELD.inc(len(events) - len(kept))
+        return kept

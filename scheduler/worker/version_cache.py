@@ -1,0 +1,77 @@
+"""Versions with their payloads decrypted. A version never changes, so an entry is never stale."""
+
+from collections import OrderedDict
+from collections.abc import Collection
+
+from scheduler.decisions.versions import Version
+from scheduler.key_ring import KeyRing, Undecryptable
+from scheduler.storage import versions
+from scheduler.storage.database import Connection
+
+CAPACITY_BYTES = 64 * 1024 * 1024
+SMALL_PAYLOAD_BYTES = 4096  # a larger one is read each time it is needed
+_ENTRY_BYTES = 720
+
+
+def weight_of(version: Version) -> int:
+    payload_bytes = version.payload_bytes if version.payload_bytes <= SMALL_PAYLOAD_BYTES else 0
+    texts = len(version.labels) + len(version.description or "") + len(version.rules.recurrence)
+    return _ENTRY_BYTES + payload_bytes + texts
+
+
+class VersionCache:
+    def __init__(self, key_ring: KeyRing) -> None:
+        self._key_ring = key_ring
+        self._entries: OrderedDict[str, tuple[Version, bytes | None]] = OrderedDict()
+        self._room = CAPACITY_BYTES
+
+    async def get(self, conn: Connection, version_ids: Collection[str]) -> dict[str, Version]:
+        found = {}
+        missing = set()
+        for version_id in version_ids:
+            if entry := self._entries.get(version_id):
+                found[version_id] = entry[0]
+                self._entries.move_to_end(version_id)
+            else:
+                missing.add(version_id)
+        if missing:
+            for version, sealed in await versions.load_with_payloads(conn, missing, SMALL_PAYLOAD_BYTES):
+                found[version.version_id] = version
+                small = version.payload_bytes <= SMALL_PAYLOAD_BYTES
+                self._keep(version, self._open(version, sealed) if small else None)
+        return found
+
+    async def payloads(self, conn: Connection, wanted: Collection[Version]) -> dict[str, bytes]:
+        """As JSON, by version id. One that cannot be decrypted is left out."""
+        found = {}
+        missing = {}
+        for version in wanted:
+            entry = self._entries.get(version.version_id)
+            if entry and entry[1] is not None:
+                found[version.version_id] = entry[1]
+            else:
+                missing[version.version_id] = version
+        if missing:
+            sealed = await versions.load_payloads(conn, missing)
+            for version_id, version in missing.items():
+                if (payload := self._open(version, sealed.pop(version_id, None))) is not None:
+                    found[version_id] = payload
+        return found
+
+    def _open(self, version: Version, sealed: bytes | None) -> bytes | None:
+        try:
+            return b"null" if sealed is None else self._key_ring.open(version.tenant_id, sealed)
+        except Undecryptable:
+            return None
+
+    def _keep(self, version: Version, payload: bytes | None) -> None:
+        if version.version_id not in self._entries:
+            self._entries[version.version_id] = (version, payload)
+            self._room -= weight_of(version)
+        while self._room < 0:
+            self._room += weight_of(self._entries.popitem(last=False)[1][0])
+
+    def forget(self, version_id: str) -> None:
+        """For a damaged version, which an operator may repair in place."""
+        if entry := self._entries.pop(version_id, None):
+            self._room += weight_of(entry[0])
