@@ -10,7 +10,7 @@ from scheduler.recurrence.clock_changes import offset_at, rfc_instant
 from scheduler.recurrence.moments import parse_moment
 from scheduler.recurrence.series import Series
 from scheduler.recurrence.timeline import DAY, END_INSTANT, FIRST_INSTANT, seconds_of, utc_datetime
-from scheduler.recurrence.wording import counted, every, listed, long_moment, quoted
+from scheduler.recurrence.wording import capitalised, counted, every, listed, long_moment, quoted
 from schemas.errors import InvalidInput
 
 _EVERY = "recurrence.every"
@@ -44,7 +44,9 @@ class EverySeries(Series):
             if amount:
                 amounts.append((amount, unit))
         interval = every(*amounts[0]) if len(amounts) == 1 else f"every {listed(counted(*pair) for pair in amounts)}"
-        return f"Once {interval} of elapsed time, from {_moment_text(self._moment, self.zone)}"
+        if self._interval == DAY:
+            interval = every(24, "hour")
+        return f"{capitalised(interval)} of elapsed time, from {_moment_text(self._moment, self.zone)}"
 
     def _first_from(self, instant: int) -> int:
         return self._anchor if instant <= self._anchor else instant + (self._anchor - instant) % self._interval

@@ -97,8 +97,8 @@ class Calendar:
 def parse_calendar(content: Mapping[str, Any]) -> Calendar:
     """Read `{"dates", "ranges", "weekly"}`, each optional. InvalidInput names the bad item."""
     _check_keys(content, "calendar", MAX_ITEMS)
-    walls = []
-    instants = []
+    walls: list[_Span] = []
+    instants: list[_Span] = []
     for field, text in _items(content, "dates"):
         midnight = day_of(parse_date(text, field)) * DAY
         walls.append((midnight, midnight + DAY))

@@ -2,6 +2,9 @@
 
 A wall has two offsets: the one before the nearest clock change and the one after it. They are equal for an
 ordinary wall. In a gap the later is the greater, and in a repeat it is the smaller.
+
+Changes are found by probing, which relies on two facts of tzdata that a test checks: no jump is longer than a day,
+and no two are within three days of each other.
 """
 
 from bisect import bisect_left

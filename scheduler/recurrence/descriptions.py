@@ -40,7 +40,7 @@ def describe_cron(fields: CronFields) -> str:
     if days := _cron_days(fields):
         clauses.append(days)
     elif times.startswith("at ") and "every hour" not in times and "every minute" not in times:
-        clauses[0] += " every day"
+        clauses.append("every day")
     if len(fields.months) < 12:
         clauses.append(f"in {month_names(fields.months)}")
     return capitalised(", ".join(clauses))
@@ -70,8 +70,8 @@ def _cron_dates(month_days: MonthDays) -> str:
 
 
 def _weekdays(pairs: Iterable[tuple[int, int]], within: str, conjunction: str) -> str:
-    given = list(pairs)
-    parts = spans((weekday for position, weekday in given if position == 0), WEEKDAYS)
+    given = sorted(pairs, key=lambda pair: (pair[0] < 0, pair))
+    parts = spans((weekday for position, weekday in given if position == 0), lambda weekday: WEEKDAYS[weekday])
     parts += [f"the {ordinal(position)} {WEEKDAYS[day]} of the {within}" for position, day in given if position]
     return listed(parts, conjunction)
 

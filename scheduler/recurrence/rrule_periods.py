@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from array import array
 from calendar import isleap
 from collections.abc import Iterable, Sequence
+from functools import cache, lru_cache
 from itertools import compress
 from math import gcd
 from typing import Protocol
@@ -21,6 +22,8 @@ PERIOD_SECONDS = {"DAILY": DAY, "HOURLY": 3600, "MINUTELY": 60, "SECONDLY": 1}
 _FIRST_DAY = new_year(1)
 _ALL_DAYS = new_year(LAST_YEAR + 1) - _FIRST_DAY
 _YEAR_BYTES = 47
+_PAD = 7
+_WEEK = 0b1111111
 
 
 class Times(Protocol):
@@ -165,8 +168,9 @@ class LongPeriods(Periods):
             return in_step and in_step & self._filter.days(year)
         model = model_year(year)
         if model not in self._chosen_days:
-            chosen = (day for day in bits(self._filter.days(model)) if len(self.times(new_year(model) + day)))
-            self._chosen_days[model] = sum(1 << day for day in chosen)
+            periods = _period_masks(self._rule.frequency, model, self._rule.week_start)
+            chosen = _chosen_days(self._padded_days(model), periods, self._rule.positions, len(self._times))
+            self._chosen_days[model] = chosen >> _PAD & ((1 << year_length(model)) - 1)
         return in_step & self._chosen_days[model]
 
     def times(self, day: int) -> Times:
@@ -195,21 +199,21 @@ class LongPeriods(Periods):
     def _period_around(self, day: int) -> tuple[int, int]:
         """A mask of the allowed days in the whole of this day's period, and the day's bit in it."""
         when = date_of(day)
-        allowed = self._filter.days(when.year)
-        place = day - new_year(when.year)
-        if self._rule.frequency == "YEARLY":
-            return allowed, place
+        allowed = self._padded_days(when.year)
+        place = day - new_year(when.year) + _PAD
+        if self._rule.frequency == "WEEKLY":
+            return allowed & _WEEK << (place - day + self._week_start(day)), place
         if self._rule.frequency == "MONTHLY":
-            return allowed & month_masks(isleap(when.year))[when.month - 1], place
-        into_week = day - self._week_start(day)
-        first = place - into_week
-        if first < 0:
-            week = self._filter.days(when.year - 1) >> (year_length(when.year - 1) + first) | allowed << -first
-        elif first > 358:
-            week = (allowed | self._filter.days(when.year + 1) << year_length(when.year)) >> first
-        else:
-            week = allowed >> first
-        return week & 0b1111111, into_week
+            return allowed & month_masks(isleap(when.year))[when.month - 1] << _PAD, place
+        return allowed, place
+
+    def _padded_days(self, year: int) -> int:
+        """The allowed days, moved up to make room for those of a week that lies partly in another year."""
+        allowed = self._filter.days(year) << _PAD
+        if self._rule.frequency == "WEEKLY":
+            allowed |= self._filter.days(year - 1) >> (year_length(year - 1) - _PAD)
+            allowed |= (self._filter.days(year + 1) & _WEEK) << (year_length(year) + _PAD)
+        return allowed
 
     def _week_start(self, day: int) -> int:
         return day - (weekday_of(day) - self._rule.week_start) % 7
@@ -220,6 +224,29 @@ _EVERY_DAY = _DayCycle(1, [0])
 
 def periods_of(rule: Rule) -> Periods:
     return ShortPeriods(rule) if rule.frequency in PERIOD_SECONDS else LongPeriods(rule)
+
+
+@cache
+def _period_masks(frequency: str, year: int, week_start: int) -> tuple[int, ...]:
+    """The padded days of each period that touches a model year."""
+    if frequency == "WEEKLY":
+        first = _PAD - (weekday_of(new_year(year)) - week_start) % 7
+        return tuple(_WEEK << start for start in range(first, _PAD + year_length(year), 7))
+    months = tuple(month << _PAD for month in month_masks(isleap(year)))
+    return months if frequency == "MONTHLY" else (sum(months),)
+
+
+@lru_cache(maxsize=64)
+def _chosen_days(allowed: int, periods: tuple[int, ...], positions: tuple[int, ...], times_per_day: int) -> int:
+    """The days on which BYSETPOS picks a time."""
+    ranks: dict[int, set[int]] = {}
+    chosen = 0
+    for period in periods:
+        days = list(bits(allowed & period))
+        if len(days) not in ranks:
+            ranks[len(days)] = {index // times_per_day for index in _chosen(positions, len(days) * times_per_day)}
+        chosen |= sum(1 << days[rank] for rank in ranks[len(days)])
+    return chosen
 
 
 def _chosen(positions: Sequence[int], size: int) -> list[int]:

@@ -1,6 +1,6 @@
 """The English that descriptions and error messages are made of."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import date, datetime
 
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
@@ -43,24 +43,24 @@ def ordinal(position: int) -> str:
 
 def ordinals(positions: Iterable[int]) -> str:
     given = sorted(positions)
-    from_start = spans([position for position in given if position > 0], [ordinal(n) for n in range(367)])
+    from_start = spans((position for position in given if position > 0), ordinal)
     return listed([*from_start, *(ordinal(position) for position in given if position < 0)])
 
 
-def spans(values: Iterable[int], names: Sequence[str] | None = None) -> list[str]:
+def spans(values: Iterable[int], name: Callable[[int], str] = str) -> list[str]:
     """The values in order, with each run of three or more as "a through b"."""
     runs: list[list[str]] = []
     previous = None
     for value in sorted(values):
         if value - 1 != previous:
             runs.append([])
-        runs[-1].append(names[value] if names else str(value))
+        runs[-1].append(name(value))
         previous = value
     return [part for run in runs for part in (run if len(run) < 3 else [f"{run[0]} through {run[-1]}"])]
 
 
 def month_names(months: Iterable[int]) -> str:
-    return listed(spans((month - 1 for month in months), MONTHS))
+    return listed(spans(months, lambda month: MONTHS[month - 1]))
 
 
 def numbered(noun: str, values: Sequence[int]) -> str:

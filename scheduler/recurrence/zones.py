@@ -5,7 +5,7 @@ from importlib.resources import files
 from io import BytesIO
 from zoneinfo import ZoneInfo
 
-import tzdata
+import tzdata  # type: ignore[import-untyped]
 
 from scheduler.recurrence.wording import quoted
 from schemas.errors import InvalidInput
