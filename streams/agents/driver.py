@@ -170,4 +170,7 @@ class StretchConsumer(Consumer):
             raise Unavailable(f"Kafka did not answer within {REQUEST_TIMEOUT_S} s") from None
 
     async def _in_thread(self, request: Coroutine[Any, Any, T]) -> T:
+        if self._thread.thread_loop.is_closed():
+            request.close()
+            raise Unavailable("the consumer has stopped")
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(request, self._thread.thread_loop))

@@ -85,7 +85,7 @@ class Supervisor:
 
 
 def _failure(app: ProjectionApp, starting: asyncio.Task[None]) -> Exception | None:
-    reason = app.failure or app.crash_reason
+    reason = app.crash_reason or app.failure
     if reason is None and starting.done() and not starting.cancelled():
         reason = starting.exception()
     if isinstance(reason, Exception):

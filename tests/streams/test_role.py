@@ -128,7 +128,10 @@ async def test_a_restored_database_catches_up_unaided_and_a_rewind_reads_everyth
 
 
 def test_faust_takes_nothing_from_our_command_line_or_environment():
-    script = "import os, sys, streams.agents, faust.app; print(sys.argv[1:], os.environ['F_LOOP'], 'FAUST_LOOP' in os.environ)"
+    script = (
+        "import os, sys, streams.agents, faust.app;"
+        "print(sys.argv[1:], os.environ['F_LOOP'], 'FAUST_LOOP' in os.environ)"
+    )
     hostile = {"F_LOOP": "gevent", "FAUST_WEB_PORT": "tcp://service:80"}
     done = subprocess.run(
         [sys.executable, "-c", script, "-L", "x", "--datadir"], env=os.environ | hostile, capture_output=True, text=True
