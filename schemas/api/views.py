@@ -13,7 +13,7 @@ class View(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
-Item = TypeVar("Item", bound=View)
+Item = TypeVar("Item", bound=BaseModel)
 
 
 class Page(View, Generic[Item]):

@@ -1,0 +1,89 @@
+"""Who is calling, and whether they may."""
+
+import hmac
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum
+
+from scheduler.api.problems import Forbidden, Unauthenticated
+from scheduler.api.rate_limit import RateLimit
+from scheduler.ids import parse_run_id
+from scheduler.operations.context import Resources
+from scheduler.operations.keys import KEY_PREFIX, hash_token
+from scheduler.run_tokens import read_token
+from scheduler.settings import Settings
+from scheduler.storage import keys
+from schemas.api.tenants import Scope
+from schemas.errors import NotFound
+
+
+class Access(Enum):
+    """The least that a route asks for. The operator's token is good for all."""
+
+    READ = "any key"
+    WRITE = "a write key"
+    REPORT = "a write key, or the token of one of the run's attempts"
+    OPERATOR = "the operator's token"
+
+
+@dataclass(frozen=True)
+class Caller:
+    actor: str
+    tenant_id: str | None  # None for the operator
+    scope: Scope = "write"
+    run_id: str | None = None  # for a run token
+
+    @property
+    def is_operator(self) -> bool:
+        return self.tenant_id is None
+
+
+class Gate:
+    def __init__(self, settings: Settings, resources: Resources) -> None:
+        self._operator_hash = hash_token(settings.operator_token())
+        self._resources = resources
+        self._rate_limit = RateLimit(settings.api_rate_limit)
+
+    async def identify(self, authorization: str) -> Caller:
+        """Keys are looked up on every request, so that a revocation holds at once."""
+        scheme, _, token = authorization.partition(" ")
+        token = token.strip()
+        if scheme.lower() != "bearer" or not token:
+            raise Unauthenticated("send a token in the header `Authorization: Bearer …`")
+        digest = hash_token(token)
+        if hmac.compare_digest(digest, self._operator_hash):
+            return Caller("operator", None)
+        self._rate_limit.admit(digest, time.monotonic())
+        caller = await (self._key_holder(digest) if token.startswith(KEY_PREFIX) else self._job(token))
+        if caller is None:
+            raise Unauthenticated("the token is not known, or has been revoked")
+        return caller
+
+    async def _key_holder(self, digest: bytes) -> Caller | None:
+        async with self._resources.database.connection() as conn:
+            key = await keys.find(conn, digest)
+        return Caller(f"key:{key['key_id']}", key["tenant_id"], key["scope"]) if key else None
+
+    async def _job(self, token: str) -> Caller | None:
+        claims = read_token(self._resources.key_ring, token) if token.isascii() else None
+        if claims is None:
+            return None
+        async with self._resources.database.connection() as conn:
+            issued = await keys.attempt_has_token(conn, parse_run_id(claims.tenant_id, claims.run_id), claims.jti)
+        return Caller("run-token", claims.tenant_id, run_id=claims.run_id) if issued else None
+
+
+def authorize(caller: Caller, access: Access, path: Mapping[str, str]) -> None:
+    """Reads nothing, so its answer cannot reveal what exists."""
+    if caller.is_operator:
+        return
+    if caller.run_id is not None:
+        if access is not Access.REPORT or (path["tenant"], path["id"]) != (caller.tenant_id, caller.run_id):
+            raise Forbidden("a run token is good only for its own run's outcome and heartbeat")
+    elif access is Access.OPERATOR:
+        raise Forbidden("this route needs the operator's token")
+    elif path.get("tenant", caller.tenant_id) != caller.tenant_id:
+        raise NotFound(f"this key sees only the tenant {caller.tenant_id}")
+    elif access is not Access.READ and caller.scope != "write":
+        raise Forbidden("this key may only read; the route needs a write key")

@@ -1,0 +1,52 @@
+"""Puts the API on an aiohttp application."""
+
+from functools import cache
+from importlib.resources import files
+
+import orjson
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from scheduler.api.call import Shared
+from scheduler.api.openapi import openapi_document
+from scheduler.api.problems import as_problems
+from scheduler.api.route import Route, respond
+from scheduler.api.routes import ROUTES
+from scheduler.operations.context import Resources
+from scheduler.settings import Settings
+
+
+def add_api(app: web.Application, settings: Settings, resources: Resources) -> None:
+    """The caller opens and closes the database."""
+    shared = Shared(settings, resources)
+
+    async def close_sender(_: web.Application) -> None:
+        await shared.sender.close()
+
+    app.middlewares.append(as_problems)
+    app.on_cleanup.append(close_sender)
+    app.add_routes([web.get("/openapi.json", _openapi), web.get("/asyncapi.json", _asyncapi)])
+    for route in ROUTES:
+        # Any segment matches, so that a bad name is told why it is bad.
+        app.router.add_route(route.method, route.path.replace("}", ":[^/]+}"), _handler(route, shared))
+
+
+def _handler(route: Route, shared: Shared) -> Handler:
+    async def handle(request: web.Request) -> web.Response:
+        return await respond(route, shared, request)
+
+    return handle
+
+
+@cache
+def _openapi_bytes() -> bytes:
+    return orjson.dumps(openapi_document(ROUTES))
+
+
+async def _openapi(_: web.Request) -> web.Response:
+    return web.Response(body=_openapi_bytes(), content_type="application/json")
+
+
+async def _asyncapi(_: web.Request) -> web.Response:
+    document = files("schemas").joinpath("contracts/asyncapi.json").read_bytes()
+    return web.Response(body=document, content_type="application/json")

@@ -1,0 +1,107 @@
+"""What a handler is given, and what it gives back."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+import orjson
+from aiohttp import web
+
+from scheduler.api.access import Caller, Gate
+from scheduler.api.turns import Turns
+from scheduler.operations.context import Change, Resources, changing, existing_tenant
+from scheduler.settings import Settings
+from scheduler.storage.database import Connection
+from scheduler.targets.http import HttpSender
+from schemas.times import format_instant, format_time
+
+POOL_SIZE = 16
+
+
+class Shared:
+    """What all requests of one process share."""
+
+    def __init__(self, settings: Settings, resources: Resources) -> None:
+        self.settings = settings
+        self.resources = resources
+        self.gate = Gate(settings, resources)
+        self.sender = HttpSender(settings.egress_allow)
+        self.writes = Turns(1)
+        self.reads = Turns(POOL_SIZE // 4)
+        self.reports = Turns(POOL_SIZE // 4)
+        self.verifications = Turns(8)
+        self.previews = Turns(1)
+        # A large body takes many times its size once it is parsed.
+        self.large_uploads = Turns(1)
+        self.large_bodies = asyncio.Semaphore(2)
+
+
+@dataclass(frozen=True)
+class Call:
+    """A request whose caller has been let in, and whose path is well formed."""
+
+    shared: Shared
+    request: web.Request
+    caller: Caller
+
+    @property
+    def resources(self) -> Resources:
+        return self.shared.resources
+
+    @property
+    def tenant_id(self) -> str:
+        return self.request.match_info["tenant"]
+
+    @property
+    def name(self) -> str:
+        return self.request.match_info["name"]
+
+    @property
+    def id(self) -> str:
+        return self.request.match_info["id"]
+
+    @asynccontextmanager
+    async def reading(self) -> AsyncIterator[Connection]:
+        async with self.shared.reads.take(self.tenant_id), self.resources.database.connection() as conn:
+            if self.caller.is_operator:  # a key is proof that its tenant exists
+                await existing_tenant(conn, self.tenant_id)
+            yield conn
+
+    @asynccontextmanager
+    async def changing(self, *, create: bool = False) -> AsyncIterator[Change]:
+        async with (
+            self.shared.writes.take(self.tenant_id),
+            changing(self.resources, self.tenant_id, self.caller.actor, create=create) as change,
+        ):
+            yield change
+
+
+@dataclass(frozen=True)
+class Answer:
+    body: Any = None
+    status: int = 200
+    etag: str | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+    def response(self) -> web.Response:
+        headers = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff", **self.headers}
+        if self.etag:
+            headers["ETag"] = f'"{self.etag}"'
+        if self.status == 204:
+            return web.Response(status=204, headers=headers)
+        body = orjson.dumps(self.body)
+        return web.Response(status=self.status, body=body, content_type="application/json", headers=headers)
+
+
+NO_CONTENT = Answer(status=204)
+
+
+def time_or_null(moment: datetime | None) -> str | None:
+    return format_time(moment) if moment else None
+
+
+def instant_or_null(instant: datetime | None) -> str | None:
+    return format_instant(instant) if instant else None

@@ -1,0 +1,59 @@
+"""Many schedules at once, with every bad item listed."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any
+
+from scheduler.api.call import Answer, Call
+from scheduler.api.inputs import validated
+from scheduler.api.problems import MAX_FAULTS
+from scheduler.operations import schedules
+from schemas.api.definition import NamedDefinition
+from schemas.api.queries import DryRunQuery
+from schemas.api.schedules import ApplyBody, PruneScope
+from schemas.errors import InvalidInput
+
+# An item's index, its field and the cause.
+_Fault = tuple[int, str, str]
+
+
+async def apply_schedules(call: Call, body: ApplyBody, query: DryRunQuery) -> Answer:
+    prune = body.prune.labels if isinstance(body.prune, PruneScope) else body.prune
+    if prune is not None and not prune:
+        raise InvalidInput("prune", "must have at least one label, or it would delete every schedule not listed")
+    dry_run = body.dry_run or query.dry_run
+    by_index, faults = await asyncio.to_thread(_read_items, body.schedules)
+    indexes, items = list(by_index), list(by_index.values())
+    async with call.changing() as change:
+        if not faults:
+            try:
+                applied = await schedules.apply(change, items, prune, dry_run=dry_run)
+            except InvalidInput:
+                if not (faults := await schedules.check_items(change, items)):
+                    raise
+            else:
+                return Answer({"dry_run": dry_run, **vars(applied)})
+        else:
+            faults += [(indexes[at], field, cause) for at, field, cause in await schedules.check_items(change, items)]
+        listed = [_described(fault, body.schedules[fault[0]]) for fault in sorted(faults, key=lambda fault: fault[0])]
+        raise InvalidInput(*listed[0], listed[1:])
+
+
+def _read_items(given: Sequence[Any]) -> tuple[dict[int, NamedDefinition], list[_Fault]]:
+    items = {}
+    faults: list[_Fault] = []
+    for index, item in enumerate(given):
+        try:
+            items[index] = validated(NamedDefinition, item)
+        except InvalidInput as error:
+            faults += [(index, field, cause) for field, cause in error.faults]
+            if len(faults) >= MAX_FAULTS:
+                break
+    return items, faults
+
+
+def _described(fault: _Fault, item: Any) -> tuple[str, str]:
+    index, field, cause = fault
+    name = item.get("name") if isinstance(item, dict) else None
+    path = f"schedules[{index}]" if field == "body" else f"schedules[{index}].{field}"
+    return path, f"{cause} (schedule {name[:128]})" if isinstance(name, str) else cause

@@ -1,0 +1,47 @@
+"""The audit trail."""
+
+from typing import Any
+
+import orjson
+
+from scheduler.api import paging
+from scheduler.api.call import Answer, Call
+from scheduler.api.schedule_lookup import history_id
+from scheduler.storage.database import Connection
+from scheduler.storage.listings import audit
+from schemas.api.queries import PageQuery
+from schemas.times import format_time
+
+
+async def list_audit(call: Call, query: PageQuery) -> Answer:
+    async with call.reading() as conn:
+        return await _page(conn, call.tenant_id, None, query)
+
+
+async def list_schedule_audit(call: Call, query: PageQuery) -> Answer:
+    async with call.reading() as conn:
+        return await _page(conn, call.tenant_id, await history_id(conn, call), query)
+
+
+async def _page(conn: Connection, tenant_id: str, trigger_id: str | None, query: PageQuery) -> Answer:
+    rows = await audit.page(conn, tenant_id, trigger_id, paging.numeric_position(query), query.limit + 1)
+    page = paging.page_of(
+        rows,
+        query.limit,
+        lambda row: row["audit_id"],
+        lambda row: len(row["prior_value"] or "") + len(row["detail"] or ""),
+    )
+    return page.answer([_view(row) for row in page.rows])
+
+
+def _view(row: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "id": row["audit_id"],
+        "at": format_time(row["at"]),
+        "actor": row["actor"],
+        "action": row["action"],
+        "subject": row["subject"],
+        "schedule_id": row["trigger_id"],
+        "prior_value": orjson.Fragment(row["prior_value"] or "null"),
+        "detail": orjson.Fragment(row["detail"] or "null"),
+    }

@@ -1,0 +1,92 @@
+"""Backfills."""
+
+from typing import Any
+
+from scheduler.api import paging
+from scheduler.api.call import Answer, Call, time_or_null
+from scheduler.api.idempotency import change_once
+from scheduler.api.schedule_lookup import history_id, matching_schedule
+from scheduler.operations import backfills
+from scheduler.operations.context import Change
+from scheduler.storage import backfills as stored_backfills
+from scheduler.storage.backfills import Backfill
+from scheduler.storage.database import Connection
+from scheduler.storage.listings import backfills as listing
+from schemas.api.queries import PageQuery
+from schemas.api.runs import BackfillBody
+from schemas.errors import NotFound
+from schemas.times import format_instant, format_time
+
+
+async def start_backfill(call: Call, body: BackfillBody) -> Answer:
+    async def start(change: Change) -> Answer:
+        await matching_schedule(change.conn, call)
+        backfill_id = await backfills.start(change, call.name, body.start, body.to)
+        return await _answer(change.conn, call, backfill_id, 201)
+
+    if not body.dry_run:
+        return await change_once(call, body, start)
+    async with call.reading() as conn:
+        await matching_schedule(conn, call)
+        found = await backfills.estimate(conn, call.resources, call.tenant_id, call.name, body.start, body.to)
+    return Answer(
+        {
+            "dry_run": True,
+            "would_run": found.would_run,
+            "already_ran": found.already_ran,
+            "truncated": found.truncated,
+            "sample": [format_instant(instant) for instant in found.sample],
+        }
+    )
+
+
+async def list_backfills(call: Call, query: PageQuery) -> Answer:
+    below = paging.position(query, paging.UUID)
+    async with call.reading() as conn:
+        found = await listing.page(conn, await history_id(conn, call), below, query.limit + 1)
+    page = paging.page_of(found, query.limit, lambda backfill: backfill.backfill_id)
+    return page.answer([_view(backfill, call.name) for backfill in page.rows])
+
+
+async def get_backfill(call: Call) -> Answer:
+    async with call.reading() as conn:
+        return await _answer(conn, call, call.id)
+
+
+async def cancel_backfill(call: Call) -> Answer:
+    async with call.changing() as change:
+        await backfills.cancel(change, call.name, call.id)
+        return await _answer(change.conn, call, call.id)
+
+
+async def _answer(conn: Connection, call: Call, backfill_id: str, status: int = 200) -> Answer:
+    backfill = await stored_backfills.get(conn, await history_id(conn, call), backfill_id)
+    if backfill is None:
+        raise NotFound(f"there is no backfill {backfill_id}")
+    return Answer(_view(backfill, call.name), status)
+
+
+def _view(backfill: Backfill, schedule_name: str) -> dict[str, Any]:
+    begun = backfill.done_through >= backfill.from_instant
+    return {
+        "id": backfill.backfill_id,
+        "schedule_name": schedule_name,
+        "from": format_instant(backfill.from_instant),
+        "to": format_instant(backfill.to_instant),
+        "state": backfill.state,
+        "done_through": format_instant(backfill.done_through) if begun else None,
+        "progress": _progress(backfill),
+        "runs_created": backfill.runs_created,
+        "already_ran": backfill.already_ran,
+        "created_at": format_time(backfill.created_at),
+        "created_by": backfill.created_by,
+        "finished_at": time_or_null(backfill.finished_at),
+    }
+
+
+def _progress(backfill: Backfill) -> float:
+    if backfill.state == "done" or backfill.done_through >= backfill.to_instant:
+        return 1.0
+    if backfill.done_through <= backfill.from_instant:
+        return 0.0
+    return (backfill.done_through - backfill.from_instant) / (backfill.to_instant - backfill.from_instant)

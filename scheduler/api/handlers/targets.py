@@ -1,0 +1,161 @@
+"""Targets. A secret is shown when it is made, and never again."""
+
+import secrets
+from datetime import UTC, datetime
+from typing import Any
+
+import orjson
+
+from scheduler.api import paging
+from scheduler.api.call import NO_CONTENT, Answer, Call, time_or_null
+from scheduler.api.preconditions import check_preconditions, etag_of
+from scheduler.api.problems import Forbidden
+from scheduler.ids import new_id
+from scheduler.key_ring import KeyRing, Undecryptable
+from scheduler.operations import targets
+from scheduler.storage import targets as stored_targets
+from scheduler.storage.database import Connection
+from scheduler.storage.targets import StoredTarget
+from scheduler.targets.checks import check_headers, check_topic, check_url
+from scheduler.targets.delivery import Delivery
+from scheduler.targets.signing import new_secret
+from schemas.api.queries import PageQuery
+from schemas.api.targets import RotateBody, TargetBody
+from schemas.errors import InvalidInput, NotFound
+from schemas.events import encode_envelope
+from schemas.times import format_time
+
+
+async def list_targets(call: Call, query: PageQuery) -> Answer:
+    async with call.reading() as conn:
+        found = await stored_targets.page(conn, call.tenant_id, paging.position(query, paging.NAME), query.limit + 1)
+    views = [_view(call.resources.key_ring, target) for target in found]
+    page = paging.page_of(views, query.limit, lambda view: view["name"], lambda view: len(orjson.dumps(view)))
+    return page.answer(page.rows)
+
+
+async def get_target(call: Call) -> Answer:
+    async with call.reading() as conn:
+        return _answer(call, await _named(conn, call))
+
+
+async def put_target(call: Call, body: TargetBody) -> Answer:
+    if body.verified and not call.caller.is_operator:
+        raise Forbidden("verified: only the operator may vouch for a target; call its /verify instead")
+    if body.kind == "http":
+        check_url(body.endpoint)
+        check_headers(body.headers or {})
+    elif body.headers:
+        raise InvalidInput("headers", "only an http target has headers")
+    elif body.kind == "queue":
+        check_topic(body.endpoint, call.shared.settings.topics())
+    secret = new_secret()
+    async with call.changing() as change:
+        stored = await stored_targets.find(change.conn, call.tenant_id, call.name)
+        check_preconditions(call.request, _etag(stored) if stored else None)
+        saved = await targets.save(change, call.name, body, stored, secret)
+    got_secret = saved.secret and not (stored and stored.secret)
+    return _answer(call, saved, 200 if stored else 201, secret if got_secret else None)
+
+
+async def delete_target(call: Call) -> Answer:
+    async with call.changing() as change:
+        await targets.delete(change, await _matching(change.conn, call))
+    return NO_CONTENT
+
+
+async def verify_target(call: Call) -> Answer:
+    """Holds no connection and no lock while it waits for the endpoint."""
+    async with call.shared.verifications.take(call.tenant_id):
+        async with call.reading() as conn:
+            challenged = await _matching(conn, call)
+            now = await call.resources.clock.now(conn)
+        if challenged.kind != "http":
+            return _answer(call, challenged)
+        challenge = secrets.token_hex(32)
+        delivery = _challenge_delivery(call.resources.key_ring, challenged, challenge, now)
+        error = await call.shared.sender.verify(delivery, challenge)
+    async with call.changing() as change:
+        stored = await _named(change.conn, call)
+        return _answer(call, await targets.record_verification(change, stored, challenged, error))
+
+
+def _challenge_delivery(key_ring: KeyRing, target: StoredTarget, challenge: str, now: datetime) -> Delivery:
+    overlapping = target.previous_secret_until and target.previous_secret_until > now
+    sealed = [target.secret, target.previous_secret if overlapping else None]
+    event_id = new_id()
+    data = {"challenge": challenge, "target": target.name}
+    return Delivery(
+        message_id=event_id,
+        tenant_id=target.tenant_id,
+        endpoint=target.pending_endpoint or target.endpoint,
+        body=encode_envelope(event_id, "target.verify", target.tenant_id, now, data),
+        sent_at=datetime.now(UTC),
+        timeout_s=target.timeout_s,
+        secrets=tuple(key_ring.open(target.tenant_id, each).decode() for each in sealed if each),
+        headers=tuple(targets.headers_of(key_ring, target).items()),
+    )
+
+
+async def rotate_secret(call: Call, body: RotateBody) -> Answer:
+    secret = new_secret()
+    async with call.changing() as change:
+        rotated = await targets.rotate(change, await _matching(change.conn, call), secret, body.overlap_s)
+    return _answer(call, rotated, secret=secret)
+
+
+async def hold_target(call: Call) -> Answer:
+    async with call.changing() as change:
+        return _answer(call, await targets.set_held(change, await _matching(change.conn, call), True))
+
+
+async def release_target(call: Call) -> Answer:
+    async with call.changing() as change:
+        return _answer(call, await targets.set_held(change, await _matching(change.conn, call), False))
+
+
+async def _named(conn: Connection, call: Call) -> StoredTarget:
+    stored = await stored_targets.find(conn, call.tenant_id, call.name)
+    if stored is None:
+        raise NotFound(f"there is no target {call.name}")
+    return stored
+
+
+async def _matching(conn: Connection, call: Call) -> StoredTarget:
+    stored = await _named(conn, call)
+    check_preconditions(call.request, _etag(stored))
+    return stored
+
+
+def _etag(target: StoredTarget) -> str:
+    return etag_of(target.revision, target.target_id)
+
+
+def _answer(call: Call, target: StoredTarget, status: int = 200, secret: str | None = None) -> Answer:
+    view = _view(call.resources.key_ring, target)
+    return Answer({**view, "secret": secret} if secret else view, status, _etag(target))
+
+
+def _view(key_ring: KeyRing, target: StoredTarget) -> dict[str, Any]:
+    error = target.verification_error
+    try:
+        header_names = list(targets.headers_of(key_ring, target))
+    except Undecryptable as fault:
+        header_names, error = [], f"the headers cannot be read: {fault}"
+    return {
+        "id": target.target_id,
+        "name": target.name,
+        "kind": target.kind,
+        "endpoint": target.endpoint,
+        "pending_endpoint": target.pending_endpoint,
+        "verification_state": target.verification_state,
+        "verified_at": time_or_null(target.verified_at),
+        "verification_error": error,
+        "header_names": header_names,
+        "timeout_s": target.timeout_s,
+        "held": target.held,
+        "previous_secret_until": time_or_null(target.previous_secret_until),
+        "revision": target.revision,
+        "created_at": format_time(target.created_at),
+        "updated_at": format_time(target.updated_at),
+    }

@@ -1,0 +1,127 @@
+"""The OpenAPI 3.1 document, made from the route table."""
+
+import re
+from collections.abc import Sequence
+from http import HTTPStatus
+from importlib.metadata import version
+from typing import Any, get_args
+
+from pydantic import BaseModel
+from pydantic.json_schema import models_json_schema
+
+from scheduler.api import idempotency, problems
+from scheduler.api.route import Route
+from schemas.api.views import Problem
+from schemas.vocabulary import NAME_PATTERN
+
+_Json = dict[str, Any]
+_References = dict[Any, _Json]  # by model
+
+_PROBLEMS = {
+    400: "The body is not JSON.",
+    401: "The token is missing, unknown or revoked.",
+    403: "The token is not good for this.",
+    404: "It does not exist, or is another tenant's.",
+    408: "The body did not arrive in time.",
+    409: "The present state forbids it.",
+    412: "`If-Match` or `If-None-Match` does not hold.",
+    413: "The body is too large.",
+    422: "A field or parameter is unknown or invalid.",
+    429: "Too many requests: wait for `Retry-After`.",
+    503: "The database is unreachable: wait for `Retry-After`.",
+}
+
+
+def openapi_document(routes: Sequence[Route]) -> _Json:
+    models: list[type[BaseModel]] = [Problem]
+    for route in routes:
+        models += [view for answer in route.answers.values() for view in _views(answer)]
+        models += [route.body] if route.body else []
+    keyed, definitions = models_json_schema(
+        [(model, "validation") for model in dict.fromkeys(models)], ref_template="#/components/schemas/{model}"
+    )
+    references = {model: reference for (model, _), reference in keyed.items()}
+    paths: _Json = {}
+    for route in routes:
+        paths.setdefault(route.path, {})[route.method.lower()] = _operation(route, references)
+    problem = {problems.MEDIA_TYPE: {"schema": references[Problem]}}
+    return {
+        "openapi": "3.1.0",
+        "info": {
+            "title": "Duecourse",
+            "version": version("duecourse"),
+            "description": "One decision per instant. At-least-once delivery under a stable id. "
+            "A stated reason for everything that did not run.",
+        },
+        "security": [{"bearer": []}],
+        "paths": paths,
+        "components": {
+            "schemas": definitions["$defs"],
+            "responses": {str(status): {"description": why, "content": problem} for status, why in _PROBLEMS.items()},
+            "securitySchemes": {"bearer": {"type": "http", "scheme": "bearer"}},
+        },
+    }
+
+
+def _views(answer: Any) -> tuple[type[BaseModel], ...]:
+    return () if answer is None else get_args(answer) or (answer,)
+
+
+def _operation(route: Route, references: _References) -> _Json:
+    responses = {str(status): _success(status, answer, references) for status, answer in route.answers.items()}
+    for status in _PROBLEMS:
+        if (status != 412 or route.conditional) and (status != 409 or route.method != "GET"):
+            responses[str(status)] = {"$ref": f"#/components/responses/{status}"}
+    operation = {
+        "operationId": route.handler.__name__,
+        "tags": [route.handler.__module__.rpartition(".")[2].replace("_", " ")],
+        "summary": route.summary,
+        "description": f"Needs {route.access.value}.",
+        "x-access": route.access.name.lower(),
+        "parameters": [*_path_parameters(route), *_query_parameters(route), *_header_parameters(route)],
+        "responses": responses,
+    }
+    if route.body is None:
+        return operation
+    required = any(field.is_required() for field in route.body.model_fields.values())
+    content = {"application/json": {"schema": references[route.body]}}
+    return {**operation, "requestBody": {"required": required, "content": content}}
+
+
+def _success(status: int, answer: Any, references: _References) -> _Json:
+    response: _Json = {"description": HTTPStatus(status).phrase}
+    if schemas := [references[view] for view in _views(answer)]:
+        response["content"] = {"application/json": {"schema": schemas[0] if len(schemas) == 1 else {"oneOf": schemas}}}
+    return response
+
+
+def _path_parameters(route: Route) -> list[_Json]:
+    schema = {"type": "string", "pattern": NAME_PATTERN}
+    names = re.findall(r"{(\w+)}", route.path)
+    return [{"name": name, "in": "path", "required": True, "schema": schema} for name in names]
+
+
+def _query_parameters(route: Route) -> list[_Json]:
+    model = route.query.model_json_schema() if route.query else {"properties": {}}
+    parameters = []
+    for name, schema in model["properties"].items():
+        parameter = {"name": name, "in": "query", "required": name in model.get("required", ())}
+        if "description" in schema:
+            parameter["description"] = schema.pop("description")
+        # A query string has no null: the parameter is left out.
+        parameters.append({**parameter, "schema": schema["anyOf"][0] if "anyOf" in schema else schema})
+    return parameters
+
+
+def _header_parameters(route: Route) -> list[_Json]:
+    headers: list[tuple[str, str, _Json]] = []
+    if route.conditional:
+        headers.append(("If-Match", "An ETag, a version number or `*`.", {}))
+        headers.append(("If-None-Match", "`*`: only if it does not exist.", {}))
+    if route.idempotent:
+        description = "A repeat within 24 hours gets the first answer."
+        headers.append((idempotency.HEADER, description, {"pattern": idempotency.KEY_PATTERN}))
+    return [
+        {"name": name, "in": "header", "description": description, "schema": {"type": "string", **rules}}
+        for name, description, rules in headers
+    ]

@@ -1,0 +1,62 @@
+"""Pages and their cursors. A cursor is the sort key of the last item, so a page never repeats or skips one."""
+
+import base64
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from scheduler.api.call import Answer
+from schemas.api.queries import PageQuery
+from schemas.errors import InvalidInput
+from schemas.vocabulary import NAME_PATTERN
+
+Row = TypeVar("Row")
+
+MAX_PAGE_BYTES = 8 * 2**20
+FOREIGN_CURSOR = "is not the `next` of a page of this list"
+
+NAME = NAME_PATTERN.strip("^$")
+NUMBER = r"[0-9]{1,9}"
+SERIAL = r"[0-9]{1,18}"
+UUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+
+
+def position(query: PageQuery, pattern: str) -> str | None:
+    """The sort key in the cursor, which must have this form."""
+    if not query.cursor:
+        return None
+    try:
+        key = base64.b64decode(query.cursor + "=" * (-len(query.cursor) % 4), b"-_", validate=True).decode()
+    except ValueError:
+        key = ""
+    if not re.fullmatch(pattern, key):
+        raise InvalidInput("cursor", FOREIGN_CURSOR)
+    return key
+
+
+def numeric_position(query: PageQuery, pattern: str = SERIAL) -> int | None:
+    key = position(query, pattern)
+    return None if key is None else int(key)
+
+
+@dataclass(frozen=True)
+class Page(Generic[Row]):
+    rows: Sequence[Row]
+    next: str | None
+
+    def answer(self, items: Sequence[Any]) -> Answer:
+        return Answer({"items": items, "next": self.next})
+
+
+def page_of(
+    rows: Sequence[Row], limit: int, key: Callable[[Row], object], size: Callable[[Row], int] = lambda _: 0
+) -> Page[Row]:
+    """`rows` were read with a limit of one more, which shows whether another page follows."""
+    count = total = 0
+    while count < min(limit, len(rows)) and total < MAX_PAGE_BYTES:
+        total += size(rows[count])
+        count += 1
+    if count == len(rows):
+        return Page(rows, None)
+    return Page(rows[:count], base64.urlsafe_b64encode(str(key(rows[count - 1])).encode()).decode().rstrip("="))

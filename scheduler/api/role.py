@@ -1,0 +1,49 @@
+"""The `api` role: it owns the pool behind the routes, and watches whether Postgres answers."""
+
+import asyncio
+import contextlib
+from datetime import timedelta
+
+import psycopg
+from aiohttp import web
+
+from scheduler.api.app import add_api
+from scheduler.api.call import POOL_SIZE
+from scheduler.key_ring import KeyRing
+from scheduler.logs import first_line
+from scheduler.operations.context import Resources
+from scheduler.settings import Settings
+from scheduler.storage.database import Database
+from schemas.metrics import LOOP_LAST_SUCCESS
+
+CHECK_EVERY_S = 1
+CHECK_WITHIN_S = 6
+
+
+class ApiRole:
+    def __init__(self, settings: Settings, app: web.Application) -> None:
+        database = Database(settings.dsn(), "api", POOL_SIZE)
+        self._resources = Resources(database, KeyRing(settings.key_ring()), timedelta(days=settings.history_days))
+        self._problem: str | None = "starting"
+        add_api(app, settings, self._resources)
+
+    async def run(self, stop: asyncio.Event) -> None:
+        async with self._resources.database:
+            while not stop.is_set():
+                await self._check_database()
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(stop.wait(), CHECK_EVERY_S)
+
+    def problems(self) -> list[str]:
+        return [self._problem] if self._problem else []
+
+    async def _check_database(self) -> None:
+        """Also finds the connections that a restart has killed, usually before a request does."""
+        try:
+            async with asyncio.timeout(CHECK_WITHIN_S), self._resources.database.connection() as conn:
+                await self._resources.clock.now(conn)
+        except (psycopg.Error, TimeoutError) as error:
+            self._problem = f"Postgres does not answer: {first_line(error)}"
+        else:
+            self._problem = None
+            LOOP_LAST_SUCCESS.labels("api").set_to_current_time()

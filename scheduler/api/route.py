@@ -1,0 +1,83 @@
+"""One route, and how a request passes through it."""
+
+import asyncio
+import random
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, get_type_hints
+
+import psycopg
+from aiohttp import web
+from pydantic import BaseModel
+
+from scheduler.api.access import Access, authorize
+from scheduler.api.call import Answer, Call, Shared
+from scheduler.api.inputs import check_path, read_bytes, read_document, read_query, validated
+from schemas.api.base import Body
+from schemas.api.queries import Query
+from schemas.errors import Unavailable
+
+# Room for a payload of 256 KiB in which every character is escaped.
+MAX_BODY_BYTES = 2 * 2**20
+ANSWER_WITHIN_S = 90
+DEADLOCK_RETRIES = 4
+
+
+@dataclass(frozen=True)
+class Route:
+    """The handler's `body` and `query` parameters, if it has them, name the models that those are checked with."""
+
+    method: str
+    path: str
+    access: Access
+    handler: Callable[..., Awaitable[Answer]]
+    summary: str
+    answers: Mapping[int, Any]  # by status: a view, a union of views, or None
+    conditional: bool = False  # honours If-Match and If-None-Match
+    idempotent: bool = False  # honours Idempotency-Key
+    max_body_bytes: int = MAX_BODY_BYTES
+
+    @cached_property
+    def body(self) -> type[BaseModel] | None:
+        return get_type_hints(self.handler).get("body")
+
+    @cached_property
+    def query(self) -> type[BaseModel] | None:
+        return get_type_hints(self.handler).get("query")
+
+
+async def respond(route: Route, shared: Shared, request: web.Request) -> web.Response:
+    caller = await shared.gate.identify(request.headers.get("Authorization", ""))
+    authorize(caller, route.access, request.match_info)
+    check_path(request)
+    query = read_query(request, route.query or Query)
+    call = Call(shared, request, caller)
+    if route.max_body_bytes <= MAX_BODY_BYTES or 0 < (request.content_length or 0) <= MAX_BODY_BYTES:
+        return await _handle(route, call, query, await read_bytes(request, route.max_body_bytes))
+    async with shared.large_uploads.take(call.tenant_id):
+        raw = await read_bytes(request, route.max_body_bytes)
+        async with shared.large_bodies:
+            return await _handle(route, call, query, raw)
+
+
+async def _handle(route: Route, call: Call, query: BaseModel, raw: bytes) -> web.Response:
+    body = validated(route.body or Body, await read_document(raw))
+    arguments = {"query": query} if route.query else {}
+    if route.body:
+        arguments["body"] = body
+    try:
+        async with asyncio.timeout(ANSWER_WITHIN_S):
+            answer = await _past_deadlocks(lambda: route.handler(call, **arguments))
+    except TimeoutError:
+        raise Unavailable(f"the request did not finish within {ANSWER_WITHIN_S} seconds; try again") from None
+    return answer.response()
+
+
+async def _past_deadlocks(attempt: Callable[[], Awaitable[Answer]]) -> Answer:
+    for _ in range(DEADLOCK_RETRIES):
+        try:
+            return await attempt()
+        except (psycopg.errors.DeadlockDetected, psycopg.errors.SerializationFailure):
+            await asyncio.sleep(random.uniform(0, 0.05))
+    return await attempt()

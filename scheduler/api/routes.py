@@ -1,0 +1,133 @@
+"""Every route. This table drives routing, access, validation and the OpenAPI document."""
+
+from scheduler.api.access import Access
+from scheduler.api.handlers import (
+    apply,
+    audit,
+    backfills,
+    calendars,
+    keys,
+    overview,
+    previews,
+    run_actions,
+    runs,
+    schedules,
+    targets,
+    tenants,
+)
+from scheduler.api.route import Route
+from schemas.api.calendars import CalendarView
+from schemas.api.overview import DispatchView, OverviewView, RejectedEventView
+from schemas.api.previews import PreviewView, ZonesView
+from schemas.api.runs import BackfillEstimateView, BackfillView, ExplanationView, HeartbeatView, RedrivenView, RunView
+from schemas.api.schedules import AppliedView, EditView, ScheduleView, VersionView
+from schemas.api.targets import TargetView
+from schemas.api.tenants import AuditView, IdentityView, KeyView, NewKeyView, TenantSummary, TenantView
+from schemas.api.views import Page
+
+READ, WRITE, REPORT, OPERATOR = Access.READ, Access.WRITE, Access.REPORT, Access.OPERATOR
+
+T = "/v1/tenants/{tenant}"
+S = T + "/schedules/{name}"
+RUN = T + "/runs/{id}"
+TARGET = T + "/targets/{name}"
+CALENDAR = T + "/calendars/{name}"
+
+# fmt: off
+ROUTES = [
+    Route("GET", "/v1/whoami", READ, keys.whoami, "Say whose token this is", {200: IdentityView}),
+    Route("GET", "/v1/zones", READ, previews.list_zones, "List the time zones", {200: ZonesView}),
+    Route("POST", "/v1/preview", READ, previews.preview_recurrence,
+          "Show a recurrence's coming instants", {200: PreviewView}),
+    Route("POST", T + "/preview", READ, previews.preview_for_tenant,
+          "Show a recurrence's coming instants, under the tenant's calendars", {200: PreviewView}),
+
+    Route("GET", "/v1/overview", OPERATOR, overview.get_overview, "Show the service's health", {200: OverviewView}),
+    Route("POST", "/v1/dispatch/hold", OPERATOR, overview.hold_dispatch, "Make all runs wait", {200: DispatchView}),
+    Route("POST", "/v1/dispatch/release", OPERATOR, overview.release_dispatch, "Let runs go", {200: DispatchView}),
+    Route("GET", "/v1/rejected-events", OPERATOR, overview.list_rejected_events,
+          "List unreadable platform events, newest first", {200: Page[RejectedEventView]}),
+
+    Route("GET", "/v1/tenants", OPERATOR, tenants.list_tenants, "List tenants", {200: Page[TenantSummary]}),
+    Route("PUT", T, OPERATOR, tenants.put_tenant,
+          "Create a tenant, or replace its settings", {200: TenantView, 201: TenantView}, conditional=True),
+    Route("GET", T, OPERATOR, tenants.get_tenant, "Show a tenant and its use", {200: TenantView}),
+    Route("DELETE", T, OPERATOR, tenants.delete_tenant,
+          "Stop a tenant for good and purge its data", {204: None}, conditional=True),
+    Route("PUT", T + "/status", OPERATOR, tenants.put_status,
+          "Repair the status projection", {200: TenantView}, conditional=True),
+    Route("PUT", T + "/entitlement", OPERATOR, tenants.put_entitlement,
+          "Repair the entitlement projection", {200: TenantView}, conditional=True),
+
+    Route("POST", T + "/keys", WRITE, keys.create_key, "Create a key", {201: NewKeyView}),
+    Route("GET", T + "/keys", READ, keys.list_keys, "List keys", {200: Page[KeyView]}),
+    Route("DELETE", T + "/keys/{id}", WRITE, keys.revoke_key, "Revoke a key", {204: None}),
+
+    Route("GET", T + "/schedules", READ, schedules.list_schedules, "List schedules by name", {200: Page[ScheduleView]}),
+    Route("PUT", S, WRITE, schedules.put_schedule,
+          "Create or replace a schedule", {200: ScheduleView | EditView, 201: ScheduleView}, conditional=True),
+    Route("PATCH", S, WRITE, schedules.patch_schedule,
+          "Replace the named fields of a schedule", {200: ScheduleView | EditView}, conditional=True),
+    Route("GET", S, READ, schedules.get_schedule, "Show a schedule", {200: ScheduleView}),
+    Route("DELETE", S, WRITE, schedules.delete_schedule, "Delete a schedule", {204: None}, conditional=True),
+    Route("POST", S + "/pause", WRITE, schedules.pause_schedule,
+          "Pause a schedule", {200: ScheduleView}, conditional=True),
+    Route("POST", S + "/resume", WRITE, schedules.resume_schedule,
+          "Resume a schedule from now", {200: ScheduleView}, conditional=True),
+    Route("GET", S + "/versions", READ, schedules.list_versions,
+          "List a schedule's versions, newest first", {200: Page[VersionView]}),
+    Route("POST", T + "/apply", WRITE, apply.apply_schedules,
+          "Save many schedules, all or nothing", {200: AppliedView}, max_body_bytes=16 * 2**20),
+
+    Route("GET", T + "/runs", READ, runs.list_runs, "List runs, newest first", {200: Page[RunView]}),
+    Route("GET", S + "/runs", READ, runs.list_schedule_runs,
+          "List a schedule's runs, newest first", {200: Page[RunView]}),
+    Route("GET", RUN, READ, runs.get_run, "Show a run and its attempts", {200: RunView}),
+    Route("GET", T + "/dead-letters", READ, runs.list_dead_letters,
+          "List the runs that could not be delivered, newest first", {200: Page[RunView]}),
+    Route("GET", S + "/explain", READ, runs.explain_instant, "Say what happened at a time", {200: ExplanationView}),
+    Route("POST", S + "/run", WRITE, run_actions.run_schedule,
+          "Run a schedule now", {201: RunView}, conditional=True, idempotent=True),
+    Route("POST", RUN + "/outcome", REPORT, run_actions.report_outcome, "Report how a run ended", {200: RunView}),
+    Route("POST", RUN + "/heartbeat", REPORT, run_actions.send_heartbeat,
+          "Report that a run is still working", {200: HeartbeatView}),
+    Route("POST", RUN + "/cancel", WRITE, run_actions.cancel_run, "Cancel an open run", {200: RunView}),
+    Route("POST", RUN + "/redrive", WRITE, run_actions.redrive_run,
+          "Give an undelivered run a fresh budget", {200: RunView}, idempotent=True),
+    Route("POST", T + "/redrive", WRITE, run_actions.redrive_dead_letters,
+          "Redrive dead letters in bulk", {200: RedrivenView}, idempotent=True),
+
+    Route("POST", S + "/backfills", WRITE, backfills.start_backfill, "Run the past instants that never ran",
+          {200: BackfillEstimateView, 201: BackfillView}, conditional=True, idempotent=True),
+    Route("GET", S + "/backfills", READ, backfills.list_backfills,
+          "List a schedule's backfills, newest first", {200: Page[BackfillView]}),
+    Route("GET", S + "/backfills/{id}", READ, backfills.get_backfill, "Show a backfill", {200: BackfillView}),
+    Route("DELETE", S + "/backfills/{id}", WRITE, backfills.cancel_backfill, "Cancel a backfill", {200: BackfillView}),
+
+    Route("GET", T + "/targets", READ, targets.list_targets, "List targets", {200: Page[TargetView]}),
+    Route("PUT", TARGET, WRITE, targets.put_target,
+          "Create or replace a target", {200: TargetView, 201: TargetView}, conditional=True),
+    Route("GET", TARGET, READ, targets.get_target, "Show a target", {200: TargetView}),
+    Route("DELETE", TARGET, WRITE, targets.delete_target,
+          "Delete a target that is not in use", {204: None}, conditional=True),
+    Route("POST", TARGET + "/verify", WRITE, targets.verify_target,
+          "Challenge a target's endpoint", {200: TargetView}, conditional=True),
+    Route("POST", TARGET + "/rotate", WRITE, targets.rotate_secret,
+          "Give a target a new secret", {200: TargetView}, conditional=True),
+    Route("POST", TARGET + "/hold", WRITE, targets.hold_target,
+          "Make a target's runs wait", {200: TargetView}, conditional=True),
+    Route("POST", TARGET + "/release", WRITE, targets.release_target,
+          "Let a target's runs go", {200: TargetView}, conditional=True),
+
+    Route("GET", T + "/calendars", READ, calendars.list_calendars, "List calendars", {200: Page[CalendarView]}),
+    Route("PUT", CALENDAR, WRITE, calendars.put_calendar,
+          "Create or replace a calendar", {200: CalendarView, 201: CalendarView}, conditional=True),
+    Route("GET", CALENDAR, READ, calendars.get_calendar, "Show a calendar", {200: CalendarView}),
+    Route("DELETE", CALENDAR, WRITE, calendars.delete_calendar,
+          "Delete a calendar that is not in use", {204: None}, conditional=True),
+
+    Route("GET", T + "/audit", READ, audit.list_audit, "List changes, newest first", {200: Page[AuditView]}),
+    Route("GET", S + "/audit", READ, audit.list_schedule_audit,
+          "List a schedule's changes, newest first", {200: Page[AuditView]}),
+]
+# fmt: on

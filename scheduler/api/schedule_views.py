@@ -1,0 +1,104 @@
+"""Schedules and versions as the API shows them. A damaged row is shown with a warning, so that it can be mended."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import orjson
+
+from scheduler.api.call import instant_or_null
+from scheduler.decisions.versions import Version, warnings_of
+from scheduler.ids import run_id
+from scheduler.key_ring import KeyRing, Undecryptable
+from scheduler.operations.schedules import next_run_at
+from scheduler.recurrence import Calendar
+from scheduler.storage import references, versions
+from scheduler.storage.database import Connection
+from scheduler.storage.listings import schedules
+from schemas.errors import InvalidInput
+from schemas.times import format_instant, format_time
+from schemas.vocabulary import MAX_PAYLOAD_BYTES
+
+_Json = dict[str, Any]
+_Loaded = tuple[Version, bytes | None]
+
+
+async def schedule_views(conn: Connection, key_ring: KeyRing, tenant_id: str, rows: Sequence[_Json]) -> list[_Json]:
+    loaded = await _load(conn, [row["current_version"] for row in rows])
+    names = {name for version, _ in loaded.values() for name in version.rules.calendars}
+    calendars = await references.calendars_of(conn, tenant_id, names)
+    return [_schedule(key_ring, row, loaded[row["current_version"]], calendars) for row in rows]
+
+
+async def add_recent_runs(conn: Connection, tenant_id: str, views: Sequence[_Json], count: int) -> None:
+    recent = {view["id"]: view.setdefault("recent", []) for view in views}
+    for run in await schedules.recent_runs(conn, tenant_id, recent, count):
+        recent[run["trigger_id"]].append(
+            {
+                "id": run_id(run["trigger_id"], run["scheduled_instant"], run["sequence"]),
+                "scheduled_at": format_instant(run["scheduled_instant"]),
+                "state": run["state"],
+                "cause": run["cause"],
+            }
+        )
+
+
+async def version_views(conn: Connection, key_ring: KeyRing, rows: Sequence[_Json]) -> list[_Json]:
+    loaded = await _load(conn, [row["version_id"] for row in rows])
+    return [
+        {
+            **_definition(key_ring, loaded[row["version_id"]], []),
+            "effective_at": format_time(loaded[row["version_id"]][0].effective_at),
+            "created_at": format_time(row["created_at"]),
+            "created_by": row["created_by"],
+        }
+        for row in rows
+    ]
+
+
+async def _load(conn: Connection, version_ids: Sequence[str]) -> dict[str, _Loaded]:
+    found = await versions.load_with_payloads(conn, version_ids, MAX_PAYLOAD_BYTES)
+    return {version.version_id: (version, sealed) for version, sealed in found}
+
+
+def _schedule(key_ring: KeyRing, row: _Json, loaded: _Loaded, calendars: Mapping[str, Calendar]) -> _Json:
+    version = loaded[0]
+    finished = bool(row["finished"])
+    warnings = warnings_of(version, finished)
+    upcoming = None
+    if row["state"] == "live" and row["next_instant"]:
+        own = [calendars[name] for name in version.rules.calendars if name in calendars]
+        upcoming = next_run_at(version, row["next_instant"], own)
+    return {
+        "id": row["trigger_id"],
+        "name": row["name"],
+        **_definition(key_ring, loaded, warnings),
+        "state": row["state"],
+        "pause": {"actor": row["pause_actor"], "reason": row["pause_reason"]} if row["state"] == "paused" else None,
+        "next_run_at": instant_or_null(upcoming),
+        "finished": finished,
+        "warnings": warnings,
+        "created_at": format_time(row["created_at"]),
+        "updated_at": format_time(row["updated_at"]),
+    }
+
+
+def _definition(key_ring: KeyRing, loaded: _Loaded, warnings: list[str]) -> _Json:
+    """Adds what is damaged to `warnings`."""
+    version, sealed = loaded
+    try:
+        summary = version.rules.series.describe()
+    except InvalidInput as fault:
+        summary = "A rule that cannot be read"
+        warnings.append(f"the stored rule cannot be read: {fault}")
+    try:
+        payload = orjson.Fragment(key_ring.open(version.tenant_id, sealed)) if sealed else None
+    except Undecryptable as fault:
+        payload = None
+        warnings.append(f"the payload cannot be read: {fault}")
+    return {
+        "version": version.number,
+        **version.terms(),
+        "payload": payload,
+        "action": version.rules.action,
+        "summary": summary,
+    }

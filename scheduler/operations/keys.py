@@ -1,0 +1,41 @@
+"""A tenant's API keys. Only a key's hash is stored, and a plain one is enough for 256 random bits."""
+
+import hashlib
+import secrets
+from datetime import datetime
+from typing import NamedTuple
+
+from scheduler.ids import new_id
+from scheduler.operations.context import Change
+from scheduler.storage import keys
+from schemas.api.tenants import Scope
+from schemas.errors import Conflict, NotFound
+
+KEY_PREFIX = "dck_"
+MAX_KEYS = 1000
+
+
+class NewKey(NamedTuple):
+    key_id: str
+    key: str
+    created_at: datetime
+
+
+def hash_token(token: str) -> bytes:
+    return hashlib.sha256(token.encode(errors="surrogateescape")).digest()
+
+
+async def create(change: Change, scope: Scope, description: str | None) -> NewKey:
+    if await keys.count(change.conn, change.tenant_id) >= MAX_KEYS:
+        raise Conflict(f"a tenant has at most {MAX_KEYS:,} keys; revoke one first")
+    new = NewKey(new_id(), KEY_PREFIX + secrets.token_urlsafe(32), await change.now())
+    key_hash = hash_token(new.key)
+    await keys.insert(change.conn, change.tenant_id, new.key_id, key_hash, scope, description, new.created_at)
+    change.audit("key.create", new.created_at, new.key_id, detail={"scope": scope})
+    return new
+
+
+async def revoke(change: Change, key_id: str) -> None:
+    if not await keys.delete(change.conn, change.tenant_id, key_id):
+        raise NotFound(f"there is no key {key_id}")
+    change.audit("key.revoke", await change.now(), key_id)

@@ -1,0 +1,55 @@
+"""`calendar`, as the API reads and writes it. Writers hold the tenant's lock."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from scheduler.storage.database import Connection, as_json, fetch_as, fetch_column, fetch_value
+
+
+class StoredCalendar(NamedTuple):
+    name: str
+    content: dict[str, Any]
+    description: str | None
+    revision: int
+    created_at: datetime
+    updated_at: datetime
+
+
+_COLUMNS = ", ".join(StoredCalendar._fields)
+
+
+async def find(conn: Connection, tenant_id: str, name: str) -> StoredCalendar | None:
+    sql = f"SELECT {_COLUMNS} FROM calendar WHERE tenant_id = %s AND name = %s"
+    return next(iter(await fetch_as(StoredCalendar, conn, sql, [tenant_id, name])), None)
+
+
+async def page(conn: Connection, tenant_id: str, after: str | None, limit: int) -> list[StoredCalendar]:
+    sql = f"SELECT {_COLUMNS} FROM calendar WHERE tenant_id = %s AND name > %s ORDER BY name LIMIT %s"
+    return await fetch_as(StoredCalendar, conn, sql, [tenant_id, after or "", limit])
+
+
+async def count(conn: Connection, tenant_id: str) -> int:
+    return int(await fetch_value(conn, "SELECT count(*) FROM calendar WHERE tenant_id = %s", [tenant_id]))
+
+
+async def save(
+    conn: Connection, tenant_id: str, name: str, content: Mapping[str, Any], description: str | None, now: datetime
+) -> StoredCalendar:
+    sql = f"""INSERT INTO calendar (tenant_id, name, content, description, created_at, updated_at)
+              VALUES (%s, %s, %s, %s, %s, %s)
+              ON CONFLICT (tenant_id, name) DO UPDATE SET content = excluded.content, revision = calendar.revision + 1,
+                  description = excluded.description, updated_at = excluded.updated_at
+              RETURNING {_COLUMNS}"""
+    return (await fetch_as(StoredCalendar, conn, sql, [tenant_id, name, as_json(content), description, now, now]))[0]
+
+
+async def delete(conn: Connection, tenant_id: str, name: str) -> None:
+    await conn.execute("DELETE FROM calendar WHERE tenant_id = %s AND name = %s", [tenant_id, name])
+
+
+async def schedules_using(conn: Connection, tenant_id: str, name: str, limit: int) -> list[str]:
+    sql = """SELECT t.name FROM trigger_version v JOIN trigger t USING (trigger_id)
+              WHERE v.tenant_id = %s AND v.calendars <> '[]'::jsonb AND v.calendars ? %s
+                AND t.current_version = v.version_id AND t.state <> 'deleted' LIMIT %s"""
+    return await fetch_column(conn, sql, [tenant_id, name, limit])

@@ -1,0 +1,1 @@
+"""What the API lists. Each query reads one page through an index, from the sort key of the page before."""

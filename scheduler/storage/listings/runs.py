@@ -1,0 +1,91 @@
+"""Runs, newest first. A page's keys are found through the narrowest index, and then read from `history_row`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from scheduler.ids import FIRST_ID, RunKey, last_id_of_tenant
+from scheduler.storage.database import Connection, as_json, fetch_dicts
+from scheduler.storage.fires import KEY_TYPES, same_key
+from schemas.placement import tenant_hash
+from schemas.tables import fire, open_run, trigger_version
+from schemas.vocabulary import Cause, Origin, RunState
+
+_SEQUENCES = {"sched": (0, 0), "backfill": (1, 1), "manual": (2, 2**31 - 1)}
+
+
+@dataclass(frozen=True)
+class RunFilter:
+    tenant_id: str
+    trigger_id: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    state: RunState | None = None
+    causes: Sequence[Cause] = ()
+    origin: Origin | None = None
+    target: str | None = None
+
+
+async def page_of_keys(conn: Connection, wanted: RunFilter, before: RunKey | None, limit: int) -> list[dict[str, Any]]:
+    """Each row has the run's key and its `attempt_count`."""
+    is_open = wanted.state in ("pending", "running")
+    run = (open_run if is_open else fire).c
+    conditions = _open_conditions(wanted) if is_open else _ended_conditions(wanted)
+    order = (run.scheduled_instant, run.trigger_id, run.sequence)
+    if wanted.trigger_id:
+        conditions.append(run.trigger_id == wanted.trigger_id)
+    if wanted.since:
+        conditions.append(run.scheduled_instant >= wanted.since)
+    if wanted.until:
+        conditions.append(run.scheduled_instant <= wanted.until)
+    if wanted.origin:
+        conditions.append(run.sequence.between(*_SEQUENCES[wanted.origin]))
+    if wanted.target:
+        target = sa.select(trigger_version.c.target_name).where(trigger_version.c.version_id == run.version_id)
+        conditions.append(target.scalar_subquery() == wanted.target)
+    if before:
+        # Only the plain comparison rules out partitions.
+        conditions.append(run.scheduled_instant <= before.scheduled_instant)
+        conditions.append(sa.tuple_(*order) < (before.scheduled_instant, before.trigger_id, before.sequence))
+    keys = sa.select(run.tenant_id, *order, run.attempt_count).where(run.tenant_id == wanted.tenant_id, *conditions)
+    return await fetch_dicts(conn, keys.order_by(*(column.desc() for column in order)).limit(limit))
+
+
+def _open_conditions(wanted: RunFilter) -> list[sa.ColumnElement[bool]]:
+    """The queue has no index by tenant, but a tenant's trigger ids all start with its hash."""
+    first_id = f"{tenant_hash(wanted.tenant_id):08x}{FIRST_ID[8:]}"
+    deadline = open_run.c.deadline
+    return [
+        open_run.c.trigger_id.between(first_id, last_id_of_tenant(first_id)),
+        deadline.is_(None) if wanted.state == "pending" else deadline.is_not(None),
+        sa.false() if wanted.causes else sa.true(),
+    ]
+
+
+def _ended_conditions(wanted: RunFilter) -> list[sa.ColumnElement[bool]]:
+    skip_cause, end_cause = fire.c.non_dispatch_cause, fire.c.end_cause
+    conditions = [fire.c.state == wanted.state] if wanted.state else []
+    if wanted.causes:
+        conditions.append(sa.func.coalesce(skip_cause, end_cause).in_(wanted.causes))
+    if wanted.causes or wanted.state not in (None, "succeeded"):
+        conditions.append(skip_cause.is_not(None) | end_cause.is_not(None))  # the index `fire_with_cause`
+    return conditions
+
+
+async def load(conn: Connection, keys: Sequence[RunKey]) -> list[dict[str, Any]]:
+    """In the order of the keys, leaving out those that do not exist."""
+    if not keys:
+        return []
+    sql = f"""
+        SELECT h.*, v.*, (SELECT ready_at FROM open_run o WHERE {same_key("o", "h")} AND attempt_count > 0) AS ready_at
+          FROM ROWS FROM (json_to_recordset(%s) AS ({KEY_TYPES})) WITH ORDINALITY wanted,
+               LATERAL (SELECT * FROM history_row r WHERE {same_key("r", "wanted")}
+                           AND r.scheduled_instant BETWEEN %s AND %s LIMIT 1) h,
+               LATERAL (SELECT name, number, zone, action, target_name FROM trigger_version
+                         WHERE version_id = h.version_id LIMIT 1) v
+         ORDER BY wanted.ordinality"""
+    instants = [key.scheduled_instant for key in keys]
+    return await fetch_dicts(conn, sql, [as_json([key._asdict() for key in keys]), min(instants), max(instants)])

@@ -1,0 +1,3 @@
+from tests.support.api import api, clock
+
+__all__ = ["api", "clock"]
