@@ -24,7 +24,11 @@ COLUMNS = ", ".join(f"v.{name}::text" if name in _JSON else f"v.{name}" for name
 
 def _rules(values: tuple[Any, ...]) -> Rules:
     parsed = list(values)
-    parsed[_CALENDARS] = tuple(orjson.loads(parsed[_CALENDARS]))
+    names = orjson.loads(parsed[_CALENDARS])
+    if isinstance(names, list) and all(isinstance(name, str) for name in names):
+        parsed[_CALENDARS] = tuple(names)
+    else:  # damaged: it fails when it is decided, and not here, where it would take its batch with it
+        parsed[0], parsed[_CALENDARS] = "{}", ()
     return Rules(*parsed)
 
 

@@ -1,0 +1,254 @@
+"""The operations and a worker on real Postgres, under a clock that the test moves. No duty runs until it is stepped."""
+
+import asyncio
+import json
+from contextlib import AsyncExitStack, asynccontextmanager
+from datetime import datetime, timedelta
+from ipaddress import ip_network
+
+from scheduler.ids import new_id, parse_run_id, run_id
+from scheduler.key_ring import KeyRing
+from scheduler.operations import backfills, lifecycle, runs, schedules, verify
+from scheduler.operations.context import Resources, changing
+from scheduler.operations.explain import explain
+from scheduler.storage import leases
+from scheduler.storage.database import Database, fetch_dicts
+from scheduler.targets.exec import ExecSender
+from scheduler.targets.http import HttpSender
+from scheduler.targets.signing import new_secret
+from scheduler.worker.crew import Crew, new_owner_id
+from scheduler.worker.deliveries import Courier
+from schemas.api.definition import Definition
+from tests.support.contracts import assert_valid_event
+from tests.support.processes import SECRET_KEYS
+
+START = "2027-01-05T09:00:00.250Z"
+TENANT = "acme"
+EVERYDAY_DUTIES = (
+    "watch",
+    "suspension",
+    "tick",
+    "backfill",
+    "deadlines",
+    "dispatch",
+    "breaker",
+    "announcements",
+    "removal",
+)
+
+_FINGERPRINT = """
+    SELECT (SELECT count(*) FROM fire) AS fires, (SELECT count(*) FROM audit_entry) AS audited,
+           (SELECT count(*) FROM trigger) AS triggers, (SELECT count(purged_at) FROM tenant) AS purged,
+           (SELECT sum(hashtext(o::text)) FROM open_run o) AS open, (SELECT max(done_through) FROM backfill) AS done,
+           (SELECT sum(hashtext(d::text)) FROM due_index_row d) AS due, (SELECT count(*) FROM announcement) AS unsent
+"""
+
+
+def at(text):
+    """A time, or a time of day on the first day."""
+    if isinstance(text, datetime):
+        return text
+    return datetime.fromisoformat(text if "T" in text else f"2027-01-05T{text}Z")
+
+
+class SteppedClock:
+    def __init__(self, time):
+        self.time = time
+
+    async def now(self, _conn):
+        return self.time
+
+
+class World:
+    def __init__(self, database_url, start, stack):
+        self.database_url = database_url
+        self.clock = SteppedClock(at(start))
+        self.resources = None
+        self.crew = None
+        self.commands = {}
+        self.best_effort = []
+        self._stack = stack
+
+    @property
+    def now(self):
+        return self.clock.time
+
+    async def new_worker(self, *, outbox_limit=10**6, secret_keys=(SECRET_KEYS,), history=timedelta(days=90)):
+        """Replaces the worker without any hand-over, as after `kill -9` and the end of its leases."""
+        owner_id = new_owner_id()
+        database = await self._stack.enter_async_context(Database(self.database_url, leases.application_of(owner_id)))
+        self.resources = Resources(database, KeyRing(secret_keys), history, self.clock)
+        senders = {"http": HttpSender([ip_network("127.0.0.0/8")]), "exec": ExecSender(self.commands)}
+        for sender in senders.values():
+            self._stack.push_async_callback(sender.close)
+        courier = Courier(senders, self.commands, self.resources.key_ring, "http://duecourse.invalid")
+        self.crew = Crew(
+            self.resources,
+            owner_id,
+            courier,
+            lambda events: self.best_effort.extend(json.loads(event.body) for event in events),
+            outbox_limit=outbox_limit,
+            audit_kept=timedelta(days=400),
+            poll_s=0,
+        )
+        self._stack.callback(self.crew.flights.abort)
+        await self.sql("DELETE FROM worker")
+        await self.sql("UPDATE partition_lease SET expires_at = 'epoch'")
+        await self.crew.leases.run_once()
+        await self.sql("UPDATE partition_lease SET expires_at = now() + interval '1 hour'")
+
+    async def sql(self, query, *values):
+        async with self.resources.database.connection() as conn:
+            return await fetch_dicts(conn, query, values or None)
+
+    # Time
+
+    def move(self, seconds=0, *, to=None, **delta):
+        """Moves the clock with no worker running."""
+        self.clock.time = at(to) if to else self.now + timedelta(seconds=seconds, **delta)
+
+    async def step(self, *names):
+        for name in names:
+            await self.crew.by_name[name].run_once()
+
+    async def finish(self, name):
+        while await self.crew.by_name[name].run_once() == 0:
+            pass
+
+    async def settle(self, duties=EVERYDAY_DUTIES, *, land=True):
+        """Steps the duties until a round changes nothing. Without `land`, attempts in flight are not awaited."""
+        before = None
+        while before != (before := await self.sql(_FINGERPRINT)):
+            await self.step(*duties)
+            while land and not self.crew.flights.idle:
+                await asyncio.sleep(0.002)
+                await self.step("record")
+
+    async def go(self, seconds=0, *, land=True, **move):
+        self.move(seconds, **move)
+        await self.settle(land=land)
+
+    # What users and the platform do
+
+    def change(self, tenant=TENANT, actor="operator"):
+        return changing(self.resources, tenant, actor, create=True)
+
+    async def put(self, name="job", *, tenant=TENANT, dry_run=False, **fields):
+        """`cron=`, `rrule=`, `every=` and `at=` stand for the recurrence."""
+        recurrence = {kind: fields.pop(kind) for kind in ("cron", "rrule", "every", "anchor", "at") if kind in fields}
+        async with self.change(tenant) as change:
+            definition = Definition.model_validate({"recurrence": recurrence, **fields})
+            return await schedules.save(change, name, definition, dry_run=dry_run)
+
+    async def do(self, operation, *arguments, tenant=TENANT, **options):
+        async with self.change(tenant) as change:
+            return await operation(change, *arguments, **options)
+
+    async def pause(self, name="job", reason=None, **where):
+        await self.do(lifecycle.pause, name, reason, **where)
+
+    async def resume(self, name="job", **where):
+        await self.do(lifecycle.resume, name, **where)
+
+    async def delete(self, name="job", **where):
+        await self.do(lifecycle.delete, name, **where)
+
+    async def run_now(self, name="job", scheduled_at=None, **where):
+        return await self.do(runs.run_now, name, scheduled_at, **where)
+
+    async def backfill(self, first, last, name="job", **where):
+        return await self.do(backfills.start, name, at(first), at(last), **where)
+
+    async def set_tenant(self, tenant=TENANT, **columns):
+        async with self.change(tenant):
+            pass
+        for name, value in columns.items():
+            await self.sql(f"UPDATE tenant SET {name} = %s WHERE tenant_id = %s", value, tenant)
+
+    async def set_status(self, status, tenant=TENANT, admin_emails=None):
+        await self.sql(
+            """INSERT INTO tenant_status (tenant_id, status, occurred_at, admin_emails) VALUES (%s, %s, now(), %s)
+               ON CONFLICT (tenant_id) DO UPDATE SET status = excluded.status""",
+            *(tenant, status, admin_emails),
+        )
+
+    async def set_entitlement(self, tenant=TENANT, **columns):
+        await self.sql("INSERT INTO tenant_entitlement (tenant_id) VALUES (%s) ON CONFLICT DO NOTHING", tenant)
+        for name, value in columns.items():
+            value = json.dumps(value) if name == "limits" else value
+            await self.sql(f"UPDATE tenant_entitlement SET {name} = %s WHERE tenant_id = %s", value, tenant)
+
+    async def add_target(self, endpoint, name="hook", *, tenant=TENANT, kind="http", state="verified"):
+        """Gives its secret."""
+        await self.set_tenant(tenant)
+        secret = new_secret()
+        await self.sql(
+            """INSERT INTO target (target_id, tenant_id, name, kind, endpoint, verification_state, secret, timeout_s,
+                                   created_at, updated_at) VALUES (%s, %s, %s, %s, %s, %s, %s, 60, now(), now())""",
+            *(new_id(), tenant, name, kind, endpoint, state, self.resources.key_ring.seal(tenant, secret.encode())),
+        )
+        return secret
+
+    async def add_calendar(self, name, content, tenant=TENANT):
+        await self.set_tenant(tenant)
+        await self.sql(
+            "INSERT INTO calendar (tenant_id, name, content, created_at, updated_at) VALUES (%s, %s, %s, now(), now())",
+            *(tenant, name, json.dumps(content)),
+        )
+
+    # What can be seen
+
+    async def runs(self, name="job", tenant=TENANT):
+        """Rows of `history_row`, oldest first, each with its `id`, `key` and `version`."""
+        rows = await self.sql(
+            """SELECT h.*, v.number AS version FROM history_row h JOIN trigger_version v USING (version_id)
+                WHERE h.tenant_id = %s AND v.name = %s ORDER BY scheduled_instant, sequence""",
+            *(tenant, name),
+        )
+        for row in rows:
+            row["id"] = run_id(row["trigger_id"], row["scheduled_instant"], row["sequence"])
+            row["key"] = parse_run_id(tenant, row["id"])
+        return rows
+
+    async def story(self, name="job", tenant=TENANT):
+        """Each run in a line, such as "09:01:00 skipped overlap" or "09:01:00-09:05:00 skipped missed"."""
+        lines = []
+        for run in await self.runs(name, tenant):
+            when = f"{run['scheduled_instant']:%H:%M:%S}"
+            when += f"-{run['missed_through']:%H:%M:%S}" if run["missed_through"] else ""
+            origin = None if run["origin"] == "sched" else run["origin"]
+            lines.append(" ".join(filter(None, [when, origin, run["state"], run["cause"]])))
+        return lines
+
+    async def trigger(self, name="job", tenant=TENANT):
+        rows = await self.sql(
+            "SELECT * FROM trigger WHERE tenant_id = %s AND name = %s ORDER BY created_at", tenant, name
+        )
+        return rows[-1]
+
+    async def events(self, kind=None):
+        """The outbox's events and then the best-effort ones, each checked against its contract."""
+        stored = [json.loads(row["body"]) for row in await self.sql("SELECT body FROM outbox ORDER BY id")]
+        events = [event for event in stored + self.best_effort if kind in (None, event["type"])]
+        for event in events[:50]:
+            assert_valid_event(event)
+        return events
+
+    async def data(self, kind):
+        return [event["data"] for event in await self.events(f"schedule.{kind}")]
+
+    async def explain(self, when, name="job", tenant=TENANT):
+        text = when if isinstance(when, str) and "T" in when else at(when).isoformat()
+        async with self.resources.database.connection() as conn:
+            return await explain(conn, self.resources, tenant, name, text)
+
+    async def faults(self, tenant=None, since=None):
+        return [finding.fault async for finding in verify.verify(self.resources, tenant, since, verify.Tally())]
+
+
+@asynccontextmanager
+async def open_world(database_url, start=START):
+    async with AsyncExitStack() as stack:
+        world = World(database_url, start, stack)
+        await world.new_worker()
+        yield world
