@@ -16,16 +16,16 @@ def put_demo(api: Api, receiver: Receiver, endpoint: str) -> None:
     except NotFound:
         api.call("PUT", TENANT, {})
     heartbeat = {
-        "description": "Puts an event on Kafka every five seconds",
-        "recurrence": {"every": "PT5S"},
+        "description": "Puts an event on Kafka every three seconds",
+        "recurrence": {"every": "PT3S"},
         "payload": {"greeting": "hello"},
     }
     api.call("PUT", f"{TENANT}/schedules/heartbeat", heartbeat)
 
     _put_verified_target(api, receiver, endpoint)
     webhook = {
-        "description": "Sends a signed request to the demo's receiver every ten seconds",
-        "recurrence": {"every": "PT10S"},
+        "description": "Sends a signed request to the demo's receiver every five seconds",
+        "recurrence": {"every": "PT5S"},
         "target": "receiver",
     }
     api.call("PUT", f"{TENANT}/schedules/webhook", webhook)
@@ -35,5 +35,6 @@ def _put_verified_target(api: Api, receiver: Receiver, endpoint: str) -> None:
     target = api.call("PUT", TARGET, {"kind": "http", "endpoint": endpoint})
     # A secret is shown only once and the receiver stores nothing, so a later start asks for a new one.
     receiver.secret = target.get("secret") or api.call("POST", f"{TARGET}/rotate", {})["secret"]
-    if api.call("POST", f"{TARGET}/verify", {})["verification_state"] != "verified":
-        raise LocalStackError(f"{endpoint} could not be verified; DUECOURSE_EGRESS_ALLOW must cover its address")
+    verdict = api.call("POST", f"{TARGET}/verify", {})
+    if verdict["verification_error"]:
+        raise LocalStackError(f"{endpoint} could not be verified: {verdict['verification_error']}")
