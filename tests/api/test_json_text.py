@@ -1,0 +1,40 @@
+import json
+
+import orjson
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from scheduler.json_text import MAX_DEPTH, MAX_VALUES, parse_json
+from schemas.errors import InvalidInput
+
+TEXTS = st.text('[]{}",\\u0d8 é😀')
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | TEXTS,
+    lambda inner: st.lists(inner) | st.dictionaries(TEXTS, inner),
+    max_leaves=10,
+)
+
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(VALUES, st.booleans())
+def test_any_value_is_written_back_as_it_came(value, escaped):
+    assert json.loads(orjson.dumps(parse_json(json.dumps(value, ensure_ascii=escaped).encode()))) == value
+
+
+@pytest.mark.parametrize("number", [b"1e400", b"1e-400", b"-9223372036854775809", b"9" * 5000, b"1e" + b"9" * 30])
+def test_a_number_that_would_be_altered_keeps_its_text(number):
+    assert orjson.dumps(parse_json(number)) == number
+
+
+def test_only_brackets_outside_strings_count_as_nesting():
+    deepest = b"[" * MAX_DEPTH + rb'"\\", "\"[[{{", "\\u0000"' + b"]" * MAX_DEPTH
+    assert parse_json(deepest) == json.loads(deepest)
+    with pytest.raises(InvalidInput, match="nesting"):
+        parse_json(b'["]]",' + deepest + b"]")
+
+
+@pytest.mark.parametrize("item", [b"0,", b"[],", b'",",'])
+def test_too_many_values_are_refused(item):
+    with pytest.raises(InvalidInput, match="JSON values"):
+        parse_json(b"[" + item * MAX_VALUES + b"0]")
