@@ -17,7 +17,7 @@ MAX_VALUES = 1_000_000
 
 _NOT_STRUCTURE = bytes(byte for byte in range(256) if byte not in b'"[]{},')
 _DEPTH_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
-_STRING = re.compile(rb'"[^"]*(?:"|$)')
+_STRING = re.compile(r'"[^"]*(?:"|$)')
 _RISKY_ESCAPE = re.compile(rb"\\u(?:0000|[dD][89a-fA-F])")
 _BAD_CHARACTER = re.compile("[\0\ud800-\udfff]")
 
@@ -53,7 +53,8 @@ def _check_shape(raw: bytes) -> None:
     marks = raw.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
     if marks.count(b'"') > 4 * MAX_VALUES:
         raise too_many
-    marks = _STRING.sub(b"", marks.replace(b'""', b""))
+    # As text, because joining bytes takes 80 more of them for each piece.
+    marks = _STRING.sub("", marks.replace(b'""', b"").decode()).encode()
     steps = marks.translate(_DEPTH_STEPS, b",")
     if max(accumulate(array("b", steps[: 2 * MAX_VALUES])), default=0) > MAX_DEPTH:
         raise InvalidInput("body", f"has nesting deeper than {MAX_DEPTH} levels")

@@ -5,6 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from scheduler.storage import targets
 from scheduler.storage.database import Connection, fetch_dicts, id_array
 from schemas.api.queries import SchedulesQuery
 from schemas.tables import due_index_row, trigger, trigger_version
@@ -41,7 +42,14 @@ async def page(
     triggers = sa.select(trigger).where(_t.tenant_id == tenant_id, in_state)
     if after:
         triggers = triggers.where(_t.name >= after[0], sa.or_(_t.name > after[0], _t.trigger_id > after[1]))
-    if conditions := _version_conditions(query):
+    conditions = _version_conditions(query)
+    if query.target and query.state != "deleted":
+        # By its id as well, which has an index.
+        target = await targets.find(conn, tenant_id, query.target)
+        if target is None:
+            return []
+        conditions += [_v.target_id == target.target_id, _v.trigger_id == _t.trigger_id]
+    if conditions:
         triggers = triggers.join(trigger_version, _CURRENT).where(*conditions)
     order = (_t.name, _t.trigger_id) if query.state == "deleted" else (_t.name,)
     return await fetch_dicts(conn, _with_positions(triggers.order_by(*order).limit(limit)))
