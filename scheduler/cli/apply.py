@@ -1,0 +1,127 @@
+"""`duecourse apply`.
+
+The API saves the definitions all or nothing. A pause is no part of a definition, so `paused` follows in requests of
+its own, and repeating the command completes whatever was left.
+"""
+
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import click
+
+from scheduler.cli.client import screen, views
+from scheduler.cli.client.commands import PAIR, ClientCommand, dry_run_option
+from scheduler.cli.client.exits import Refused
+from scheduler.cli.client.screen import Item
+from scheduler.cli.client.session import Session
+from scheduler.cli.files.fields import DEFAULTS
+from scheduler.cli.files.schedule_file import Entry, read_schedules
+from scheduler.cli.files.text import read_source, refuse_all
+from schemas.errors import DuecourseError
+from schemas.vocabulary import SYSTEM_ACTOR
+
+READ_SINGLY = 50  # beyond this many, listing all is quicker
+_ITEM_FIELD = re.compile(r"schedules\[(\d+)\]\.?(.*)", re.DOTALL)
+_NAMED = re.compile(r" \(schedule .*\)$", re.DOTALL)
+
+
+@click.command(cls=ClientCommand)
+@click.option(
+    "-f",
+    "--file",
+    "files",
+    required=True,
+    multiple=True,
+    type=click.Path(allow_dash=True, readable=False),
+    help="YAML or JSON; - is standard input. Repeatable.",
+)
+@click.option("--prune", type=PAIR, multiple=True, help="Delete the unlisted schedules that have all these labels.")
+@dry_run_option
+def apply(session: Session, files: tuple[str, ...], prune: tuple[tuple[str, str], ...], dry_run: bool) -> None:
+    """Make the schedules match a file, all or nothing, and print the difference.
+
+    A field that the file leaves out returns to its default. `duecourse export` shows the format.
+
+    \b
+      duecourse apply -f schedules.yaml --prune team=data --dry-run
+    """
+    scope = dict(prune)
+    if len(scope) < len(set(prune)):
+        raise click.UsageError("--prune names one label with two values, and a schedule must match them all")
+    entries = [entry for file in files for entry in read_schedules(read_source(file))]
+    result = _send(session, entries, scope, dry_run=True)
+    wanted = {entry.body["name"]: entry for entry in entries}
+    switched = {name for name, entry in wanted.items() if entry.paused is not None} - set(result["created"])
+    before = _current(session, switched | set(result["updated"]))
+    if not dry_run:
+        result = _send(session, entries, scope, dry_run=False)
+    pauses = {name: _is_paused(before.get(name)) for name in wanted}
+    result["paused"] = [name for name, entry in wanted.items() if entry.paused and not pauses[name]]
+    result["resumed"] = [name for name, entry in wanted.items() if entry.paused is False and pauses[name]]
+    if not dry_run:
+        _switch(session, result)
+    session.show(result, lambda _: _print_difference(result, wanted, before))
+    outside = [name for name, entry in wanted.items() if not scope.items() <= entry.body.get("labels", {}).items()]
+    if outside:
+        names = screen.abridged(", ".join(outside), 200)
+        screen.note(f"warning: these lack the labels of --prune, so they stay if they leave the file: {names}")
+
+
+def _send(session: Session, entries: list[Entry], scope: dict[str, str], *, dry_run: bool) -> dict[str, Any]:
+    body = {"schedules": [entry.body for entry in entries], "prune": {"labels": scope} if scope else None}
+    path = session.path("apply")
+    try:
+        with screen.progress() as update:
+            update(f"{'Checking' if dry_run else 'Saving'} {screen.counted(len(entries), 'schedule')}")
+            return dict(session.api.post(path, body | {"dry_run": dry_run}))
+    except Refused as refusal:
+        refuse_all([_located(entries, field, cause) for field, cause in refusal.faults])
+        raise
+
+
+def _located(entries: list[Entry], field: str, cause: str) -> tuple[str, str]:
+    found = _ITEM_FIELD.fullmatch(field)
+    return entries[int(found[1])].fault(found[2], _NAMED.sub("", cause)) if found else (field, cause)
+
+
+def _current(session: Session, names: Collection[str]) -> dict[str, Item]:
+    if len(names) <= READ_SINGLY:
+        return {name: session.api.get(session.path("schedules", name)) for name in names}
+    return {each["name"]: each for each in session.gather(session.path("schedules"))["items"]}
+
+
+def _is_paused(schedule: Item | None) -> bool:
+    """A file neither owns nor undoes the system's pauses, such as the breaker's."""
+    return bool(schedule and schedule["pause"] and schedule["pause"]["actor"] != SYSTEM_ACTOR)
+
+
+def _switch(session: Session, result: Item) -> None:
+    steps = [(name, "pause") for name in result["paused"]] + [(name, "resume") for name in result["resumed"]]
+    with screen.progress() as update:
+        for done, (name, action) in enumerate(steps):
+            update(f"Pausing and resuming: {done:,} of {len(steps):,}")
+            try:
+                session.api.post(session.path("schedules", name, action))
+            except DuecourseError:
+                screen.note(f"The definitions are saved, but {name} could not {action}. Apply the file again.")
+                raise
+
+
+def _print_difference(result: Item, wanted: Mapping[str, Entry], before: Mapping[str, Item]) -> None:
+    for name in result["created"]:
+        screen.say(f"+ {name}  {screen.abridged(views.rule_of(wanted[name].body), 80)}", "green")
+    for name in result["updated"]:
+        screen.say(f"~ {name}", "yellow")
+        for field in result["changed"][name]:
+            if name in before and (field in DEFAULTS or field == "recurrence"):
+                after = wanted[name].body.get(field, DEFAULTS.get(field))
+                screen.say(f"    {views.change_of(field, before[name][field], after)}")
+    for action in ("paused", "resumed"):
+        for name in result[action]:
+            screen.say(f"~ {name}  {action}", "yellow")
+    for name in result["deleted"]:
+        screen.say(f"- {name}", "red")
+    kinds = ["created", "updated", "deleted", "unchanged", *(kind for kind in ("paused", "resumed") if result[kind])]
+    counts = ", ".join(f"{len(result[kind]):,} {kind}" for kind in kinds)
+    screen.say(f"Dry run, nothing saved: {counts}." if result["dry_run"] else f"{counts}.")

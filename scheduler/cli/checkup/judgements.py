@@ -1,0 +1,85 @@
+"""Judging the figures of the overview. No I/O."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from scheduler.cli.checkup.findings import Finding
+from scheduler.cli.client.screen import Item, counted
+from scheduler.recurrence import TZDATA_VERSION
+
+CHECKS = ("leases", "dispatch", "due lag", "outbox lag", "projection lag", "clock", "tzdata")
+LAG_WARNING_S, LAG_FAILURE_S = 10, 60
+CLOCK_WARNING_S, CLOCK_FAILURE_S = 1, 30
+_START_ROLE = "start `duecourse serve --roles {0}`, or read the log of the {0} that runs"
+
+
+def judge(overview: Item, asked_at: datetime, answered_at: datetime) -> Iterator[Finding]:
+    """The two times are this machine's, from before and after the overview was read."""
+    now = datetime.fromisoformat(overview["database_time"])
+    yield _leases(overview)
+    if overview["dispatch_held"]:
+        yield Finding("dispatch", "warning", "held: every run waits", "run `duecourse dispatch release`")
+    else:
+        yield Finding("dispatch", "ok", "not held")
+    more_workers = "start more workers, and check that Postgres keeps up"
+    yield _lag("due lag", overview["oldest_due_age_s"], "the oldest undecided instant", more_workers)
+    relay = f"check that Kafka answers; {_START_ROLE.format('relay')}"
+    yield _lag("outbox lag", overview["outbox"]["oldest_age_s"], "the oldest unsent event", relay)
+    yield _projections(overview["projections"], now)
+    yield _clock(max((asked_at - now).total_seconds(), (now - answered_at).total_seconds(), 0))
+    yield _tzdata(overview, now)
+
+
+def _leases(overview: Item) -> Finding:
+    workers = counted(len(overview["workers"]), "worker")
+    if not overview["workers"]:
+        return Finding("leases", "failed", "no worker is alive, so nothing runs", _START_ROLE.format("worker"))
+    if unowned := overview["unowned_partitions"]:
+        remedy = "a take-over needs up to 15 s; if this lasts, read the workers' logs"
+        return Finding("leases", "failed", f"{counted(unowned, 'partition')} with no owner, among {workers}", remedy)
+    return Finding("leases", "ok", f"every partition is owned, by {workers}")
+
+
+def _lag(check: str, age_s: float | None, what: str, remedy: str) -> Finding:
+    detail = "nothing waits" if age_s is None else f"{what} has waited {age_s:,.1f} s"
+    if (age_s or 0) < LAG_WARNING_S:
+        return Finding(check, "ok", detail)
+    return Finding(check, "warning" if (age_s or 0) < LAG_FAILURE_S else "failed", detail, remedy)
+
+
+def _projections(groups: list[Item], now: datetime) -> Finding:
+    check, start = "projection lag", _START_ROLE.format("streams")
+    if not groups:
+        return Finding(check, "warning", "platform events have never been read", start)
+    for group in groups:
+        name = group["consumer_group"]
+        if group["expired_records"]:
+            detail = f"{counted(group['expired_records'], 'platform event')} expired before {name} read them"
+            return Finding(check, "warning", detail, "repair with `duecourse tenant status` and `tenant entitlement`")
+        if group["current_at"] is None:
+            return Finding(check, "warning", f"{name} has not caught up yet; {group['lag']:,} to go", start)
+        behind_s = (now - datetime.fromisoformat(group["current_at"])).total_seconds()
+        if behind_s >= LAG_FAILURE_S:
+            return Finding(check, "failed", f"{name} was last current {behind_s:,.0f} s ago", start)
+    return Finding(check, "ok", f"{counted(sum(group['lag'] for group in groups), 'platform event')} to apply")
+
+
+def _clock(apart_s: float) -> Finding:
+    if apart_s < CLOCK_WARNING_S:
+        return Finding("clock", "ok", f"this machine and the database agree within {CLOCK_WARNING_S} s")
+    detail = f"this machine and the database are {apart_s:,.1f} s apart"
+    remedy = "synchronise both with NTP; schedules follow the database's clock"
+    return Finding("clock", "warning" if apart_s < CLOCK_FAILURE_S else "failed", detail, remedy)
+
+
+def _tzdata(overview: Item, now: datetime) -> Finding:
+    used = sorted({overview["tzdata_version"], *(worker["tzdata_version"] for worker in overview["workers"])})
+    upgrade = "install the newest `tzdata` package for every role; `duecourse tzdata diff` shows what it moves"
+    if len(used) > 1:
+        return Finding("tzdata", "failed", f"the processes use different rules: {', '.join(used)}", upgrade)
+    if used[0] < str(now.year - 1):
+        return Finding("tzdata", "warning", f"the rules {used[0]} are over a year old", upgrade)
+    if used[0] != TZDATA_VERSION:
+        detail = f"the service has {used[0]} and this command {TZDATA_VERSION}, so `preview` may differ"
+        return Finding("tzdata", "warning", detail, "install the same `tzdata` package in both")
+    return Finding("tzdata", "ok", f"{used[0]} everywhere")

@@ -1,0 +1,74 @@
+"""The checks that ask Postgres and Kafka themselves."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import relay.topics
+from scheduler.cli.checkup.findings import Finding
+from scheduler.cli.direct import with_resources
+from scheduler.cli.topics import declaration
+from scheduler.operations.context import Resources
+from scheduler.recurrence import TZDATA_VERSION
+from scheduler.settings import Settings
+from scheduler.storage import overview, schema, switches
+from scheduler.storage.connection import connect
+from schemas.errors import DuecourseError
+from schemas.placement import PARTITIONS
+from schemas.times import format_time
+
+
+def check_database(settings: Settings) -> Iterator[Finding]:
+    try:
+        with connect(settings.dsn(), "doctor") as connection:
+            version, stored = connection.info.server_version, schema.stored_revision(connection)
+    except DuecourseError as error:
+        yield Finding("database", "failed", str(error), "start Postgres, or correct DUECOURSE_DATABASE_URL")
+        yield Finding("migrations", "skipped", "the database does not answer")
+        return
+    if version < schema.MINIMUM_SERVER:
+        yield Finding("database", "failed", f"Postgres {version // 10000} is too old", "upgrade to 15 or later")
+    else:
+        yield Finding("database", "ok", f"Postgres {version // 10000} answers")
+    known = schema.known_revisions()
+    if stored == known[0]:
+        yield Finding("migrations", "ok", f"at schema {stored}")
+    elif stored is None or stored in known:
+        detail = f"at schema {stored}, not {known[0]}" if stored else "the database has no schema yet"
+        yield Finding("migrations", "failed", detail, "run `duecourse migrate`")
+    else:
+        remedy = "upgrade Duecourse to the release that migrated it"
+        yield Finding("migrations", "failed", f"at schema {stored}, which this release does not know", remedy)
+
+
+def check_topics(settings: Settings) -> Finding:
+    try:
+        report = relay.topics.check(settings.kafka(), settings.topics(), declaration(settings))
+    except DuecourseError as error:
+        return Finding("topics", "failed", str(error), "start Kafka, or correct the DUECOURSE_KAFKA_ settings")
+    if report.drift:
+        return Finding("topics", "failed", "; ".join(report.drift), "run `duecourse topics apply`")
+    return Finding("topics", "ok", f"{settings.events_topic} and {settings.dlq_topic} are as declared")
+
+
+def read_overview() -> dict[str, Any]:
+    """The figures that `judge` needs, for when the API cannot give them."""
+
+    async def read(resources: Resources) -> dict[str, Any]:
+        async with resources.database.connection() as conn:
+            now = await resources.clock.now(conn)
+            owned = sum(len(owner["partitions"]) for owner in await overview.lease_owners(conn, now))
+            groups = await overview.projections(conn)
+            return {
+                "database_time": format_time(now),
+                "tzdata_version": TZDATA_VERSION,
+                "workers": await overview.live_workers(conn, now),
+                "unowned_partitions": PARTITIONS - owned,
+                "oldest_due_age_s": await overview.oldest_due_age_s(conn, now),
+                "outbox": await overview.outbox_figures(conn),
+                "projections": [
+                    group | {"current_at": group["current_at"] and format_time(group["current_at"])} for group in groups
+                ],
+                "dispatch_held": await switches.dispatch_held(conn),
+            }
+
+    return with_resources(read)

@@ -1,0 +1,1 @@
+"""What the API's client commands share. Nothing here imports a server's libraries, so they start quickly."""

@@ -1,0 +1,100 @@
+"""A schedule's definition as flags, for `create`, `update` and `preview`."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, get_args
+
+import click
+
+from scheduler.cli.client.commands import DURATION, PAIR, F, names_of, several
+from scheduler.cli.files.spans import iso_duration, to_instant
+from scheduler.cli.files.text import Source, read_source
+from schemas.vocabulary import Completion, MissedPolicy, OverlapPolicy
+
+KINDS = ("cron", "rrule", "every", "at")
+
+
+def recurrence_options() -> Callable[[F], F]:
+    return several(
+        click.option("--cron", metavar="EXPR", help="Such as '30 9 * * MON-FRI' or @daily."),
+        click.option("--rrule", metavar="RULE", help="Such as 'DTSTART:20270104T090000 RRULE:FREQ=WEEKLY'."),
+        click.option("--every", metavar="DURATION", help="Such as 5m, 1h30m or PT5M."),
+        click.option("--anchor", metavar="TIME", help="Where --every counts from."),
+        click.option("--at", metavar="TIME", help="Once, such as 2027-06-01T09:00."),
+        click.option("--zone", metavar="ZONE", help="An IANA time zone, for the rule and for times without an offset."),
+        click.option("--starts-at", metavar="TIME", help="No run is earlier."),
+        click.option("--ends-at", metavar="TIME", help="No run is later. A date includes its whole day."),
+        click.option("--max-runs", type=int, metavar="N", help="Finish after this many runs."),
+        click.option("--jitter", "jitter_s", type=DURATION, help="Delay each dispatch by up to this."),
+        click.option(
+            "--calendar",
+            "calendars",
+            multiple=True,
+            metavar="NAME",
+            shell_complete=names_of("calendars"),
+            help="An exclusion calendar. Repeatable.",
+        ),
+    )
+
+
+def definition_options() -> Callable[[F], F]:
+    return several(
+        recurrence_options(),
+        click.option("--target", metavar="NAME", shell_complete=names_of("targets"), help="With none, a Kafka event."),
+        click.option("--payload", metavar="JSON|@FILE", help="Any JSON. @- reads standard input."),
+        click.option("--description", help="For people."),
+        click.option("-l", "--label", "labels", type=PAIR, multiple=True, help="Repeatable."),
+        click.option("--late-after", "late_after_s", type=DURATION, help="An instant decided later is missed."),
+        click.option("--missed-policy", type=click.Choice(get_args(MissedPolicy)), help="Which missed instants run."),
+        click.option("--catchup-horizon", "catchup_horizon_s", type=DURATION, help="Older missed instants never run."),
+        click.option("--overlap-policy", type=click.Choice(get_args(OverlapPolicy)), help="While a run is open."),
+        click.option("--completion", type=click.Choice(get_args(Completion)), help="What ends a run."),
+        click.option("--work-timeout", "work_timeout_s", type=DURATION, help="Silence after which a run is unknown."),
+        click.option("--attempt-budget", type=int, metavar="N", help="Attempts per run."),
+        click.option("--backoff", "backoff_s", type=DURATION, help="The wait before the first retry."),
+        click.option("--disable-after-failures", type=int, metavar="N", help="Pause after N failed runs in a row,"),
+        click.option("--disable-after", "disable_after_s", type=DURATION, help="if they span at least this long."),
+        click.option("--no-breaker", is_flag=True, help="Never pause because of failures."),
+        click.option("--delete-when-done/--keep-when-done", default=None, help="After its last run."),
+    )
+
+
+def recurrence_of(flags: dict[str, Any]) -> dict[str, str]:
+    """Takes the recurrence's flags out of `flags`."""
+    recurrence = {name: text for name in (*KINDS, "anchor") if (text := flags.pop(name)) is not None}
+    kinds = [f"--{kind}" for kind in KINDS if kind in recurrence]
+    if len(kinds) > 1:
+        raise click.UsageError(f"{' and '.join(kinds)} do not go together: a schedule has one recurrence")
+    if "every" in recurrence:
+        recurrence["every"] = iso_duration(recurrence["every"])
+    return recurrence
+
+
+def require_recurrence(recurrence: Mapping[str, str]) -> None:
+    if recurrence.keys().isdisjoint(KINDS):
+        raise click.UsageError("say when it runs, with --cron, --rrule, --every or --at")
+
+
+def fields_of(flags: Mapping[str, Any], zone: str) -> dict[str, Any]:
+    """The fields that the other flags name. `zone` is the schedule's, unless a flag gives another."""
+    fields = {name: value for name, value in flags.items() if value is not None and value != ()}
+    if fields.pop("no_breaker", False):
+        if fields.keys() & {"disable_after_failures", "disable_after_s"}:
+            raise click.UsageError("--no-breaker does not go with --disable-after or --disable-after-failures")
+        fields["disable_after_failures"] = None
+    for bound in fields.keys() & {"starts_at", "ends_at"}:
+        fields[bound] = to_instant(fields[bound], fields.get("zone", zone), bound, end=bound == "ends_at")
+    if "labels" in fields:
+        fields["labels"] = dict(fields["labels"])
+    if "payload" in fields:
+        fields["payload"] = _payload(fields["payload"])
+    return fields
+
+
+def _payload(text: str) -> Any:
+    from scheduler.cli.files.json_nodes import read_json
+
+    source = read_source(text[1:]) if text.startswith("@") else Source("--payload", text)
+    first, *more = read_json(source)
+    if more:
+        raise source.fault(more[0].line, "a payload is one JSON value, and here is a second")
+    return first.plain()

@@ -1,0 +1,106 @@
+"""What one client command works with: the API, the tenant and the form of its output."""
+
+import re
+import sys
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from scheduler.cli.client import screen
+from scheduler.cli.client.address import find_address, setting
+from scheduler.cli.client.screen import Columns
+from schemas.errors import Conflict, DuecourseError, InvalidInput, Misconfigured, PreconditionFailed
+from schemas.vocabulary import NAME_PATTERN
+
+if TYPE_CHECKING:
+    from scheduler.cli.client.api import Api
+
+PAGE_SIZE = 1000
+TENANTS_LISTED = 10
+
+
+def tenant_path(tenant: str, *parts: str) -> str:
+    """Only names are let in, so that no argument, such as `..`, can turn one route into another."""
+    for part in (tenant, *parts):
+        if not re.fullmatch(NAME_PATTERN, part):
+            rule = "must be 1 to 128 letters, digits, dots, colons, _ or -, and start with a letter or digit"
+            raise InvalidInput(f"the name {screen.abridged(part, 140)!r}", rule)
+    return "/".join(["/v1/tenants", tenant, *parts])
+
+
+class Session:
+    def __init__(self, flags: Mapping[str, Any], timeout_s: float = 90) -> None:
+        self.flags = flags
+        self.as_json = bool(flags.get("json"))
+        self._timeout_s = timeout_s
+
+    @cached_property
+    def api(self) -> "Api":
+        from scheduler.cli.client.api import Api
+
+        return Api(find_address(self.flags), self._timeout_s)
+
+    @cached_property
+    def tenant(self) -> str:
+        if named := setting(self.flags, "tenant") or self.api.get("/v1/whoami")["tenant"]:
+            return str(named)
+        page = self.api.get("/v1/tenants", limit=TENANTS_LISTED)
+        names = [str(each["id"]) for each in page["items"]]
+        if not names:
+            raise Misconfigured("there is no tenant yet: make one with `duecourse tenant create NAME`")
+        if len(names) > 1:
+            some = ", ".join(names) + (", and more" if page["next"] else "")
+            raise Misconfigured(f"choose a tenant with --tenant or DUECOURSE_TENANT: {some}")
+        return names[0]
+
+    def path(self, *parts: str) -> str:
+        return tenant_path(self.tenant, *parts)
+
+    def gather(self, path: str, limit: int | None = None, cursor: str | None = None, **query: Any) -> dict[str, Any]:
+        """A list's pages as one, up to `limit` items."""
+        items: list[Any] = []
+        with screen.progress() as update:
+            while True:
+                size = min(PAGE_SIZE, limit - len(items)) if limit else PAGE_SIZE
+                page = self.api.get(path, limit=size, cursor=cursor, **query)
+                items += page["items"]
+                cursor = page["next"]
+                if cursor is None or len(items) == limit:
+                    return {"items": items, "next": cursor}
+                update(f"Read {len(items):,} so far")
+
+    def show_list(self, path: str, columns: Columns, empty: str, **query: Any) -> None:
+        page = self.gather(path, **query)
+        if self.as_json:
+            screen.print_json(page)
+        elif not page["items"]:
+            screen.note(empty)
+        else:
+            screen.print_table(page["items"], columns)
+            if page["next"]:
+                screen.note("There are more: raise --limit, or pass --limit 0 for all.")
+
+    def show(self, answer: Any, for_people: str | Callable[[Any], None]) -> None:
+        if self.as_json:
+            screen.print_json(answer)
+        elif isinstance(for_people, str):
+            screen.say(for_people)
+        else:
+            for_people(answer)
+
+    def delete(self, what: str, path: str, yes: bool) -> None:
+        """Asks first only on a terminal."""
+        if not yes and sys.stdin.isatty() and not click.confirm(f"Delete {what}?", err=True):
+            raise DuecourseError("nothing was deleted")
+        self.api.send("DELETE", path)
+        self.show({"deleted": path.rpartition("/")[2]}, f"Deleted {what}.")
+
+    def create(self, what: str, path: str, body: Any, **query: Any) -> Any:
+        """A PUT that refuses to replace. `what` is a kind and a name, such as `schedule nightly`."""
+        try:
+            return self.api.send("PUT", path, body, query=query, headers={"If-None-Match": "*"}).body
+        except PreconditionFailed:
+            kind, name = what.split()
+            raise Conflict(f"the {what} exists already; change it with `duecourse {kind} update {name}`") from None

@@ -1,0 +1,111 @@
+"""`duecourse doctor`."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+import click
+
+from scheduler.cli.checkup.findings import Finding
+from scheduler.cli.checkup.judgements import CHECKS, judge
+from scheduler.cli.client import screen
+from scheduler.cli.client.address import setting
+from scheduler.cli.client.commands import ClientCommand
+from scheduler.cli.client.exits import Denied, Exit
+from scheduler.cli.client.screen import Item
+from scheduler.cli.client.session import Session
+from scheduler.cli.client.stack import server_settings
+from schemas.errors import DuecourseError, Misconfigured
+
+if TYPE_CHECKING:
+    from scheduler.settings import Settings
+
+API_TIMEOUT_S = 15
+_COLOURS = {"ok": "green", "warning": "yellow", "failed": "red", "skipped": None}
+_NOTHING_NAMED = (
+    "there is nothing to check: set DUECOURSE_URL and DUECOURSE_TOKEN, or DUECOURSE_DATABASE_URL and "
+    "DUECOURSE_KAFKA_BOOTSTRAP_SERVERS, or work in a folder where `duecourse dev` runs"
+)
+
+
+@click.command(cls=ClientCommand)
+def doctor(session: Session) -> None:
+    """Check the API, database, migrations, topics, leases, lag, clock and tzdata.
+
+    It uses the settings that it finds, and says which checks need more. It exits with 1 if a check fails.
+    """
+    findings = []
+    for finding in _examine(Session(session.flags, API_TIMEOUT_S)):
+        findings.append(finding)
+        if not session.as_json:
+            _print_finding(finding)
+    healthy = all(finding.status != "failed" for finding in findings)
+    if session.as_json:
+        screen.print_json({"ok": healthy, "checks": [finding._asdict() for finding in findings]})
+    if not healthy:
+        raise click.exceptions.Exit(Exit.FAILURE)
+
+
+def _examine(session: Session) -> Iterator[Finding]:
+    asked_at = datetime.now(UTC)
+    api, overview = _check_api(session)
+    answered_at = datetime.now(UTC)
+    settings = server_settings(session.flags)
+    if settings is None and api.status == "skipped":
+        raise Misconfigured(_NOTHING_NAMED)
+    yield api
+    database = list(_check_database(settings, overview))
+    yield from database
+    yield _check_topics(settings)
+    if overview is None and all(finding.status == "ok" for finding in database):
+        from scheduler.cli.checkup.servers import read_overview
+
+        asked_at, overview, answered_at = datetime.now(UTC), read_overview(), datetime.now(UTC)
+    if overview is None:
+        for check in CHECKS:
+            yield Finding(check, "skipped", "needs the API with the operator's token, or the database")
+    else:
+        yield from judge(overview, asked_at, answered_at)
+
+
+def _check_api(session: Session) -> tuple[Finding, Item | None]:
+    try:
+        identity = session.api.get("/v1/whoami")
+        overview = session.api.get("/v1/overview") if identity["operator"] else None
+    except Misconfigured as error:
+        if setting(session.flags, "url"):
+            return Finding("api", "failed", str(error), "correct the setting"), None
+        return Finding("api", "skipped", "DUECOURSE_URL is not set"), None
+    except Denied as error:
+        return Finding("api", "failed", str(error), "use the operator's token, which is the server's own"), None
+    except DuecourseError as error:
+        return Finding("api", "failed", str(error), "start `duecourse serve`, or read its log"), None
+    return Finding("api", "ok", f"{session.api.address.url} answers {identity['actor']}"), overview
+
+
+def _check_database(settings: "Settings | None", overview: Item | None) -> Iterator[Finding]:
+    if settings and settings.database_url:
+        from scheduler.cli.checkup.servers import check_database
+
+        yield from check_database(settings)
+    elif overview:
+        yield Finding("database", "ok", "the API reads it")
+        yield Finding("migrations", "ok", f"the API runs on schema {overview['schema_revision']}")
+    else:
+        for check in ("database", "migrations"):
+            yield Finding(check, "skipped", "DUECOURSE_DATABASE_URL is not set")
+
+
+def _check_topics(settings: "Settings | None") -> Finding:
+    if not settings or not settings.kafka_bootstrap_servers:
+        return Finding("topics", "skipped", "DUECOURSE_KAFKA_BOOTSTRAP_SERVERS is not set")
+    from scheduler.cli.checkup.servers import check_topics
+
+    return check_topics(settings)
+
+
+def _print_finding(finding: Finding) -> None:
+    status = click.style(f"{finding.status:<8}", fg=_COLOURS[finding.status])
+    click.echo(f"{status} {finding.check:<15} {screen.safe(finding.detail)}")
+    if finding.remedy:
+        screen.say(f"{'':<25}Remedy: {finding.remedy}")

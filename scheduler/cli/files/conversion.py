@@ -1,0 +1,47 @@
+"""What converting another scheduler's file gives."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from scheduler.cli.files.exact_json import dump_json
+from scheduler.cli.files.text import Source
+from schemas.errors import InvalidInput
+from schemas.vocabulary import MAX_PAYLOAD_BYTES
+
+ORIGIN_LABEL = "imported-from"
+MAX_SCHEDULES = 10_000  # as many as one `apply` can create
+MAX_STEM = 80  # leaves room in a name for a prefix and a suffix
+
+
+@dataclass
+class Conversion:
+    source: Source
+    schedules: list[dict[str, Any]] = field(default_factory=list)
+    notes: list[tuple[str, str]] = field(default_factory=list)  # a place, and what was not carried over
+    faults: list[tuple[str, str]] = field(default_factory=list)
+    zoneless: int = 0  # how many schedules the file names no zone for
+    _repeats: dict[str, int] = field(default_factory=dict)
+
+    def note(self, line: int | None, text: str) -> None:
+        self.notes.append((self.source.place(line), text))
+
+    def refuse(self, line: int, cause: str) -> None:
+        self.faults.append((self.source.place(line), cause))
+
+    def add(self, name: str, schedule: dict[str, Any]) -> None:
+        """A name that is taken gets -2, -3 and so on."""
+        if len(dump_json(schedule["payload"])) > MAX_PAYLOAD_BYTES:
+            raise InvalidInput("payload", "the command and its variables are larger than a payload's 256 KiB")
+        if len(self.schedules) == MAX_SCHEDULES:
+            raise InvalidInput("schedules", f"the file has more than {MAX_SCHEDULES:,} jobs; split it")
+        unique = name
+        while unique in self._repeats:
+            self._repeats[name] += 1
+            unique = f"{name}-{self._repeats[name]}"
+        self._repeats[unique] = 1
+        self.schedules.append({"name": unique, **schedule})
+
+
+def name_from(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9._:-]+", "-", text).strip("._:-")[:MAX_STEM] or "job"

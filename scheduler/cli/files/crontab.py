@@ -1,0 +1,148 @@
+"""User and system crontabs, read as Vixie cron and cronie read them."""
+
+import hashlib
+import re
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from typing import Any
+
+from scheduler.cli.files.conversion import ORIGIN_LABEL, Conversion, name_from
+from scheduler.cli.files.text import Source
+from scheduler.recurrence import load_zone, parse
+from schemas.errors import InvalidInput
+
+MAX_LINE = 10_000
+_VARIABLE = re.compile(r"(?:export\s+)?([A-Za-z_][A-Za-z0-9_.-]*)\s*=\s*(.*)")
+_USER = re.compile(r"[a-z_][a-z0-9_.-]*\$?")
+_SIXTH_FIELD = re.compile(r"[0-9*?][0-9*?,/#L-]*|((mon|tue|wed|thu|fri|sat|sun)[,-]?)+", re.IGNORECASE)
+_PERCENT = re.compile(r"\\.|%")
+_SYSTEM_USERS = {"root", "www-data", "nobody", "daemon", "postgres", "apache", "ubuntu", "ec2-user"}
+_MAIL_VARIABLES = {"MAILTO", "MAILFROM", "CONTENT_TYPE", "CONTENT_TRANSFER_ENCODING"}
+_PREAMBLES = {"cd", "test", "[", ".", "source", "export", "sleep", "command", "umask"}
+_LAUNCHERS = re.compile(r"(ba|z|da)?sh|python[0-9.]*|php[0-9.]*|perl|ruby|node|env|nice|ionice|nohup|sudo|timeout|exec")
+
+
+@dataclass
+class _Settings:
+    """What the variable lines so far have set."""
+
+    zone: str | None = None
+    jitter_s: int = 0
+    env: dict[str, str] = field(default_factory=dict)
+
+
+def convert_crontab(source: Source, zone: str, system: bool | None) -> Conversion:
+    """`system` says whether a user stands before each command. With None, the file is looked at."""
+    result = Conversion(source)
+    stripped = ((number, line.strip()) for number, line in enumerate(source.text.split("\n"), 1))
+    lines = [(number, line) for number, line in stripped if line and not line.startswith("#")]
+    if system is None:
+        system = _has_users(result, [line for _, line in lines if not _VARIABLE.match(line)])
+    settings = _Settings()
+    for number, line in lines:
+        try:
+            if len(line) > MAX_LINE:
+                raise InvalidInput("line", f"the line is longer than {MAX_LINE:,} characters")
+            if variable := _VARIABLE.fullmatch(line):
+                _set_variable(result, number, settings, variable[1], _unquoted(variable[2]))
+            else:
+                _add_job(result, number, line, settings, zone, system)
+        except InvalidInput as error:
+            result.refuse(number, error.faults[0][1])
+    return result
+
+
+def _split_job(line: str) -> tuple[str, str]:
+    """The time fields and the rest. cronie takes a leading `-` to mean that the job is not logged."""
+    line = line.removeprefix("-")
+    count = 1 if line.startswith("@") else 5
+    words = line.split(None, count)
+    return " ".join(words[:count]), "".join(words[count:])
+
+
+def _has_users(result: Conversion, jobs: list[str]) -> bool:
+    path = PurePosixPath(result.source.name)
+    if path.parent.name == "cron.d" or path.parts[-2:] == ("etc", "crontab"):
+        return True
+    rests = [_split_job(job)[1].split(None, 1) for job in jobs]
+    users = [rest[0] for rest in rests if len(rest) == 2 and _USER.fullmatch(rest[0])]
+    if "root" in users or (len(users) == len(jobs) and _SYSTEM_USERS.intersection(users)):
+        result.note(None, "read as a system crontab, with a user before each command; if it is not, pass --no-system")
+        return True
+    if users and len(users) == len(jobs) and not any(map(_LAUNCHERS.fullmatch, users)):
+        result.note(None, f"{users[0]!r} is read as the start of a command; if it is a user, pass --system")
+    return False
+
+
+def _unquoted(value: str) -> str:
+    return value[1:-1] if len(value) > 1 and value[0] == value[-1] and value[0] in "\"'" else value
+
+
+def _set_variable(result: Conversion, number: int, settings: _Settings, name: str, value: str) -> None:
+    if name == "CRON_TZ":
+        # Kept even if it is wrong, so that the jobs below are refused rather than read in another zone.
+        settings.zone = _unquoted(value.partition("#")[0].strip()) or None
+        if settings.zone:
+            load_zone(settings.zone)
+    elif name == "RANDOM_DELAY":
+        if not re.fullmatch(r"[0-9]{1,4}", value) or int(value) > 1440:
+            raise InvalidInput(name, "RANDOM_DELAY must be 0 to 1440 minutes")
+        settings.jitter_s = int(value) * 60
+    elif name in _MAIL_VARIABLES:
+        if value:
+            result.note(number, f"{name} is not carried over: no mail is sent, and failures are events on Kafka")
+    else:
+        if name == "TZ":
+            result.note(number, "TZ goes into the payload's env and moves no times; for that use CRON_TZ or --zone")
+        settings.env[name] = value
+
+
+def _add_job(result: Conversion, number: int, line: str, settings: _Settings, zone: str, system: bool) -> None:
+    cron, rest = _split_job(line)
+    if cron.lower() == "@reboot":
+        result.note(number, "@reboot is not carried over: it names no time")
+        return
+    if not rest:
+        raise InvalidInput("line", "expected five time fields (or a macro such as @daily) and a command, or NAME=value")
+    series = parse({"cron": cron}, settings.zone or zone)
+    if _SIXTH_FIELD.fullmatch(rest.split()[0]):
+        raise InvalidInput("line", f"{rest.split()[0]!r} looks like a sixth time field, and a crontab has five")
+    user = None
+    if system:
+        user, *others = rest.split(None, 1)
+        if not others or not _USER.fullmatch(user.lower()):
+            raise InvalidInput("line", "a system crontab has a user and then a command after the time fields")
+        rest = others[0]
+    command, stdin = _split_at_percent(rest)
+    if stdin is not None:
+        result.note(number, "as in cron, the text after % is the command's input (`stdin`); write \\% for a plain %")
+    payload = {"command": command, "user": user, "stdin": stdin, "env": dict(settings.env) or None}
+    schedule: dict[str, Any] = {"recurrence": {"cron": cron}, "zone": series.zone.key}
+    if settings.jitter_s:
+        schedule["jitter_s"] = settings.jitter_s
+    schedule["labels"] = {ORIGIN_LABEL: "crontab"}
+    schedule["payload"] = {key: value for key, value in payload.items() if value is not None}
+    # Without the times and the line's position, so that moving or retiming a job edits its schedule.
+    digest = hashlib.sha256(f"{user or ''} {' '.join(rest.split())}".encode()).hexdigest()[:6]
+    result.add(f"{name_from(_program(command))}-{digest}", schedule)
+    result.zoneless += settings.zone is None
+
+
+def _split_at_percent(text: str) -> tuple[str, str | None]:
+    """The first bare % ends the command, and each later one is a line break in its input."""
+    marked = _PERCENT.sub(lambda found: {"%": "\n", "\\%": "%"}.get(found[0], found[0]), text)
+    command, ended, stdin = marked.partition("\n")
+    return command.strip(), stdin if ended else None
+
+
+def _program(command: str) -> str:
+    """The program that does the work. Arguments may hold secrets, and a name is not encrypted."""
+    for step in re.split(r"&&|\|\||;", command):
+        words = [word for word in (word.strip("(){}\"'") for word in step.split()) if word]
+        if not words or words[0] in _PREAMBLES:
+            continue
+        for word in words:
+            program = PurePosixPath(word)
+            if "=" not in word and not re.match(r"-|[0-9]+[smh]?$", word) and not _LAUNCHERS.fullmatch(program.name):
+                return program.stem
+    return "job"

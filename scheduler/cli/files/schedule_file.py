@@ -1,0 +1,105 @@
+"""The file that `apply` reads and that `export` and `import` write."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from scheduler.cli.files.documents import read_documents
+from scheduler.cli.files.fields import DEFAULTS
+from scheduler.cli.files.nodes import Node
+from scheduler.cli.files.spans import iso_duration, joined_offset, to_instant
+from scheduler.cli.files.text import Source
+from schemas.errors import InvalidInput
+from schemas.vocabulary import SYSTEM_ACTOR
+
+_TEXT_FIELDS = ("recurrence", "zone", "target", "description", "calendars", "starts_at", "ends_at")
+
+
+@dataclass(frozen=True)
+class Entry:
+    body: dict[str, Any]  # as the API takes it
+    paused: bool | None  # None leaves it as it is
+    source: Source
+    node: Node
+
+    def fault(self, field: str, cause: str) -> tuple[str, str]:
+        name = self.body.get("name")
+        subject = f"schedule {name[:128]}: " if isinstance(name, str) and name else ""
+        return self.source.place(self.node.line_of(field)), subject + (f"{field}: {cause}" if field else cause)
+
+
+def read_schedules(source: Source) -> list[Entry]:
+    documents = read_documents(source)
+    if not documents:
+        raise source.fault(None, "is empty; to say that there are no schedules, write `schedules: []`")
+    return [_entry(source, node) for document in documents for node in _listed(source, document)]
+
+
+def exported(schedule: Mapping[str, Any]) -> dict[str, Any]:
+    """A schedule as the API shows it, cut down to what differs from the defaults."""
+    entry = {"name": schedule["name"], "recurrence": without_nulls(schedule["recurrence"])}
+    entry |= {field: schedule[field] for field, default in DEFAULTS.items() if schedule[field] != default}
+    if schedule["pause"] and schedule["pause"]["actor"] != SYSTEM_ACTOR:
+        entry["paused"] = True
+    return entry
+
+
+def without_nulls(mapping: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in mapping.items() if value is not None}
+
+
+def _listed(source: Source, document: Node) -> list[Node]:
+    members = document.members()
+    if isinstance(document.value, list):
+        return document.elements()
+    if members.keys() & {"name", "recurrence"}:
+        return [document]
+    if "schedules" not in members:
+        foreign = "kind" in members or document.text is not None
+        advice = "; `duecourse import` converts crontabs and CronJobs" if foreign else ""
+        raise source.fault(document.line, f"expected `schedules:` and a list of schedules{advice}")
+    for key, node in members.items():
+        if key != "schedules" and not key.startswith("x-"):
+            advice = (
+                "pass --prune KEY=VALUE instead" if key == "prune" else "a key that only holds anchors starts with x-"
+            )
+            raise source.fault(node.line, f"the key {key[:80]!r} does not belong beside `schedules`; {advice}")
+    if not isinstance(members["schedules"].value, list):
+        raise source.fault(members["schedules"].line, "`schedules` must be a list, each item starting with `- name:`")
+    return members["schedules"].elements()
+
+
+def _entry(source: Source, node: Node) -> Entry:
+    if not isinstance(node.value, dict):
+        raise source.fault(node.line, "a schedule must be a mapping with `name` and `recurrence`")
+    body = {field: _field(field, value) for field, value in node.members().items()}
+    paused = body.pop("paused", None)
+    if paused is not None and not isinstance(paused, bool):
+        raise source.fault(node.at("paused").line, "`paused` must be true or false")
+    _complete_times(body)
+    return Entry(body, paused, source, node)
+
+
+def _field(field: str, node: Node) -> Any:
+    if field == "name" and node.text:
+        return node.text
+    if field in ("labels", "calendars") and node.value is None:
+        return DEFAULTS[field]
+    if field == "labels" and node.members():
+        return {key: item.plain() if item.text is None else item.text for key, item in node.members().items()}
+    if field in ("paused", "delete_when_done") and node.as_switch() is not None:
+        return node.as_switch()
+    return node.as_text() if field in _TEXT_FIELDS else node.plain()
+
+
+def _complete_times(body: dict[str, Any]) -> None:
+    """What cannot be read here is sent as it is, so that the API lists it along with every other fault."""
+    recurrence = body.get("recurrence")
+    for kind, convert in (("every", iso_duration), ("at", joined_offset), ("anchor", joined_offset)):
+        if isinstance(recurrence, dict) and isinstance(recurrence.get(kind), str):
+            recurrence[kind] = convert(recurrence[kind])
+    for bound in ("starts_at", "ends_at"):
+        if isinstance(body.get(bound), str):
+            with suppress(InvalidInput):
+                body[bound] = to_instant(body[bound], body.get("zone", "UTC"), bound, end=bound == "ends_at")

@@ -1,0 +1,80 @@
+"""Looking back: `schedule explain`, `schedule versions` and `audit`."""
+
+from itertools import zip_longest
+from typing import Any
+
+import click
+
+from scheduler.cli.client import screen, views
+from scheduler.cli.client.commands import ClientCommand, names_of, paging, schedule_name
+from scheduler.cli.client.screen import Columns, Item
+from scheduler.cli.client.session import Session
+from scheduler.cli.files.fields import DEFAULTS
+from scheduler.cli.files.spans import to_instant
+
+_AUDIT_COLUMNS: Columns = {
+    "AT": "at",
+    "ACTOR": "actor",
+    "ACTION": "action",
+    "SUBJECT": "subject",
+    "DETAIL": lambda entry: screen.abridged(screen.shown(entry["detail"]), 120),
+}
+
+
+@click.command(cls=ClientCommand)
+@schedule_name
+@click.argument("time", required=False)
+@click.option("--at", metavar="TIME", help="The same as the argument TIME.")
+def explain(session: Session, name: str, time: str | None, at: str | None) -> None:
+    """Say what happened at a time, and why.
+
+    TIME is an instant such as 2027-03-14T07:30Z, or without an offset a wall time in the schedule's zone.
+    """
+    asked = time or at
+    if not asked or (time and at):
+        raise click.UsageError("give one time, as in `duecourse schedule explain NAME 2027-03-14T02:30`")
+    if asked == "now":
+        asked = to_instant(asked, "UTC", "at")
+    session.show(session.api.get(session.path("schedules", name, "explain"), at=asked), _print_explanation)
+
+
+@click.command(cls=ClientCommand)
+@schedule_name
+@paging(20)
+def versions(session: Session, name: str, limit: int, cursor: str | None) -> None:
+    """List a schedule's versions, and what each changed."""
+    path = session.path("schedules", name, "versions")
+    if session.as_json:
+        screen.print_json(session.gather(path, limit, cursor))
+        return
+    found = session.gather(path, limit and limit + 1, cursor)["items"]
+    for version, older in list(zip_longest(found, found[1:]))[: limit or None]:
+        screen.say(f"Version {version['version']}, {version['created_at']}, by {version['created_by']}", "cyan")
+        screen.say(f"  {version['summary']}")
+        for field in ("recurrence", *DEFAULTS) if older else ():
+            if screen.json_line(older[field]) != screen.json_line(version[field]):
+                screen.say(f"  {views.change_of(field, older[field], version[field])}")
+
+
+@click.command(cls=ClientCommand)
+@click.argument("name", required=False, shell_complete=names_of("schedules"))
+@paging(50)
+def audit(session: Session, name: str | None, **query: Any) -> None:
+    """List who changed what, in the tenant or in the schedule NAME."""
+    path = session.path("audit") if name is None else session.path("schedules", name, "audit")
+    session.show_list(path, _AUDIT_COLUMNS, "There are no changes.", **query)
+
+
+def _print_explanation(explanation: Item) -> None:
+    screen.say(explanation["summary"])
+    screen.say()
+    screen.print_facts(
+        [
+            ("Verdict", explanation["verdict"]),
+            ("Instant before", explanation["before"]),
+            ("Instant after", explanation["after"]),
+        ]
+    )
+    if explanation["run"]:
+        screen.say()
+        views.print_run(explanation["run"])

@@ -1,0 +1,58 @@
+"""`duecourse key` and `duecourse whoami`."""
+
+from typing import Any
+
+import click
+
+from scheduler.cli.client import screen
+from scheduler.cli.client.commands import ClientCommand, ClientGroup, paging
+from scheduler.cli.client.screen import Columns
+from scheduler.cli.client.session import Session
+
+_COLUMNS: Columns = {"ID": "id", "SCOPE": "scope", "CREATED": "created_at", "DESCRIPTION": "description"}
+
+
+@click.group(cls=ClientGroup)
+def key() -> None:
+    """Create and revoke a tenant's API keys."""
+
+
+@key.command()
+@click.option(
+    "--scope", type=click.Choice(["read", "write"]), default="write", show_default=True, help="What it may do."
+)
+@click.option("--description", help="What it is for.")
+def create(session: Session, scope: str, description: str | None) -> None:
+    """Create a key, and print it once.
+
+    Standard output holds only the key.
+    """
+    created = session.api.post(session.path("keys"), {"scope": scope, "description": description})
+    session.show(created, created["key"])
+    if not session.as_json:
+        screen.note(f"Keep this {scope} key of {session.tenant}: it is not shown again. Its id is {created['id']}")
+
+
+@key.command("list")
+@paging(0)
+def list_keys(session: Session, **query: Any) -> None:
+    """List keys."""
+    session.show_list(session.path("keys"), _COLUMNS, "There are no keys.", **query)
+
+
+@key.command()
+@click.argument("key_id", metavar="ID")
+def revoke(session: Session, key_id: str) -> None:
+    """Revoke a key, at once."""
+    session.api.send("DELETE", session.path("keys", key_id))
+    session.show({"deleted": key_id}, f"Revoked the key {key_id}.")
+
+
+@click.command(cls=ClientCommand)
+def whoami(session: Session) -> None:
+    """Show which API is in use, and whose token this is."""
+    identity = session.api.get("/v1/whoami")
+    address = session.api.address
+    facts = [("API", address.url), ("Named by", address.stack_file), ("Actor", identity["actor"])]
+    facts += [("Tenant", identity["tenant"] or "any"), ("Scope", identity["scope"])]
+    session.show(identity | {"url": address.url}, lambda _: screen.print_facts(facts))

@@ -1,0 +1,109 @@
+"""`duecourse preview` and `duecourse zones`, which work from the installed rules."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import click
+
+from scheduler.cli.client import screen, views
+from scheduler.cli.client.commands import ClientCommand
+from scheduler.cli.client.definition_flags import fields_of, recurrence_of, recurrence_options, require_recurrence
+from scheduler.cli.client.screen import Columns, Item
+from scheduler.cli.client.session import Session
+from scheduler.cli.files.spans import to_instant
+from scheduler.decisions import preview as previews
+from scheduler.recurrence import TZDATA_VERSION, zone_names
+from schemas.errors import InvalidInput
+from schemas.times import format_instant
+
+MAX_JITTER_S = 86_400
+
+
+@click.command(cls=ClientCommand)
+@click.argument("expression", nargs=-1)
+@recurrence_options()
+@click.option("--after", metavar="TIME", help="Show later instants.  [default: now]")
+@click.option("-n", "--count", type=click.IntRange(1, 1000), default=10, show_default=True, help="How many.")
+def preview(session: Session, expression: tuple[str, ...], after: str | None, count: int, **flags: Any) -> None:
+    """Show when a recurrence fires. Only --calendar needs a server.
+
+    \b
+      duecourse preview '30 2 * * *' --zone America/New_York --after 2027-03-12
+      duecourse preview --every 90m --anchor 2027-01-01T00:00Z
+    """
+    if expression:
+        if flags["cron"] is not None or len(expression) > 6:
+            raise click.UsageError("give one cron expression, in quotes so that the shell leaves its * alone")
+        flags["cron"] = " ".join(expression)
+    recurrence = recurrence_of(flags)
+    require_recurrence(recurrence)
+    terms = {"recurrence": recurrence, "zone": "UTC", "count": count, **fields_of(flags, "UTC")}
+    if after:
+        terms["after"] = to_instant(after, terms["zone"], "--after")
+    answer = session.api.post(session.path("preview"), terms) if "calendars" in terms else _computed(terms)
+    session.show(answer, _print_preview)
+
+
+@click.command(cls=ClientCommand)
+@click.argument("text", default="")
+def zones(session: Session, text: str) -> None:
+    """List the time zones, or those whose name contains TEXT."""
+    names = [name for name in zone_names() if text.lower().replace(" ", "_") in name.lower()]
+    if session.as_json:
+        screen.print_json({"items": names, "next": None, "tzdata_version": TZDATA_VERSION})
+    elif names:
+        click.echo("\n".join(names))
+    else:
+        screen.note("No zone matches. Zones are named after large cities, as in Europe/Paris.")
+
+
+def _computed(terms: dict[str, Any]) -> dict[str, Any]:
+    """What `POST /v1/preview` would answer."""
+    times = {name: datetime.fromisoformat(terms[name]) for name in ("after", "starts_at", "ends_at") if name in terms}
+    jitter_s = terms.get("jitter_s", 0)
+    if not isinstance(jitter_s, int) or jitter_s > MAX_JITTER_S:
+        raise InvalidInput("--jitter", "must be whole seconds, up to a day")
+    if terms.get("max_runs", 1) < 1:
+        raise InvalidInput("--max-runs", "must be at least 1")
+    for name, moment in times.items():
+        if not 1970 <= moment.year < 9000:
+            raise InvalidInput(name, "must be between the years 1970 and 8999")
+    found = previews.preview(
+        terms["recurrence"],
+        terms["zone"],
+        times.get("after") or datetime.now(UTC),
+        terms["count"],
+        starts_at=times.get("starts_at"),
+        ends_at=times.get("ends_at"),
+        max_runs=terms.get("max_runs"),
+        jitter_s=jitter_s,
+    )
+    details = [
+        {
+            "instant": format_instant(each.instant),
+            "local": each.local.isoformat(),
+            "note": each.note,
+            "due_by": format_instant(each.due_by) if jitter_s else None,
+        }
+        for each in found.details
+    ]
+    instants = [each["instant"] for each in details]
+    answer = {"instants": instants, "description": found.description, "details": details}
+    return answer | {"excluded": [], "warnings": found.warnings}
+
+
+def _print_preview(answer: Item) -> None:
+    screen.say(answer["description"])
+    columns: Columns = {
+        "LOCAL": lambda each: f"{datetime.fromisoformat(each['local']):%a} {each['local'].replace('T', ' ')}",
+        "UTC": "instant",
+    }
+    for title, field in (("DISPATCHED BY", "due_by"), ("NOTE", "note")):
+        if any(each[field] for each in answer["details"]):
+            columns = {**columns, title: field}
+    if answer["details"]:
+        screen.say()
+        screen.print_table(answer["details"], columns)
+    if answer["excluded"]:
+        screen.say(f"Calendars exclude {screen.abridged(', '.join(answer['excluded']), 110)}")
+    views.print_warnings(answer)

@@ -1,0 +1,110 @@
+"""`duecourse run`."""
+
+import time
+from typing import Any, get_args
+
+import click
+
+from scheduler.cli.client import screen, views
+from scheduler.cli.client.commands import ClientGroup, idempotency_option, names_of, paging, period
+from scheduler.cli.client.screen import Item
+from scheduler.cli.client.session import Session
+from schemas.errors import DuecourseError
+from schemas.vocabulary import Cause, Origin, RunState
+
+POLL_S = 0.5
+run_id_argument = click.argument("run_id", metavar="ID")
+wait_option = click.option("--wait", is_flag=True, help="Wait for the run's end, and exit with 1 unless it succeeds.")
+
+
+@click.group(cls=ClientGroup)
+def run() -> None:
+    """See runs, and cancel, redrive or report on one. `duecourse schedule run` starts one."""
+
+
+@run.command("list")
+@click.argument("name", metavar="[SCHEDULE]", required=False, shell_complete=names_of("schedules"))
+@click.option("--schedule", metavar="NAME", shell_complete=names_of("schedules"), help="The same as the argument.")
+@click.option("--state", type=click.Choice(get_args(RunState)), help="Only runs in this state.")
+@click.option("--cause", type=click.Choice(get_args(Cause)), metavar="CAUSE", help="Such as missed or rejected.")
+@click.option("--origin", type=click.Choice(get_args(Origin)), help="Only runs that came about so.")
+@period()
+@paging(50)
+def list_runs(session: Session, name: str | None, schedule: str | None, **query: Any) -> None:
+    """List runs, newest first."""
+    if name is not None and schedule is not None:
+        raise click.UsageError("name the schedule once")
+    name = schedule if name is None else name
+    path = session.path("runs") if name is None else session.path("schedules", name, "runs")
+    session.show_list(path, views.RUN_COLUMNS, "No run matches.", **query)
+
+
+@run.command()
+@run_id_argument
+@wait_option
+def show(session: Session, run_id: str, wait: bool) -> None:
+    """Show a run and its attempts."""
+    found = session.api.get(session.path("runs", run_id))
+    if wait:
+        wait_for_end(session, found)
+    else:
+        session.show(found, views.print_run)
+
+
+@run.command()
+@run_id_argument
+def cancel(session: Session, run_id: str) -> None:
+    """Cancel a run that is still open."""
+    session.show(session.api.post(session.path("runs", run_id, "cancel")), _print_state)
+
+
+@run.command()
+@run_id_argument
+@wait_option
+@idempotency_option
+def redrive(session: Session, run_id: str, wait: bool, key: str | None) -> None:
+    """Deliver a failed run again, under the same id."""
+    redriven = session.api.post_once(session.path("runs", run_id, "redrive"), {}, key)
+    if wait:
+        wait_for_end(session, redriven)
+    else:
+        session.show(redriven, _print_state)
+
+
+@run.command()
+@run_id_argument
+@click.argument("state", type=click.Choice(["succeeded", "failed"]))
+@click.option("--cause", help="Why it ended so.")
+def outcome(session: Session, run_id: str, state: str, cause: str | None) -> None:
+    """Report how a run ended.
+
+    A job may use the token of its delivery, along with --tenant.
+    """
+    body = {"state": state, "cause": cause}
+    session.show(session.api.post(session.path("runs", run_id, "outcome"), body), _print_state)
+
+
+@run.command()
+@run_id_argument
+def heartbeat(session: Session, run_id: str) -> None:
+    """Report that a run still works. Exits with 1 if it should stop."""
+    beat = session.api.post(session.path("runs", run_id, "heartbeat"))
+    deadline = f" Report again by {beat['deadline']}." if beat["deadline"] else ""
+    session.show(beat, f"The run is {views.with_cause(beat['state'], beat['cause'])}.{deadline}")
+    if beat["cancelled"]:
+        raise DuecourseError("the run was cancelled or replaced, so its job should stop")
+
+
+def wait_for_end(session: Session, latest: Item) -> None:
+    with screen.progress() as update:
+        while latest["state"] in ("pending", "running"):
+            update(f"The run is {latest['state']}, after {screen.counted(len(latest['attempts']), 'attempt')}")
+            time.sleep(POLL_S)
+            latest = session.api.get(session.path("runs", latest["id"]))
+    session.show(latest, views.print_run)
+    if latest["state"] != "succeeded":
+        raise DuecourseError(f"the run ended as {views.with_cause(latest['state'], latest['cause'])}")
+
+
+def _print_state(changed: Item) -> None:
+    screen.say(f"The run {changed['id']} is now: {views.with_cause(changed['state'], changed['cause'])}")

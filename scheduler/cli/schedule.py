@@ -1,0 +1,208 @@
+"""`duecourse schedule`."""
+
+from typing import Any, get_args
+
+import click
+
+from scheduler.cli import backfill, history
+from scheduler.cli.client import screen, views
+from scheduler.cli.client.commands import (
+    PAIR,
+    ClientGroup,
+    dry_run_option,
+    idempotency_option,
+    paging,
+    schedule_name,
+    yes_option,
+)
+from scheduler.cli.client.definition_flags import (
+    KINDS,
+    definition_options,
+    fields_of,
+    recurrence_of,
+    require_recurrence,
+)
+from scheduler.cli.client.screen import Item
+from scheduler.cli.client.session import Session
+from scheduler.cli.files.fields import DEFAULTS
+from scheduler.cli.files.spans import to_instant
+from scheduler.cli.run import wait_for_end, wait_option
+from schemas.errors import Conflict, PreconditionFailed
+from schemas.vocabulary import ScheduleState
+
+INSTANTS_SHOWN = 5
+RUNS_SHOWN = 5
+
+
+@click.group(cls=ClientGroup)
+def schedule() -> None:
+    """Create, change, run and explain schedules."""
+
+
+@schedule.command()
+@click.argument("name")
+@definition_options()
+@dry_run_option
+def create(session: Session, name: str, dry_run: bool, **flags: Any) -> None:
+    """Create a schedule. A name that exists is refused.
+
+    \b
+      duecourse schedule create report --cron '0 9 * * MON-FRI' --zone Europe/Paris --target billing
+      duecourse schedule create poll --every 5m --payload '{"feed": "news"}' --label team=data
+    """
+    recurrence = recurrence_of(flags)
+    require_recurrence(recurrence)
+    body = {"recurrence": recurrence, **fields_of(flags, "UTC")}
+    answer = session.create(f"schedule {name}", session.path("schedules", name), body, dry_run=dry_run or None)
+    session.show(answer, _print_edit if dry_run else lambda saved: _print_saved("Created", saved))
+
+
+@schedule.command("list")
+@click.option("-q", "--search", "q", metavar="TEXT", help="The name or description contains this.")
+@click.option("--state", type=click.Choice(get_args(ScheduleState)), help="By default, live and paused.")
+@click.option("-l", "--label", "labels", type=PAIR, multiple=True, help="Repeatable; all must match.")
+@click.option("--target", metavar="NAME", help="Only those with this target.")
+@paging(0)
+def list_schedules(session: Session, labels: tuple[tuple[str, str], ...], **query: Any) -> None:
+    """List schedules by name."""
+    filtered = labels or any(query[name] for name in ("q", "state", "target"))
+    empty = "No schedule matches." if filtered else "There are no schedules. Make one with `duecourse schedule create`."
+    label = ["=".join(pair) for pair in labels]
+    session.show_list(session.path("schedules"), views.SCHEDULE_COLUMNS, empty, label=label, recent=1, **query)
+
+
+@schedule.command()
+@schedule_name
+def show(session: Session, name: str) -> None:
+    """Show a schedule and its last runs."""
+    path = session.path("schedules", name)
+    session.show(session.api.get(path), views.print_schedule)
+    if not session.as_json and (runs := session.api.get(f"{path}/runs", limit=RUNS_SHOWN)["items"]):
+        screen.say()
+        screen.print_table(runs, {title: pick for title, pick in views.RUN_COLUMNS.items() if title != "SCHEDULE"})
+
+
+@schedule.command()
+@schedule_name
+@definition_options()
+@click.option("--unset", multiple=True, metavar="FIELD", help="Restore a default, or drop labels.KEY. Repeatable.")
+@click.option("--if-version", type=int, metavar="N", help="Only if the schedule is still at this version.")
+@dry_run_option
+def update(
+    session: Session, name: str, unset: tuple[str, ...], if_version: int | None, dry_run: bool, **flags: Any
+) -> None:
+    """Change only what is named.
+
+    --label adds to the labels, and --calendar replaces the calendars.
+
+    \b
+      duecourse schedule update report --cron '0 8 * * MON-FRI' --dry-run
+      duecourse schedule update report --unset target --unset labels.team
+    """
+    recurrence = recurrence_of(flags)
+    path = session.path("schedules", name)
+    _, current, etag = session.api.send("GET", path)
+    if if_version not in (None, current["version"]):
+        raise Conflict(f"the schedule {name} is at version {current['version']}, not {if_version}")
+    patch = _patch(current, fields_of(flags, "UTC" if "zone" in unset else current["zone"]), unset)
+    if recurrence:
+        kept = {} if recurrence.keys() & set(KINDS) else current["recurrence"]
+        patch["recurrence"] = kept | recurrence
+    if not patch:
+        raise click.UsageError("name something to change, such as --cron or --unset FIELD")
+    try:
+        answer = session.api.send("PATCH", path, patch, query={"dry_run": dry_run or None}, headers={"If-Match": etag})
+    except PreconditionFailed:
+        raise Conflict(f"someone changed the schedule {name} just now; nothing was saved, so try again") from None
+    verb = "Unchanged" if answer.body.get("version") == current["version"] else "Updated"
+    session.show(answer.body, _print_edit if dry_run else lambda saved: _print_saved(verb, saved))
+
+
+@schedule.command()
+@schedule_name
+@yes_option
+def delete(session: Session, name: str, yes: bool) -> None:
+    """Delete a schedule. Its history stays."""
+    session.delete(f"the schedule {name}", session.path("schedules", name), yes)
+
+
+@schedule.command()
+@schedule_name
+@click.option("--reason", help="Why, for whoever looks later.")
+def pause(session: Session, name: str, reason: str | None) -> None:
+    """Pause a schedule, and cancel its runs that still wait."""
+    session.show(session.api.post(session.path("schedules", name, "pause"), {"reason": reason}), f"Paused {name}.")
+
+
+@schedule.command()
+@schedule_name
+def resume(session: Session, name: str) -> None:
+    """Resume a schedule from now."""
+    resumed = session.api.post(session.path("schedules", name, "resume"))
+    session.show(resumed, f"Resumed {name}. {_next_run(resumed)}")
+
+
+@schedule.command("run")
+@schedule_name
+@click.option("--at", "--scheduled-at", "at", metavar="TIME", help="A past time to run for. By default, now.")
+@wait_option
+@idempotency_option
+def run_now(session: Session, name: str, at: str | None, wait: bool, key: str | None) -> None:
+    """Run a schedule now, even if it is paused."""
+    path = session.path("schedules", name)
+    body = {"scheduled_at": to_instant(at, session.api.get(path)["zone"], "--at", ages=True)} if at else {}
+    run = session.api.post_once(f"{path}/run", body, key)
+    if wait:
+        wait_for_end(session, run)
+    else:
+        session.show(run, f"Started {name} for {run['scheduled_at']} as the run {run['id']}")
+
+
+schedule.add_command(backfill.start, "backfill")
+schedule.add_command(history.explain)
+schedule.add_command(history.versions)
+schedule.add_command(history.audit)
+
+
+def _patch(current: Item, fields: dict[str, Any], unset: tuple[str, ...]) -> dict[str, Any]:
+    dropped = {each.partition(".")[2] for each in unset if each.startswith(("labels.", "label."))}
+    reset = {_field_named(each) for each in unset if not each.startswith(("labels.", "label."))}
+    if both := (reset - {"labels"}) & fields.keys():
+        raise click.UsageError(f"{min(both)} is both set and unset")
+    patch = {field: DEFAULTS[field] for field in reset} | fields
+    if dropped or "labels" in fields:
+        kept = {} if "labels" in reset else current["labels"]
+        patch["labels"] = {key: text for key, text in kept.items() if key not in dropped} | fields.get("labels", {})
+    return patch
+
+
+def _field_named(text: str) -> str:
+    """By its own name or its flag's."""
+    stem = text.replace("-", "_")
+    for field in (stem, f"{stem}_s", f"{stem}s"):
+        if field in DEFAULTS:
+            return field
+    raise click.BadParameter(f"{text!r} is not labels.KEY or one of {', '.join(DEFAULTS)}", param_hint="--unset")
+
+
+def _next_run(saved: Item) -> str:
+    if saved["state"] == "paused":
+        return "It is paused."
+    return f"Next run: {saved['next_run_at']}" if saved["next_run_at"] else "It has no run to come."
+
+
+def _print_saved(verb: str, saved: Item) -> None:
+    screen.say(f"{verb} {saved['name']} (version {saved['version']}): {saved['summary']}")
+    screen.say(_next_run(saved))
+    views.print_warnings(saved)
+
+
+def _print_edit(edit: Item) -> None:
+    changes = f": {', '.join(edit['changed'])}" if edit["changed"] else ""
+    screen.say(f"Dry run: the schedule would be {edit['outcome']}{changes}.")
+    for sign, colour, instants in (("+", "green", edit["added"]), ("-", "red", edit["removed"])):
+        for instant in instants[:INSTANTS_SHOWN]:
+            screen.say(f"{sign} {instant}", colour)
+        if len(instants) > INSTANTS_SHOWN:
+            screen.say(f"{sign} and later ones", colour)
+    views.print_warnings(edit)

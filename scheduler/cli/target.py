@@ -1,0 +1,159 @@
+"""`duecourse target`."""
+
+import re
+from typing import Any, get_args
+
+import click
+
+from scheduler.cli.client import screen
+from scheduler.cli.client.commands import DURATION, ClientGroup, Read, names_of, paging, several, yes_option
+from scheduler.cli.client.screen import Columns, Item
+from scheduler.cli.client.session import Session
+from schemas.errors import DuecourseError, InvalidInput
+from schemas.vocabulary import TargetKind
+
+Headers = tuple[tuple[str, str], ...]
+
+
+def _header(text: str) -> tuple[str, str]:
+    if (found := re.fullmatch(r"([^:=]+)[:=](.*)", text, re.DOTALL)) is None:
+        raise InvalidInput("header", "write a header as 'Name: value'")
+    return found[1].strip(), found[2].strip()
+
+
+def _state(shown: Item) -> str:
+    return f"held ({shown['verification_state']})" if shown["held"] else str(shown["verification_state"])
+
+
+_COLUMNS: Columns = {"NAME": "name", "KIND": "kind", "STATE": _state, "ENDPOINT": "endpoint"}
+_name_argument = click.argument("name", shell_complete=names_of("targets"))
+_target_options = several(
+    click.option("--endpoint", help="A URL, a granted topic or a granted command."),
+    click.option("--kind", type=click.Choice(get_args(TargetKind)), help="A new target is http by default."),
+    click.option("-H", "--header", "headers", type=Read("header", _header), multiple=True, help="'Name: value'."),
+    click.option("--timeout", "timeout_s", type=DURATION, help="For one attempt."),
+    click.option("--verified", is_flag=True, help="Vouch for the endpoint. Only the operator may."),
+)
+
+
+@click.group(cls=ClientGroup)
+def target() -> None:
+    """Say where runs are delivered: a URL, a Kafka topic or a command."""
+
+
+@target.command()
+@click.argument("name")
+@click.argument("address", metavar="[ENDPOINT]", required=False)
+@_target_options
+def create(session: Session, name: str, address: str | None, headers: Headers, **fields: Any) -> None:
+    """Create a target, and print its signing secret once.
+
+    \b
+      duecourse target create billing https://billing.example/hook -H 'X-Team: data'
+      duecourse target create reports --kind queue --endpoint acme.reports
+    """
+    if (address is None) == (fields["endpoint"] is None):
+        raise click.UsageError("give one endpoint, as an argument or with --endpoint")
+    body = fields | {"kind": fields["kind"] or "http", "endpoint": address or fields["endpoint"]}
+    created = session.create(f"target {name}", session.path("targets", name), body | {"headers": dict(headers) or None})
+    session.show(created, _print_target)
+
+
+@target.command("list")
+@paging(0)
+def list_targets(session: Session, **query: Any) -> None:
+    """List targets."""
+    empty = "There are no targets. Make one with `duecourse target create`."
+    session.show_list(session.path("targets"), _COLUMNS, empty, **query)
+
+
+@target.command()
+@_name_argument
+def show(session: Session, name: str) -> None:
+    """Show a target."""
+    session.show(session.api.get(session.path("targets", name)), _print_target)
+
+
+@target.command()
+@_name_argument
+@_target_options
+@click.option("--no-headers", is_flag=True, help="Remove the headers.")
+def update(session: Session, name: str, headers: Headers, no_headers: bool, **fields: Any) -> None:
+    """Change only what is named.
+
+    --header replaces all the headers. A new URL takes effect once it is verified.
+    """
+    named = {field: value for field, value in fields.items() if value is not None and value is not False}
+    if headers or no_headers:
+        named["headers"] = dict(headers)
+    if not named:
+        raise click.UsageError("name something to change, such as --endpoint")
+    path = session.path("targets", name)
+    _, current, etag = session.api.send("GET", path)
+    body = {"kind": current["kind"], "endpoint": current["pending_endpoint"] or current["endpoint"]}
+    if named.get("kind", current["kind"]) == current["kind"]:
+        body["timeout_s"] = current["timeout_s"]
+    session.show(session.api.send("PUT", path, body | named, headers={"If-Match": etag}).body, _print_target)
+
+
+@target.command()
+@_name_argument
+@yes_option
+def delete(session: Session, name: str, yes: bool) -> None:
+    """Delete a target that no schedule uses."""
+    session.delete(f"the target {name}", session.path("targets", name), yes)
+
+
+@target.command()
+@_name_argument
+def verify(session: Session, name: str) -> None:
+    """Challenge the endpoint. Exits with 1 if it fails."""
+    checked = session.api.post(session.path("targets", name, "verify"))
+    session.show(checked, _print_target)
+    if checked["verification_state"] != "verified" or checked["pending_endpoint"]:
+        raise DuecourseError(f"the endpoint is not verified: {checked['verification_error']}")
+
+
+@target.command()
+@_name_argument
+@click.option("--overlap", type=DURATION, help="How long the old secret also signs.  [default: 1d]")
+def rotate(session: Session, name: str, overlap: int | None) -> None:
+    """Make a new signing secret, and print it once."""
+    body = {} if overlap is None else {"overlap_s": overlap}
+    session.show(session.api.post(session.path("targets", name, "rotate"), body), _print_target)
+
+
+@target.command()
+@_name_argument
+def hold(session: Session, name: str) -> None:
+    """Make the target's runs wait."""
+    held = session.api.post(session.path("targets", name, "hold"))
+    session.show(held, f"The runs of {name} wait until `duecourse target release {name}`.")
+
+
+@target.command()
+@_name_argument
+def release(session: Session, name: str) -> None:
+    """Let the target's runs go."""
+    session.show(session.api.post(session.path("targets", name, "release")), f"Released {name}.")
+
+
+def _print_target(shown: Item) -> None:
+    screen.print_facts(
+        [
+            ("Name", shown["name"]),
+            ("Kind", shown["kind"]),
+            ("Endpoint", shown["endpoint"]),
+            ("Once verified", shown["pending_endpoint"]),
+            ("State", _state(shown)),
+            ("Last error", shown["verification_error"]),
+            ("Headers", shown["header_names"]),
+            ("Timeout", f"{shown['timeout_s']:g}s"),
+            ("Secret", shown.get("secret")),
+            ("Old secret until", shown["previous_secret_until"]),
+        ]
+    )
+    if shown.get("secret"):
+        screen.note("Keep the secret: it is not shown again.")
+    if shown["kind"] == "http" and (shown["verification_state"] != "verified" or shown["pending_endpoint"]):
+        screen.note(f"The endpoint gets no runs until it passes `duecourse target verify {shown['name']}`.")
