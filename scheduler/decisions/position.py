@@ -61,7 +61,7 @@ def advance(position: Position, timeline: Timeline, after: datetime) -> Due | No
         if timeline.version_at(position.last_instant).rules.zone != coming.rules.zone:
             position.last_offset_s = None  # it was another zone's
     if due and position.last_instant and position.last_offset_s is not None:
-        lived = _lived_through(due.span.version.rules, position.last_instant, position.last_offset_s)
+        lived = lived_through(due.span.version.rules, position.last_instant, position.last_offset_s)
         if due.instant <= lived:
             due = timeline.next_after(lived, position.runs_counted)
     position.computed_after = after
@@ -93,7 +93,7 @@ def _is_spent(version: Version, after: datetime, runs_counted: int) -> bool:
     return span_of(version, version.effective_at).next_after(after) is None
 
 
-def _lived_through(rules: Rules, last_instant: datetime, last_offset_s: int) -> datetime:
+def lived_through(rules: Rules, last_instant: datetime, last_offset_s: int) -> datetime:
     """Where today's zone rules put the wall time that ran last. It has run, wherever they put it."""
     shift = last_offset_s - rules.offset_s(last_instant)
     if shift <= 0:

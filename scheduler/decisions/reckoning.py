@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 from itertools import islice
 from typing import Literal, NamedTuple
 
+from scheduler.decisions.position import lived_through
 from scheduler.decisions.timeline import TICK, Due, Timeline, walk
 from scheduler.recurrence import TZDATA_VERSION
 
@@ -42,7 +43,8 @@ class Reckoning:
         elif shift := self._shift(record):
             # Other zone rules computed it. It stands for the instant that today's rules give its wall time.
             self._holes_before(min(record.instant, record.instant + shift))
-            self._account(record, (record.missed_through or record.instant) + max(shift, timedelta()))
+            rules, last = self._timeline.version_at(record.instant).rules, record.missed_through or record.instant
+            self._account(record, lived_through(rules, last, record.utc_offset_s))
         elif record.instant <= self._accounted_through:
             self._stray(record, "another record already covers it")
         else:

@@ -1,6 +1,6 @@
 """The words of `explain`: what became of a run, for someone who will paste it into a ticket."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from scheduler.decisions.runs import Run
@@ -74,7 +74,7 @@ def of_run(run: Run) -> str:
     """A clause that follows "it"."""
     zone = load_zone(run.version.rules.zone)
     how = {"sched": "", "backfill": " by a backfill", "manual": " by hand"}[run.origin]
-    ran = f"ran{how} at {clock(run.instant.astimezone(zone))}"
+    ran = f"ran{how} at {clock(run.instant + timedelta(seconds=run.utc_offset_s))}"
     if run.started_at and (run.started_at - run.instant).total_seconds() >= 60:
         ran = f"ran{how} late, at {local(run.started_at, zone)},"
     match run.state:

@@ -54,7 +54,8 @@ async def explain(conn: Connection, resources: Resources, tenant_id: str, name: 
     version = answer.run.version if answer.run else timeline.version_at(instant)
     if opening is None:
         opening = f"{sentences.local(instant, load_zone(version.rules.zone))} is {format_instant(instant)}"
-        if case.is_instant(instant) and (note := version.rules.series.clock_note(instant)):
+        series = version.rules.series
+        if (case.is_instant(instant) or not series.makes_up_for_gap(instant)) and (note := series.clock_note(instant)):
             opening += f" ({note})"
     stamp = sentences.stamp(answer.run) if answer.run else f"(version {version.number})"
     before = timeline.last_before(instant)
@@ -174,7 +175,10 @@ class _Case:
         return None
 
     async def _counted_before(self, instant: datetime, limit: int) -> int:
-        counted = self.position.runs_counted if self.position else limit
+        if self.position:
+            counted = self.position.runs_counted
+        else:  # deleted: only its runs tell, unless they have left history
+            counted = limit if self.trigger.created_at < self.history_from else 0
         if instant <= self.now:
             return await records.runs_counted_at(self.conn, self.trigger, instant, counted)
         if self.position is None or self.timeline.current.rules.calendars:

@@ -18,7 +18,7 @@ from scheduler.targets.http import HttpSender
 from scheduler.targets.signing import new_secret
 from scheduler.worker.crew import Crew, new_owner_id
 from scheduler.worker.deliveries import Courier
-from schemas.api.definition import Definition
+from schemas.api.definition import Definition, NamedDefinition
 from tests.support.contracts import assert_valid_event
 from tests.support.processes import SECRET_KEYS
 
@@ -139,6 +139,10 @@ class World:
         async with self.change(tenant) as change:
             definition = Definition.model_validate({"recurrence": recurrence, **fields})
             return await schedules.save(change, name, definition, dry_run=dry_run)
+
+    async def put_many(self, count, tenant=TENANT, prefix="job", **fields):
+        items = [NamedDefinition.model_validate({"name": f"{prefix}-{n}", **fields}) for n in range(count)]
+        await self.do(schedules.apply, items, None, tenant=tenant)
 
     async def do(self, operation, *arguments, tenant=TENANT, **options):
         async with self.change(tenant) as change:

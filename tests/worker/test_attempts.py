@@ -1,15 +1,15 @@
 import json
 import sys
 from datetime import timedelta
+from textwrap import dedent
 
 import psutil
 import pytest
 from standardwebhooks import Webhook
 
 from scheduler.decisions.slots import PER_TARGET
-from scheduler.operations import runs, schedules
+from scheduler.operations import runs
 from scheduler.settings import ExecCommand
-from schemas.api.definition import NamedDefinition
 from schemas.errors import Conflict
 from tests.support.contracts import assert_valid_event
 from tests.support.receiver import HANG, receiving
@@ -161,10 +161,7 @@ async def test_a_pause_during_an_attempt_stops_the_retries(world, hook):
 
 async def test_a_hanging_target_holds_only_its_share_of_the_slots(world, hook):
     hook.status = HANG
-    items = [
-        {"name": f"slow-{n}", "recurrence": {"cron": "* * * * *"}, "target": "hook"} for n in range(PER_TARGET + 50)
-    ]
-    await world.do(schedules.apply, [NamedDefinition.model_validate(item) for item in items], None)
+    await world.put_many(PER_TARGET + 50, recurrence={"cron": "* * * * *"}, target="hook")
     await world.go(60, land=False)
     await eventually(lambda: hook.hanging == PER_TARGET)
 
@@ -178,7 +175,12 @@ async def test_a_hanging_target_holds_only_its_share_of_the_slots(world, hook):
 
 async def test_a_commands_exit_status_is_its_result(world, tmp_path):
     seen = tmp_path / "stdin"
-    script = f"import sys, json; d = json.load(sys.stdin)['data']; open({str(seen)!r}, 'a').write(d['payload']); sys.exit(2 - d['attempt'])"
+    script = dedent(f"""
+        import json, sys
+        data = json.load(sys.stdin)["data"]
+        open({str(seen)!r}, "a").write(data["payload"])
+        sys.exit(2 - data["attempt"])
+    """)
     world.commands["bill"] = ExecCommand(argv=[sys.executable, "-c", script])
     await world.add_target("bill", kind="exec")
     await world.put(payload="x", **ONCE)

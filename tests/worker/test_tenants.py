@@ -3,17 +3,10 @@ from collections import Counter
 import pytest
 
 from scheduler.decisions.overlap import MAX_WAITING
-from scheduler.operations import schedules
-from schemas.api.definition import NamedDefinition
 from schemas.errors import Conflict
 from schemas.tables import metadata
 from tests.support.receiver import HANG
 from tests.support.waiting import eventually
-
-
-async def put_many(world, count, tenant="acme", **fields):
-    items = [NamedDefinition.model_validate({"name": f"job-{n}", **fields}) for n in range(count)]
-    await world.do(schedules.apply, items, None, tenant=tenant)
 
 
 async def states(world, tenant="acme"):
@@ -57,7 +50,7 @@ async def test_activation_resumes_exactly_what_the_suspension_paused(world, hook
 
 
 async def test_a_flip_in_the_middle_of_a_large_tenant_is_undone_by_another_worker(world):
-    await put_many(world, 1200, recurrence={"cron": "0 * * * *"})
+    await world.put_many(1200, recurrence={"cron": "0 * * * *"})
     await world.put(cron="0 * * * *", tenant="small")
     await world.set_status("suspended")
     await world.set_status("suspended", "small")
@@ -110,15 +103,15 @@ async def test_a_newer_snapshot_lifts_a_verdict(world):
 async def test_the_entitlements_limit_wins_and_one_left_out_is_the_tenants_own(world, limits, started):
     await world.set_tenant(quota_dispatch_per_s=2)
     await world.set_entitlement(entitlement_version=1, limits=limits)
-    await put_many(world, 5, recurrence={"cron": "* * * * *"})
+    await world.put_many(5, recurrence={"cron": "* * * * *"})
     await world.go(60)
     assert await states(world) == +Counter(succeeded=started, pending=5 - started)
 
 
 async def test_the_rate_holds_in_every_second_and_across_a_takeover(world):
     await world.set_tenant(quota_dispatch_per_s=10)
-    await put_many(world, 45, recurrence={"cron": "1 * * * *"})
-    await put_many(world, 45, "other", recurrence={"cron": "1 * * * *"})
+    await world.put_many(45, recurrence={"cron": "1 * * * *"})
+    await world.put_many(45, "other", recurrence={"cron": "1 * * * *"})
     await world.go(60)
     assert await states(world, "other") == {"succeeded": 45}
     await world.new_worker()
@@ -135,7 +128,7 @@ async def test_the_rate_holds_in_every_second_and_across_a_takeover(world):
 async def test_the_in_flight_quota_holds_across_a_takeover(world, hook):
     hook.status = HANG
     await world.set_tenant(quota_inflight=3)
-    await put_many(world, 5, recurrence={"cron": "1 * * * *"}, target="hook")
+    await world.put_many(5, recurrence={"cron": "1 * * * *"}, target="hook")
     await world.go(60, land=False)
     await eventually(lambda: hook.hanging == 3)
     first_worker = world.crew

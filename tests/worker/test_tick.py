@@ -1,16 +1,9 @@
 from datetime import timedelta
 
-from scheduler.operations import schedules
 from scheduler.storage import leases, switches
 from scheduler.worker.batch import BATCH
-from schemas.api.definition import NamedDefinition
 from schemas.placement import partition_of
 from tests.support.world import at
-
-
-async def put_many(world, count, tenant="acme", **fields):
-    items = [NamedDefinition.model_validate({"name": f"job-{n}", **fields}) for n in range(count)]
-    await world.do(schedules.apply, items, None, tenant=tenant)
 
 
 async def test_an_instant_becomes_one_run_and_three_events(world):
@@ -83,7 +76,7 @@ async def test_a_partition_cannot_change_hands_under_a_deciding_transaction(worl
 
 async def test_a_quiet_tenant_is_not_behind_a_neighbours_burst(world):
     neighbours = [name for n in range(2000) if partition_of(name := f"t{n}") == partition_of("acme")][:6]
-    await put_many(world, 3 * BATCH, recurrence={"cron": "* * * * *"})
+    await world.put_many(3 * BATCH, recurrence={"cron": "* * * * *"})
     for tenant in neighbours:
         await world.put(cron="* * * * *", tenant=tenant)
     world.move(to="09:01:00")
@@ -101,11 +94,7 @@ async def test_a_quiet_tenant_is_not_behind_a_neighbours_burst(world):
 
 async def test_an_instant_that_has_just_come_due_goes_ahead_of_a_backlog(world):
     for second in range(1, 4):
-        items = [
-            NamedDefinition.model_validate({"name": f"old-{second}-{n}", "recurrence": {"cron": f"{second} 1 9 * * *"}})
-            for n in range(BATCH)
-        ]
-        await world.do(schedules.apply, items, None)
+        await world.put_many(BATCH, prefix=f"old-{second}", recurrence={"cron": f"{second} 1 9 * * *"})
     await world.put("fresh", cron="30 1 9 * * *")
     world.move(to="09:01:30")
     await world.step("tick")
@@ -113,7 +102,7 @@ async def test_an_instant_that_has_just_come_due_goes_ahead_of_a_backlog(world):
 
 
 async def test_large_payloads_are_taken_a_few_at_a_time_and_delay_no_small_one(world):
-    await put_many(world, 40, recurrence={"cron": "* * * * *"}, payload="x" * 250_000)
+    await world.put_many(40, recurrence={"cron": "* * * * *"}, payload="x" * 250_000)
     await world.put("small", cron="* * * * *")
     world.move(to="09:01:00")
 
@@ -165,7 +154,7 @@ async def test_what_was_read_ahead_does_not_outlive_an_edit(world):
 
 
 async def test_jitter_delays_the_dispatch_and_not_the_decision(world):
-    await put_many(world, 50, recurrence={"cron": "0 * * * *"}, jitter_s=600)
+    await world.put_many(50, recurrence={"cron": "0 * * * *"}, jitter_s=600)
     await world.go(to="10:00:00")
     runs = await world.sql("SELECT * FROM fire")
     delays = sorted(run["due_at"] - run["scheduled_instant"] for run in runs)
