@@ -1,0 +1,216 @@
+"""Schedules written straight into the database, as the API would have left them.
+
+They are stored at rest, in named cohorts. `arm` then edits some of a cohort as the product does, with a new version
+and a moved due row, so that they fall due a few seconds ahead under a rule that names that instant.
+"""
+
+import math
+import os
+import time
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import orjson
+
+from scheduler.ids import new_id, new_trigger_id
+from scheduler.key_ring import KeyRing
+from scheduler.recurrence import TZDATA_VERSION
+from scheduler.targets.signing import new_secret
+from schemas.api.definition import Terms
+from schemas.placement import partition_of
+from schemas.tables import trigger_version
+from tests.benchmarks import rules
+from tests.support.processes import SECRET_KEYS
+
+TENANTS = [f"tenant-{number:04}" for number in range(1000)]
+PAYLOAD_BYTES = 200
+TARGET = "hook"
+
+_KEY_RING = KeyRing([SECRET_KEYS])
+_DEFAULTS = {
+    name: field.default for name, field in Terms.model_fields.items() if isinstance(field.default, int | float | str)
+}
+del _DEFAULTS["zone"]
+
+
+class Members(NamedTuple):
+    """`count` schedules of a cohort: every `stride`th, from number `first`."""
+
+    cohort: str
+    count: int
+    first: int = 0
+    stride: int = 1
+
+
+class Armed(NamedTuple):
+    instant: int
+    notice_s: float
+    pairs: int
+    firsts: list[tuple[str, int]]  # each schedule's id without dashes, and its first instant
+
+    def run_ids(self, every_s=1, through=None):
+        """Of the first instants, or of all instants up to `through`."""
+        return {
+            f"run_{trigger}{instant:09x}0"
+            for trigger, first in self.firsts
+            for instant in range(first, (through or first) + 1, every_s)
+        }
+
+
+def payload(size=PAYLOAD_BYTES):
+    """JSON of this size, mostly random so that compression does not hide it."""
+    frame = b'{"job":"send-report","ref":"%s"}'
+    room = size - len(frame) + 2
+    return frame % os.urandom(room // 2 + 1).hex()[:room].encode()
+
+
+def add_tenants(conn, tenants):
+    conn.execute(
+        """INSERT INTO tenant (tenant_id, partition_id) SELECT * FROM unnest(%s::text[], %s::int[])
+           ON CONFLICT DO NOTHING""",
+        [tenants, [partition_of(tenant) for tenant in tenants]],
+    )
+
+
+def add_targets(conn, tenants, endpoint):
+    """Gives each tenant's secret."""
+    add_tenants(conn, tenants)
+    secrets = {tenant: new_secret() for tenant in tenants}
+    conn.cursor().executemany(
+        """INSERT INTO target (target_id, tenant_id, name, kind, endpoint, verification_state, verified_at, secret,
+                               timeout_s, created_at, updated_at)
+           VALUES (%s, %s, %s, 'http', %s, 'verified', now(), %s, 10, now(), now())""",
+        [(new_id(), t, TARGET, endpoint, _KEY_RING.seal(t, secret.encode())) for t, secret in secrets.items()],
+    )
+    return secrets
+
+
+def store(conn, cohort, count, tenants=TENANTS, *, payload_bytes=PAYLOAD_BYTES, to_target=False, ran_since=None):
+    """Schedules `COHORT-0` upward, dealt round the tenants. With `ran_since`, the caller adds the runs since then."""
+    now = datetime.now(UTC)
+    resting = rules.at_rest(now)
+    add_tenants(conn, tenants)
+    with conn.transaction():
+        conn.execute("CREATE TABLE IF NOT EXISTS bench_member (cohort text, n int, trigger_id uuid)")
+        conn.execute(
+            """CREATE TEMP TABLE new (n int, tenant_id text, trigger_id uuid, version_id uuid, sealed bytea)
+               ON COMMIT DROP"""
+        )
+        with conn.cursor().copy("COPY new FROM STDIN") as copy:
+            for number in range(count):
+                tenant = tenants[number % len(tenants)]
+                sealed = _KEY_RING.seal(tenant, payload(payload_bytes))
+                copy.write_row((number, tenant, new_trigger_id(tenant), new_id(), sealed))
+        conn.execute("ANALYZE new")
+        _load_rules(conn, resting)
+        values = _DEFAULTS | {
+            "cohort": cohort,
+            "since": ran_since or now,
+            "pairs": len(resting),
+            "bytes": payload_bytes,
+            "target": TARGET if to_target else None,
+            "tzdata": TZDATA_VERSION,
+            "ran": rules.HISTORY_DAYS if ran_since else 0,
+        }
+        for statement in _STORE:
+            conn.execute(statement, values)
+
+
+_STORE = (
+    "INSERT INTO bench_member SELECT %(cohort)s, n, trigger_id FROM new",
+    """INSERT INTO trigger (trigger_id, tenant_id, name, state, current_version, created_at, updated_at)
+       SELECT trigger_id, tenant_id, %(cohort)s::text || '-' || n, 'live', version_id, %(since)s, %(since)s FROM new""",
+    f"""INSERT INTO trigger_version (version_id, trigger_id, tenant_id, name, number, effective_at, created_at,
+                                     created_by, recurrence, zone, action, target_id, target_name, payload_ref,
+                                     payload_bytes, calendars, labels, {", ".join(_DEFAULTS)})
+        SELECT version_id, trigger_id, new.tenant_id, %(cohort)s::text || '-' || n, 1, %(since)s, %(since)s, 'operator',
+               recurrence, zone, coalesce(t.kind, 'event'), t.target_id, t.name, sealed, %(bytes)s, '[]', '{{}}',
+               {", ".join(f"%({name})s" for name in _DEFAULTS)}
+          FROM new JOIN rule ON pair = n %% %(pairs)s
+          LEFT JOIN target t ON t.tenant_id = new.tenant_id AND t.name = %(target)s""",
+    """INSERT INTO due_index_row (partition_id, next_instant, trigger_id, version_id, tenant_id, computed_after,
+                                  tzdata_version, next_offset_s, runs_counted, amended, finished, to_delete)
+       SELECT partition_id, instant, trigger_id, version_id, new.tenant_id, now(), %(tzdata)s, offset_s, %(ran)s,
+              false, false, false
+         FROM new JOIN rule ON pair = n %% %(pairs)s JOIN tenant t ON t.tenant_id = new.tenant_id COLLATE "C" """,
+)
+
+
+def _load_rules(conn, chosen):
+    conn.execute(
+        """CREATE TEMP TABLE rule (pair int, recurrence jsonb, zone text, instant timestamptz, offset_s int)
+           ON COMMIT DROP"""
+    )
+    with conn.cursor().copy("COPY rule FROM STDIN") as copy:
+        for number, rule in enumerate(chosen):
+            copy.write_row((number, orjson.dumps({"cron": rule.cron}).decode(), *rule[1:]))
+    conn.execute("ANALYZE rule")
+
+
+_EDITED = {
+    "version_id": "e.version_id",
+    "number": "v.number + 1",
+    "effective_at": "%(since)s",
+    "created_at": "%(since)s",
+    "recurrence": "r.recurrence",
+    "zone": "r.zone",
+}
+_VERSION_COLUMNS = [column.name for column in trigger_version.columns]
+_EDIT = (
+    f"""INSERT INTO trigger_version ({", ".join(_VERSION_COLUMNS)})
+        SELECT {", ".join(_EDITED.get(name, f"v.{name}") for name in _VERSION_COLUMNS)}
+          FROM edit e JOIN rule r ON pair = place %% %(pairs)s, LATERAL (
+            SELECT * FROM trigger_version WHERE trigger_id = e.trigger_id ORDER BY number DESC LIMIT 1) v""",
+    """UPDATE trigger t SET current_version = e.version_id, updated_at = %(since)s
+         FROM edit e WHERE t.trigger_id = e.trigger_id""",
+    """UPDATE due_index_row d
+          SET next_instant = instant, version_id = e.version_id, computed_after = %(since)s, next_offset_s = offset_s,
+              last_offset_s = NULL
+         FROM edit e JOIN rule ON pair = place %% %(pairs)s WHERE d.trigger_id = e.trigger_id""",
+)
+
+
+def edit(conn, members, chosen, since):
+    """Gives the members the rules in turn, in force after `since`. Returns each one's id and first instant."""
+    cohort, count, first, stride = members
+    found = conn.execute(
+        "SELECT trigger_id::text FROM bench_member WHERE cohort = %s AND n >= %s AND n %% %s = %s ORDER BY n LIMIT %s",
+        [cohort, first, stride, first % stride, count],
+    ).fetchall()
+    assert len(found) == count, f"the cohort {cohort} has only {len(found)} such schedules"
+    with conn.transaction():
+        conn.execute("CREATE TEMP TABLE edit (place int, trigger_id uuid, version_id uuid) ON COMMIT DROP")
+        with conn.cursor().copy("COPY edit FROM STDIN") as copy:
+            for place, (trigger_id,) in enumerate(found):
+                copy.write_row((place, trigger_id, new_id()))
+        conn.execute("ANALYZE edit")
+        _load_rules(conn, chosen)
+        for statement in _EDIT:
+            conn.execute(statement, {"since": since, "pairs": len(chosen)})
+    instants = [int(rule.next_instant.timestamp()) for rule in chosen]
+    return [(row[0].replace("-", ""), instants[place % len(chosen)]) for place, row in enumerate(found)]
+
+
+class Armer:
+    """The instant must be chosen before the rows are written, so it learns how long that takes."""
+
+    def __init__(self, conn):
+        self._conn = conn
+        self._s_per_row = 1 / 12_000
+
+    def arm(self, members, notice_s, rules_for=rules.due_together):
+        while True:
+            began = time.time()
+            instant = math.ceil(began + 0.3 + members.count * self._s_per_row + notice_s)
+            chosen = rules_for(instant)
+            with self._conn.transaction() as transaction:
+                firsts = edit(self._conn, members, chosen, datetime.now(UTC))
+                if members.count >= 1000:
+                    self._s_per_row = (time.time() - began) / members.count
+                transaction.force_rollback = too_late = instant - time.time() < notice_s / 2
+            if not too_late:
+                return Armed(instant, instant - time.time(), min(len(chosen), members.count), firsts)
+
+    def disarm(self, members):
+        now = datetime.now(UTC)
+        edit(self._conn, members, rules.at_rest(now), now)
