@@ -122,6 +122,11 @@ async def test_a_job_reports_on_its_own_run_only(live):
     assert (await job.post(f"{own}/heartbeat"))["cancelled"] is False
     reported = await job.post(f"{own}/outcome", {"state": "failed", "cause": "no disk"})
     assert (reported["cause"], reported["outcome"]["reported_by"]) == ("reported", "run-token")
+    [in_view] = await api.sql("SELECT attempts, outcome FROM history_row WHERE outcome IS NOT NULL")
+    assert (in_view["attempts"][0].keys(), in_view["outcome"].keys()) == (
+        reported["attempts"][0].keys(),
+        reported["outcome"].keys(),
+    )
     assert (await job.post(f"{own}/outcome", {"state": "failed", "cause": "no disk"})).status == 200
     (await job.post(f"{own}/outcome", {"state": "succeeded"})).refused(409)
     await api.post(f"{other}/cancel")

@@ -16,6 +16,26 @@ from schemas.vocabulary import Cause, Origin, RunState
 
 _SEQUENCES = {"sched": (0, 0), "backfill": (1, 1), "manual": (2, 2**31 - 1)}
 
+# The view's `attempts` and `outcome` cannot be narrowed to some days. Reading them plans and locks every partition,
+# some 470 locks at 90 days, so they are read here with the days named.
+_IN_DAYS = "scheduled_instant BETWEEN %(first)s AND %(last)s"
+_LOAD = f"""
+    SELECT h.*, v.*,
+           (SELECT ready_at FROM open_run o WHERE {same_key("o", "h")} AND attempt_count > 0) AS ready_at,
+           (SELECT coalesce(json_agg(made ORDER BY n), '[]') FROM (
+              SELECT n, endpoint, dispatched_at, finished_at, transport_result, http_status, error FROM attempt a
+               WHERE h.attempt_count > 0 AND {same_key("a", "h")} AND {_IN_DAYS}) made) AS attempts,
+           (SELECT to_json(reported) FROM (
+              SELECT terminal_state AS state, cause, reported_at, reported_by FROM work_outcome w
+               WHERE {same_key("w", "h")} AND {_IN_DAYS}) reported) AS outcome
+      FROM ROWS FROM (json_to_recordset(%(keys)s) AS ({KEY_TYPES})) WITH ORDINALITY wanted,
+           LATERAL (SELECT {", ".join(fire.c.keys())}, cause FROM history_row r
+                     WHERE {same_key("r", "wanted")} AND {_IN_DAYS} LIMIT 1) h,
+           LATERAL (SELECT name, number, zone, action, target_name FROM trigger_version
+                     WHERE version_id = h.version_id LIMIT 1) v
+     ORDER BY wanted.ordinality
+"""
+
 
 @dataclass(frozen=True)
 class RunFilter:
@@ -79,13 +99,6 @@ async def load(conn: Connection, keys: Sequence[RunKey]) -> list[dict[str, Any]]
     """In the order of the keys, leaving out those that do not exist."""
     if not keys:
         return []
-    sql = f"""
-        SELECT h.*, v.*, (SELECT ready_at FROM open_run o WHERE {same_key("o", "h")} AND attempt_count > 0) AS ready_at
-          FROM ROWS FROM (json_to_recordset(%s) AS ({KEY_TYPES})) WITH ORDINALITY wanted,
-               LATERAL (SELECT * FROM history_row r WHERE {same_key("r", "wanted")}
-                           AND r.scheduled_instant BETWEEN %s AND %s LIMIT 1) h,
-               LATERAL (SELECT name, number, zone, action, target_name FROM trigger_version
-                         WHERE version_id = h.version_id LIMIT 1) v
-         ORDER BY wanted.ordinality"""
     instants = [key.scheduled_instant for key in keys]
-    return await fetch_dicts(conn, sql, [as_json([key._asdict() for key in keys]), min(instants), max(instants)])
+    values = {"keys": as_json([key._asdict() for key in keys]), "first": min(instants), "last": max(instants)}
+    return await fetch_dicts(conn, _LOAD, values)
