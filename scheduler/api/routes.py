@@ -1,4 +1,4 @@
-"""Every route. This table drives routing, access, validation and the OpenAPI document."""
+"""Every route. This one table drives routing, access, validation and the OpenAPI document."""
 
 from scheduler.api.access import Access
 from scheduler.api.handlers import (

@@ -1,1 +1,1 @@
-"""What each route does, a module for each kind of thing. `scheduler.api.routes` lists them."""
+"""What each route does, in a module for each kind of thing. `scheduler.api.routes` lists them."""
