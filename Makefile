@@ -9,7 +9,9 @@ PYTHON ?= $(shell for name in python3 python3.11 python3.12 python3.13 python3.1
 dev: .venv/installed-local
 	@exec $(BIN)/duecourse dev $(ARGS)
 
+# The tests start many processes, which start faster from bytecode.
 test: lint
+	$(BIN)/python -m compileall -q schemas migrations relay streams scheduler
 	$(BIN)/pytest $(ARGS)
 
 lint: .venv/installed-test

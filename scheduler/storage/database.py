@@ -3,7 +3,8 @@
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from datetime import datetime
-from typing import Any, Protocol, TypeVar
+from functools import cache
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import orjson
 import psycopg
@@ -11,10 +12,11 @@ from psycopg.rows import dict_row
 from psycopg.types.json import set_json_dumps, set_json_loads
 from psycopg.types.string import TextLoader
 from psycopg_pool import AsyncConnectionPool
-from sqlalchemy import ClauseElement
-from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 
 from scheduler.storage.connection import conninfo
+
+if TYPE_CHECKING:
+    from sqlalchemy import ClauseElement, Dialect
 
 T = TypeVar("T")
 Connection = psycopg.AsyncConnection[tuple[Any, ...]]
@@ -26,7 +28,6 @@ SESSION = """
     SET TimeZone = 'UTC'; SET DateStyle = 'ISO'; SET jit = off; SET enable_seqscan = off; SET enable_bitmapscan = off;
     SET idle_in_transaction_session_timeout = '12s'; SET default_transaction_isolation = 'read committed'
 """
-_DIALECT = PGDialect_psycopg()  # type: ignore[no-untyped-call]
 
 
 class Clock(Protocol):
@@ -118,12 +119,20 @@ async def fetch_value(conn: Connection, sql: str, parameters: Parameters = None)
     return rows[0][0] if rows else None
 
 
+@cache
+def _dialect() -> "Dialect":
+    """Imported on first use, because a worker builds no statements."""
+    from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
+
+    return PGDialect_psycopg()  # type: ignore[no-untyped-call]
+
+
 async def fetch_dicts(
-    conn: Connection, query: str | ClauseElement, parameters: Parameters = None
+    conn: Connection, query: "str | ClauseElement", parameters: Parameters = None
 ) -> list[dict[str, Any]]:
     """Takes SQL, or a statement built with SQLAlchemy."""
     if not isinstance(query, str):
-        compiled = query.compile(dialect=_DIALECT, compile_kwargs={"render_postcompile": True})
+        compiled = query.compile(dialect=_dialect(), compile_kwargs={"render_postcompile": True})
         query, parameters = str(compiled), compiled.params
     cursor = await conn.cursor(row_factory=dict_row).execute(query, parameters)
     return await cursor.fetchall() if cursor.description else []

@@ -1,31 +1,31 @@
 """Bringing a database to the current schema, and refusing one that is at another."""
 
-import psycopg
-import sqlalchemy as sa
-from alembic import command
-from alembic.config import Config
-from alembic.script import ScriptDirectory
+import pkgutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 
+import psycopg
+
+import migrations.versions
 from scheduler.storage.connection import connect
 from schemas.errors import Misconfigured
 
 MINIMUM_SERVER = 150000
 
 
-def alembic_config() -> Config:
-    config = Config()
-    config.set_main_option("script_location", "migrations:")
-    return config
-
-
 def known_revisions() -> list[str]:
-    """Newest first."""
-    return [script.revision for script in ScriptDirectory.from_config(alembic_config()).walk_revisions()]
+    """Newest first. A revision's file name starts with its id, which spares every process the import of Alembic."""
+    names = (module.name for module in pkgutil.iter_modules(migrations.versions.__path__))
+    return sorted((name.partition("_")[0] for name in names), reverse=True)
 
 
 def migrate(database_url: str) -> str:
     """Upgrades in one transaction, and returns the revision. A second caller waits and then finds nothing to do."""
-    with connect(database_url, "migrate") as raw:
+    import sqlalchemy as sa
+    from alembic import command
+    from alembic.config import Config
+
+    with _in_one_line("migrate the database"), connect(database_url, "migrate") as raw:
         if raw.info.server_version < MINIMUM_SERVER:
             raise Misconfigured(f"Postgres 15 or later is needed; this is {raw.info.server_version // 10000}")
         raw.execute("SELECT pg_advisory_lock(hashtext('duecourse migrate'))")
@@ -33,14 +33,15 @@ def migrate(database_url: str) -> str:
         raw.autocommit = False
         engine = sa.create_engine("postgresql+psycopg://", creator=lambda: raw, poolclass=sa.StaticPool)
         with engine.begin() as connection:
-            config = alembic_config()
+            config = Config()
+            config.set_main_option("script_location", "migrations:")
             config.attributes["connection"] = connection
             command.upgrade(config, "head")
     return known_revisions()[0]
 
 
 def check_schema(database_url: str) -> None:
-    with connect(database_url, "check") as connection:
+    with _in_one_line("read the database's schema"), connect(database_url, "check") as connection:
         stored = stored_revision(connection)
     _refuse_unknown(stored)
     if stored != known_revisions()[0]:
@@ -53,6 +54,18 @@ def stored_revision(connection: psycopg.Connection) -> str | None:
         return None
     row = connection.execute("SELECT version_num FROM alembic_version").fetchone()
     return row[0] if row else None
+
+
+@contextmanager
+def _in_one_line(task: str) -> Iterator[None]:
+    try:
+        yield
+    except (psycopg.Error, sa.exc.DBAPIError) as error:
+        refusal = error.orig if isinstance(error, sa.exc.DBAPIError) else error
+        cause = str(refusal).strip().partition("\n")[0]
+        if isinstance(refusal, psycopg.errors.InsufficientPrivilege):
+            cause += "; the role in DUECOURSE_DATABASE_URL must own the database"
+        raise Misconfigured(f"cannot {task}: {cause}") from None
 
 
 def _refuse_unknown(stored: str | None) -> None:
