@@ -60,8 +60,10 @@ def stored_revision(connection: psycopg.Connection) -> str | None:
 def _in_one_line(task: str) -> Iterator[None]:
     try:
         yield
-    except (psycopg.Error, sa.exc.DBAPIError) as error:
-        refusal = error.orig if isinstance(error, sa.exc.DBAPIError) else error
+    except Exception as error:
+        refusal = getattr(error, "orig", error)  # SQLAlchemy wraps the driver's errors
+        if not isinstance(refusal, psycopg.Error):
+            raise
         cause = str(refusal).strip().partition("\n")[0]
         if isinstance(refusal, psycopg.errors.InsufficientPrivilege):
             cause += "; the role in DUECOURSE_DATABASE_URL must own the database"
