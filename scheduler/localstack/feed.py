@@ -10,7 +10,7 @@ from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-d
 
 from scheduler.localstack.errors import LocalStackError
 
-LINES_PER_READ = 8
+LINES_PER_READ = 20
 _LONGEST_FIELD = 128
 
 
