@@ -20,7 +20,7 @@ lint: .venv/installed-test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/installed-bench
+bench: .venv/installed-test
 	exec $(BIN)/python -m tests.benchmarks $(ARGS)
 
 chaos: .venv/installed-test
@@ -30,6 +30,6 @@ $(BIN)/pip:
 	@test -n "$(PYTHON)" || { echo "Duecourse needs Python 3.11 or later: install it, or pass PYTHON=..." >&2; exit 1; }
 	"$(PYTHON)" -m venv .venv
 
-.venv/installed-local .venv/installed-test .venv/installed-bench: .venv/installed-%: pyproject.toml | $(BIN)/pip
+.venv/installed-local .venv/installed-test: .venv/installed-%: pyproject.toml | $(BIN)/pip
 	$(BIN)/python -m pip install --disable-pip-version-check --editable '.[$*]'
 	@touch $@
