@@ -1,0 +1,108 @@
+"""One decision per instant, at the right time, under the right version, and for a true reason."""
+
+import math
+from collections import Counter
+
+from tests.faults.history import grouped
+from tests.faults.model import due_instants
+
+_BARS = {
+    "tenant_suspended": ("status", "suspended"),
+    "not_entitled": ("entitlement", False),
+    "quota_exceeded": ("verdict", "exceeded"),
+}
+
+
+def _scheduled(history):
+    return [run for run in history.runs if run.sequence == 0]
+
+
+def each_instant_has_one_decision(history):
+    runs = grouped(_scheduled(history), "schedule")
+    for schedule, due in due_instants(history).items():
+        decisions = Counter()
+        for run in runs[schedule]:
+            last = run.missed_through or run.instant
+            decisions.update(second for second in range(run.instant, last + 1) if second in due)
+            if run.instant not in due or last not in due:
+                yield f"{run.id} is for an instant that was not due"
+        for instant in due:
+            if decisions[instant] != 1:
+                yield f"instant {instant} of schedule {schedule} has {decisions[instant]} decisions"
+
+
+def nothing_runs_early(history):
+    instants = {run.id: run.instant for run in history.runs}
+    for run in history.runs:
+        if min(run.decided_at, run.started_at or math.inf) < run.instant:
+            yield f"{run.id} was decided or started before its instant"
+    for request in history.requests:
+        if request.at and request.at < instants.get(request.run, 0):
+            yield f"{request.run} reached its target before its instant"
+
+
+def nothing_runs_while_paused(history):
+    """By the client's log: from the answer to a pause or a deletion, until it began to ask for a resume."""
+    stopped = {}
+    for name, writes in grouped(history.writes, "tenant", "name").items():
+        resumes = [write.began for write in writes if write.kind == "resume"]
+        stops = [write.ended for write in writes if write.kind in ("pause", "delete") and write.acknowledged]
+        stopped[name] = [(stop, min((at for at in resumes if at >= stop), default=math.inf)) for stop in stops]
+    names = {schedule.id: (schedule.tenant, schedule.name) for schedule in history.schedules}
+    attempts = grouped(history.attempts, "run")
+    for run in _scheduled(history):
+        for at in {run.started_at or 0, *(attempt.dispatched_at for attempt in attempts.get(run.id, ()))}:
+            if any(start < at < end for start, end in stopped.get(names.get(run.schedule), ())):
+                yield f"{run.id} was dispatched at {at}, while its schedule was paused or deleted"
+
+
+def nothing_runs_under_the_wrong_version(history):
+    due, definitions = due_instants(history), history.definitions()
+    for run in _scheduled(history):
+        for instant in {run.instant, run.missed_through or run.instant}:
+            if (governing := due.get(run.schedule, {}).get(instant, run.version)) != run.version:
+                yield f"{run.id} has version {run.version}, and version {governing} governed its instant"
+    payloads = {run.id: definitions.get((run.schedule, run.version), {}).get("payload") for run in history.runs}
+    for delivery in (*history.requests, *(event for event in history.events if event.type == "schedule.triggered")):
+        if delivery.payload != payloads.get(delivery.run, delivery.payload):
+            yield f"{delivery.run} was delivered with another version's payload: {delivery.payload}"
+
+
+def every_cause_is_true(history):
+    definitions = history.definitions()
+    schedules = {schedule.id: schedule for schedule in history.schedules}
+    pauses, published = grouped(history.pauses, "schedule"), grouped(history.published, "tenant", "projection", "value")
+
+    def is_true(run, definition):
+        match run.cause:
+            case None:
+                lateness = run.decided_at - run.instant
+                return run.sequence or definition["missed_policy"] != "skip" or lateness <= definition["late_after_s"]
+            case "missed":
+                lateness = run.decided_at - run.missed_through
+                return definition["missed_policy"] != "all" and lateness > definition["late_after_s"]
+            case "overlap":
+                return definition["overlap_policy"] in ("skip", "buffer_one")
+            case "replaced":
+                return definition["overlap_policy"] == "replace"
+            case "deleted":
+                return (schedules[run.schedule].deleted_at or 0) >= run.instant
+            case "paused":
+                ends = [(pause.paused_at, pause.resumed_at or math.inf) for pause in pauses[run.schedule]]
+                return any(end >= run.instant for _, end in ends) or (run.tenant, "status", "suspended") in published
+            case cause if cause in _BARS:
+                return (run.tenant, *_BARS[cause]) in published
+            case "reported" | "outcome_unknown":
+                return run.outcome == ("failed" if run.cause == "reported" else None)
+        return run.cause in ("attempts_exhausted", "rejected")  # those are checked against the attempts
+
+    for run in history.runs:
+        definition = definitions.get((run.schedule, run.version))
+        if run.state not in ("succeeded", "pending", "running") and not run.cause:
+            yield f"{run.id} is {run.state} for no stated reason"
+        elif definition and not is_true(run, definition):
+            yield f"{run.id} is {run.state} with the cause {run.cause}, which nothing in the history explains"
+
+
+def verify_agrees(history):
+    yield from (f"duecourse verify: {finding}" for finding in history.verify_findings)

@@ -1,0 +1,65 @@
+"""The API as a careful user calls it: on either process, again and again until there is a clear answer."""
+
+import asyncio
+import itertools
+import time
+
+import aiohttp
+
+from tests.faults.history import Write
+from tests.faults.rig import PATIENCE_S
+from tests.support.processes import TOKEN
+
+_ROUTES = {
+    "put": ("PUT", ""),
+    "delete": ("DELETE", ""),
+    "pause": ("POST", "/pause"),
+    "resume": ("POST", "/resume"),
+    "run": ("POST", "/run"),
+}
+
+
+class Client:
+    """It waits for a frozen process, since a request that it gave up on could take effect after a later one."""
+
+    def __init__(self, urls, history):
+        self._urls = itertools.cycle(urls)
+        self._history = history
+        self._session = aiohttp.ClientSession(
+            timeout=aiohttp.ClientTimeout(), connector=aiohttp.TCPConnector(force_close=True)
+        )
+
+    async def close(self):
+        await self._session.close()
+
+    async def call(self, method, path, body=None, *, token=TOKEN, key=None):
+        """Gives the status of each try, and the last answer."""
+        headers = {"Authorization": f"Bearer {token}"} | ({"Idempotency-Key": key} if key else {})
+        statuses = []
+        async with asyncio.timeout(PATIENCE_S):
+            while True:
+                try:
+                    async with self._session.request(
+                        method, next(self._urls) + path, json=body, headers=headers
+                    ) as reply:
+                        answer = await reply.json(content_type=None)
+                    statuses.append(reply.status)
+                    if reply.status < 500:
+                        return tuple(statuses), answer or {}
+                except aiohttp.ClientError:
+                    statuses.append(None)
+                await asyncio.sleep(min(0.05 * len(statuses), 0.5))
+
+    async def set_up(self, path, body):
+        statuses, answer = await self.call("PUT", path, body)
+        assert statuses[-1] < 300, answer
+
+    async def write(self, kind, tenant, name, body=None, key=None):
+        """Logs the write, and gives whether it was acknowledged."""
+        method, suffix = _ROUTES[kind]
+        began = time.time()
+        statuses, answer = await self.call(method, f"/v1/tenants/{tenant}/schedules/{name}{suffix}", body, key=key)
+        kept = {field: answer[field] for field in ("id", "version", "detail") if field in answer}
+        write = Write(kind, tenant, name, body, key, began, time.time(), statuses, kept)
+        self._history.writes.append(write)
+        return write.acknowledged

@@ -1,0 +1,100 @@
+"""The platform: it suspends, bars and restores tenants, and sends stale events among the fresh ones."""
+
+import asyncio
+import json
+import random
+import time
+from datetime import UTC, datetime
+
+from confluent_kafka import Producer
+
+from tests.faults.history import Standing
+from tests.faults.population import GOVERNED
+from tests.faults.rig import PATIENCE_S, TOPICS
+
+
+class Governor:
+    def __init__(self, kafka_servers, history):
+        self._history = history
+        self._random = random.Random(f"{history.seed}/platform")
+        self._versions = dict.fromkeys(GOVERNED, 0)
+        self._last_ms = 0
+        self._errors = []
+        self._producer = Producer(
+            {
+                "bootstrap.servers": kafka_servers,
+                "enable.idempotence": True,
+                "message.timeout.ms": 0,
+                "reconnect.backoff.max.ms": 500,
+                "log_level": 0,
+                "delivery.report.only.error": True,
+                "on_delivery": lambda error, _message: self._errors.append(error),
+            }
+        )
+
+    async def work(self, stop):
+        for tenant in GOVERNED:
+            self._restore(tenant)
+        while not stop.is_set():
+            tenant = self._random.choice(GOVERNED)
+            self._random.choice([self._suspend, self._suspend, self._disable, self._exceed])(tenant)
+            await asyncio.sleep(self._random.uniform(0, 3))
+            self._restore(tenant)
+            await asyncio.sleep(self._random.uniform(0, 1))
+            self._send_stale(tenant)
+            await asyncio.sleep(self._random.uniform(0, 1))
+
+    async def flush(self):
+        waiting = await asyncio.to_thread(self._producer.flush, PATIENCE_S)
+        assert not waiting and not self._errors, f"{waiting} platform events wait, and these failed: {self._errors}"
+
+    def close(self):
+        self._producer.purge()
+        self._producer.close()
+
+    def _suspend(self, tenant):
+        self._status(tenant, "suspended", self._now_ms())
+
+    def _disable(self, tenant):
+        self._versions[tenant] += 2
+        self._entitlement(tenant, self._versions[tenant], enabled=False)
+
+    def _exceed(self, tenant):
+        self._verdict(tenant, self._versions[tenant], "exceeded")
+
+    def _restore(self, tenant):
+        self._status(tenant, "active", self._now_ms())
+        self._versions[tenant] += 2
+        self._entitlement(tenant, self._versions[tenant], enabled=True)
+        self._verdict(tenant, self._versions[tenant], "ok")
+
+    def _send_stale(self, tenant):
+        """Each would bar the tenant if it applied. Fresh events have even versions."""
+        self._status(tenant, "suspended", self._now_ms() - 3_600_000)
+        self._entitlement(tenant, self._versions[tenant] - 1, enabled=False)
+        self._verdict(tenant, self._versions[tenant] - 1, "exceeded")
+
+    def _status(self, tenant, status, at_ms):
+        kind = "tenant.activated" if status == "active" else "tenant.suspended"
+        self._send(Standing(tenant, "status", (at_ms,), status, time.time()), kind, at_ms, {})
+
+    def _entitlement(self, tenant, version, enabled):
+        standing = Standing(tenant, "entitlement", (version,), enabled, time.time())
+        data = {"entitlement_version": version, "enabled": enabled}
+        self._send(standing, "tenant.entitlements.updated", self._now_ms(), data)
+
+    def _verdict(self, tenant, version, verdict):
+        at_ms = self._now_ms()
+        standing = Standing(tenant, "verdict", (version, at_ms), verdict, time.time())
+        self._send(standing, "tenant.quota.verdict", at_ms, {"entitlement_version": version, "verdict": verdict})
+
+    def _now_ms(self):
+        self._last_ms = max(self._last_ms + 1, int(time.time() * 1000))
+        return self._last_ms
+
+    def _send(self, standing, kind, at_ms, data):
+        occurred_at = datetime.fromtimestamp(at_ms / 1000, UTC).isoformat()
+        event = {"type": kind, "tenant_id": standing.tenant, "occurred_at": occurred_at, "data": data}
+        self._producer.produce(TOPICS.platform, json.dumps(event), standing.tenant)
+        self._producer.poll(0)
+        self._history.published.append(standing)

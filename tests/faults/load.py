@@ -1,0 +1,94 @@
+"""Users who create, edit, pause, delete and run schedules. Each schedule has one user, so its writes have an order."""
+
+import asyncio
+import itertools
+import random
+from dataclasses import dataclass
+
+from tests.faults.history import grouped
+from tests.faults.population import QUOTAS, TENANTS, Kind, population
+from tests.faults.receiver import ENDPOINTS, TIMEOUT_S
+from tests.faults.rig import COMMAND, QUEUE_TOPIC
+
+USERS = 6
+
+
+@dataclass
+class Slot:
+    """A place in the load. When its schedule is deleted, another takes it."""
+
+    kind: Kind
+    tenant: str
+    name: str | None = None
+    revision: int = 0
+
+
+async def set_up_tenants(client, receiver_url):
+    targets = {name: {"kind": "http", "endpoint": f"{receiver_url}/{name}", "verified": True} for name in ENDPOINTS}
+    targets |= {"queue": {"kind": "queue", "endpoint": QUEUE_TOPIC}, "exec": {"kind": "exec", "endpoint": COMMAND}}
+    grants = {"topics": [QUEUE_TOPIC], "commands": [COMMAND]}
+    for tenant in TENANTS:
+        await client.set_up(f"/v1/tenants/{tenant}", {"grants": grants, **QUOTAS.get(tenant, {})})
+        for name, target in targets.items():
+            await client.set_up(f"/v1/tenants/{tenant}/targets/{name}", target | {"timeout_s": TIMEOUT_S})
+
+
+def users(client, seed, rate):
+    slots = [Slot(kind, tenant) for kind, tenant in population(rate)]
+    return [User(client, f"{seed}-{number}", slots[number::USERS]) for number in range(USERS)]
+
+
+class User:
+    def __init__(self, client, label, slots):
+        self._client = client
+        self._random = random.Random(label)
+        self._names = (f"{label}-{number}" for number in itertools.count())
+        self._slots = slots
+
+    async def create_all(self):
+        for slot in self._slots:
+            await self._edit(slot)
+
+    async def work(self, stop):
+        # By kind first, so that the rare kinds get their share of changes.
+        kinds = [
+            [slot for slot in self._slots if slot.kind.name == name]
+            for name in grouped([slot.kind for slot in self._slots], "name")
+        ]
+        while not stop.is_set():
+            slot = self._random.choice(self._random.choice(kinds))
+            act = self._random.choice([self._edit] * 4 + [self._run] * 3 + [self._pause] * 2 + [self._replace])
+            await (act if slot.name else self._edit)(slot)
+            await asyncio.sleep(self._random.uniform(0, 0.8))
+
+    async def pause_all(self):
+        for slot in self._slots:
+            if slot.name:
+                await self._write("pause", slot)
+
+    async def _edit(self, slot):
+        """Or creates. A barred tenant is refused a new schedule."""
+        name = slot.name or f"{slot.kind.name}-{next(self._names)}"
+        definition = slot.kind.definition(slot.revision + 1, self._random)
+        if await self._client.write("put", slot.tenant, name, definition):
+            slot.name, slot.revision = name, slot.revision + 1
+
+    async def _run(self, slot):
+        key = next(self._names)
+        for _ in range(self._random.choice([1, 1, 2])):
+            await self._write("run", slot, key)
+
+    async def _pause(self, slot):
+        await self._write("pause", slot)
+        await asyncio.sleep(self._random.uniform(0, 2.5))
+        if meanwhile := self._random.choice([None, self._edit, self._run]):
+            await meanwhile(slot)
+        await self._write("resume", slot)
+
+    async def _replace(self, slot):
+        await self._write("delete", slot)
+        slot.name, slot.revision = None, 0
+        await self._edit(slot)
+
+    async def _write(self, kind, slot, key=None):
+        await self._client.write(kind, slot.tenant, slot.name, key=key)

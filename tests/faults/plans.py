@@ -1,0 +1,54 @@
+"""Which faults a run injects. Lanes go side by side, each on its own component, so faults of different ones overlap."""
+
+from dataclasses import dataclass, field
+
+from tests.faults import role_faults as roles
+from tests.faults import server_faults as servers
+
+
+@dataclass(frozen=True)
+class Lane:
+    """Injects `once` and `again` in a seeded order, and then `again` in new orders while the run needs more."""
+
+    component: str
+    rest_s: float  # on average, before each fault
+    again: list = field(default_factory=list)
+    once: list = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """It goes on until each lane has injected each of its faults, and both counts are reached."""
+
+    lanes: list
+    brokers: int
+    rate: int
+    faults: int = 0
+    runs: int = 0
+
+
+def short_plan():
+    lanes = [
+        Lane("worker", 0.5, once=[roles.kill, roles.freeze_in_transaction, roles.lose_commit_reply]),
+        Lane("relay", 1, once=[roles.kill, roles.lose_commit_reply]),
+        Lane("api", 3, once=[roles.lose_commit_reply, roles.terminate]),
+        Lane("postgres", 4, once=[servers.crash_postgres, servers.cut_all_connections]),
+        Lane("kafka", 3, once=[servers.kafka_outage(8)]),
+    ]
+    return Plan(lanes, brokers=1, rate=20)
+
+
+def long_plan(faults, runs, rate, outage_s):
+    of_any = [roles.kill, roles.terminate, roles.freeze, roles.cut_connections]
+    of_writers = [*of_any, roles.freeze_in_transaction, roles.lose_commit_reply]
+    of_brokers = [servers.kill_broker, servers.freeze_broker, servers.lose_leader]
+    lanes = [
+        Lane("worker", 6, [*of_writers, roles.freeze_in_transaction, roles.lose_commit_reply]),
+        Lane("relay", 10, of_writers),
+        Lane("api", 12, of_writers),
+        Lane("streams", 22, of_any),
+        Lane("postgres", 40, [servers.crash_postgres, servers.cut_all_connections]),
+        Lane("kafka", 25, of_brokers, once=[servers.kafka_outage(outage_s), servers.roll_brokers]),
+        Lane("roles", 150, once=[roles.rolling_restart]),
+    ]
+    return Plan(lanes, brokers=3, rate=rate, faults=faults, runs=runs)

@@ -1,0 +1,256 @@
+"""The checker, on a sound history that is broken on purpose in one way at a time."""
+
+import pytest
+
+from tests.faults.checks import CHECKS, violations
+from tests.faults.history import Fault, History, Pause, Request, Standing, Version
+from tests.faults.model import instants
+from tests.faults.sound_history import sound_history
+
+
+def place(items, match):
+    return next(at for at, item in enumerate(items) if all(getattr(item, name) == match[name] for name in match))
+
+
+def change(table, match, **fields):
+    def damage(history):
+        items = getattr(history, table)
+        at = place(items, match)
+        items[at] = items[at]._replace(**fields)
+
+    return damage
+
+
+def copy(table, match, **fields):
+    def damage(history):
+        items = getattr(history, table)
+        items.append(items[place(items, match)]._replace(**fields))
+
+    return damage
+
+
+def drop(table, **match):
+    return lambda history: getattr(history, table).pop(place(getattr(history, table), match))
+
+
+def add(table, item):
+    return lambda history: getattr(history, table).append(item)
+
+
+def delay(event_id):
+    return lambda history: history.events.append(drop("events", id=event_id)(history))
+
+
+def both(*damages):
+    return lambda history: [damage(history) for damage in damages]
+
+
+def run(run_id, **fields):
+    return change("runs", {"id": run_id}, **fields)
+
+
+BREAKAGES = {
+    "each_instant_has_one_decision": {
+        "an instant is lost": drop("runs", id="tick@4"),
+        "an instant is decided twice": copy("runs", {"id": "tick@4"}),
+        "an instant runs inside a missed stretch": copy("runs", {"id": "tick@4"}, instant=12),
+        "a missed stretch is too short": run("tick@10", missed_through=10),
+        "a run is off the recurrence": copy("runs", {"id": "tick@4"}, instant=3),
+        "an instant inside a pause is decided": copy("runs", {"id": "tick@4"}, instant=6),
+        "an instant after the deletion is decided": copy("runs", {"id": "tick@4"}, instant=16),
+    },
+    "nothing_runs_early": {
+        "a decision is early": run("tick@4", decided_at=3.999),
+        "a start is early": run("tick@4", started_at=3.999),
+        "a request is early": change("requests", {"run": "job@9"}, at=8.9),
+    },
+    "nothing_runs_while_paused": {
+        "a run starts in a pause": run("tick@4", started_at=5),
+        "a run starts after the deletion": run("tick@14", started_at=15),
+        "a retry is made in a pause": change("attempts", {"run": "job@9", "n": 2}, dispatched_at=11),
+    },
+    "nothing_runs_under_the_wrong_version": {
+        "an edit governs the instant of its own moment": run("tick@2", version=2),
+        "an old version goes on": run("tick@4", version=1),
+        "an event has an old payload": change("events", {"id": "tick@4/triggered"}, payload={"revision": 1}),
+        "a request has another payload": change("requests", {"run": "job@5"}, payload={"revision": 2}),
+    },
+    "every_cause_is_true": {
+        "a skip has no cause": run("job@7", cause=None),
+        "an instant on time is called missed": run("tick@10", decided_at=12.5),
+        "a missed instant runs under skip": run("tick@4", decided_at=6),
+        "an overlap skips under allow": run("tick@4", state="skipped", cause="overlap"),
+        "a run is replaced under skip": run("job@7", state="cancelled", cause="replaced"),
+        "a tenant in good standing is barred": run("job@7", cause="tenant_suspended"),
+        "a live schedule's run is cancelled as deleted": run("job@7", state="cancelled", cause="deleted"),
+        "a run after the resume is cancelled as paused": run("tick@14", state="cancelled", cause="paused"),
+        "a reported run is unknown": run("job@5", state="unknown", cause="outcome_unknown"),
+    },
+    "verify_agrees": {"verify finds a hole": add("verify_findings", "a hole")},
+    "acknowledged_writes_are_stored": {
+        "a schedule is lost": drop("schedules", id="job"),
+        "an edit is lost": drop("versions", number=2),
+        "a pause is lost": drop("pauses", schedule="job"),
+        "a resume is lost": change("pauses", {"schedule": "tick"}, resumed_at=None),
+        "a deletion is lost": change("schedules", {"id": "tick"}, deleted_at=None),
+    },
+    "stored_changes_were_asked_for": {
+        "a version appears": add("versions", Version("job", 2, 12)),
+        "a refused write is stored": change("writes", {"kind": "resume"}, statuses=(409,)),
+        "the system pauses for nothing": add("pauses", Pause("tick", 13, 13.5, True, "undecidable")),
+        "the breaker trips though it is off": add("pauses", Pause("tick", 13, 13.5, True, "breaker")),
+    },
+    "manual_runs_happen_once": {
+        "a key gives two runs": both(
+            change("writes", {"key": "once"}, answer={"id": "twin"}), copy("runs", {"id": "job@11"}, id="twin")
+        ),
+        "a repeat leaves a second run": copy("runs", {"id": "job@11"}, id="twin"),
+        "a manual run is lost": drop("runs", id="job@11"),
+    },
+    "reported_outcomes_are_kept": {
+        "an outcome is lost": run("job@5", outcome=None),
+        "an outcome appears": drop("reports", run="job@5"),
+        "a report is refused": change("reports", {"run": "job@5"}, statuses=(409,)),
+    },
+    "no_request_meets_an_internal_error": {
+        "a write gets a 500": change("writes", {"kind": "pause"}, statuses=(500, 200)),
+        "a good write is refused": change("writes", {"kind": "pause"}, statuses=(404,)),
+        "a report gets a 500": change("reports", {"run": "job@5"}, statuses=(500, 200)),
+    },
+    "changes_have_their_events": {
+        **{
+            f"{name} is missing": drop("events", id=name)
+            for name in ("job/created", "tick/updated", "tick/deleted", "job/paused", "tick/resumed")
+        },
+        "a change has two events": copy("events", {"id": "tick/updated"}, id="another"),
+    },
+    "runs_have_their_events": {
+        **{
+            f"{name} is missing": drop("events", id=name)
+            for name in ("tick@4/triggered", "job@9/failed", "job@9/exhausted")
+        },
+        "a run is triggered under two ids": copy("events", {"id": "tick@4/triggered"}, id="another"),
+    },
+    "outbox_events_arrive": {
+        "an event is lost": drop("events", id="job/paused"),
+        "an event is altered": change("events", {"id": "job/paused"}, digest="other"),
+        "a dead letter is on the wrong topic": change("events", {"topic": "dlq"}, topic="events"),
+    },
+    "first_copies_are_in_order": {
+        "an event is overtaken": delay("tick/paused"),
+        "one transaction's events are swapped": both(
+            change("outbox", {"id": "tick/deleted"}, transaction=11, snapshot="11:11:"), delay("tick@14/triggered")
+        ),
+        "a tenant is on two partitions": change("events", {"id": "job/paused"}, partition=1),
+        "an event has no key": change("events", {"id": "job/paused"}, key=None),
+    },
+    "repeats_are_identical": {"a repeat differs": copy("events", {"id": "job/paused"}, digest="other")},
+    "no_event_is_invented": {
+        "an event's transaction was rolled back": drop("outbox", id="job/paused"),
+        "an event has no run": drop("runs", id="job@5"),
+        "a failed run is said to succeed": change("events", {"id": "job@5/succeeded"}, run="job@9"),
+        "a skipped run is said to start": change("events", {"id": "job@5/started"}, run="job@7"),
+    },
+    "no_success_precedes_its_start": {"a start comes late": delay("job@5/started")},
+    "every_request_has_its_attempt": {
+        "a request has no attempt": add("requests", Request("queue", "job@9", 3, {"revision": 1})),
+        "a request precedes its attempt": change("requests", {"run": "job@9", "n": 2}, at=9.4),
+        "an attempt is sent twice": copy("requests", {"run": "job@9"}),
+    },
+    "attempts_stay_within_budget": {
+        "the budget is passed": both(copy("attempts", {"run": "job@9"}, n=3), run("job@9", attempts=3)),
+        "a run gives up early": both(drop("attempts", run="job@9", n=2), run("job@9", attempts=1)),
+        "an attempt's row is lost": drop("attempts", run="job@5", n=1),
+        "a skipped run was dispatched": run("job@7", started_at=7),
+        "nothing rejected a rejected run": run("job@9", cause="rejected"),
+    },
+    "what_counts_as_delivered_arrived": {
+        "a refusal counts as delivered": change("attempts", {"run": "job@9"}, result="delivered"),
+        "a run succeeds undelivered": run("job@9", state="succeeded", cause=None),
+    },
+    "overlap_policies_hold": {
+        "the database shows an overlap": run("job@5", finished_at=9.2),
+        "the jobs show an overlap": change("requests", {"run": "job@11"}, at=7),
+    },
+    "rate_quotas_hold": {"three dispatches fall in one second": run("tick@4", started_at=4.51)},
+    "inflight_quotas_hold": {
+        "an attempt overlaps a job": run("job@5", finished_at=9.05),
+        "two attempts overlap": change("attempts", {"run": "job@11"}, dispatched_at=9.55),
+    },
+    "projections_never_go_back": {
+        "a stale event applies": add("projected", Standing("other", "status", (1,), "suspended", 5)),
+        "a state comes from nowhere": add("projected", Standing("other", "status", (4,), "active", 5)),
+    },
+    "projections_end_at_the_newest_event": {"the last event is not applied": drop("projected", value="active")},
+    "every_fault_took_effect": {
+        "a fault has no proof": change("faults", {"kind": "sigkill"}, proof=""),
+        "there is no fault": lambda history: history.faults.clear(),
+    },
+    "takeover_is_prompt": {
+        "a takeover is slow": change("faults", {"kind": "sigkill"}, taken_over_at=17.1),
+        "a takeover never comes": change("faults", {"kind": "sigkill"}, taken_over_at=None),
+    },
+    "work_goes_on_without_kafka": {
+        "the API waits for Kafka": change("faults", {"kind": "outage"}, began=2.5, ended=4.2),
+        "the tick waits for Kafka": change("faults", {"kind": "outage"}, began=4.2, ended=4.9),
+    },
+    "backlogs_drain": {
+        "the outbox stays full": lambda history: history.backlog.update({"outbox rows": 3}),
+        "a run stays open": run("job@9", state="pending"),
+    },
+    "processes_end_only_when_told": {"a process dies": add("bad_exits", "a relay ended by itself")},
+}
+
+
+def test_a_sound_history_passes_every_check():
+    assert violations(sound_history()) == {}
+
+
+def test_every_check_is_tried_on_a_broken_history():
+    assert list(BREAKAGES) == [check.__name__ for check in CHECKS]
+
+
+@pytest.mark.parametrize(
+    ("check", "damage"),
+    [pytest.param(check, damage, id=name) for check, cases in BREAKAGES.items() for name, damage in cases.items()],
+)
+def test_a_broken_history_fails_the_check_for_that_promise(check, damage):
+    history = sound_history()
+    damage(history)
+    assert check in violations(history)
+
+
+def test_events_of_concurrent_transactions_may_arrive_in_either_order():
+    history = sound_history()
+    change("outbox", {"id": "tick/deleted"}, snapshot="11:12:11")(history)
+    delay("tick@14/triggered")(history)
+    assert violations(history) == {}
+
+
+def test_best_effort_events_may_be_lost():
+    history = sound_history()
+    drop("events", id="job@5/started")(history)
+    assert violations(history) == {}
+
+
+def test_the_time_in_which_postgres_is_down_does_not_count_against_a_takeover():
+    history = sound_history()
+    change("faults", {"kind": "sigkill"}, taken_over_at=19)(history)
+    history.faults.append(Fault("crash", "postgres", 6, 9, "it recovered"))
+    assert violations(history) == {}
+
+
+def test_a_rate_quota_allows_the_next_dispatch_a_full_second_later():
+    history = sound_history()
+    run("tick@4", started_at=4.5)(history)
+    assert violations(history) == {}
+
+
+def test_the_model_excludes_the_start_of_a_span_and_includes_its_end():
+    assert instants({"cron": "*/3 * * * * *"}, 60, 69) == [63, 66, 69]
+    assert instants({"every": "PT3S", "anchor": "1970-01-01T00:00:02Z"}, 61.9, 68.5) == [62, 65, 68]
+
+
+def test_a_saved_history_is_read_back_whole(tmp_path):
+    sound_history().save(tmp_path / "history.gz")
+    assert History.load(tmp_path / "history.gz") == sound_history()
