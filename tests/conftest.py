@@ -24,6 +24,15 @@ def kafka_servers():
 
 
 @pytest.fixture(scope="session")
+def secured_kafka(tmp_path_factory):
+    """A `SecuredKafka`. A test that stops or freezes its broker must leave it running."""
+    from tests.support.secured import own_secured_kafka
+
+    with own_secured_kafka(tmp_path_factory.mktemp("secured-kafka")) as secured:
+        yield secured
+
+
+@pytest.fixture(scope="session")
 def template_database_url(postgres_url):
     """A migrated database to copy. Nothing may connect to it."""
     from scheduler.storage.schema import migrate

@@ -3,46 +3,29 @@
 from dataclasses import replace
 
 import pytest
-from confluent_kafka import KafkaError, Producer
+from confluent_kafka import KafkaError
 from confluent_kafka.admin import AclBinding, AdminClient
 from prometheus_client import REGISTRY
 
 from relay.acls import Principals
 from relay.best_effort import BestEffortProducer
 from relay.topics import Declaration, apply, check
-from scheduler.localstack.kafka import Listener
-from scheduler.localstack.ports import HOST, free_port
 from schemas.events import BestEffortEvent
 from schemas.kafka import KafkaConnection
 from tests.relay.outbox_rows import first_copies, reports, running_relay, waiting, write
 from tests.support.kafka import TopicReader, unique_topics
 from tests.support.processes import run_duecourse
-from tests.support.servers import own_kafka
+from tests.support.secured import error_of_writing
 from tests.support.waiting import wait_until
 
 DECLARATION = Declaration(partitions=2, principals=Principals(producer="User:relay", readers=("User:other",)))
 
 
-@pytest.fixture(scope="module")
-def sasl_port():
-    return free_port()
-
-
-@pytest.fixture(scope="module")
-def broker(sasl_port):
-    with own_kafka(
-        listeners=[Listener("SASL", sasl_port, "SASL_PLAINTEXT")],
-        scram_users={"relay": "relay-password", "other": "other-password"},
-        properties={
-            "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
-            "super.users": "User:ANONYMOUS",
-            "sasl.enabled.mechanisms": "SCRAM-SHA-512",
-            "listener.name.sasl.scram-sha-512.sasl.jaas.config": (
-                "org.apache.kafka.common.security.scram.ScramLoginModule required;"
-            ),
-        },
-    ) as server:
-        yield server
+@pytest.fixture
+def broker(secured_kafka):
+    yield secured_kafka.broker
+    if not secured_kafka.broker.process.running:
+        secured_kafka.broker.start()
 
 
 @pytest.fixture
@@ -51,11 +34,8 @@ def operator(broker):
 
 
 @pytest.fixture
-def login(broker, sasl_port):
-    def connection(user):
-        return KafkaConnection(f"{HOST}:{sasl_port}", "SASL_PLAINTEXT", "SCRAM-SHA-512", user, f"{user}-password")
-
-    return connection
+def login(secured_kafka):
+    return secured_kafka.login
 
 
 @pytest.fixture
@@ -63,14 +43,6 @@ def declared(operator):
     topics = unique_topics()
     assert apply(operator, topics, DECLARATION).drift == []
     return topics
-
-
-def error_of_writing(kafka, topic):
-    errors = []
-    producer = Producer(kafka.librdkafka() | {"log_level": 0})
-    producer.produce(topic, b"{}", on_delivery=lambda error, _message: errors.append(error and error.code()))
-    producer.flush(30)
-    return errors[0]
 
 
 def test_check_reports_foreign_writers_and_after_apply_only_our_principal_can_write(operator, login, declared):
@@ -98,13 +70,8 @@ def test_a_principal_that_may_not_see_the_acls_is_told_so(login, declared):
     ]
 
 
-def test_wrong_credentials_get_one_clear_line_from_the_command(login):
-    settings = {
-        "DUECOURSE_KAFKA_BOOTSTRAP_SERVERS": login("relay").bootstrap_servers,
-        "DUECOURSE_KAFKA_SECURITY_PROTOCOL": "SASL_PLAINTEXT",
-        "DUECOURSE_KAFKA_SASL_USERNAME": "relay",
-        "DUECOURSE_KAFKA_SASL_PASSWORD": "mistyped",
-    }
+def test_wrong_credentials_get_one_clear_line_from_the_command(secured_kafka):
+    settings = secured_kafka.settings("relay") | {"DUECOURSE_KAFKA_SASL_PASSWORD": "mistyped"}
     result = run_duecourse("topics", "check", settings=settings)
     (line,) = result.stderr.splitlines()
     assert result.returncode == 1

@@ -1,60 +1,24 @@
-"""A broker of our own, with SASL/SCRAM over TLS and an authorizer, which we then kill and freeze."""
+"""A broker with SASL/SCRAM over TLS and an authorizer, which we then kill and freeze."""
 
 import asyncio
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
-from ipaddress import ip_address
 
 import pytest
 from confluent_kafka.admin import AclBinding
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
-from scheduler.localstack.kafka import Listener
-from scheduler.localstack.ports import HOST, free_port
-from schemas.kafka import KafkaConnection
 from tests.streams.rig import Rig, event, faust_threads
 from tests.support.kafka import create_topics
-from tests.support.servers import own_kafka
 from tests.support.waiting import eventually
 
-TOPIC = "platform-events"
-
-
-def write_self_signed(path):
-    """A key and its certificate, in one file."""
-    key = ec.generate_private_key(ec.SECP256R1())
-    name = x509.Name.from_rfc4514_string("CN=broker")
-    now, day = datetime.now(UTC), timedelta(days=1)
-    certificate = (
-        x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ip_address(HOST))]), critical=False)
-        .sign(key, hashes.SHA256())
-    )
-    pem = serialization.Encoding.PEM
-    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    path.write_bytes(private + certificate.public_bytes(pem))
-    return str(path)
+TOPIC = "platform-events-refused"
 
 
 @pytest.fixture
-def secured(tmp_path):
-    pem, port = write_self_signed(tmp_path / "broker.pem"), free_port()
-    properties = {
-        "ssl.keystore.type": "PEM",
-        "ssl.keystore.location": pem,
-        "sasl.enabled.mechanisms": "SCRAM-SHA-512",
-        "listener.name.secured.scram-sha-512.sasl.jaas.config": (
-            "org.apache.kafka.common.security.scram.ScramLoginModule required;"
-        ),
-        "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
-        "super.users": "User:ANONYMOUS",
-    }
-    listeners = [Listener("SECURED", port, "SASL_SSL")]
-    with own_kafka(properties=properties, listeners=listeners, scram_users={"streams": "right"}) as broker:
-        create_topics(broker.bootstrap_servers, [TOPIC])
-        yield broker, KafkaConnection(f"{HOST}:{port}", "SASL_SSL", "SCRAM-SHA-512", "streams", "right", pem)
+def secured(secured_kafka):
+    create_topics(secured_kafka.broker.bootstrap_servers, [TOPIC])
+    yield secured_kafka.broker, secured_kafka.login("streams")
+    secured_kafka.broker.thaw()
+    secured_kafka.broker.wait_ready()
 
 
 def grant_read(rig, kind, name):

@@ -1,0 +1,107 @@
+"""Servers as production has them: TLS, passwords, and no rights but those granted."""
+
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from ipaddress import ip_address
+
+import psycopg
+from confluent_kafka import Producer
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from scheduler.localstack.kafka import Kafka, Listener
+from scheduler.localstack.ports import HOST, free_port
+from scheduler.localstack.postgres import Postgres
+from schemas.kafka import KafkaConnection
+from tests.support.servers import open_folder, own_kafka
+
+KAFKA_USERS = ("admin", "relay", "streams", "other")
+
+
+def write_self_signed(path):
+    """A key and its certificate for loopback, in one file."""
+    key = ec.generate_private_key(ec.SECP256R1())
+    name = x509.Name.from_rfc4514_string(f"CN={path.stem}")
+    now, day = datetime.now(UTC), timedelta(days=1)
+    certificate = (
+        x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ip_address(HOST))]), critical=False)
+        .sign(key, hashes.SHA256())
+    )
+    pem = serialization.Encoding.PEM
+    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    path.write_bytes(private + certificate.public_bytes(pem))
+    return path
+
+
+@dataclass(frozen=True)
+class SecuredKafka:
+    """`broker.bootstrap_servers` is a plain listener, on which the test itself may do anything."""
+
+    broker: Kafka
+    servers: str
+    ca_file: str
+
+    def login(self, user):
+        return KafkaConnection(self.servers, "SASL_SSL", "SCRAM-SHA-512", user, f"{user}-password", self.ca_file)
+
+    def settings(self, user):
+        return {
+            "DUECOURSE_KAFKA_BOOTSTRAP_SERVERS": self.servers,
+            "DUECOURSE_KAFKA_SECURITY_PROTOCOL": "SASL_SSL",
+            "DUECOURSE_KAFKA_SASL_USERNAME": user,
+            "DUECOURSE_KAFKA_SASL_PASSWORD": self.login(user).sasl_password,
+            "DUECOURSE_KAFKA_SSL_CA_FILE": self.ca_file,
+        }
+
+
+@contextmanager
+def own_secured_kafka(folder):
+    """SASL/SCRAM over TLS, with an authorizer. None of `KAFKA_USERS` is a super user or has an ACL."""
+    pem, port = str(write_self_signed(folder / "broker.pem")), free_port()
+    properties = {
+        "ssl.keystore.type": "PEM",
+        "ssl.keystore.location": pem,
+        "sasl.enabled.mechanisms": "SCRAM-SHA-512",
+        "listener.name.secured.scram-sha-512.sasl.jaas.config": (
+            "org.apache.kafka.common.security.scram.ScramLoginModule required;"
+        ),
+        "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        "super.users": "User:ANONYMOUS",
+    }
+    users = {user: f"{user}-password" for user in KAFKA_USERS}
+    with own_kafka(
+        properties=properties, listeners=[Listener("SECURED", port, "SASL_SSL")], scram_users=users
+    ) as broker:
+        yield SecuredKafka(broker, f"{HOST}:{port}", pem)
+
+
+def error_of_writing(kafka, topic):
+    errors = []
+    producer = Producer(kafka.librdkafka() | {"log_level": 0})
+    producer.produce(topic, b"{}", on_delivery=lambda error, _message: errors.append(error and error.code()))
+    producer.flush(30)
+    return errors[0]
+
+
+@contextmanager
+def own_secured_postgres():
+    """A server that refuses plain connections. Gives the verify-full URL of a role that only owns its database."""
+    with open_folder() as folder:
+        pem = write_self_signed(folder / "postgres.pem")
+        server = Postgres(folder / "server")
+        try:
+            key_file = str(server.add_file("both.pem", pem.read_text()))
+            hba_file = str(server.add_file("hba.conf", f"hostssl all all {HOST}/32 scram-sha-256\n"))
+            server.settings |= {"ssl": "on", "ssl_cert_file": key_file, "ssl_key_file": key_file, "hba_file": hba_file}
+            server.start()
+            with psycopg.connect(server.url(), autocommit=True) as superuser:
+                superuser.execute("CREATE ROLE scheduler LOGIN PASSWORD 'scheduler-password'")
+                superuser.execute("CREATE ROLE visitor LOGIN PASSWORD 'visitor-password'")
+                superuser.execute("CREATE DATABASE scheduler_db OWNER scheduler")
+            where = f"{HOST}:{server.port}/scheduler_db?sslmode=verify-full&sslrootcert={pem}"
+            yield f"postgresql://scheduler:scheduler-password@{where}"
+        finally:
+            server.destroy()
