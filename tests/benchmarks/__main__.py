@@ -14,11 +14,26 @@ from pathlib import Path
 
 def cases():
     # Imported late, because the listeners' processes import this module again and must stay small.
-    from tests.benchmarks import bursts, webhooks
+    from tests.benchmarks import api_calls, bursts, fairness, memory, platform_events, punctuality, webhooks
 
+    # They run in this order. Those from `reads` to `overdue` share a database, and the later ones change it most.
     return {
         "burst": bursts.burst,
         "webhooks": webhooks.webhooks,
+        "apply": api_calls.apply,
+        "hanging": fairness.hanging,
+        "backfill": fairness.backfill,
+        "downtime": punctuality.downtime,
+        "payloads": memory.payloads,
+        "streams": platform_events.streams,
+        "steady": punctuality.steady,
+        "reads": api_calls.reads,
+        "lone": punctuality.lone,
+        "million": bursts.million,
+        "repeated": bursts.repeated,
+        "noisy": fairness.noisy,
+        "suspension": fairness.suspension,
+        "overdue": memory.overdue,
     }
 
 
@@ -44,6 +59,7 @@ def parse_options(known):
     add("--scale", type=positive(float), default=1.0, help="multiplies every count, but no target (1.0)")
     add("--minutes", type=positive(float), default=10, help="length of the steady case (10)")
     add("--notice", type=positive(float), help="seconds by which a burst is stored ahead (6, and 12 for 100,000)")
+    add("--repeated", type=positive(int), default=20_000, help="size of the ten bursts, to 100000 (20000)")
     add("--out", type=Path, default=Path("build/bench"), help="for results.json, the plot and logs (build/bench)")
     add("--no-peers", dest="peers", action="store_false", help="leave out the other schedulers")
     add("--peers-python", default=sys.executable, help="an interpreter that has DBOS or PGQueuer")

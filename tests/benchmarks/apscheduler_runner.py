@@ -8,6 +8,7 @@ import math
 import pickle
 import sys
 import time
+import zoneinfo
 
 from apscheduler.jobstores.sqlalchemy import SQLAlchemyJobStore
 from apscheduler.schedulers.background import BackgroundScheduler
@@ -36,6 +37,7 @@ def _store_jobs(store, model, count, ahead_s):
     instant = math.ceil(time.time() + ahead_s)
     triggers = [_trigger(rule) for rule in rules.due_together(instant)]
     due = [trigger.get_next_fire_time(None, rules.moment(instant - 1)) for trigger in triggers]
+    assert {each.timestamp() for each in due} == {instant}, "APScheduler reads some rule differently"
     rows = []
     for number in range(count):
         pair = number % len(triggers)
@@ -49,6 +51,7 @@ def _store_jobs(store, model, count, ahead_s):
 
 
 def main(url, count):
+    zoneinfo.reset_tzpath([])  # the same zone rules as ours, and not the system's
     store = SQLAlchemyJobStore("postgresql+psycopg://" + url.partition("://")[2])
     # By default it drops a job that is over a second late.
     scheduler = BackgroundScheduler(jobstores={"default": store}, job_defaults={"misfire_grace_time": None})

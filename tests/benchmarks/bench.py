@@ -9,6 +9,7 @@ import psycopg
 
 from scheduler.storage.schema import migrate
 from tests.benchmarks.costs import listening_process
+from tests.benchmarks.million import million_database
 from tests.support.servers import new_database, own_kafka, own_postgres
 
 
@@ -48,6 +49,11 @@ class Bench(ExitStack):
         names = ["server_version", "fsync", "synchronous_commit", "shared_buffers", "max_wal_size"]
         with psycopg.connect(self.postgres) as conn:
             return {name: conn.execute("SELECT current_setting(%s)", [name]).fetchone()[0] for name in names}
+
+    @cached_property
+    def million(self):
+        """The URL of the database with a million schedules, which the cases of one invocation share."""
+        return self.enter_context(million_database(self))
 
     @contextmanager
     def empty_database(self):

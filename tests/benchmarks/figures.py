@@ -25,11 +25,6 @@ class Receipt(NamedTuple):
     def trigger_hex(self):
         return self.run_id[4:36]
 
-    @property
-    def scheduled(self):
-        """As against backfilled or manual."""
-        return self.run_id[45:] == "0"
-
 
 @dataclass
 class Row:

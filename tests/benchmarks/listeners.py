@@ -50,6 +50,11 @@ class Listener:
             if self.count != seen:
                 seen, seen_at = self.count, max(since, time.time())
 
+    def wait_until_quiet(self):
+        seen = None
+        while seen != (seen := self.count):
+            time.sleep(0.2)
+
     def take(self):
         self._pipe.send("take")
         batches, self.extras = self._pipe.recv()

@@ -1,7 +1,7 @@
 """Schedules written straight into the database, as the API would have left them.
 
-They are stored at rest, in named cohorts. `arm` then edits some of a cohort as the product does, with a new version
-and a moved due row, so that they fall due a few seconds ahead under a rule that names that instant.
+They are stored at rest, in named cohorts. `arm` then edits some of a cohort as the product does, with a new version,
+a moved due row and a hint to the workers. They then fall due a few seconds ahead, under a rule that says so.
 """
 
 import math
@@ -17,7 +17,7 @@ from scheduler.key_ring import KeyRing
 from scheduler.recurrence import TZDATA_VERSION
 from scheduler.targets.signing import new_secret
 from schemas.api.definition import Terms
-from schemas.placement import partition_of
+from schemas.placement import WORK_CHANNEL, partition_of
 from schemas.tables import trigger_version
 from tests.benchmarks import rules
 from tests.support.processes import SECRET_KEYS
@@ -85,16 +85,16 @@ def add_targets(conn, tenants, endpoint):
     return secrets
 
 
-def store(conn, cohort, count, tenants=TENANTS, *, payload_bytes=PAYLOAD_BYTES, to_target=False, ran_since=None):
-    """Schedules `COHORT-0` upward, dealt round the tenants. With `ran_since`, the caller adds the runs since then."""
+def store(conn, cohort, count, tenants=TENANTS, *, payload_bytes=PAYLOAD_BYTES, to_target=False, since=None):
+    """Schedules `COHORT-0` upward, dealt round the tenants. Made at `since`, they have every run due since then."""
     now = datetime.now(UTC)
     resting = rules.at_rest(now)
     add_tenants(conn, tenants)
     with conn.transaction():
         conn.execute("CREATE TABLE IF NOT EXISTS bench_member (cohort text, n int, trigger_id uuid)")
         conn.execute(
-            """CREATE TEMP TABLE new (n int, tenant_id text, trigger_id uuid, version_id uuid, sealed bytea)
-               ON COMMIT DROP"""
+            """CREATE TEMP TABLE new (n int, tenant_id text COLLATE "C", trigger_id uuid, version_id uuid,
+                                      sealed bytea) ON COMMIT DROP"""
         )
         with conn.cursor().copy("COPY new FROM STDIN") as copy:
             for number in range(count):
@@ -103,14 +103,14 @@ def store(conn, cohort, count, tenants=TENANTS, *, payload_bytes=PAYLOAD_BYTES, 
                 copy.write_row((number, tenant, new_trigger_id(tenant), new_id(), sealed))
         conn.execute("ANALYZE new")
         _load_rules(conn, resting)
+        _load_past(conn, [rules.instants_between(rule, since, now) for rule in resting] if since else [])
         values = _DEFAULTS | {
             "cohort": cohort,
-            "since": ran_since or now,
+            "since": since or now,
             "pairs": len(resting),
             "bytes": payload_bytes,
             "target": TARGET if to_target else None,
             "tzdata": TZDATA_VERSION,
-            "ran": rules.HISTORY_DAYS if ran_since else 0,
         }
         for statement in _STORE:
             conn.execute(statement, values)
@@ -129,11 +129,32 @@ _STORE = (
           FROM new JOIN rule ON pair = n %% %(pairs)s
           LEFT JOIN target t ON t.tenant_id = new.tenant_id AND t.name = %(target)s""",
     """INSERT INTO due_index_row (partition_id, next_instant, trigger_id, version_id, tenant_id, computed_after,
-                                  tzdata_version, next_offset_s, runs_counted, amended, finished, to_delete)
-       SELECT partition_id, instant, trigger_id, version_id, new.tenant_id, now(), %(tzdata)s, offset_s, %(ran)s,
-              false, false, false
-         FROM new JOIN rule ON pair = n %% %(pairs)s JOIN tenant t ON t.tenant_id = new.tenant_id COLLATE "C" """,
+                                  tzdata_version, next_offset_s, last_instant, last_offset_s, runs_counted,
+                                  amended, finished, to_delete)
+       SELECT partition_id, r.instant, trigger_id, version_id, tenant_id, coalesce(p.instant, %(since)s), %(tzdata)s,
+              r.offset_s, p.instant, p.offset_s, coalesce(run_number, 0), false, false, false
+         FROM new JOIN rule r ON pair = n %% %(pairs)s JOIN tenant USING (tenant_id)
+         LEFT JOIN past p ON p.pair = r.pair AND is_last""",
+    """INSERT INTO fire (tenant_id, trigger_id, scheduled_instant, sequence, version_id, origin, state, decided_at,
+                         tzdata_version, utc_offset_s, run_number, due_at, started_at, delivered_at, finished_at)
+       SELECT tenant_id, trigger_id, instant, 0, version_id, 'sched', 'succeeded', instant, %(tzdata)s, offset_s,
+              run_number, instant, instant, instant, instant
+         FROM new JOIN past ON pair = n %% %(pairs)s ORDER BY tenant_id, trigger_id""",
 )
+
+
+def _load_past(conn, histories):
+    conn.execute(
+        """CREATE TEMP TABLE past (pair int, run_number int, is_last bool, instant timestamptz, offset_s int)
+           ON COMMIT DROP"""
+    )
+    with conn.cursor().copy("COPY past FROM STDIN") as copy:
+        for pair, history in enumerate(histories):
+            for number, rule in enumerate(history, 1):
+                copy.write_row((pair, number, number == len(history), rule.next_instant, rule.offset_s))
+    conn.execute("ANALYZE past")
+    days = {rule.next_instant.date() for history in histories for rule in history}
+    conn.execute("SELECT ensure_history_day(day) FROM unnest(%s::date[]) day", [sorted(days)])
 
 
 def _load_rules(conn, chosen):
@@ -163,10 +184,14 @@ _EDIT = (
             SELECT * FROM trigger_version WHERE trigger_id = e.trigger_id ORDER BY number DESC LIMIT 1) v""",
     """UPDATE trigger t SET current_version = e.version_id, updated_at = %(since)s
          FROM edit e WHERE t.trigger_id = e.trigger_id""",
-    """UPDATE due_index_row d
-          SET next_instant = instant, version_id = e.version_id, computed_after = %(since)s, next_offset_s = offset_s,
-              last_offset_s = NULL
-         FROM edit e JOIN rule ON pair = place %% %(pairs)s WHERE d.trigger_id = e.trigger_id""",
+    f"""WITH moved AS (
+          UPDATE due_index_row d
+             SET next_instant = instant, version_id = e.version_id, computed_after = %(since)s,
+                 next_offset_s = offset_s, last_offset_s = NULL
+            FROM edit e JOIN rule ON pair = place %% %(pairs)s WHERE d.trigger_id = e.trigger_id
+          RETURNING partition_id, extract(epoch FROM instant)::bigint AS instant)
+        SELECT pg_notify('{WORK_CHANNEL}', json_build_array('due', partition_id, min(instant))::text)
+          FROM moved GROUP BY partition_id""",
 )
 
 
@@ -196,20 +221,22 @@ class Armer:
 
     def __init__(self, conn):
         self._conn = conn
-        self._s_per_row = 1 / 12_000
+        self.s_per_row = 1 / 9000
 
     def arm(self, members, notice_s, rules_for=rules.due_together):
+        spare_s = 0.2
         while True:
             began = time.time()
-            instant = math.ceil(began + 0.3 + members.count * self._s_per_row + notice_s)
+            instant = math.ceil(began + spare_s + members.count * self.s_per_row + notice_s)
             chosen = rules_for(instant)
             with self._conn.transaction() as transaction:
                 firsts = edit(self._conn, members, chosen, datetime.now(UTC))
-                if members.count >= 1000:
-                    self._s_per_row = (time.time() - began) / members.count
+                if members.count >= 500:
+                    self.s_per_row = (time.time() - began) / members.count
                 transaction.force_rollback = too_late = instant - time.time() < notice_s / 2
             if not too_late:
                 return Armed(instant, instant - time.time(), min(len(chosen), members.count), firsts)
+            spare_s = 2 * spare_s + 0.5
 
     def disarm(self, members):
         now = datetime.now(UTC)

@@ -64,3 +64,12 @@ def at_rest(after):
     days = f"15-{14 + HISTORY_DAYS} {history_start(datetime.now(UTC)).month}"
     times = ("0 0", "30 6", "0 9", "15 18")
     return [rule_after(f"{time} {days} *", zone, after) for zone in zones() for time in times]
+
+
+def instants_between(rule, after, through):
+    """The rule as it stood before each of those instants."""
+    found = []
+    while (rule := rule_after(rule.cron, rule.zone, after)).next_instant <= through:
+        found.append(rule)
+        after = rule.next_instant
+    return found
