@@ -7,12 +7,12 @@ from itertools import islice
 from typing import NamedTuple
 
 from scheduler.decisions.runs import jittered
+from scheduler.decisions.timeline import TICK
 from scheduler.recurrence import Calendar, Series, parse
 from schemas.errors import InvalidInput
 
 MAX_EXCLUSIONS = 2000  # excluded stretches that one search steps over before it gives up
 MAX_EXCLUDED_SHOWN = 100
-_TICK = timedelta(microseconds=1)
 
 
 class Upcoming(NamedTuple):
@@ -64,7 +64,7 @@ def included_instants(
             excluded.append(instant)
         else:
             steps += 1
-            after = max(instant, max(ends) - _TICK)
+            after = max(instant, max(ends) - TICK)
 
 
 def preview(
@@ -83,7 +83,7 @@ def preview(
     series = parse(with_anchor(recurrence, after), zone)
     check_bounds(starts_at, ends_at)
     result = Preview(series.describe())
-    start = max(after, starts_at - _TICK) if starts_at else after
+    start = max(after, starts_at - TICK) if starts_at else after
     instants = included_instants(series, start, calendars, ends_at, result.excluded)
     for instant in islice(instants, min(count, max_runs or count)):
         due_by = jittered(trigger_id, instant, jitter_s) if trigger_id else instant + timedelta(seconds=jitter_s)

@@ -55,10 +55,11 @@ class Reckoning:
         self._holes_before(self._through + TICK)
 
     def _shift(self, record: Record) -> timedelta:
+        if record.tzdata_version == TZDATA_VERSION:
+            return timedelta()
         rules = self._timeline.version_at(record.instant).rules
         shift_s = record.utc_offset_s - rules.offset_s(record.instant)
-        moved = shift_s and record.tzdata_version != TZDATA_VERSION and rules.series.follows_wall_clock
-        return timedelta(seconds=shift_s if moved else 0)
+        return timedelta(seconds=shift_s if shift_s and rules.series.follows_wall_clock else 0)
 
     def _match(self, record: Record, due: Due | None) -> None:
         if due is None or due.instant != record.instant:

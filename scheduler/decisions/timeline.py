@@ -4,8 +4,11 @@ A version governs the instants after it took effect, up to and including the mom
 and a deletion cut the same way: an instant at the very moment of a change belongs to the time before it.
 """
 
+from bisect import bisect_right
+from collections import deque
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
+from operator import attrgetter
 from typing import NamedTuple
 
 from scheduler.decisions.versions import Version
@@ -13,6 +16,8 @@ from scheduler.decisions.versions import Version
 NEVER = datetime(9999, 12, 31, tzinfo=UTC)
 LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
 TICK = timedelta(microseconds=1)
+
+_through = attrgetter("through")
 
 
 class Pause(NamedTuple):
@@ -70,9 +75,7 @@ class Timeline:
         self.pauses = pauses
         self.deleted_at = deleted_at
         spans = self._reigns(versions[0].effective_at)
-        for pause in pauses:
-            spans = [part for span in spans for part in _without(span, pause)]
-        self.spans = spans
+        self.spans = list(_outside(spans, pauses)) if pauses else spans
 
     @property
     def current(self) -> Version:
@@ -109,10 +112,11 @@ class Timeline:
 
     def next_after(self, moment: datetime, runs_counted: int = 0) -> Due | None:
         """A version whose `max_runs` is used up has no instants."""
-        for span in self.spans:
+        for index in range(bisect_right(self.spans, moment, key=_through), len(self.spans)):
+            span = self.spans[index]
             limit = span.version.rules.max_runs
-            if span.through > moment and (limit is None or runs_counted < limit) and (at := span.next_after(moment)):
-                return Due(at, span)
+            if (limit is None or runs_counted < limit) and (instant := span.next_after(moment)):
+                return Due(instant, span)
         return None
 
     def last_before(self, moment: datetime) -> Due | None:
@@ -128,11 +132,20 @@ class Timeline:
         return None
 
 
-def _without(span: Span, pause: Pause) -> Iterator[Span]:
-    if span.after < pause.paused_at:
-        yield span._replace(through=min(span.through, pause.paused_at))
-    if pause.resumed_at is not None and pause.resumed_at < span.through:
-        yield span._replace(after=max(span.after, pause.resumed_at))
+def _outside(spans: Sequence[Span], pauses: Sequence[Pause]) -> Iterator[Span]:
+    """The parts of the spans that no pause covers."""
+    waiting = deque(sorted(pauses, key=lambda pause: pause.paused_at))
+    for version, after, through in spans:
+        while waiting and waiting[0].paused_at < through:
+            pause = waiting[0]
+            if after < pause.paused_at:
+                yield Span(version, after, pause.paused_at)
+            after = max(after, pause.resumed_at or NEVER)
+            if after >= through:
+                break  # it may reach into the next span too
+            waiting.popleft()
+        if after < through:
+            yield Span(version, after, through)
 
 
 def walk(spans: Sequence[Span], after: datetime, through: datetime) -> Iterator[Due]:

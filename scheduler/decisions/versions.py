@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field, fields
 from datetime import datetime
+from functools import lru_cache
+from operator import attrgetter
 from typing import Any
 
 import orjson
@@ -61,7 +63,18 @@ class Rules:
 
 
 RULE_FIELDS = tuple(each.name for each in fields(Rules) if each.init)
+rule_values = attrgetter(*RULE_FIELDS)
+_remembered = lru_cache(maxsize=8192)(Rules)
+_SHARED_UP_TO = 300  # characters of recurrence
+
+
+def shared_rules(*values: Any) -> Rules:
+    """Takes the values of `RULE_FIELDS`."""
+    return _remembered(*values) if len(values[0]) <= _SHARED_UP_TO else Rules(*values)
+
+
 _PLAIN_TERMS = tuple(name for name in RULE_FIELDS if name not in ("recurrence", "action", "target_id", "target_name"))
+_plain_terms = attrgetter(*_PLAIN_TERMS)
 
 
 @dataclass(slots=True)
@@ -81,7 +94,7 @@ class Version:
         """The definition without its payload, ready to be written as JSON."""
         rules = self.rules
         terms = {"recurrence": orjson.loads(rules.recurrence), "target": rules.target_name}
-        terms |= {name: getattr(rules, name) for name in _PLAIN_TERMS}
+        terms.update(zip(_PLAIN_TERMS, _plain_terms(rules), strict=True))
         return terms | {
             "backoff_s": int(rules.backoff_s) if rules.backoff_s == int(rules.backoff_s) else rules.backoff_s,
             "starts_at": _exact(rules.starts_at),

@@ -1,20 +1,21 @@
 """From definitions as users send them to the versions that they would become. Nothing is written here."""
 
-import asyncio
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from operator import itemgetter
 
 import orjson
 
 from scheduler.decisions.preview import check_bounds, with_anchor
 from scheduler.decisions.timeline import TICK, Timeline, span_of
-from scheduler.decisions.versions import RULE_FIELDS, Rules, Version
+from scheduler.decisions.versions import RULE_FIELDS, Rules, Version, shared_rules
 from scheduler.ids import new_id, new_trigger_id
 from scheduler.json_text import parse_json
 from scheduler.key_ring import Undecryptable
 from scheduler.operations.context import Change
+from scheduler.recurrence import parse
 from scheduler.storage import references, triggers, versions
 from scheduler.storage.references import Target
 from scheduler.storage.triggers import Trigger
@@ -24,11 +25,9 @@ from schemas.times import format_instant
 from schemas.vocabulary import MAX_PAYLOAD_BYTES
 
 NULL = b"null"
-CHECK_WITHIN_S = 8
-_YIELD_EVERY_S = 0.01
-_COPIED = tuple(
-    name for name in RULE_FIELDS if name in Definition.model_fields and name not in ("recurrence", "calendars")
-)
+CHECK_WITHIN_S = 30
+_YIELD_EVERY_S = 0.02
+_in_rule_order = itemgetter(*RULE_FIELDS)
 
 
 @dataclass(slots=True)
@@ -71,8 +70,8 @@ async def draft_all(
         if (clock := time.monotonic()) - yielded > _YIELD_EVERY_S:
             if clock - began > CHECK_WITHIN_S:
                 raise InvalidInput("schedules", f"take over {CHECK_WITHIN_S} s to check; apply them in smaller parts")
-            await asyncio.sleep(0)
-            yielded = clock
+            await change.now()  # lets other requests run, and shows Postgres that we are not frozen
+            yielded = time.monotonic()
     await _compare_payloads(change, drafts)
     return drafts, faults
 
@@ -107,7 +106,7 @@ def _draft(
         before, after = previous.terms(), version.terms()
         draft.changed = [term for term in after if after[term] != before[term]]
     draft.passed_at = _passed_at(rules, previous, now)
-    if {"starts_at", "ends_at"} & set(draft.changed) or not previous:
+    if not previous or "starts_at" in draft.changed or "ends_at" in draft.changed:
         _check_bounds_are_possible(version, now)
     return draft
 
@@ -121,16 +120,16 @@ def _rules(definition: Definition, previous: Version | None, targets: Mapping[st
     if definition.target and not target:
         raise InvalidInput("target", f"there is no target {definition.target}")
     check_bounds(definition.starts_at, definition.ends_at)
-    rules = Rules(
-        recurrence=orjson.dumps(with_anchor(recurrence, now)).decode(),
-        action=target.kind if target else "event",
-        target_id=target.target_id if target else None,
-        target_name=definition.target,
-        calendars=tuple(dict.fromkeys(definition.calendars)),
-        **{name: getattr(definition, name) for name in _COPIED},
-    )
-    rules.zone = rules.series.zone.key
-    return rules
+    series = parse(anchored := with_anchor(recurrence, now), definition.zone)
+    values = vars(definition) | {
+        "recurrence": orjson.dumps(anchored).decode(),
+        "zone": series.zone.key,
+        "action": target.kind if target else "event",
+        "target_id": target.target_id if target else None,
+        "target_name": definition.target,
+        "calendars": tuple(dict.fromkeys(definition.calendars)),
+    }
+    return shared_rules(*_in_rule_order(values))
 
 
 def _passed_at(rules: Rules, previous: Version | None, now: datetime) -> datetime | None:

@@ -4,11 +4,12 @@ import sys
 from collections.abc import Collection, Sequence
 from datetime import datetime
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any
 
 import orjson
 
-from scheduler.decisions.versions import RULE_FIELDS, Rules, Version
+from scheduler.decisions.versions import RULE_FIELDS, Version, rule_values, shared_rules
 from scheduler.storage.database import Connection, copy_rows, fetch_all, id_array
 
 _OWN = ("version_id", "trigger_id", "tenant_id", "name", "number", "effective_at", "payload_bytes", "description")
@@ -16,43 +17,27 @@ _NAMES = (*_OWN, "labels", *RULE_FIELDS)
 _JSON = ("labels", "recurrence", "calendars")
 _RULES_FROM = _NAMES.index(RULE_FIELDS[0])
 _CALENDARS = RULE_FIELDS.index("calendars")
-_SHARED_UP_TO = 300  # characters of recurrence
+_TENANT = _NAMES.index("tenant_id")
+_own_values = attrgetter(*_NAMES[:_RULES_FROM])
 
 # For `version_of`, from a table called v.
 COLUMNS = ", ".join(f"v.{name}::text" if name in _JSON else f"v.{name}" for name in _NAMES)
 
 
-def _rules(values: tuple[Any, ...]) -> Rules:
-    parsed = list(values)
-    names = orjson.loads(parsed[_CALENDARS])
-    if isinstance(names, list) and all(isinstance(name, str) for name in names):
-        parsed[_CALENDARS] = tuple(names)
-    else:  # damaged: it fails when it is decided, and not here, where it would take its batch with it
-        parsed[0], parsed[_CALENDARS] = "{}", ()
-    return Rules(*parsed)
-
-
-_shared_rules = lru_cache(maxsize=8192)(_rules)
+@lru_cache(maxsize=1024)
+def _calendar_names(text: str) -> tuple[str, ...] | None:
+    names = orjson.loads(text)
+    return tuple(names) if isinstance(names, list) and all(isinstance(name, str) for name in names) else None
 
 
 def version_of(row: Sequence[Any]) -> Version:
-    values = tuple(row[_RULES_FROM : len(_NAMES)])
-    rules = _shared_rules(values) if len(values[0]) <= _SHARED_UP_TO else _rules(values)
-    version_id, trigger_id, tenant_id, name, number, effective_at, payload_bytes, description, labels = row[
-        :_RULES_FROM
-    ]
-    return Version(
-        version_id,
-        trigger_id,
-        sys.intern(tenant_id),
-        name,
-        number,
-        effective_at,
-        payload_bytes,
-        description,
-        labels,
-        rules,
-    )
+    own, rules = list(row[:_RULES_FROM]), list(row[_RULES_FROM : len(_NAMES)])
+    own[_TENANT] = sys.intern(own[_TENANT])
+    rules[_CALENDARS] = _calendar_names(rules[_CALENDARS])
+    if rules[_CALENDARS] is None:  # damaged: it fails when it is decided, and not here with its whole batch
+        rules[0], rules[_CALENDARS] = "{}", ()
+    own.append(shared_rules(*rules))
+    return Version(*own)
 
 
 async def load(conn: Connection, version_ids: Collection[str]) -> dict[str, Version]:
@@ -97,9 +82,9 @@ async def insert(conn: Connection, new: Sequence[tuple[Version, bytes | None]], 
     """Takes each version with its sealed payload."""
 
     def row(version: Version, sealed: bytes | None) -> list[Any]:
-        rules = [getattr(version.rules, name) for name in RULE_FIELDS]
+        rules = list(rule_values(version.rules))
         rules[_CALENDARS] = orjson.dumps(rules[_CALENDARS]).decode()
-        return [*(getattr(version, name) for name in _NAMES[:_RULES_FROM]), *rules, sealed, created_at, actor]
+        return [*_own_values(version), *rules, sealed, created_at, actor]
 
     created_at = now.isoformat()
     columns = (*_NAMES, "payload_ref", "created_at", "created_by")

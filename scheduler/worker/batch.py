@@ -45,12 +45,12 @@ class Decider:
         }
         readable = [position for position in positions if position.trigger_id in timelines]
         # The smallest payloads go first, so that large ones can only ever delay each other.
-        readable.sort(key=lambda position: timelines[position.trigger_id].current.payload_bytes)
+        readable.sort(key=lambda position: _event_bytes(timelines[position.trigger_id]))
         plans: list[tuple[Position, Plan]] = []
         room, instants = _BYTES_A_BATCH, min(_MOST_INSTANTS_A_ROW, max(1, 2 * BATCH // len(positions)))
         for position in readable:
             timeline, stood_at = timelines[position.trigger_id], position.next_instant
-            size = timeline.current.payload_bytes if timeline.current.rules.action == "event" else 0
+            size = _event_bytes(timeline)
             if size > room:
                 continue
             try:
@@ -156,6 +156,15 @@ class Decider:
             log.error("pausing a schedule that cannot be decided", extra=where | {"error": faults[position.trigger_id]})
         await lifecycle.set_aside(work, faults, now)
         SET_ASIDE.inc(len(faults))
+
+
+def _event_bytes(timeline: Timeline) -> int:
+    """The most payload that one of its runs can put in the outbox."""
+    size = 0
+    for version in timeline.versions:
+        if version.rules.action == "event" and version.payload_bytes > size:
+            size = version.payload_bytes
+    return size
 
 
 async def _replace_open_runs(work: Work, trigger_ids: Sequence[str], now: datetime) -> None:
