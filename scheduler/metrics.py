@@ -3,8 +3,11 @@
 import collections
 from collections.abc import Iterable
 from datetime import datetime
+from typing import get_args
 
 from prometheus_client import Counter, Gauge, Histogram
+
+from schemas.vocabulary import CancelCause, FailureCause, Origin, SkipCause, TargetKind, TransportResult
 
 BUILD = Gauge("duecourse_build_info", "The release and its zone rules.", ["version", "tzdata_version"])
 RUNS = Counter("duecourse_runs_total", "Runs that ended.", ["origin", "state", "cause"])
@@ -15,6 +18,7 @@ DISPATCH_DELAY = Histogram(
     "From when an on-time run was due to its first dispatch.",
     buckets=(0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300),
 )
+DISPATCH_HELD = Gauge("duecourse_dispatch_held", "1 while this worker sees all dispatch held by the operator.")
 OLDEST_DUE_AGE = Gauge("duecourse_oldest_due_age_seconds", "How overdue this worker's oldest due row is.")
 OWNED_PARTITIONS = Gauge("duecourse_owned_partitions", "Partitions that this worker leases.")
 UNOWNED_PARTITIONS = Gauge("duecourse_unowned_partitions", "Partitions that no worker leases.")
@@ -22,6 +26,25 @@ SET_ASIDE = Counter("duecourse_undecidable_schedules_total", "Schedules paused b
 SUCCESSES_WITHHELD = Counter(
     "duecourse_successes_withheld_total", "Success events dropped after a hand-over, lest they precede their start."
 )
+
+_CAUSES_OF_STATE = {
+    "succeeded": ("",),
+    "skipped": get_args(SkipCause),
+    "failed": get_args(FailureCause),
+    "cancelled": get_args(CancelCause),
+    "unknown": ("outcome_unknown",),
+}
+
+
+def start_counters() -> None:
+    """Prometheus sees no increase in a series that first appears at 1, so an alert would miss the first failure."""
+    for origin in get_args(Origin):
+        for state, causes in _CAUSES_OF_STATE.items():
+            for cause in causes:
+                RUNS.labels(origin, state, cause)
+    for kind in get_args(TargetKind):
+        for result in get_args(TransportResult):
+            ATTEMPTS.labels(kind, result)
 
 
 def count_runs(ended: Iterable[tuple[str, str, str | None]]) -> None:

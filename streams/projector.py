@@ -37,6 +37,7 @@ class Projector:
         self.topic = topic
         self._engine = engine
         self._kinds = types.kinds()
+        metrics.REJECTED.labels(group.name)  # at 0, or Prometheus would see no increase at the first one
 
     async def resume(self, partition: int, read_extent: Callable[[int], Awaitable[Extent]]) -> int:
         """Settles the offset that a newly assigned partition is read from."""

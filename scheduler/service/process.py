@@ -11,7 +11,7 @@ from importlib.metadata import version
 
 from aiohttp import web
 
-from scheduler.metrics import BUILD
+from scheduler.metrics import BUILD, start_counters
 from scheduler.recurrence import TZDATA_VERSION
 from scheduler.service.probes import add_probes
 from scheduler.service.roles import BUILDERS
@@ -34,6 +34,7 @@ async def serve(settings: Settings, names: Collection[str], host: str, port: int
     add_probes(app, roles)
     check_schema(settings.dsn())
     BUILD.labels(version("duecourse"), TZDATA_VERSION).set(1)
+    start_counters()
     _tune_interpreter()
 
     asked = asyncio.Event()

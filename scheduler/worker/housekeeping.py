@@ -1,8 +1,9 @@
 """Small regular duties of every worker."""
 
+from scheduler.metrics import DISPATCH_HELD
 from scheduler.operations import lifecycle
 from scheduler.operations.context import system_change
-from scheduler.storage import due, leases, outbox, retention, triggers
+from scheduler.storage import due, leases, outbox, retention, switches, triggers
 from scheduler.worker.duty import Duty
 from scheduler.worker.shift import Shift
 from schemas.vocabulary import SYSTEM_ACTOR
@@ -11,7 +12,7 @@ _STALLED_S = 12
 
 
 class Watch(Duty):
-    """Notices a full outbox, and a frozen process that holds locks."""
+    """Notices a full outbox, a hold on dispatch, and a frozen process that holds locks."""
 
     name = "watch"
     thrift = 20
@@ -24,6 +25,7 @@ class Watch(Duty):
     async def run_once(self) -> float:
         async with self._shift.resources.database.connection() as conn:
             self._shift.outbox_full = await outbox.holds_at_least(conn, self._outbox_limit)
+            DISPATCH_HELD.set(await switches.dispatch_held(conn))
             await leases.end_stalled_clients(conn, _STALLED_S)
         return 1
 
