@@ -1,0 +1,104 @@
+# Prometheus alert rules for one installation of Duecourse, scraped as the job `duecourse`.
+# runbook.md gives each alert's meaning and remedy.
+groups:
+  - name: duecourse
+    rules:
+      - alert: DuecourseProcessDown
+        expr: up{job="duecourse"} == 0 or absent(duecourse_build_info)
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: A Duecourse process does not answer.}
+
+      - alert: DuecoursePartitionsUnowned
+        # Only workers report unowned partitions, so the sum covers the case that none is left.
+        expr: max(duecourse_unowned_partitions) > 0 or sum(duecourse_owned_partitions) < 64
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: Some tenants have no worker.}
+
+      - alert: DuecourseDecisionsLate
+        expr: max(duecourse_oldest_due_age_seconds) > 30
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "A due instant has waited {{ $value | humanizeDuration }} for its decision."}
+
+      - alert: DuecourseDispatchSlow
+        expr: histogram_quantile(0.99, sum by (le) (rate(duecourse_dispatch_delay_seconds_bucket[10m]))) > 5
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: Over 1% of runs start more than 5 s after they are due.}
+
+      - alert: DuecourseDispatchHeld
+        expr: max(duecourse_dispatch_held) == 1
+        for: 15m
+        labels: {severity: critical}
+        annotations: {summary: An operator is holding all dispatch.}
+
+      - alert: DuecourseLoopStalled
+        expr: time() - duecourse_loop_last_success_timestamp_seconds > 180
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "The loop {{ $labels.loop }} of {{ $labels.instance }} completes no pass."}
+
+      - alert: DuecourseRoleMissing
+        expr: |
+          absent(duecourse_loop_last_success_timestamp_seconds{loop="api"})
+          or absent(duecourse_loop_last_success_timestamp_seconds{loop="tick"})
+          or absent(duecourse_loop_last_success_timestamp_seconds{loop="relay"})
+          or absent(duecourse_loop_last_success_timestamp_seconds{loop="streams"})
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "No running process has ever completed the loop {{ $labels.loop }}."}
+
+      - alert: DuecourseOutboxOld
+        expr: max(duecourse_outbox_oldest_age_seconds) > 60
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "An event has waited {{ $value | humanizeDuration }} for Kafka."}
+
+      - alert: DuecourseBestEffortDropped
+        expr: sum(increase(duecourse_best_effort_dropped_total[10m])) > 0
+        labels: {severity: warning}
+        annotations: {summary: Run events were dropped before they reached Kafka.}
+
+      - alert: DuecourseRunsMissed
+        expr: sum by (cause) (increase(duecourse_runs_total{cause=~"missed|backlog_full"}[15m])) > 0
+        labels: {severity: warning}
+        annotations: {summary: "Instants were skipped as {{ $labels.cause }}."}
+
+      - alert: DuecourseDeadLetters
+        expr: |
+          sum(increase(duecourse_dead_letters_total[15m])) > 10
+          and sum(increase(duecourse_dead_letters_total[15m])) > 0.05 * sum(increase(duecourse_runs_total[15m]))
+        labels: {severity: warning}
+        annotations: {summary: Over 5% of runs end as dead letters.}
+
+      - alert: DuecourseSchedulesUndecidable
+        expr: sum(increase(duecourse_undecidable_schedules_total[1h])) > 0
+        labels: {severity: critical}
+        annotations: {summary: Schedules were paused because they could not be decided.}
+
+      - alert: DuecourseProjectionLag
+        expr: max by (group) (duecourse_projection_lag) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "The group {{ $labels.group }} stays behind platform-events."}
+
+      - alert: DuecoursePlatformEventsRejected
+        expr: sum(increase(duecourse_platform_events_rejected_total[1h])) > 0
+        labels: {severity: warning}
+        annotations: {summary: The platform published records that cannot be read.}
+
+      - alert: DuecoursePlatformEventsExpired
+        # The gauge is a stored total, and may already have risen when its process is first scraped.
+        expr: |
+          max(duecourse_projection_expired_records)
+          > (max(max_over_time(duecourse_projection_expired_records[30d] offset 1h)) or vector(0))
+        labels: {severity: critical}
+        annotations: {summary: Kafka deleted platform events before they were read.}
+
+      - alert: DuecourseTzdataDiffers
+        expr: count(count by (tzdata_version) (duecourse_build_info)) > 1
+        for: 1h
+        labels: {severity: warning}
+        annotations: {summary: Processes run with different time-zone rules.}

@@ -1,0 +1,94 @@
+"""The migrations yield the declared tables, and those hold the data model."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import psycopg
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from scheduler.storage.schema import known_revisions
+from schemas.tables import metadata
+from tests.streams.rig import query
+from tests.support.processes import run_duecourse
+from tests.support.waiting import wait_until
+
+DATA_MODEL = {
+    "tenant": "tenant_id quota_triggers quota_dispatch_per_s quota_inflight catchup_rate_pct",
+    "trigger": "trigger_id tenant_id name state current_version",
+    "trigger_version": (
+        "version_id trigger_id recurrence zone target_id payload_ref missed_policy overlap_policy catchup_horizon_s "
+        "attempt_budget"
+    ),
+    "target": "target_id tenant_id kind endpoint verified_at verification_state",
+    "audit_entry": "audit_id tenant_id actor action prior_value at",
+    "due_index_row": "partition_id next_instant trigger_id version_id claimed_by",
+    "fire": (
+        "tenant_id trigger_id scheduled_instant sequence version_id origin state non_dispatch_cause decided_at "
+        "tzdata_version"
+    ),
+    "attempt": "attempt_id fire_key n dispatched_at transport_result http_status token_jti",
+    "partition_lease": "partition_id owner_id expires_at epsilon_ms_at_grant",
+    "work_outcome": "fire_key terminal_state reported_at reported_by cause",
+    "history_row": "row_key state attempts outcome",
+}
+
+# What Alembic does not compare: predicates of partial indexes, primary keys, collations, defaults, partitioning.
+DEFINITIONS = """
+    SELECT indexdef AS text FROM pg_indexes WHERE schemaname = 'public' AND tablename <> 'alembic_version'
+    UNION SELECT relname || ' ' || pg_get_partkeydef(oid) FROM pg_class WHERE relkind = 'p'
+    UNION SELECT concat_ws(' ', table_name, column_name, collation_name, column_default)
+            FROM information_schema.columns
+           WHERE table_schema = 'public' AND table_name NOT IN ('alembic_version', 'history_row')
+"""
+
+
+def connected(url):
+    return sa.create_engine(
+        "postgresql+psycopg://", creator=lambda: psycopg.connect(url), poolclass=sa.NullPool
+    ).begin()
+
+
+def test_alembic_finds_no_difference_between_the_migrated_and_the_declared_tables(database_url):
+    query(database_url, "SELECT ensure_history_day('2027-01-05')")
+
+    def is_no_daily_partition(name, kind, _parents):
+        return kind != "table" or not re.fullmatch(r"(fire|attempt|work_outcome)_\d{8}", name)
+
+    with connected(database_url) as connection:
+        options = {"include_name": is_no_daily_partition, "compare_type": True}
+        assert compare_metadata(MigrationContext.configure(connection, opts=options), metadata) == []
+
+
+def test_index_predicates_keys_collations_defaults_and_partitioning_are_as_declared(database_url, empty_database_url):
+    with connected(empty_database_url) as connection:
+        metadata.create_all(connection)
+    migrated, declared = (
+        {row["text"] for row in query(url, DEFINITIONS)} for url in (database_url, empty_database_url)
+    )
+    assert migrated == declared
+    assert any("trigger_by_name" in text and "WHERE (state <> 'deleted'" in text for text in migrated)
+
+
+def test_all_eleven_entities_have_the_data_models_columns_and_a_fire_its_four_part_key(database_url):
+    assert len(DATA_MODEL) == 11
+    with connected(database_url) as connection:
+        inspector = sa.inspect(connection)
+        for entity, columns in DATA_MODEL.items():
+            assert {column["name"] for column in inspector.get_columns(entity)} >= set(columns.split()), entity
+        assert inspector.get_pk_constraint("fire")["constrained_columns"] == DATA_MODEL["fire"].split()[:4]
+
+
+def test_two_migrations_at_once_both_succeed(empty_database_url):
+    settings = {"DUECOURSE_DATABASE_URL": empty_database_url}
+    waiting = "SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory'"
+    with ThreadPoolExecutor() as pool:
+        # Both are held at the lock and let go together, so that they really do meet.
+        with psycopg.connect(empty_database_url, autocommit=True) as gate:
+            gate.execute("SELECT pg_advisory_lock(hashtext('duecourse migrate'))")
+            both = [pool.submit(run_duecourse, "migrate", settings=settings) for _ in range(2)]
+            wait_until(lambda: len(query(empty_database_url, waiting)) == 2)
+        outputs = [(each.result().stdout, each.result().stderr) for each in both]
+    assert outputs == [(f"The database is at schema {known_revisions()[0]}.\n", "")] * 2
+    assert query(empty_database_url, "SELECT count(*) FROM partition_lease") == [{"count": 64}]

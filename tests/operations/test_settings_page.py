@@ -1,0 +1,74 @@
+"""docs/settings.md says what the code does."""
+
+import re
+from datetime import timedelta
+from pkgutil import resolve_name
+
+import pytest
+
+from scheduler.settings import Settings
+from tests.operations.operating import page
+
+PAGE = page("settings.md")
+DOCUMENTED = dict(re.findall(r"^\| `DUECOURSE_(\w+)` \| (.+?) \|", PAGE, re.MULTILINE))
+OUTSIDE_THE_SERVICE = {"TENANT", "LOCAL_CACHE", "LOCAL_FETCH"}
+UNITS = {"KiB": 2**10, "MiB": 2**20, "hours": 3600}
+
+# The start of a row's "What", and the constant behind it.
+LIMITS = {
+    "Waiting runs |": "scheduler.decisions.overlap:MAX_WAITING",
+    "Waiting runs of": "scheduler.decisions.tick:PACED_WAITING",
+    "Running backfills": "scheduler.operations.backfills:MAX_RUNNING",
+    "Instants that": "scheduler.operations.backfills:ESTIMATED_INSTANTS",
+    "`admin_emails`": "schemas.vocabulary:MAX_ADMIN_EMAILS",
+    "URL": "scheduler.targets.checks:MAX_URL_LENGTH",
+    "Headers": "scheduler.targets.checks:MAX_HEADERS",
+    "One header's": "scheduler.targets.checks:MAX_HEADER_VALUE_LENGTH",
+    "All headers": "scheduler.targets.checks:MAX_HEADERS_LENGTH",
+    "Backoff": "scheduler.decisions.retries:MAX_BACKOFF_S",
+    "`Retry-After`": "scheduler.decisions.retries:MAX_RETRY_AFTER_S",
+    "An endpoint's": "scheduler.targets.http:MAX_RESPONSE_BYTES",
+    "A command's": "scheduler.targets.exec:MAX_OUTPUT_BYTES",
+    "A `queue`": "scheduler.targets.queue:MESSAGE_TIMEOUT_S",
+    "Slots for": "scheduler.decisions.slots:SLOTS",
+    "Slots of one tenant": "scheduler.decisions.slots:PER_TENANT",
+    "Slots of one target": "scheduler.decisions.slots:PER_TARGET",
+    "Host look-ups": "scheduler.targets.dialling:LOOKUPS_PER_TENANT",
+    "A best-effort": "relay.best_effort:MESSAGE_TIMEOUT_S",
+    "Lease": "scheduler.worker.leases:TTL_S",
+    "Wait for the projections": "scheduler.worker.batch:PROJECTIONS_AWAITED",
+    "One pass": "scheduler.worker.duty:PASS_WITHIN_S",
+    "Partitions": "schemas.placement:PARTITIONS",
+    "Outbox shards": "schemas.placement:OUTBOX_SHARDS",
+    "An event": "schemas.events:MAX_ENVELOPE_BYTES",
+    "Time to send": "scheduler.api.inputs:BODY_WITHIN_S",
+    "Time to answer": "scheduler.api.route:ANSWER_WITHIN_S",
+    "`occurred_at`": "streams.parsing:MAX_AHEAD",
+    "`reason`": "schemas.platform_events:MAX_REASON_CHARACTERS",
+    "What is kept": "streams.storage.rejections:MAX_KEPT_BYTES",
+    "Size": "scheduler.cli.files.text:MAX_BYTES",
+    "Nesting": "scheduler.cli.files.nodes:MAX_DEPTH",
+    "Values": "scheduler.cli.files.nodes:MAX_VALUES",
+    "Imported jobs": "scheduler.cli.files.conversion:MAX_SCHEDULES",
+    "A crontab's": "scheduler.cli.files.crontab:MAX_LINE",
+}
+
+
+def test_every_setting_is_documented_with_its_default_and_no_other_is():
+    defaults = {name.upper(): field.default for name, field in Settings.model_fields.items()}
+    expected = {name: "none" if default in (None, [], {}) else f"`{default}`" for name, default in defaults.items()}
+    assert expected | dict.fromkeys(OUTSIDE_THE_SERVICE, "none") == DOCUMENTED
+
+
+@pytest.mark.parametrize("name", ["deploying.md", "runbook.md", "consumers.md"])
+def test_a_page_names_only_settings_that_exist(name):
+    assert set(re.findall(r"DUECOURSE_(\w+)", page(name))) <= DOCUMENTED.keys()
+
+
+@pytest.mark.parametrize("what", LIMITS)
+def test_a_limit_has_the_value_that_the_code_enforces(what):
+    (row,) = re.findall(rf"^\|[^|]*\| {re.escape(what)}.*", PAGE, re.MULTILINE)
+    number, _, unit = row.split("|")[3].strip().partition(" ")
+    enforced = resolve_name(LIMITS[what])
+    enforced = enforced.total_seconds() if isinstance(enforced, timedelta) else enforced
+    assert int(number.replace(",", "")) * UNITS.get(unit, 1) == enforced
