@@ -17,7 +17,7 @@ _AUDIT_COLUMNS: Columns = {
     "ACTOR": "actor",
     "ACTION": "action",
     "SUBJECT": "subject",
-    "DETAIL": lambda entry: screen.abridged(screen.shown(entry["detail"]), 120),
+    "DETAIL": lambda entry: screen.abridged(screen.shown(_told(entry["detail"])), 120),
 }
 
 
@@ -78,3 +78,9 @@ def _print_explanation(explanation: Item) -> None:
     if explanation["run"]:
         screen.say()
         views.print_run(explanation["run"])
+
+
+def _told(detail: Any) -> Any:
+    if not isinstance(detail, dict):
+        return detail
+    return {name: value for name, value in detail.items() if value not in (None, [], {})}

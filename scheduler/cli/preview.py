@@ -14,7 +14,7 @@ from scheduler.cli.files.spans import to_instant
 from scheduler.decisions import preview as previews
 from scheduler.recurrence import TZDATA_VERSION, zone_names
 from schemas.errors import InvalidInput
-from schemas.times import format_instant
+from schemas.times import format_instant, format_time
 
 MAX_JITTER_S = 86_400
 
@@ -41,7 +41,7 @@ def preview(session: Session, expression: tuple[str, ...], after: str | None, co
     if after:
         terms["after"] = to_instant(after, terms["zone"], "--after")
     answer = session.api.post(session.path("preview"), terms) if "calendars" in terms else _computed(terms)
-    session.show(answer, _print_preview)
+    session.show(answer, lambda _: _print_preview(answer, bool(terms.get("jitter_s"))))
 
 
 @click.command(cls=ClientCommand)
@@ -81,9 +81,9 @@ def _computed(terms: dict[str, Any]) -> dict[str, Any]:
     details = [
         {
             "instant": format_instant(each.instant),
-            "local": each.local.isoformat(),
+            "local": each.local.isoformat(timespec="seconds"),
             "note": each.note,
-            "due_by": format_instant(each.due_by) if jitter_s else None,
+            "due_by": format_time(each.due_by),
         }
         for each in found.details
     ]
@@ -92,15 +92,16 @@ def _computed(terms: dict[str, Any]) -> dict[str, Any]:
     return answer | {"excluded": [], "warnings": found.warnings}
 
 
-def _print_preview(answer: Item) -> None:
+def _print_preview(answer: Item, jittered: bool) -> None:
     screen.say(answer["description"])
     columns: Columns = {
         "LOCAL": lambda each: f"{datetime.fromisoformat(each['local']):%a} {each['local'].replace('T', ' ')}",
         "UTC": "instant",
     }
-    for title, field in (("DISPATCHED BY", "due_by"), ("NOTE", "note")):
-        if any(each[field] for each in answer["details"]):
-            columns = {**columns, title: field}
+    if jittered:
+        columns = {**columns, "DISPATCHED BY": "due_by"}
+    if any(each["note"] for each in answer["details"]):
+        columns = {**columns, "NOTE": "note"}
     if answer["details"]:
         screen.say()
         screen.print_table(answer["details"], columns)

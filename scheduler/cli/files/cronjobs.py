@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from scheduler.cli.files.conversion import MAX_STEM, ORIGIN_LABEL, Conversion, name_from
+from scheduler.cli.files.conversion import ORIGIN_LABEL, Conversion, name_from
 from scheduler.cli.files.documents import read_documents
 from scheduler.cli.files.fields import DEFAULTS
 from scheduler.cli.files.nodes import Node
@@ -46,7 +46,9 @@ def convert_cronjobs(source: Source, zone: str) -> Conversion:
 
 
 def _name(text: str) -> str:
-    return name_from(text) + (f"-{hashlib.sha256(text.encode()).hexdigest()[:6]}" if len(text) > MAX_STEM else "")
+    """A name that had to be cut or cleaned gets a digest, which keeps it apart from others."""
+    cleaned = name_from(text)
+    return text if cleaned == text else f"{cleaned}-{hashlib.sha256(text.encode()).hexdigest()[:6]}"
 
 
 def _cronjobs(result: Conversion, nodes: Iterable[Node], implied_kind: str | None) -> Iterator[Node]:
@@ -60,6 +62,8 @@ def _cronjobs(result: Conversion, nodes: Iterable[Node], implied_kind: str | Non
             yield from _cronjobs(result, node.at("items").elements(), kind.removesuffix("List"))
         elif kind == "CronJob":
             yield node
+        elif kind.lower() == "cronjob" or "jobTemplate" in node.at("spec").members():
+            result.refuse(node.at("kind").line, f"this looks like a CronJob, but its kind is {kind[:80]!r}")
         else:
             result.note(node.line, f"{kind} {node.at('metadata', 'name').text} is not carried over: it is no CronJob")
 

@@ -2,6 +2,8 @@
 
 import hashlib
 import re
+import shlex
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any
@@ -18,7 +20,9 @@ _SIXTH_FIELD = re.compile(r"[0-9*?][0-9*?,/#L-]*|((mon|tue|wed|thu|fri|sat|sun)[
 _PERCENT = re.compile(r"\\.|%")
 _SYSTEM_USERS = {"root", "www-data", "nobody", "daemon", "postgres", "apache", "ubuntu", "ec2-user"}
 _MAIL_VARIABLES = {"MAILTO", "MAILFROM", "CONTENT_TYPE", "CONTENT_TRANSFER_ENCODING"}
-_PREAMBLES = {"cd", "test", "[", ".", "source", "export", "sleep", "command", "umask"}
+_PREAMBLES = {"cd", "test", "[", "source", "export", "sleep", "command", "umask"}
+_SEPARATORS = {"&&", "||", ";"}
+_NO_PROGRAM = re.compile(r"=|^[-({]|^[0-9]+[smh]?$")
 _LAUNCHERS = re.compile(r"(ba|z|da)?sh|python[0-9.]*|php[0-9.]*|perl|ruby|node|env|nice|ionice|nohup|sudo|timeout|exec")
 
 
@@ -137,12 +141,16 @@ def _split_at_percent(text: str) -> tuple[str, str | None]:
 
 def _program(command: str) -> str:
     """The program that does the work. Arguments may hold secrets, and a name is not encrypted."""
-    for step in re.split(r"&&|\|\||;", command):
-        words = [word for word in (word.strip("(){}\"'") for word in step.split()) if word]
-        if not words or words[0] in _PREAMBLES:
-            continue
+    words = shlex.shlex(command, posix=True, punctuation_chars=True)
+    words.whitespace_split = True
+    in_preamble = False
+    with suppress(ValueError):  # an unclosed quote
         for word in words:
-            program = PurePosixPath(word)
-            if "=" not in word and not re.match(r"-|[0-9]+[smh]?$", word) and not _LAUNCHERS.fullmatch(program.name):
+            program = PurePosixPath(word.partition(" ")[0])
+            if word in _SEPARATORS:
+                in_preamble = False
+            elif in_preamble or program.name in _PREAMBLES or word == ".":
+                in_preamble = True
+            elif not _NO_PROGRAM.search(word) and not _LAUNCHERS.fullmatch(program.name):
                 return program.stem
     return "job"

@@ -10,10 +10,11 @@ from scheduler.cli.files.nodes import Node, TreeBuilder
 from scheduler.cli.files.text import BadFile, Source
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-_JSON_START = re.compile(r'\s*+[\[{][\s\[{]*+"')
+_JSON_START = re.compile(r'\s*+([\[{][\s\[{]*+["/]|//)')
 _STANDARD_TAG = re.compile(r"!|tag:yaml\.org,2002:(str|timestamp|int|float|bool|null|map|seq)")
 _TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
 _UNQUOTED_CRON = re.compile(r"(cron|schedule):\s+[*@]")
+_NO_BREAK_SPACE = re.compile("(^ *|[:-])\xa0")
 _BLANK_WITH_TAB = re.compile(r"^ *\t[ \t]*(?=#|$)", re.MULTILINE)
 
 
@@ -63,9 +64,12 @@ def _syntax_fault(source: Source, error: yaml.MarkedYAMLError) -> BadFile:
         return source.fault(index + 1, "this line is indented with a tab, and YAML takes only spaces")
     if _UNQUOTED_CRON.search(lines[index]):
         return source.fault(index + 1, "a cron expression that starts with * or @ needs quotes in YAML")
+    if lines[index].startswith("```"):
+        return source.fault(index + 1, "this line is a Markdown code fence; remove it")
+    for near in range(max(index - 1, 0), index + 1):
+        if _NO_BREAK_SPACE.search(lines[near]):
+            return source.fault(near + 1, "this line holds a no-break space (U+00A0), where YAML needs a plain one")
     cause = f"not valid YAML: {error.problem}"
-    if "\xa0" in lines[index]:
-        cause += "; the line holds a no-break space (U+00A0), which YAML does not read as a space"
-    elif error.context and error.context_mark and error.context_mark.line != index:
+    if error.context and error.context_mark and error.context_mark.line != index:
         cause += f", {error.context} that starts on line {error.context_mark.line + 1}"
     return source.fault(index + 1, cause)

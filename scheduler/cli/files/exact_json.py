@@ -33,7 +33,7 @@ def load_json(raw: bytes) -> Any:
 
 
 def dump_json(value: Any, *, indent: bool = False) -> bytes:
-    option = orjson.OPT_INDENT_2 if indent else 0
+    option = orjson.OPT_PASSTHROUGH_DATACLASS | (orjson.OPT_INDENT_2 if indent else 0)
     try:
         return orjson.dumps(value, default=lambda digits: orjson.Fragment(digits.text), option=option)
     except orjson.JSONEncodeError as error:

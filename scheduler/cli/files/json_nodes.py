@@ -48,10 +48,18 @@ def _check_syntax(source: Source) -> None:
                 raise json.JSONDecodeError("Extra data", source.text, end)
     except json.JSONDecodeError as error:
         cause = error.msg.removesuffix(" at").lower()
-        advice = '; text needs double quotes, as in "hello"' if source.text[error.pos :][:1].isalpha() else ""
+        advice = _advice(source.text[error.pos : error.pos + 1])
         raise source.fault(error.lineno, f"not valid JSON: {cause} at column {error.colno}{advice}") from None
     except RecursionError:
         raise source.fault(source.line_at(position), f"the nesting is deeper than {MAX_DEPTH} levels") from None
+
+
+def _advice(character: str) -> str:
+    if character in ("/", "#"):
+        return "; JSON has no comments"
+    if character in ("}", "]"):
+        return "; is there a comma too many before it?"
+    return '; text needs double quotes, as in "hello"' if character.isalpha() or character == "'" else ""
 
 
 def _past_space(text: str, position: int) -> int:

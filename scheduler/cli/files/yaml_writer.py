@@ -12,6 +12,7 @@ _DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 _PLAIN = re.compile(r"[A-Za-z/][ -~]*")
 _KEYWORD = re.compile(r"y|n|yes|no|on|off|true|false|null", re.IGNORECASE)
 _REORDERING = re.compile("[\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069]")
+_EXPONENT = re.compile(r"[0-9][eE]")
 _NO_FOLDING = 2**30
 
 
@@ -39,4 +40,7 @@ def _events(value: Any) -> Iterator[yaml.Event]:
         plain = _PLAIN.fullmatch(value) and not _KEYWORD.fullmatch(value)
         yield yaml.ScalarEvent(None, None, (True, True), value, style=None if plain else '"')
     else:
-        yield yaml.ScalarEvent(None, None, (True, False), dump_json(value).decode())
+        text = dump_json(value).decode()
+        # To YAML 1.1, a bare 1e3 is text.
+        tag = "tag:yaml.org,2002:float" if _EXPONENT.search(text) else None
+        yield yaml.ScalarEvent(None, tag, (tag is None, False), text)

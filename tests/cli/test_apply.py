@@ -1,0 +1,86 @@
+import json
+from decimal import Decimal
+
+from tests.cli.shell import SAMPLES
+
+YEARLY = {"recurrence": {"cron": "@yearly"}}
+PAYLOAD = """{"texts": ["no", "1e3", "2027-01-01", "007", "null", "", " a ", "1:30", "a\\nb\\n", "\\ud83d\\ude00"],
+"numbers": [1e300, 1.0, 0.1234567890123456789012, 123456789012345678901234567890, -5], "<<": {"1": null}, "on": []}"""
+
+
+def names(call):
+    return [each["name"] for each in call("GET", "/schedules")["items"]]
+
+
+def test_apply_shows_the_difference_and_prunes_only_within_its_labels(cli, call):
+    call("PUT", "/schedules/report", YEARLY | {"max_runs": 3})
+    call("PUT", "/schedules/old", YEARLY | {"labels": {"team": "data"}})
+    call("PUT", "/schedules/theirs", YEARLY | {"labels": {"team": "web"}})
+    line = f"apply -f {SAMPLES / 'schedules.yaml'} --prune team=data"
+
+    lines = cli(f"{line} --dry-run").stdout.splitlines()
+    assert {"+ no  every PT5M", "~ report", "    max_runs: 3 -> null", "~ 123  paused", "- old"} <= set(lines)
+    assert lines[-1] == "Dry run, nothing saved: 2 created, 1 updated, 1 deleted, 0 unchanged, 1 paused."
+    assert names(call) == ["old", "report", "theirs"]
+
+    cli(line)
+    assert names(call) == ["123", "no", "report", "theirs"]
+    assert call("GET", "/schedules/123")["state"] == "paused"
+    assert cli(line).stdout == "0 created, 0 updated, 0 deleted, 3 unchanged.\n"
+
+
+def test_a_pause_is_undone_only_by_a_file_that_says_so(cli, call):
+    for name in "ab":
+        call("PUT", f"/schedules/{name}", YEARLY)
+        call("POST", f"/schedules/{name}/pause", {})
+    cli("apply -f -", stdin=json.dumps([{"name": "a", **YEARLY}, {"name": "b", "paused": False, **YEARLY}]))
+    assert [each["state"] for each in call("GET", "/schedules")["items"]] == ["paused", "live"]
+
+
+def test_every_fault_is_given_with_its_line_and_nothing_is_saved(cli, call):
+    text = "name: good\nrecurrence: {cron: '@daily'}\n---\n- name: a\n  recurrence:\n    cron: 61 * * * *\n"
+    text += "- name: b\n  recurrence: {every: 1h}\n  zoen: UTC\n"
+    first, second = cli("apply -f -", stdin=text, code=5).stderr.splitlines()
+    assert first.startswith("duecourse: standard input, line 6: schedule a: recurrence.cron: bad minute field")
+    assert second == "duecourse: standard input, line 9: schedule b: zoen: is unknown"
+    assert names(call) == []
+
+
+def test_an_empty_file_prunes_nothing(cli, call):
+    call("PUT", "/schedules/a", YEARLY | {"labels": {"team": "data"}})
+    assert "is empty" in cli("apply -f - --prune team=data", code=5).stderr
+    assert names(call) == ["a"]
+
+
+def test_an_export_applies_to_another_tenant_exactly(cli, api, call, tenant):
+    cli(f"schedule create no --every 1h --backoff 0.5 --no-breaker -l 1.10=yes --payload '{PAYLOAD}'")
+    call("POST", "/schedules/no/pause", {})
+    exported = cli("export").stdout
+    assert cli.json("apply -f -", stdin=exported)["unchanged"] == ["no"]
+
+    api.call("PUT", f"/v1/tenants/{tenant}-copy", {})
+    copy = cli.having(tenant=f"{tenant}-copy")
+    copy("apply -f -", stdin=exported)
+    assert copy("export").stdout == exported
+    [schedule] = json.loads(copy("export --json").stdout, parse_float=Decimal)["schedules"]
+    assert repr(schedule["payload"]) == repr(json.loads(PAYLOAD, parse_float=Decimal))
+    assert (schedule["labels"], schedule["paused"], schedule["backoff_s"]) == ({"1.10": "yes"}, True, Decimal("0.5"))
+
+
+def test_what_import_prints_can_be_applied(cli, call):
+    crontab = cli(f"import {SAMPLES / 'user.crontab'} --prefix web1. -l host=web1")
+    assert "line 3: MAILTO is not carried over" in crontab.stderr
+    assert "line 4: @reboot is not carried over" in crontab.stderr
+    manifests = cli("import -", stdin=(SAMPLES / "cronjobs.yaml").read_text(encoding="utf-8"))
+    assert len(cli.json("apply -f -", stdin=f"{crontab.stdout}---\n{manifests.stdout}")["created"]) == 6
+    assert len(call("GET", "/schedules?label=host=web1&q=web1.")["items"]) == 4
+    assert call("GET", "/schedules/nightly-report")["state"] == "paused"
+
+
+def test_import_prints_nothing_for_a_file_with_a_bad_job_unless_told_to(bare):
+    text = "@daily /bin/a\n61 * * * * /bin/b\n"
+    refused = bare("import -", stdin=text, code=5)
+    assert refused.stdout == ""
+    assert "line 2: bad minute field" in refused.stderr
+    [kept] = bare.json("import - --skip-invalid --target runner", stdin=text)["schedules"]
+    assert (kept["payload"], kept["target"]) == ({"command": "/bin/a"}, "runner")
