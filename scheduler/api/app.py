@@ -8,6 +8,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from scheduler.api.call import Shared
+from scheduler.api.console import add_console
 from scheduler.api.openapi import openapi_document
 from scheduler.api.problems import as_problems
 from scheduler.api.route import Route, respond
@@ -26,6 +27,7 @@ def add_api(app: web.Application, settings: Settings, resources: Resources) -> N
     app.middlewares.append(as_problems)
     app.on_cleanup.append(close_sender)
     app.add_routes([web.get("/openapi.json", _openapi), web.get("/asyncapi.json", _asyncapi)])
+    add_console(app)
     for route in ROUTES:
         # Any segment matches, so that a bad name is told why it is bad.
         app.router.add_route(route.method, route.path.replace("}", ":[^/]+}"), _handler(route, shared))

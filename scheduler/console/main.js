@@ -1,0 +1,102 @@
+// Starts the console, and shows the page that the address names.
+
+import { Problem, resource } from "./core/api.js";
+import { show } from "./core/dom.js";
+import { here, href } from "./core/locations.js";
+import { applyTheme } from "./core/preferences.js";
+import { session } from "./core/session.js";
+import { View } from "./core/view.js";
+import { signInPage } from "./pages/sign-in.js";
+import { findRoute } from "./routes.js";
+import { closeDialogs } from "./ui/dialog.js";
+import { errorState } from "./ui/notices.js";
+import { pageHeader } from "./ui/parts.js";
+import { createShell } from "./ui/shell.js";
+
+const app = document.getElementById("app");
+let shell = null;
+let view = null;
+
+async function start() {
+  if (!session.token) return askForToken();
+  try {
+    session.begin(session.token, await resource("whoami").get());
+  } catch (error) {
+    if (error.status !== 401) show(app, errorState(error, start));
+    return;
+  }
+  enter();
+}
+
+function askForToken(reason) {
+  leavePage();
+  shell = null;
+  document.title = "Sign in · Duecourse";
+  show(app, signInPage(reason, enter));
+  app.querySelector("input").focus();
+}
+
+function enter() {
+  shell = createShell({ mayLeave, reload: showPage });
+  show(app, shell.element);
+  showPage();
+}
+
+function mayLeave() {
+  return !view?.hasUnsavedWork() || confirm("Leave this page and lose your changes?");
+}
+
+function leavePage() {
+  if (view) view.closed = true;
+  view = null;
+  closeDialogs();
+}
+
+/** The old page stays until the new one is ready, so nothing flickers. */
+async function showPage() {
+  leavePage();
+  const { segments, query } = here();
+  const route = findRoute(segments);
+  const visit = (view = new View(route?.params ?? {}, query));
+  shell.showLoading();
+  let content;
+  try {
+    if (!segments.length) return location.replace(await home());
+    checkAccess(route);
+    if (route.params.tenant) session.pickTenant(route.params.tenant);
+    content = await route.page(visit);
+  } catch (error) {
+    content = [
+      pageHeader({ title: error.status === 404 ? "Not found" : "Cannot show this page" }),
+      errorState(error, showPage),
+    ];
+  }
+  if (!visit.closed) shell.showPage(route?.section, content);
+}
+
+function checkAccess(route) {
+  const { operator, tenant } = session.identity;
+  if (!route) throw new Problem(404, "The console has no page at this address.");
+  if (route.operator && !operator) throw new Problem(403, "This page needs the operator's token.");
+  if (route.writes && !session.canWrite) throw new Problem(403, "This page needs a write key. Yours may only read.");
+  if (!operator && route.params.tenant !== tenant) throw new Problem(403, `Your key sees only the tenant ${tenant}.`);
+}
+
+async function home() {
+  if (session.tenant) return href("t", session.tenant, "schedules");
+  const { items } = await resource("tenants").get({ limit: 2 });
+  return items.length === 1 ? href("t", items[0].id, "schedules") : href("tenants");
+}
+
+addEventListener("hashchange", (event) => {
+  if (!shell) return;
+  if (mayLeave()) showPage();
+  else history.pushState(null, "", event.oldURL);
+});
+addEventListener("beforeunload", (event) => {
+  if (view?.hasUnsavedWork()) event.preventDefault();
+});
+addEventListener("signedout", (event) => askForToken(event.detail));
+
+applyTheme();
+start();

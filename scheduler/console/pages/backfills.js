@@ -1,0 +1,80 @@
+// A schedule's backfills: starting one after a dry run, following it, and cancelling it.
+
+import { onlyOnce } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { now, stamp } from "../core/time.js";
+import { counted, number } from "../core/words.js";
+import { writeButton } from "../ui/buttons.js";
+import { controls } from "../ui/controls.js";
+import { ask } from "../ui/dialog.js";
+import { listing } from "../ui/listing.js";
+import { emptyState, notice, toast } from "../ui/notices.js";
+import { badge, chips, time, twoLines } from "../ui/parts.js";
+import { table } from "../ui/table.js";
+
+const DAY_MS = 86_400_000;
+const RANGE = [
+  { name: "from", label: "From", control: controls.time, required: true },
+  { name: "to", label: "Through", control: controls.time, required: true },
+];
+
+export async function backfillsTab(view, api) {
+  const backfills = api.at("backfills");
+  const start = () => writeButton("Backfill…", () => askToBackfill(view, backfills), { look: "primary" });
+  const list = await listing(view, {
+    load: backfills.get,
+    render: (items) => [h("div.actions", start()), table(columns(view, backfills), items)],
+    empty: () =>
+      emptyState("redrive", "No backfills", "A backfill runs the past instants that never ran, each once.", start()),
+    everyMs: 1500,
+  });
+  return list.element;
+}
+
+function askToBackfill(view, backfills) {
+  const headers = onlyOnce();
+  const end = Math.floor(now() / 1000) * 1000 - 5000; // a little back, because the server refuses the future
+  ask({
+    title: "Backfill",
+    text: "Runs the instants in this range that never ran, each under the version that was then in force.",
+    fields: RANGE,
+    values: { from: new Date(end - DAY_MS).toJSON(), to: new Date(end).toJSON() },
+    confirm: "Start backfill",
+    preview: async (range) => estimate(await backfills.post({ ...range, dry_run: true })),
+    async submit(range) {
+      await backfills.post(range, { headers });
+      await view.refresh();
+    },
+  });
+}
+
+function estimate({ would_run: count, already_ran: ran, truncated, sample }) {
+  const title = `${truncated ? "At least " : ""}${counted(count, "instant")} would run.`;
+  return notice("info", title, `${number(ran)} already ran.`, chips(sample.slice(0, 3).map(stamp)));
+}
+
+function columns(view, backfills) {
+  async function cancel({ id }) {
+    await backfills.at(id).delete();
+    toast("Cancelled. The runs that it has already made go on.");
+    await view.refresh();
+  }
+  return [
+    { title: "Range", cell: (each) => twoLines(time(each.from), ["through ", time(each.to)]) },
+    { title: "State", cell: (each) => badge(each.state) },
+    { title: "Progress", cell: progress },
+    { title: "Started", cell: (each) => twoLines(time(each.created_at), each.created_by) },
+    {
+      title: "Actions",
+      look: "buttons",
+      cell: (each) => each.state === "running" && writeButton("Cancel backfill", () => cancel(each), { look: "small" }),
+    },
+  ];
+}
+
+function progress({ progress: value, runs_created: made, already_ran: ran }) {
+  return twoLines(
+    h("progress", { value, "aria-label": "Progress" }),
+    `${counted(made, "run")} made, ${number(ran)} already ran`,
+  );
+}

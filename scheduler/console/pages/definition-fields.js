@@ -1,0 +1,210 @@
+// Every field of a schedule: how it is labelled, edited and shown.
+
+import { indent, writeJson } from "../core/json.js";
+import { duration, stamp } from "../core/time.js";
+import { controls } from "../ui/controls.js";
+import { pairs } from "../ui/rows.js";
+
+const { checkbox, json, lines, number, oneOf, paragraph, seconds, select, someOf, time } = controls;
+
+export const RECURRENCE_PARTS = ["cron", "rrule", "every", "anchor", "at"];
+
+export const DEFAULTS = {
+  missed_policy: "latest",
+  late_after_s: 60,
+  catchup_horizon_s: 86400,
+  overlap_policy: "allow",
+  completion: "delivery",
+  work_timeout_s: 3600,
+  attempt_budget: 10,
+  backoff_s: 5,
+  disable_after_failures: 10,
+  disable_after_s: 3600,
+  jitter_s: 0,
+};
+
+const rulePart = (kind, part, spec) => ({
+  name: `recurrence.${part}`,
+  code: true,
+  when: (of) => of("kind") === kind,
+  ...spec,
+});
+
+const RULE_FIELDS = [
+  {
+    name: "kind",
+    label: "Kind of rule",
+    control: oneOf,
+    wide: true,
+    options: [
+      ["cron", "Cron"],
+      ["every", "Interval"],
+      ["rrule", "RRULE"],
+      ["at", "Once"],
+    ],
+  },
+  rulePart("cron", "cron", {
+    label: "Cron expression",
+    required: true,
+    hint: "Minute, hour, day, month, weekday. With six fields, seconds come first.",
+  }),
+  rulePart("rrule", "rrule", {
+    label: "Recurrence rule",
+    control: paragraph,
+    rows: 4,
+    wide: true,
+    required: true,
+    placeholder: "DTSTART:20270104T090000\nRRULE:FREQ=WEEKLY;INTERVAL=2",
+    hint: "RFC 5545: a DTSTART, an RRULE and any EXDATE lines.",
+  }),
+  rulePart("every", "every", {
+    label: "Every",
+    required: true,
+    placeholder: "PT15M",
+    hint: "Such as PT30S, PT1H30M or P2W.",
+  }),
+  rulePart("every", "anchor", {
+    label: "Counting from",
+    placeholder: "2027-01-01T00:00:00Z",
+    hint: "If empty, it is set once, to now.",
+  }),
+  rulePart("at", "at", {
+    label: "Run at",
+    required: true,
+    placeholder: "2027-06-01T09:00:00",
+    hint: "A wall time in the zone, or an instant with its offset.",
+  }),
+];
+
+const MISSED = [
+  ["latest", "Run only the latest"],
+  ["all", "Run them all"],
+  ["skip", "Skip them"],
+];
+const OVERLAP = [
+  ["allow", "Start the next anyway"],
+  ["skip", "Skip the next"],
+  ["buffer_one", "Keep one waiting"],
+  ["buffer_all", "Keep all waiting"],
+  ["replace", "Cancel it and start the next"],
+];
+const COMPLETION = [
+  ["delivery", "It is delivered"],
+  ["reported", "The job reports its outcome"],
+];
+const BREAKER_HINT = "Leave empty to never pause.";
+
+/** In the order in which a definition is shown. */
+export const TERM_FIELDS = [
+  { name: "description", label: "Description", control: paragraph, wide: true },
+  { name: "zone", label: "Time zone", required: true, hint: "An IANA name, such as Europe/Paris." },
+  { name: "target", label: "Target", hint: "With none, each run is a schedule.triggered event on Kafka." },
+  {
+    name: "payload",
+    label: "Payload",
+    control: json,
+    wide: true,
+    hint: "Any JSON, up to 256 KiB. Each run carries it.",
+  },
+  { name: "labels", label: "Labels", control: pairs, noun: "label", wide: true },
+  { name: "completion", label: "A run ends when", control: select, options: COMPLETION },
+  {
+    name: "work_timeout_s",
+    label: "Work time-out",
+    control: seconds,
+    required: true,
+    hint: "With no report or heartbeat for this long, the run is unknown.",
+  },
+  { name: "overlap_policy", label: "While a run is open", control: select, options: OVERLAP },
+  { name: "missed_policy", label: "Missed instants", control: select, options: MISSED },
+  {
+    name: "late_after_s",
+    label: "Missed after",
+    control: seconds,
+    required: true,
+    hint: "An instant decided later than this is missed.",
+  },
+  {
+    name: "catchup_horizon_s",
+    label: "Catch-up horizon",
+    control: seconds,
+    required: true,
+    hint: "Older missed instants never run.",
+  },
+  { name: "attempt_budget", label: "Attempts per run", control: number, required: true, hint: "1 means at most once." },
+  {
+    name: "backoff_s",
+    label: "First retry after",
+    control: seconds,
+    required: true,
+    hint: "The wait doubles, up to an hour.",
+  },
+  {
+    name: "disable_after_failures",
+    label: "Pause after failed runs",
+    control: number,
+    hint: `In a row. ${BREAKER_HINT}`,
+  },
+  { name: "disable_after_s", label: "Failing for at least", control: seconds, hint: BREAKER_HINT },
+  { name: "starts_at", label: "Starts", control: time },
+  { name: "ends_at", label: "Ends", control: time },
+  { name: "max_runs", label: "Most runs", control: number, hint: "Skipped runs do not count." },
+  {
+    name: "jitter_s",
+    label: "Jitter",
+    control: seconds,
+    required: true,
+    hint: "Spreads load by delaying each dispatch up to this long.",
+  },
+  { name: "calendars", label: "Exclusion calendars", control: lines, wide: true, hint: "Their names." },
+  { name: "delete_when_done", label: "Delete after the last run", control: checkbox, wide: true },
+];
+
+/** `targets` and `calendars` are first pages. Where one holds them all the user picks, and otherwise types. */
+export function editorFields({ zones, targets, calendars }) {
+  const extras = { zone: { suggestions: zones.items } };
+  if (targets.next) {
+    extras.target = { suggestions: targets.items.map(({ name }) => name) };
+  } else {
+    const options = targets.items.map(({ name, kind }) => [name, `${name} (${kind})`]);
+    extras.target = { control: select, options: [["", "None: publish an event"], ...options] };
+  }
+  if (!calendars.next) {
+    const options = calendars.items.map(({ name }) => [name, name]);
+    extras.calendars = { control: someOf, options, hint: options.length ? null : "This tenant has no calendars." };
+  }
+  return [...RULE_FIELDS, ...TERM_FIELDS.map((field) => ({ ...field, ...extras[field.name] }))];
+}
+
+/** The label and text of each field. The text of one that is not set is empty. */
+export function describeDefinition(definition) {
+  const rule = Object.entries(definition.recurrence).filter(([, text]) => text !== null);
+  return [
+    ["Rule", rule.map(([part, text]) => `${part}: ${text}`).join("\n")],
+    ...TERM_FIELDS.map((field) => [field.label, describeValue(field, definition[field.name])]),
+  ];
+}
+
+function describeValue({ control, options }, value) {
+  if (value === null || value === false || writeJson(value) === "null") return "";
+  switch (control) {
+    case json:
+      return indent(value.text);
+    case pairs:
+      return Object.entries(value)
+        .map(([key, text]) => `${key}=${text}`)
+        .join("\n");
+    case select:
+      return options.find(([option]) => option === value)?.[1] ?? value;
+    case seconds:
+      return duration(value, 4);
+    case time:
+      return stamp(value);
+    case lines:
+      return value.join("\n");
+    case checkbox:
+      return "Yes";
+    default:
+      return String(value);
+  }
+}

@@ -1,0 +1,103 @@
+// The editor's live preview. The server computes it, so it is what will really happen.
+
+import { h } from "../core/dom.js";
+import { latestOnly } from "../core/latest.js";
+import { patch } from "../core/patch.js";
+import { relative, spelled } from "../core/time.js";
+import { capitalised, counted } from "../core/words.js";
+import { controls } from "../ui/controls.js";
+import { Form } from "../ui/form.js";
+import { notice } from "../ui/notices.js";
+import { muted } from "../ui/parts.js";
+
+const SHOWN = 6;
+// Enough for a daily rule to meet both of a year's clock changes.
+const SEARCHED = 400;
+const CLOCK_CHANGES_SHOWN = 2;
+
+export function previewPanel(view, draft) {
+  const start = new Form([{ name: "after", label: "Look ahead from another time", control: controls.time }]);
+  const headline = h("div", { "aria-live": "polite" });
+  const body = h("div.stack");
+
+  async function ask() {
+    const terms = { ...draft.previewTerms(), ...start.read(), count: SEARCHED };
+    const [preview, edit] = await Promise.all([view.api.at("preview").post(terms), dryRun(draft)]);
+    return { preview, edit, zone: terms.zone };
+  }
+
+  function showAnswer({ preview, edit, zone }) {
+    const warnings = new Set([...preview.warnings, ...edit.warnings]);
+    patch(headline, h("p.rule-in-words", preview.description));
+    patch(body, [
+      [...warnings].map((warning) => notice("warn", null, capitalised(warning))),
+      instants(preview.details.slice(0, SHOWN), zone),
+      clockChanges(preview.details.slice(SHOWN)),
+      instantList("excluded", "A calendar excludes", preview.excluded),
+      draft.original && edit.outcome && effects(edit),
+    ]);
+  }
+
+  function showFailure(problem) {
+    patch(headline, notice("bad", null, capitalised(problem.errors?.[0]?.detail ?? problem.message)));
+    patch(body, null);
+  }
+
+  const update = latestOnly(ask, showAnswer, showFailure);
+  update();
+  const content = [h("header", h("h2", "Preview")), h("div.stack", headline, body, start.elements())];
+  return { element: h("section.card.preview", { "aria-label": "Preview" }, content), update };
+}
+
+/** A fault outside the rule must not hide the rule's preview. Saving reports it. */
+async function dryRun(draft) {
+  try {
+    return await draft.send({ dry_run: true });
+  } catch (problem) {
+    if (problem.status === undefined) throw problem;
+    const refusedByTenant = problem.status === 409;
+    return { warnings: refusedByTenant ? [problem.message] : [] };
+  }
+}
+
+function instants(details, zone) {
+  if (!details.length) return null;
+  const row = ({ instant, local, note }) => [
+    h(
+      "tr",
+      { class: note && "flagged" },
+      h("td", spelled(local), h("small", relative(instant))),
+      h("td.muted", spelled(instant)),
+    ),
+    note && h("tr.flagged", h("td", { colspan: 2 }, h("strong", "Clock change. "), capitalised(note))),
+  ];
+  const head = h("thead", h("tr", h("th", { scope: "col" }, zone), h("th", { scope: "col" }, "UTC")));
+  return h("table.instants", head, h("tbody", details.map(row)));
+}
+
+function clockChanges(details) {
+  const flagged = details.filter(({ note }) => note).slice(0, CLOCK_CHANGES_SHOWN);
+  return flagged.map(({ local, note }) => notice("warn", `Clock change on ${spelled(local)}.`, capitalised(note)));
+}
+
+function effects({ outcome, changed, added, removed }) {
+  if (outcome === "unchanged") return h("div.effects", muted("Nothing is changed yet."));
+  return h(
+    "div.effects.stack",
+    h("p", h("strong", `This edit changes ${counted(changed.length, "field")}: `), changed.join(", ")),
+    instantList("added", "It adds", added),
+    instantList("removed", "It removes", removed),
+    !added.length && !removed.length && muted("The coming instants stay as they are."),
+  );
+}
+
+function instantList(look, title, all) {
+  if (!all.length) return null;
+  const first = all.slice(0, 3).map((instant) => h("li", `${spelled(instant)} UTC`));
+  return h(
+    `div.${look}.instant-list`,
+    h("h3", title),
+    h("ul", first),
+    all.length > first.length && muted("and later ones"),
+  );
+}

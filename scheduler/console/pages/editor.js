@@ -1,0 +1,153 @@
+// Creating and editing a schedule. An edit sends only the fields that the user touched.
+
+import { Problem, resource, unchangedSince } from "../core/api.js";
+import { h, show } from "../core/dom.js";
+import { go } from "../core/locations.js";
+import { displayZone } from "../core/time.js";
+import { button, whileBusy } from "../ui/buttons.js";
+import { Form } from "../ui/form.js";
+import { notice, toast } from "../ui/notices.js";
+import { card, pageHeader } from "../ui/parts.js";
+import { DEFAULTS, editorFields, RECURRENCE_PARTS, TERM_FIELDS } from "./definition-fields.js";
+import { previewPanel } from "./editor-preview.js";
+
+const NAME_FIELD = {
+  name: "name",
+  label: "Name",
+  required: true,
+  hint: "Letters, digits and . _ : - It cannot be changed later.",
+};
+const RULE = ["kind", ...RECURRENCE_PARTS.map((part) => `recurrence.${part}`)];
+const TERMS = TERM_FIELDS.map(({ name }) => name);
+const PREVIEWED = ["zone", "starts_at", "ends_at", "max_runs", "jitter_s", "calendars"];
+const PICKED_UP_TO = 200;
+const FOLDED_SECTIONS = {
+  "Completion and overlap": ["completion", "work_timeout_s", "overlap_policy"],
+  "Missed instants": ["missed_policy", "late_after_s", "catchup_horizon_s"],
+  "Retries and automatic pause": ["attempt_budget", "backoff_s", "disable_after_failures", "disable_after_s"],
+  "Bounds, jitter and calendars": ["starts_at", "ends_at", "max_runs", "jitter_s", "calendars", "delete_when_done"],
+};
+
+export async function editorPage(view) {
+  const { name } = view.params;
+  const source = name ?? view.query.get("copy");
+  const [original, zones, targets, calendars] = await Promise.all([
+    source && view.api.at("schedules", source).get(),
+    resource("zones").get(),
+    view.api.at("targets").get({ limit: PICKED_UP_TO }),
+    view.api.at("calendars").get({ limit: PICKED_UP_TO }),
+  ]);
+  const fields = editorFields({ zones, targets, calendars });
+  const form = new Form(name ? fields : [NAME_FIELD, ...fields], startingValues(original));
+  const draft = new Draft(view, form, name ? original : null);
+  const preview = previewPanel(view, draft);
+  const submit = h("button.button.primary", name ? "Save changes" : "Create schedule");
+
+  async function save() {
+    form.clearFaults();
+    try {
+      const saved = await draft.send();
+      view.hasUnsavedWork = () => false;
+      toast(name ? `Saved. Version ${saved.version} is in force.` : `Created ${saved.name}.`);
+      go(view.href("schedules", saved.name));
+    } catch (problem) {
+      if (problem.status === 412)
+        show(
+          form.faults,
+          conflictNotice(() => draft.rebase().then(save)),
+        );
+      else form.showProblem(problem);
+    }
+  }
+
+  function onsubmit(event) {
+    event.preventDefault();
+    whileBusy(submit, save);
+  }
+
+  view.hasUnsavedWork = () => form.touched().length > 0;
+  const trail = [["Schedules", view.href("schedules")]];
+  if (name) trail.push([name, view.href("schedules", name)]);
+  const group = (names) => h("div.fields", form.elements(names));
+  const folded = Object.entries(FOLDED_SECTIONS).map(([title, names]) =>
+    h("details.card", h("summary", title), group(names)),
+  );
+  return [
+    pageHeader({ title: name ? `Edit ${name}` : "New schedule", trail }),
+    h(
+      "form.editor",
+      { novalidate: true, onsubmit, oninput: preview.update },
+      card("When", group(["name", ...RULE, "zone"])),
+      preview.element,
+      h("div.stack", card("What", group(["target", "payload", "description", "labels"])), folded),
+      h("footer.save-bar", form.faults, h("div.actions", submit, button("Cancel", trail.at(-1)[1]))),
+    ),
+  ];
+}
+
+function startingValues(schedule) {
+  const { recurrence, ...terms } = schedule ?? { ...DEFAULTS, zone: displayZone(), recurrence: { cron: "0 9 * * *" } };
+  const values = { ...terms, name: undefined };
+  values.kind = ["cron", "rrule", "every", "at"].find((kind) => recurrence[kind]);
+  for (const part of RECURRENCE_PARTS) values[`recurrence.${part}`] = recurrence[part];
+  return values;
+}
+
+function conflictNotice(saveAnyway) {
+  return notice(
+    "warn",
+    "Someone else changed this schedule while you were editing.",
+    "Nothing was saved. You can put the fields that you changed on top of their version. ",
+    button("Save my changes on top", saveAnyway, { look: "small" }),
+  );
+}
+
+/** The form as requests. `original` is null for a new schedule. */
+class Draft {
+  constructor(view, form, original) {
+    Object.assign(this, { view, form, original });
+  }
+
+  #recurrence() {
+    const values = this.form.read(RULE);
+    return Object.fromEntries(RECURRENCE_PARTS.map((part) => [part, values[`recurrence.${part}`] ?? undefined]));
+  }
+
+  previewTerms() {
+    const terms = { recurrence: this.#recurrence(), ...this.form.read(PREVIEWED) };
+    // The server keeps a stored anchor when an edit leaves it out.
+    if (terms.recurrence.every) terms.recurrence.anchor ??= this.original?.recurrence.anchor;
+    return terms;
+  }
+
+  send(query) {
+    return this.original ? this.#edit(query) : this.#create(query);
+  }
+
+  async rebase() {
+    this.original = await this.view.api.at("schedules", this.original.name).get();
+  }
+
+  #edit(query) {
+    const touched = this.form.touched();
+    const changes = this.form.read(TERMS.filter((name) => touched.includes(name)));
+    if (RULE.some((name) => touched.includes(name))) changes.recurrence = this.#recurrence();
+    const headers = unchangedSince(this.original);
+    return this.view.api.at("schedules", this.original.name).patch(changes, { query, headers });
+  }
+
+  async #create(query) {
+    const { name } = this.form.read();
+    if (/^\.+$/.test(name)) throw nameProblem("must start with a letter or a digit");
+    const definition = { recurrence: this.#recurrence(), ...this.form.read(TERMS) };
+    try {
+      return await this.view.api.at("schedules", name).put(definition, { query, headers: unchangedSince(null) });
+    } catch (problem) {
+      throw problem.status === 412 ? nameProblem("is taken by another schedule") : problem;
+    }
+  }
+}
+
+function nameProblem(cause) {
+  return new Problem(422, `The name ${cause}.`, [{ field: "name", detail: `the name ${cause}` }]);
+}

@@ -1,0 +1,78 @@
+// What a write key can do to a schedule.
+
+import { onlyOnce, unchangedSince } from "../core/api.js";
+import { go, withQuery } from "../core/locations.js";
+import { writeButton } from "../ui/buttons.js";
+import { controls } from "../ui/controls.js";
+import { ask } from "../ui/dialog.js";
+import { toast } from "../ui/notices.js";
+
+export function scheduleActions(view, api, schedule) {
+  const { name } = schedule;
+
+  async function resume() {
+    await api.at("resume").post();
+    toast("Resumed. It continues from now.");
+    await view.refresh();
+  }
+
+  // The system's pause can be replaced by a user's, so that the system does not undo it.
+  const canPause = schedule.state === "live" || schedule.pause?.reason === "tenant_suspended";
+  return [
+    writeButton("Run now", () => askToRun(view, api, name), { icon: "play" }),
+    canPause && writeButton("Pause", () => askToPause(view, api, name), { icon: "pause" }),
+    schedule.state === "paused" && writeButton("Resume", resume, { look: "primary" }),
+    writeButton("Edit", view.href("schedules", name, "edit"), { icon: "edit" }),
+    writeButton("Duplicate", withQuery(view.href("new-schedule"), { copy: name })),
+    writeButton("Delete", () => askToDelete(view, api, schedule), { look: "danger" }),
+  ];
+}
+
+function askToRun(view, api, name) {
+  const headers = onlyOnce();
+  ask({
+    title: `Run ${name} now`,
+    text: "This starts one extra run. The schedule's own instants stay as they are.",
+    fields: [
+      {
+        name: "scheduled_at",
+        label: "For a past instant",
+        control: controls.time,
+        wide: true,
+        hint: "Leave empty for the current second.",
+      },
+    ],
+    confirm: "Start run",
+    async submit(values) {
+      const run = await api.at("run").post(values, { headers });
+      go(view.href("runs", run.id));
+    },
+  });
+}
+
+function askToPause(view, api, name) {
+  ask({
+    title: `Pause ${name}`,
+    text: "Runs that still wait are cancelled, and instants that pass during the pause do not run.",
+    fields: [{ name: "reason", label: "Reason", wide: true, hint: "Optional. It tells others why nothing ran." }],
+    confirm: "Pause schedule",
+    async submit(values) {
+      await api.at("pause").post(values);
+      await view.refresh();
+    },
+  });
+}
+
+function askToDelete(view, api, schedule) {
+  ask({
+    title: `Delete ${schedule.name}?`,
+    text: "It stops for good, and runs that still wait are cancelled. Its history stays.",
+    confirm: "Delete schedule",
+    danger: true,
+    async submit() {
+      await api.delete({ headers: unchangedSince(schedule) });
+      toast(`Deleted ${schedule.name}.`);
+      go(view.href("schedules"));
+    },
+  });
+}

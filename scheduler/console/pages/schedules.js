@@ -1,0 +1,71 @@
+// A tenant's schedules.
+
+import { h } from "../core/dom.js";
+import { relative, stamp } from "../core/time.js";
+import { ruleText, scheduleState } from "../core/words.js";
+import { writeButton } from "../ui/buttons.js";
+import { controls } from "../ui/controls.js";
+import { listing } from "../ui/listing.js";
+import { emptyState } from "../ui/notices.js";
+import { badge, labelChips, muted, pageHeader, twoLines } from "../ui/parts.js";
+import { strip, STRIP_LENGTH } from "../ui/plots.js";
+import { table } from "../ui/table.js";
+
+const EMPTY_TEXT = "A schedule says when to run and where to deliver. To bring a crontab, use duecourse import.";
+const STATES = [
+  ["", "Live and paused"],
+  ["live", "Live"],
+  ["paused", "Paused"],
+  ["deleted", "Deleted"],
+];
+const FILTERS = [
+  { name: "q", label: "Search", type: "search", placeholder: "Name or description", wide: true },
+  { name: "state", label: "State", control: controls.select, options: STATES },
+  { name: "target", label: "Target", placeholder: "Any" },
+  { name: "label", label: "Labels", placeholder: "team=billing, env=prod" },
+];
+
+export async function schedulesPage(view) {
+  const create = () => writeButton("New schedule", view.href("new-schedule"), { look: "primary", icon: "plus" });
+  const list = await listing(view, {
+    filters: FILTERS,
+    load: (query) => view.api.at("schedules").get({ ...query, label: splitLabels(query.label), recent: STRIP_LENGTH }),
+    render: (schedules) => table(columns(view), schedules),
+    empty: () => emptyState("schedules", "No schedules yet", EMPTY_TEXT, create()),
+  });
+  const actions = [writeButton("Apply JSON", view.href("apply")), create()];
+  return [pageHeader({ title: "Schedules", actions }), list.element];
+}
+
+/** Half a label, while it is being typed, is not yet a filter. */
+function splitLabels(text) {
+  return (text ?? "").split(/,\s*(?=[^,=]+=)/).filter((label) => /^[^=]+=/.test(label));
+}
+
+function columns(view) {
+  return [
+    { title: "Name", look: "lead", cell: (schedule) => nameCell(view, schedule) },
+    { title: "Rule", look: "roomy", cell: ruleCell },
+    { title: "Next run", look: "tight", cell: nextCell },
+    { title: "Recent runs", look: "tight", cell: (schedule) => strip(view, schedule.recent ?? []) },
+    { title: "State", look: "tight", cell: stateCell },
+  ];
+}
+
+function nameCell(view, { name, description, labels }) {
+  const link = h("a", { href: view.href("schedules", name) }, name);
+  return [twoLines(link, description), labelChips(labels)];
+}
+
+function ruleCell({ summary, recurrence, zone }) {
+  return twoLines(h("span.clamped", summary), [h("code", ruleText(recurrence)), " · ", zone]);
+}
+
+function nextCell({ next_run_at: next }) {
+  return next ? twoLines(relative(next), stamp(next)) : muted("None");
+}
+
+function stateCell(schedule) {
+  const tripped = schedule.pause?.actor === "system" && schedule.pause.reason === "breaker";
+  return tripped ? twoLines(badge("paused", "bad"), "kept failing") : badge(scheduleState(schedule));
+}

@@ -1,0 +1,86 @@
+// Creating and editing a target.
+
+import { unchangedSince } from "../core/api.js";
+import { go } from "../core/locations.js";
+import { session } from "../core/session.js";
+import { controls } from "../ui/controls.js";
+import { ask, showSecret } from "../ui/dialog.js";
+import { pairs } from "../ui/rows.js";
+
+const KINDS = [
+  ["http", "HTTP"],
+  ["queue", "Kafka topic"],
+  ["exec", "Command"],
+];
+const isHttp = (of) => of("kind") === "http";
+
+function fields(target) {
+  const storedHeaders = target?.header_names.join(", ");
+  return [
+    !target && { name: "name", label: "Name", required: true, wide: true },
+    { name: "kind", label: "Kind", control: controls.oneOf, options: KINDS, wide: true },
+    {
+      name: "endpoint",
+      label: "Endpoint",
+      required: true,
+      wide: true,
+      code: true,
+      placeholder: "https://example.com/hooks/duecourse",
+      hint: "A URL, or a topic or command that the operator has granted. A new URL takes effect once it is verified.",
+    },
+    {
+      name: "timeout_s",
+      label: "Time-out",
+      control: controls.seconds,
+      wide: true,
+      hint: "For one attempt. If empty, 10 s, or an hour for a command.",
+    },
+    storedHeaders && {
+      name: "replace_headers",
+      label: "Replace the stored headers",
+      control: controls.checkbox,
+      wide: true,
+      when: isHttp,
+      hint: storedHeaders,
+    },
+    {
+      name: "headers",
+      label: "Headers",
+      control: pairs,
+      noun: "header",
+      wide: true,
+      when: (of) => isHttp(of) && (!storedHeaders || of("replace_headers") === "true"),
+      hint: "Stored encrypted, and never shown again.",
+    },
+    session.identity.operator && {
+      name: "verified",
+      label: "Vouch for this URL",
+      control: controls.checkbox,
+      wide: true,
+      when: isHttp,
+      hint: "It then needs no challenge. This is audited.",
+    },
+  ].filter(Boolean);
+}
+
+/** `target` is null for a new one. */
+export function askForTarget(view, target) {
+  ask({
+    title: target ? `Edit ${target.name}` : "New target",
+    fields: fields(target),
+    values: target ? { ...target, endpoint: target.pending_endpoint ?? target.endpoint } : {},
+    confirm: target ? "Save target" : "Create target",
+    async submit({ name = target.name, replace_headers: replace, headers, ...terms }) {
+      const body = { ...terms, headers: replace || Object.keys(headers ?? {}).length ? headers : undefined };
+      const saved = await view.api.at("targets", name).put(body, { headers: unchangedSince(target) });
+      if (saved.secret) showTargetSecret(saved);
+      go(view.href("targets", name));
+      await view.refresh();
+    },
+  });
+}
+
+export function showTargetSecret({ name, secret }) {
+  const text = "Your endpoint needs it to check signatures and to answer the verification challenge.";
+  showSecret(`Signing secret of ${name}`, text, secret);
+}

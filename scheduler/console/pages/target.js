@@ -1,0 +1,127 @@
+// One target: its state, and verifying, holding, rotating and deleting it.
+
+import { unchangedSince } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { go, withQuery } from "../core/locations.js";
+import { duration } from "../core/time.js";
+import { capitalised } from "../core/words.js";
+import { button, writeButton } from "../ui/buttons.js";
+import { controls } from "../ui/controls.js";
+import { ask } from "../ui/dialog.js";
+import { notice, toast } from "../ui/notices.js";
+import { badge, card, chips, facts, pageHeader, time } from "../ui/parts.js";
+import { askForTarget, showTargetSecret } from "./target-form.js";
+
+const HOW_TO_VERIFY =
+  "Verify posts a signed target.verify event. The endpoint must answer with the hex HMAC-SHA256 of its " +
+  "data.challenge, keyed by the secret's text.";
+
+export function targetPage(view) {
+  const api = view.api.at("targets", view.params.name);
+  return view.live(async () => describe(view, api, await api.get()), { essential: true });
+}
+
+export function targetBadges(target) {
+  return [
+    badge(target.verification_state),
+    target.held && badge("held"),
+    target.pending_endpoint && badge("new URL", "warn"),
+  ];
+}
+
+function describe(view, api, target) {
+  const { name, verification_error: error } = target;
+  const related = (label, section) => button(label, withQuery(view.href(section), { target: name }), { look: "small" });
+  const unverified = target.kind === "http" && target.verification_state !== "verified";
+  return [
+    pageHeader({
+      title: name,
+      trail: [["Targets", view.href("targets")]],
+      badges: targetBadges(target),
+      actions: actions(view, api, target),
+    }),
+    error && notice("bad", "Verification failed.", capitalised(error)),
+    unverified && notice("warn", "It gets no runs until it is verified.", HOW_TO_VERIFY),
+    target.pending_endpoint && notice("warn", "Runs go to the old URL until the new one is verified.", HOW_TO_VERIFY),
+    target.held && notice("warn", "Held.", "Its runs wait until you release it."),
+    card(
+      "Details",
+      details(target),
+      h("div.actions", related("Its schedules", "schedules"), related("Its dead letters", "dead-letters")),
+    ),
+  ];
+}
+
+function details(target) {
+  return facts([
+    ["Kind", target.kind],
+    ["Endpoint", h("code", target.endpoint)],
+    ["New endpoint", target.pending_endpoint && h("code", target.pending_endpoint)],
+    ["Headers", chips(target.header_names)],
+    ["Time-out", duration(target.timeout_s)],
+    ["Verified", time(target.verified_at)],
+    ["Old secret signs until", time(target.previous_secret_until)],
+    ["Created", time(target.created_at)],
+    ["Changed", time(target.updated_at)],
+  ]);
+}
+
+function actions(view, api, target) {
+  const http = target.kind === "http";
+  const awaitsProof = target.verification_state !== "verified" || target.pending_endpoint;
+
+  async function verify() {
+    const { verification_error: error } = await api.at("verify").post();
+    if (!error) toast("Verified.");
+    await view.refresh();
+  }
+
+  async function switchHold() {
+    await api.at(target.held ? "release" : "hold").post();
+    await view.refresh();
+  }
+
+  return [
+    http && writeButton("Verify", verify, { look: awaitsProof ? "primary" : "" }),
+    writeButton(target.held ? "Release" : "Hold", switchHold, { icon: target.held ? "play" : "pause" }),
+    http && writeButton("Rotate secret", () => askToRotate(view, api, target)),
+    writeButton("Edit", () => askForTarget(view, target), { icon: "edit" }),
+    writeButton("Delete", () => askToDelete(view, api, target), { look: "danger" }),
+  ];
+}
+
+function askToRotate(view, api, target) {
+  ask({
+    title: `Rotate the secret of ${target.name}`,
+    text: "Deliveries carry two signatures for a while, so that you can switch without losing one.",
+    fields: [
+      {
+        name: "overlap_s",
+        label: "The old secret also signs for",
+        control: controls.seconds,
+        required: true,
+        wide: true,
+      },
+    ],
+    values: { overlap_s: 86400 },
+    confirm: "Rotate",
+    async submit(values) {
+      showTargetSecret(await api.at("rotate").post(values, { headers: unchangedSince(target) }));
+      await view.refresh();
+    },
+  });
+}
+
+function askToDelete(view, api, target) {
+  ask({
+    title: `Delete ${target.name}?`,
+    text: "Its secret and headers are lost. A target that a schedule uses cannot be deleted.",
+    confirm: "Delete target",
+    danger: true,
+    async submit() {
+      await api.delete({ headers: unchangedSince(target) });
+      toast(`Deleted ${target.name}.`);
+      go(view.href("targets"));
+    },
+  });
+}

@@ -1,0 +1,126 @@
+// What the operator can change about a tenant.
+
+import { Problem, resource, unchangedSince } from "../core/api.js";
+import { go, href } from "../core/locations.js";
+import { session } from "../core/session.js";
+import { controls } from "../ui/controls.js";
+import { ask } from "../ui/dialog.js";
+
+const { checkbox, lines, number, select } = controls;
+
+export const QUOTA_FIELDS = [
+  { name: "quota_triggers", label: "Most schedules", control: number, placeholder: "No limit" },
+  { name: "quota_inflight", label: "Most runs in flight", control: number, placeholder: "No limit" },
+  { name: "quota_dispatch_per_s", label: "Most runs a second", control: number, placeholder: "No limit" },
+  { name: "catchup_rate_pct", label: "Catch-up share, in %", control: number, placeholder: "25" },
+];
+const SETTINGS_FIELDS = [
+  ...QUOTA_FIELDS,
+  {
+    name: "admin_emails",
+    label: "Admin emails",
+    control: lines,
+    wide: true,
+    hint: "One a line. If there are any, they win over the platform's.",
+  },
+  { name: "grants.topics", label: "Granted topics", control: lines, code: true, hint: "For queue targets." },
+  { name: "grants.commands", label: "Granted commands", control: lines, code: true, hint: "For exec targets." },
+];
+const ENTITLEMENT_FIELDS = [
+  { name: "enabled", label: "Enabled", control: checkbox, wide: true },
+  { name: "entitlement_version", label: "Version", control: number, hint: "Only a higher one replaces this." },
+  {
+    name: "verdict",
+    label: "Quota verdict",
+    control: select,
+    options: [
+      ["", "None"],
+      ["ok", "OK"],
+      ["exceeded", "Exceeded"],
+    ],
+  },
+  { name: "reason", label: "Reason for the verdict", wide: true },
+  ...QUOTA_FIELDS.map((field) => ({ ...field, placeholder: "The tenant's own" })),
+];
+
+/** `tenant` is null for a new one. */
+export function askForSettings(view, tenant) {
+  const { topics, commands } = tenant?.grants ?? {};
+  ask({
+    title: tenant ? `Edit ${tenant.id}` : "New tenant",
+    fields: tenant
+      ? SETTINGS_FIELDS
+      : [{ name: "tenant", label: "Tenant id", required: true, wide: true }, ...SETTINGS_FIELDS],
+    values: {
+      ...tenant,
+      admin_emails: tenant?.operator_admin_emails,
+      "grants.topics": topics,
+      "grants.commands": commands,
+    },
+    confirm: tenant ? "Save" : "Create tenant",
+    async submit({ tenant: id = tenant.id, "grants.topics": topics, "grants.commands": commands, ...settings }) {
+      await resource("tenants", id).put(
+        { ...settings, grants: { topics, commands } },
+        { headers: unchangedSince(tenant) },
+      );
+      if (tenant) await view.refresh();
+      else go(href("t", id, "schedules"));
+    },
+  });
+}
+
+export function askForStatus(view, tenant) {
+  const suspend = tenant.status === "active";
+  const effect = suspend
+    ? "Its runs stop and its schedules are paused."
+    : "The schedules that the suspension paused resume.";
+  ask({
+    title: `${suspend ? "Suspend" : "Activate"} ${tenant.id}?`,
+    text: `${effect} The platform's next status event replaces this.`,
+    fields: [{ name: "reason", label: "Reason", wide: true }],
+    confirm: suspend ? "Suspend tenant" : "Activate tenant",
+    danger: suspend,
+    async submit({ reason }) {
+      await view.api
+        .at("status")
+        .put({ status: suspend ? "suspended" : "active", reason }, { headers: unchangedSince(tenant) });
+      await view.refresh();
+    },
+  });
+}
+
+export function askForEntitlement(view, tenant) {
+  const stored = tenant.entitlement.limits;
+  ask({
+    title: `Repair the entitlement of ${tenant.id}`,
+    text: "Use this when a platform event was lost or wrong. Its limits win over the tenant's own.",
+    fields: ENTITLEMENT_FIELDS,
+    values: { ...tenant.entitlement, ...stored },
+    confirm: "Save",
+    async submit({ enabled, entitlement_version, verdict, reason, ...entered }) {
+      // A null from the platform means no limit, and stays. A field that is left empty is left out.
+      const limits = Object.fromEntries(
+        Object.entries(entered).filter(([name, value]) => value !== null || stored[name] === null),
+      );
+      const body = { enabled, entitlement_version, verdict, reason, limits };
+      await view.api.at("entitlement").put(body, { headers: unchangedSince(tenant) });
+      await view.refresh();
+    },
+  });
+}
+
+export function askToDelete(view, tenant) {
+  ask({
+    title: `Delete ${tenant.id} for good?`,
+    text: "Its schedules, history, targets and keys are purged, and its id can never be used again.",
+    fields: [{ name: "id", label: "Type its id to confirm", required: true, wide: true }],
+    confirm: "Delete tenant",
+    danger: true,
+    async submit({ id }) {
+      if (id !== tenant.id) throw new Problem(422, `That is not its id, which is ${tenant.id}.`);
+      await view.api.delete({ headers: unchangedSince(tenant) });
+      session.pickTenant(null);
+      go(href("tenants"));
+    },
+  });
+}

@@ -1,0 +1,81 @@
+// A live list that the server filters and pages. The filters and the page are kept in the address.
+
+import { h } from "../core/dom.js";
+import { latestOnly } from "../core/latest.js";
+import { rememberQuery } from "../core/locations.js";
+import { button } from "./buttons.js";
+import { Form } from "./form.js";
+import { emptyState } from "./notices.js";
+
+/**
+ * `load(query)` asks for a page, `render(items)` shows it, and `empty()` explains a list with nothing in it.
+ * Gives the `element`, and the current `filters()`.
+ */
+export async function listing(view, { filters = [], load, render, empty, limit = 50, everyMs }) {
+  const given = filters.filter(({ name }) => view.query.has(name));
+  let chosen = Object.fromEntries(given.map(({ name }) => [name, view.query.get(name)]));
+  let cursor = view.query.get("cursor");
+  let earlierCursors = [];
+  const form = new Form(filters, chosen);
+
+  async function reload() {
+    if (view.closed) return;
+    rememberQuery({ ...chosen, cursor });
+    await view.refresh({ anew: true });
+  }
+
+  async function turnTo(next) {
+    cursor = next;
+    await reload();
+    element.scrollIntoView({ block: "start" });
+  }
+
+  function applyFilters(values) {
+    [chosen, cursor, earlierCursors] = [values, null, []];
+    reload();
+  }
+
+  function pager(next) {
+    if (!cursor && !next) return null;
+    const back = () => turnTo(earlierCursors.pop() ?? null);
+    const forward = () => {
+      earlierCursors.push(cursor);
+      return turnTo(next);
+    };
+    return h(
+      "nav.pager",
+      { "aria-label": "Pages" },
+      cursor && button(earlierCursors.length ? "Previous" : "First page", back),
+      next && button("Next", forward),
+    );
+  }
+
+  function nothing() {
+    if (!cursor && !Object.values(chosen).some(Boolean)) return empty();
+    const clear = () => {
+      for (const { name } of filters) form.enter(name, "");
+      applyFilters({});
+    };
+    return emptyState(
+      "search",
+      "Nothing matches",
+      "Try other words, or fewer filters.",
+      button("Clear filters", clear),
+    );
+  }
+
+  async function showPage() {
+    const { items, next } = await load({ ...chosen, cursor, limit });
+    return [items.length || next ? render(items) : nothing(), pager(next)];
+  }
+
+  // A time that is only half typed is not yet a filter.
+  const oninput = latestOnly(
+    () => form.read(),
+    applyFilters,
+    () => {},
+  );
+  const bar = filters.length > 0 && h("div.filters", { role: "search", oninput }, form.elements());
+  const element = h("div.stack.listing", bar, await view.live(showPage, { everyMs }));
+  return { element, filters: () => chosen };
+}
