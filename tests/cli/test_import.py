@@ -2,7 +2,7 @@ import pytest
 
 from scheduler.cli.files.cronjobs import convert_cronjobs, is_manifest
 from scheduler.cli.files.crontab import convert_crontab
-from scheduler.cli.files.text import Source, decode
+from scheduler.cli.files.text import BadFile, Source, decode
 from tests.cli.shell import SAMPLES
 from tests.cli.ways_to_save import WAYS_TO_SAVE
 
@@ -138,3 +138,9 @@ def test_a_bad_cronjob_is_named_with_its_line():
 def test_a_misspelt_kind_is_not_passed_over():
     [(_, cause)] = cronjobs(cronjob("schedule: '@daily'").replace("CronJob", "Cronjob")).faults
     assert "looks like a CronJob" in cause
+
+
+def test_variables_that_every_job_repeats_count_toward_the_size_limit():
+    variables = "".join(f"V{number}={'x' * 9000}\n" for number in range(20))
+    with pytest.raises(BadFile, match="16 MiB of payloads"):
+        crontab(variables + "@daily /bin/job\n" * 200)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from scheduler.cli.files.exact_json import dump_json
-from scheduler.cli.files.text import Source
+from scheduler.cli.files.text import MAX_BYTES, Source
 from schemas.errors import InvalidInput
 from schemas.vocabulary import MAX_PAYLOAD_BYTES
 
@@ -21,6 +21,7 @@ class Conversion:
     notes: list[tuple[str, str]] = field(default_factory=list)  # a place, and what was not carried over
     faults: list[tuple[str, str]] = field(default_factory=list)
     zoneless: int = 0  # how many schedules the file names no zone for
+    _bytes: int = 0
     _repeats: dict[str, int] = field(default_factory=dict)
 
     def note(self, line: int | None, text: str) -> None:
@@ -31,10 +32,13 @@ class Conversion:
 
     def add(self, name: str, schedule: dict[str, Any]) -> None:
         """A name that is taken gets -2, -3 and so on."""
-        if len(dump_json(schedule["payload"])) > MAX_PAYLOAD_BYTES:
+        size = len(dump_json(schedule["payload"]))
+        self._bytes += size
+        if len(self.schedules) == MAX_SCHEDULES or self._bytes > MAX_BYTES:
+            limit = f"{MAX_SCHEDULES:,} jobs or {MAX_BYTES // 2**20} MiB of payloads"
+            raise self.source.fault(None, f"holds more than {limit}; split it")
+        if size > MAX_PAYLOAD_BYTES:
             raise InvalidInput("payload", "the command and its variables are larger than a payload's 256 KiB")
-        if len(self.schedules) == MAX_SCHEDULES:
-            raise InvalidInput("schedules", f"the file has more than {MAX_SCHEDULES:,} jobs; split it")
         unique = name
         while unique in self._repeats:
             self._repeats[name] += 1

@@ -11,7 +11,7 @@ from scheduler.cli.files.documents import read_documents
 from scheduler.cli.files.fields import DEFAULTS
 from scheduler.cli.files.nodes import Node
 from scheduler.cli.files.spans import iso_duration
-from scheduler.cli.files.text import Source
+from scheduler.cli.files.text import BadFile, Source
 from scheduler.recurrence import load_zone, parse
 from schemas.errors import InvalidInput
 
@@ -39,6 +39,8 @@ def convert_cronjobs(source: Source, zone: str) -> Conversion:
                 raise InvalidInput("metadata.name", "is missing")
             unique = f"{namespace}.{name}" if uses[name] > 1 and namespace else name
             result.add(_name(unique), _schedule(result, job, name, zone))
+        except BadFile:
+            raise
         except InvalidInput as error:
             field, cause = error.faults[0]
             result.refuse(job.line_of(field), f"{field}: {cause}")

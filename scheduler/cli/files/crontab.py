@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from scheduler.cli.files.conversion import ORIGIN_LABEL, Conversion, name_from
-from scheduler.cli.files.text import Source
+from scheduler.cli.files.text import BadFile, Source
 from scheduler.recurrence import load_zone, parse
 from schemas.errors import InvalidInput
 
@@ -51,6 +51,8 @@ def convert_crontab(source: Source, zone: str, system: bool | None) -> Conversio
                 _set_variable(result, number, settings, variable[1], _unquoted(variable[2]))
             else:
                 _add_job(result, number, line, settings, zone, system)
+        except BadFile:
+            raise
         except InvalidInput as error:
             result.refuse(number, error.faults[0][1])
     return result
