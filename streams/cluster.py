@@ -6,7 +6,14 @@ from collections.abc import Iterable
 from concurrent.futures import Future
 from typing import Any
 
-from confluent_kafka import ConsumerGroupTopicPartitions, IsolationLevel, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import (
+    Consumer,
+    ConsumerGroupTopicPartitions,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    TopicPartition,
+)
 from confluent_kafka import TopicCollection as Names
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
@@ -26,9 +33,10 @@ class Cluster:
         # A request only times out. The reason arrives apart from it, and is kept here.
         self._refusals: list[KafkaError] = []
         self._admin = self._connect()
+        self._onlookers: dict[str, Consumer] = {}
 
-    def _connect(self) -> AdminClient:
-        config: dict[str, Any] = {
+    def _config(self) -> dict[str, Any]:
+        return self._kafka.librdkafka() | {
             "client.id": "duecourse-streams",
             "allow.auto.create.topics": False,
             "reconnect.backoff.max.ms": 1000,
@@ -36,8 +44,10 @@ class Cluster:
             "log_level": 0,
             "logger": logging.getLogger(__name__),
         }
+
+    def _connect(self) -> AdminClient:
         try:
-            return AdminClient(self._kafka.librdkafka() | config)
+            return AdminClient(self._config())
         except KafkaException as error:
             raise Misconfigured(f"the DUECOURSE_KAFKA_… settings are wrong: {error.args[0].str()}") from None
 
@@ -58,11 +68,30 @@ class Cluster:
 
     async def committed(self, group: str, topic: Topic) -> Offsets:
         partitions = [TopicPartition(topic.name, partition) for partition in range(topic.partitions)]
-        request = self._admin.list_consumer_group_offsets(
-            [ConsumerGroupTopicPartitions(group, partitions)], request_timeout=REQUEST_TIMEOUT_S
-        )
-        (answer,) = await self._answers(request.values(), f"group {group}")
-        return {each.partition: each.offset for each in answer.topic_partitions if each.offset >= 0}
+        answers = await asyncio.to_thread(self._look_up_offsets, group, partitions)
+        return {each.partition: each.offset for each in answers if each.offset >= 0}
+
+    def _look_up_offsets(self, group: str, partitions: list[TopicPartition]) -> list[TopicPartition]:
+        """Through a consumer that never joins the group.
+
+        The admin client's `list_consumer_group_offsets` ends the process with a segmentation fault when a broker
+        answers that it is not the group's coordinator, as one does while the coordinator moves.
+        """
+        if group not in self._onlookers:
+            self._onlookers[group] = Consumer(self._config() | {"group.id": group, "enable.auto.commit": False})
+        onlooker = self._onlookers[group]
+        try:
+            answers = onlooker.committed(partitions, timeout=REQUEST_TIMEOUT_S)
+            onlooker.poll(0)
+            if errors := [each.error for each in answers if each.error]:
+                raise KafkaException(errors[0])
+            return answers
+        except KafkaException as error:
+            # A denied group only times out, and the reason comes as a message.
+            notice = onlooker.poll(0)
+            reason = None if notice is None else notice.error()
+            self._onlookers.pop(group).close()
+            raise self._explain(reason or error.args[0], f"group {group}") from None
 
     async def has_members(self, group: str) -> bool:
         request = self._admin.describe_consumer_groups([group], request_timeout=REQUEST_TIMEOUT_S)
