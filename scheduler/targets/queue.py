@@ -16,6 +16,15 @@ log = logging.getLogger(__name__)
 # A record cannot be taken back, so one whose attempt has timed out may still be written for this long.
 MESSAGE_TIMEOUT_S = 10
 
+_CONFIG = {
+    "message.timeout.ms": MESSAGE_TIMEOUT_S * 1000,
+    "linger.ms": 2,
+    # Retries are ours, so that an attempt writes at most one record. Even an idempotent producer writes a record
+    # twice when it sends it again after another has timed out.
+    "enable.idempotence": False,
+    "retries": 0,
+}
+
 _NEVER_ACCEPTED = {KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE, KafkaError.INVALID_RECORD}
 # In our own words, because the client's name the brokers, and tenants read these.
 _REASONS = {
@@ -57,8 +66,7 @@ class QueueSender:
 
     def _produce(self, delivery: Delivery) -> asyncio.Future[KafkaError | None]:
         if self._client is None:
-            config = {"message.timeout.ms": MESSAGE_TIMEOUT_S * 1000, "linger.ms": 2}
-            self._client = PolledProducer(self._kafka, "queue-targets", config, prompt=True)
+            self._client = PolledProducer(self._kafka, "queue-targets", _CONFIG, prompt=True)
         loop = asyncio.get_running_loop()
         report: asyncio.Future[KafkaError | None] = loop.create_future()
 
