@@ -80,6 +80,8 @@ class Claim:
         rooms = {lane: (since, room) for lane, since in heads.items() if (room := min(share, self._room(lane, now)))}
         rows = await open_runs.take_ready(conn, rooms, now) if rooms else []
         versions = await self._shift.versions.get(conn, [row.version_id for row in rows])
+        if any(version.rules.overlap_policy != "allow" for version in versions.values()):
+            now = await work.now()  # a run may have got its turn from one that ended after the first reading
 
         ended, starting = self._choose([row.run(versions[row.version_id]) for row in rows], now)
         payloads = await self._shift.versions.payloads(conn, [run.version for run in starting])
