@@ -5,6 +5,7 @@ They share the cores with what they measure, so during a burst they only cut out
 
 import asyncio
 import multiprocessing
+import os
 import time
 
 import uvloop
@@ -137,6 +138,7 @@ def receive(pipe, count):
         loop = asyncio.get_running_loop()
         server = await loop.create_server(Endpoint, HOST, 0, backlog=4096)
         loop.add_reader(pipe.fileno(), hand_over)
+        os.set_blocking(pipe.fileno(), True)  # uvloop turned that off, and a large answer would be cut short
         pipe.send(f"http://{HOST}:{server.sockets[0].getsockname()[1]}")
         await server.serve_forever()
 

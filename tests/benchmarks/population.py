@@ -226,14 +226,15 @@ class Armer:
     def arm(self, members, notice_s, rules_for=rules.due_together):
         spare_s = 0.2
         while True:
-            began = time.time()
-            instant = math.ceil(began + spare_s + members.count * self.s_per_row + notice_s)
+            instant = math.ceil(time.time() + spare_s + members.count * self.s_per_row + notice_s)
             chosen = rules_for(instant)
+            began = time.time()
             with self._conn.transaction() as transaction:
                 firsts = edit(self._conn, members, chosen, datetime.now(UTC))
                 if members.count >= 500:
                     self.s_per_row = (time.time() - began) / members.count
                 transaction.force_rollback = too_late = instant - time.time() < notice_s / 2
+                time.sleep(max(0, instant - notice_s - time.time()))  # so that every burst has the same notice
             if not too_late:
                 return Armed(instant, instant - time.time(), min(len(chosen), members.count), firsts)
             spare_s = 2 * spare_s + 0.5

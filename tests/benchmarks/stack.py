@@ -100,7 +100,7 @@ def running(bench, url, workers=2):
         consumer = cleanup.enter_context(Listener(consume, bench.kafka, topics.events))
         for serves in roles.values():
             for serve in serves:
-                serve.wait_ready()
+                serve.wait_ready(timeout=180)
         shares = "SELECT count(*) FROM partition_lease WHERE expires_at > now() GROUP BY owner_id"
         wait_until(lambda: conn.execute(shares).fetchall() == [(LEASES // workers,)] * workers, what="even leases")
         yield Stack(bench, url, conn, topics.events, roles, consumer)
