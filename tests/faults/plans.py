@@ -11,7 +11,7 @@ class Lane:
     """Injects `once` and `again` in a seeded order, and then `again` in new orders while the run needs more."""
 
     component: str
-    rest_s: float  # on average, before each fault
+    every_s: float  # the time from one fault's start to the next's, on average
     again: list = field(default_factory=list)
     once: list = field(default_factory=list)
 
@@ -29,10 +29,15 @@ class Plan:
 
 def short_plan():
     lanes = [
-        Lane("worker", 0.5, once=[roles.kill, roles.freeze_in_transaction, roles.lose_commit_reply]),
+        # In the workers' lane, because a crash would free a frozen worker's locks for it.
+        Lane(
+            "worker",
+            0.5,
+            once=[roles.kill, roles.freeze_in_transaction, roles.lose_commit_reply, servers.crash_postgres],
+        ),
         Lane("relay", 1, once=[roles.kill, roles.lose_commit_reply]),
         Lane("api", 3, once=[roles.lose_commit_reply, roles.terminate]),
-        Lane("postgres", 4, once=[servers.crash_postgres, servers.cut_all_connections]),
+        Lane("postgres", 4, once=[servers.cut_all_connections]),
         Lane("kafka", 3, once=[servers.kafka_outage(8)]),
     ]
     return Plan(lanes, brokers=1, rate=20)
@@ -43,12 +48,12 @@ def long_plan(faults, runs, rate, outage_s):
     of_writers = [*of_any, roles.freeze_in_transaction, roles.lose_commit_reply]
     of_brokers = [servers.kill_broker, servers.freeze_broker, servers.lose_leader]
     lanes = [
-        Lane("worker", 6, [*of_writers, roles.freeze_in_transaction, roles.lose_commit_reply]),
-        Lane("relay", 10, of_writers),
-        Lane("api", 12, of_writers),
-        Lane("streams", 22, of_any),
-        Lane("postgres", 40, [servers.crash_postgres, servers.cut_all_connections]),
-        Lane("kafka", 25, of_brokers, once=[servers.kafka_outage(outage_s), servers.roll_brokers]),
+        Lane("worker", 12, [*of_writers, roles.freeze_in_transaction, roles.lose_commit_reply]),
+        Lane("relay", 14, of_writers),
+        Lane("api", 15, of_writers),
+        Lane("streams", 28, of_any),
+        Lane("postgres", 38, [servers.crash_postgres, servers.cut_all_connections]),
+        Lane("kafka", 55, of_brokers, once=[servers.kafka_outage(outage_s), servers.roll_brokers]),
         Lane("roles", 150, once=[roles.rolling_restart]),
     ]
     return Plan(lanes, brokers=3, rate=rate, faults=faults, runs=runs)

@@ -3,17 +3,27 @@
 import asyncio
 import json
 import signal
+import subprocess
 from pathlib import Path
 
 import psycopg
 
 from scheduler.localstack.kafka import cluster_nodes
+from scheduler.localstack.ports import HOST
 from scheduler.localstack.postgres import Postgres
 from scheduler.storage.schema import migrate
 from schemas.kafka import Topics
 from tests.faults.proxy import Proxy
 from tests.support.kafka import create_topics
-from tests.support.processes import Serve, http_status, run_duecourse, service_settings
+from tests.support.processes import (
+    CHECKOUT,
+    DUECOURSE,
+    Serve,
+    environment,
+    http_status,
+    run_duecourse,
+    service_settings,
+)
 from tests.support.waiting import eventually
 
 ROLES = ("api", "worker", "relay", "streams")
@@ -25,6 +35,19 @@ PATIENCE_S = 300
 _APPEND_STDIN = 'body=$(cat) && printf "%s\\n" "$body" >> "$0"'
 
 
+class Service(Serve):
+    """In a session of its own, as a supervisor would run it. Linux shares the cores out by session."""
+
+    def launch(self):
+        command = [*DUECOURSE, "serve", "--roles", self.roles, "--host", HOST, "--port", str(self.port)]
+        with self.log_file.open("ab") as log:
+            streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+            self.process = subprocess.Popen(
+                command, env=environment(self.settings), cwd=CHECKOUT, start_new_session=True, **streams
+            )
+        return self
+
+
 class Member:
     """One process of one role."""
 
@@ -32,7 +55,7 @@ class Member:
         self.role = role
         self.proxy = Proxy(rig.postgres.port)
         url = rig.database_url.replace(f":{rig.postgres.port}/", f":{self.proxy.port}/")
-        self.serve = Serve(role, rig.settings | {"DUECOURSE_DATABASE_URL": url}, rig.folder)
+        self.serve = Service(role, rig.settings | {"DUECOURSE_DATABASE_URL": url}, rig.folder)
         self._bad_exits = rig.bad_exits
         self._meant_to_run = False
 

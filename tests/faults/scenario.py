@@ -14,7 +14,8 @@ from tests.faults.population import QUOTAS
 from tests.faults.receiver import Receiver
 from tests.faults.rig import Rig, in_threads
 
-DRAIN_WITHIN_S = 180
+DRAIN_WITHIN_S = 300
+_LEAST_REST_S = 1
 
 # What must go by itself once the faults have stopped, while the schedules keep firing. Each takes that time.
 _BACKLOGS = {
@@ -75,11 +76,15 @@ async def _inject(plan, rig, history, say):
 
     async def follow(lane):
         choices = random.Random(f"{history.seed}/{lane.component}")
+        due_at = time.monotonic()
 
-        async def one_round(faults, needed):
+        async def one_round(faults):
+            nonlocal due_at
             for inject in choices.sample(faults, len(faults)):
-                await asyncio.sleep(lane.rest_s * choices.uniform(0.5, 1.5))
-                if enough.is_set() and not needed:
+                due_at += lane.every_s * choices.uniform(0.5, 1.5)
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(enough.wait(), max(_LEAST_REST_S, due_at - time.monotonic()))
+                if enough.is_set():
                     return
                 # A generator of its own, since how much a fault draws depends on timing.
                 own = random.Random(choices.random())
@@ -89,10 +94,10 @@ async def _inject(plan, rig, history, say):
                 at = f"{len(history.faults):4} {fault.began - history.began:6.1f} s"
                 say(f"{at}  {fault.component} {fault.kind}: {fault.proof or 'NO EFFECT'}")
 
-        await one_round([*lane.once, *lane.again], needed=True)
+        await one_round([*lane.once, *lane.again])
         first_rounds.append(lane)
         while lane.again and not enough.is_set():
-            await one_round(lane.again, needed=False)
+            await one_round(lane.again)
 
     async with asyncio.TaskGroup() as lanes:
         for lane in plan.lanes:

@@ -34,7 +34,7 @@ def stored_changes_were_asked_for(history):
     """A write that was refused at its first try has changed nothing, and the system acts only with a reason."""
     possible = [write for write in history.writes if write.acknowledged or write.repeated]
     writes, definitions = grouped(possible, "tenant", "name", "kind"), history.definitions()
-    schedules = {schedule.id: schedule for schedule in history.schedules}
+    names = {schedule.id: (schedule.tenant, schedule.name) for schedule in history.schedules}
     suspended = {standing.tenant for standing in history.published if standing.value == "suspended"}
 
     changes = [(version.schedule, "put", version.effective_at) for version in history.versions]
@@ -44,10 +44,10 @@ def stored_changes_were_asked_for(history):
             changes += [(pause.schedule, "pause", pause.paused_at), (pause.schedule, "resume", pause.resumed_at)]
         elif pause.reason == "breaker" and definitions.get((pause.schedule, 1), {}).get("disable_after_failures"):
             continue
-        elif pause.reason != "tenant_suspended" or schedules[pause.schedule].tenant not in suspended:
+        elif pause.reason != "tenant_suspended" or names[pause.schedule][0] not in suspended:
             yield f"the system paused schedule {pause.schedule} as {pause.reason}, with no ground"
     for schedule_id, kind, at in changes:
-        _, tenant, name, _ = schedules[schedule_id]
+        tenant, name = names.get(schedule_id, (None, schedule_id))
         if at and not any(_during(at, write) for write in writes[tenant, name, kind]):
             yield f"nobody asked for the {kind} of {tenant}/{name} at {at}"
 
