@@ -55,8 +55,11 @@ def _empty_folder(folder):
 
 async def _play(plan, seed, folder):
     # The servers run in sessions of their own, so SIGTERM must clean up as Ctrl-C does.
-    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, signal.raise_signal, signal.SIGINT)
-    return await play(plan, seed, folder, click.echo)
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, asyncio.current_task().cancel)
+    try:
+        return await play(plan, seed, folder, click.echo)
+    except asyncio.CancelledError:
+        raise click.Abort from None
 
 
 if __name__ == "__main__":
