@@ -26,8 +26,7 @@ def steady(bench):
         conn.execute("VACUUM ANALYZE")
         with running(bench, url) as stack:
             armed = stack.armer.arm(members, 3, rules.every_minute)
-            time.sleep(max(0, armed.instant - 0.1 - time.time()))
-            before, samples, through = stack.counters(), [], armed.instant + seconds - 1
+            before, samples, through = stack.counters(), [_sizes_mb(stack)], armed.instant + seconds - 1
             while (left_s := through + 0.6 - time.time()) > 0:
                 # Late in a second, when that second's runs are out.
                 time.sleep(min(left_s, 1 + (0.6 - time.time()) % 1))
