@@ -63,6 +63,7 @@ def as_user(secured_kafka, owner_url):
     return lambda user: settings | secured_kafka.settings(user)
 
 
+@pytest.mark.timeout(400)  # the start of both servers counts toward it
 async def test_every_role_works_with_only_the_declared_acls(secured_kafka, owner_url, as_user, serve):
     writers = serve("api,worker,relay", as_user("relay"), wait=False)
     streams = serve("streams", as_user("streams"), wait=False)
@@ -107,6 +108,7 @@ def test_no_other_principal_can_write_our_topics(secured_kafka, as_user, user):
 
 def test_with_a_wrong_kafka_password_each_role_says_so_once_and_is_not_ready(as_user, serve):
     process = serve("relay,streams", as_user("relay") | {"DUECOURSE_KAFKA_SASL_PASSWORD": "mistyped"}, wait=False)
+    process.wait_ready("/healthz")
     wait_until(lambda: process.log().count("refused the credentials") >= 2, what=process.log)
     assert http_status(f"{process.url}/readyz") == 503
 
