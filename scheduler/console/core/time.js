@@ -25,8 +25,12 @@ export function now() {
   return Date.now() + skew;
 }
 
+export function deviceZone() {
+  return Intl.DateTimeFormat().resolvedOptions().timeZone;
+}
+
 export function displayZone() {
-  return preferences.clock === "utc" ? "UTC" : Intl.DateTimeFormat().resolvedOptions().timeZone;
+  return preferences.clock === "utc" ? "UTC" : deviceZone();
 }
 
 /** An instant as `YYYY-MM-DDTHH:MM:SS` in the display zone. */

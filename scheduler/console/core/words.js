@@ -34,7 +34,7 @@ export function pauseSentence({ actor, reason }) {
 }
 
 export function spaced(code) {
-  return code.replaceAll("_", " ");
+  return code.replaceAll("_", " ").replace(/^(http|tls)\b/, (acronym) => acronym.toUpperCase());
 }
 
 export function capitalised(text) {
@@ -51,6 +51,11 @@ export function counted(count, noun) {
 
 export function ruleText({ cron, rrule, every, at }) {
   return cron ?? rrule ?? every ?? at;
+}
+
+/** For where the zone is shown beside it. */
+export function ruleInWords({ summary, zone }) {
+  return summary.replace(` (${zone})`, "");
 }
 
 export function scheduleState(schedule) {

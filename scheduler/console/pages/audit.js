@@ -18,8 +18,8 @@ export async function auditList(view, audit) {
   const columns = [
     { title: "When", look: "tight", cell: ({ at }) => timeAndAge(at) },
     { title: "Action", look: "tight", cell: ({ action }) => h("code", action) },
-    { title: "Subject", cell: subject },
-    { title: "By", cell: ({ actor }) => actor },
+    { title: "Subject", look: "name", cell: subject },
+    { title: "By", look: "name", cell: ({ actor }) => actor },
     { title: "Details", look: "roomy", cell: details },
   ];
   const list = await listing(view, {

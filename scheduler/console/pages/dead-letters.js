@@ -18,7 +18,11 @@ export async function deadLettersPage(view) {
   const columns = [
     scheduledColumn(view),
     scheduleColumn(view),
-    { title: "Target", cell: ({ target }) => target && h("a.plain", { href: view.href("targets", target) }, target) },
+    {
+      title: "Target",
+      look: "name",
+      cell: ({ target }) => target && h("a.plain", { href: view.href("targets", target) }, target),
+    },
     { title: "Why", look: "roomy", cell: why },
     { title: "Actions", look: "buttons", cell: (run) => redriveButton(view, run, { look: "small" }) },
   ];

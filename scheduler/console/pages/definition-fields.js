@@ -98,7 +98,7 @@ const BREAKER_HINT = "Leave empty to never pause.";
 export const TERM_FIELDS = [
   { name: "description", label: "Description", control: paragraph, wide: true },
   { name: "zone", label: "Time zone", required: true, hint: "An IANA name, such as Europe/Paris." },
-  { name: "target", label: "Target", hint: "With none, each run is a schedule.triggered event on Kafka." },
+  { name: "target", label: "Target", wide: true, hint: "With none, each run is a schedule.triggered event on Kafka." },
   {
     name: "payload",
     label: "Payload",

@@ -33,8 +33,8 @@ export function previewPanel(view, draft) {
       [...warnings].map((warning) => notice("warn", null, capitalised(warning))),
       instants(preview.details.slice(0, SHOWN), zone),
       clockChanges(preview.details.slice(SHOWN)),
-      instantList("excluded", "A calendar excludes", preview.excluded),
       draft.original && edit.outcome && effects(edit),
+      instantList("excluded", "A calendar excludes", preview.excluded),
     ]);
   }
 
@@ -66,7 +66,7 @@ function instants(details, zone) {
     h(
       "tr",
       { class: note && "flagged" },
-      h("td", spelled(local), h("small", relative(instant))),
+      h("td", { title: relative(instant) }, spelled(local)),
       h("td.muted", spelled(instant)),
     ),
     note && h("tr.flagged", h("td", { colspan: 2 }, h("strong", "Clock change. "), capitalised(note))),

@@ -14,8 +14,9 @@ import { previewPanel } from "./editor-preview.js";
 const NAME_FIELD = {
   name: "name",
   label: "Name",
+  wide: true,
   required: true,
-  hint: "Letters, digits and . _ : - It cannot be changed later.",
+  hint: "Letters, digits, dots, dashes, colons and underscores. It cannot be changed later.",
 };
 const RULE = ["kind", ...RECURRENCE_PARTS.map((part) => `recurrence.${part}`)];
 const TERMS = TERM_FIELDS.map(({ name }) => name);

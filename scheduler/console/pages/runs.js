@@ -38,8 +38,8 @@ export async function runList(view, runs, { ofOneSchedule = false } = {}) {
     scheduledColumn(view),
     !ofOneSchedule && scheduleColumn(view),
     { title: "State", cell: (run) => [badge(run.state), run.cause && muted(" ", spaced(run.cause))] },
-    { title: "Origin", cell: (run) => ORIGINS[run.origin] },
-    { title: "Attempts", cell: attemptsCell },
+    { title: "Origin", look: "tight", cell: (run) => ORIGINS[run.origin] },
+    { title: "Attempts", look: "tight", cell: attemptsCell },
     { title: "Delay", look: "tight", cell: (run) => run.started_at && between(run.due_at, run.started_at) },
     { title: "Took", look: "tight", cell: timeTaken },
   ];
@@ -68,6 +68,7 @@ export function scheduledColumn(view) {
 export function scheduleColumn(view) {
   return {
     title: "Schedule",
+    look: "name",
     cell: ({ schedule_name: name }) => h("a.plain", { href: view.href("schedules", name) }, name),
   };
 }

@@ -3,7 +3,7 @@
 import { Problem } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { relative, stamp } from "../core/time.js";
-import { capitalised, pauseSentence, ruleText, scheduleState } from "../core/words.js";
+import { capitalised, pauseSentence, ruleInWords, ruleText, scheduleState } from "../core/words.js";
 import { notice } from "../ui/notices.js";
 import { badge, card, codeBlock, facts, labelChips, pageHeader, tile } from "../ui/parts.js";
 import { auditList } from "./audit.js";
@@ -66,7 +66,7 @@ function summary(view, api, schedule) {
     schedule.warnings.map((warning) => notice("warn", null, capitalised(warning))),
     h(
       "div.tiles.wordy",
-      tile("Rule", schedule.summary, [h("code", ruleText(schedule.recurrence)), " · ", schedule.zone]),
+      tile("Rule", ruleInWords(schedule), [h("code", ruleText(schedule.recurrence)), " · ", schedule.zone]),
       tile("Next run", next ? relative(next) : "None", next && stamp(next)),
       tile("Delivers to", destination, target ? `${schedule.action} target` : "schedule.triggered"),
       tile("Version", schedule.version, `changed ${relative(schedule.updated_at)}`),

@@ -2,7 +2,7 @@
 
 import { h } from "../core/dom.js";
 import { relative, stamp } from "../core/time.js";
-import { ruleText, scheduleState } from "../core/words.js";
+import { ruleInWords, ruleText, scheduleState } from "../core/words.js";
 import { writeButton } from "../ui/buttons.js";
 import { controls } from "../ui/controls.js";
 import { listing } from "../ui/listing.js";
@@ -57,8 +57,9 @@ function nameCell(view, { name, description, labels }) {
   return [twoLines(link, description), labelChips(labels)];
 }
 
-function ruleCell({ summary, recurrence, zone }) {
-  return twoLines(h("span.clamped", summary), [h("code", ruleText(recurrence)), " · ", zone]);
+function ruleCell(schedule) {
+  const { recurrence, zone } = schedule;
+  return twoLines(h("span.clamped", ruleInWords(schedule)), [h("code", ruleText(recurrence)), " · ", zone]);
 }
 
 function nextCell({ next_run_at: next }) {

@@ -75,7 +75,17 @@ export async function listing(view, { filters = [], load, render, empty, limit =
     applyFilters,
     () => {},
   );
-  const bar = filters.length > 0 && h("div.filters", { role: "search", oninput }, form.elements());
+  const bar = filters.length > 0 && filterBar(form, oninput, given.length > 0);
   const element = h("div.stack.listing", bar, await view.live(showPage, { everyMs }));
   return { element, filters: () => chosen };
+}
+
+/** On a phone the filters fold away, except a search box. */
+function filterBar(form, oninput, open) {
+  function onclick() {
+    toggle.setAttribute("aria-expanded", bar.classList.toggle("open"));
+  }
+  const toggle = h("button.button.filter-toggle", { onclick, "aria-expanded": String(open) }, "Filters");
+  const bar = h("div.filters", { role: "search", class: open && "open", oninput }, toggle, form.elements());
+  return bar;
 }

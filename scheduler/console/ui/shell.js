@@ -5,6 +5,7 @@ import { href } from "../core/locations.js";
 import { patch } from "../core/patch.js";
 import { preferences } from "../core/preferences.js";
 import { session } from "../core/session.js";
+import { deviceZone } from "../core/time.js";
 import { button } from "./buttons.js";
 import { icon } from "./icons.js";
 
@@ -93,7 +94,12 @@ function footer(mayLeave, reload) {
   };
   return h(
     "footer",
-    choice("Times", { local: "This device's", utc: "UTC" }, preferences.clock, chooseClock),
+    choice(
+      "Times",
+      { local: deviceZone() === "UTC" ? "Local (UTC)" : deviceZone(), utc: "UTC" },
+      preferences.clock,
+      chooseClock,
+    ),
     choice("Theme", { system: "Automatic", light: "Light", dark: "Dark" }, preferences.theme, chooseTheme),
     h(
       "div.identity",
