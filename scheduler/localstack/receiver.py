@@ -16,7 +16,10 @@ LARGEST_BODY_BYTES = 2**20
 
 
 class Receiver:
-    """Serves from a thread while it is entered. Until it has its `secret`, it asks senders to try again."""
+    """Serves from a thread while it is entered. Until it has its `secret`, it asks senders to try again.
+
+    A target with a `Demo-Broken` header gets 404, so that a newcomer can try a failure.
+    """
 
     def __init__(self, host: str, port: int, say: Callable[[str], None]) -> None:
         self.secret: str | None = None
@@ -38,6 +41,8 @@ class Receiver:
         data = event["data"]
         if event["type"] == "target.verify":
             return HTTPStatus.OK, hmac.new(self.secret.encode(), data["challenge"].encode(), hashlib.sha256).hexdigest()
+        if headers.get("Demo-Broken"):
+            return HTTPStatus.NOT_FOUND, "broken on request"
         schedule = f"{event['tenant_id']}/{data['schedule_name']}"
         self._say(f"{event['occurred_at']}  {'webhook, signature ok':<22}  {schedule}  for {data['scheduled_at']}")
         return HTTPStatus.OK, "ok"

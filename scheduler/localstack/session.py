@@ -7,9 +7,10 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from scheduler.localstack.calls import Api
-from scheduler.localstack.demo import TENANT, put_demo
+from scheduler.localstack.demo import put_demo
 from scheduler.localstack.feed import EventFeed
 from scheduler.localstack.folder import StackFolder
 from scheduler.localstack.interruption import Interrupted, Interruption
@@ -106,7 +107,8 @@ class _Session:
         return "\n".join(lines)
 
     def _next_command(self) -> str:
+        script = Path(sys.executable).with_name("duecourse")
+        program = shlex.join([str(script)] if script.exists() else [sys.executable, "-m", "scheduler"])
         if not self._options.roles:
-            return shlex.join([sys.executable, "-m", "scheduler", "serve"])
-        path = f"{TENANT}/schedules" if self._options.demo else "/v1/tenants"
-        return f'curl -H "Authorization: Bearer $DUECOURSE_TOKEN" "$DUECOURSE_URL{path}"'
+            return f"{program} serve"
+        return f"{program} {'schedule list --tenant demo' if self._options.demo else 'tenant create acme'}"

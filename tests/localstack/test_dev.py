@@ -56,7 +56,7 @@ def test_dev_runs_the_demo_starts_again_after_a_kill_and_leaves_nothing_after_ct
         assert "Targets may call this machine" in first.output()
 
         suggestion = re.search(r"another terminal:\n(.*\n.*)", first.output())[1]
-        assert '"heartbeat"' in subprocess.run(["sh", "-c", suggestion], capture_output=True, text=True).stdout
+        assert "heartbeat" in subprocess.run(["sh", "-c", suggestion], capture_output=True, text=True).stdout
 
         assert "another `duecourse dev` runs on" in only_line(run_duecourse("dev", "--dir", folder))
         assert (folder / "env").exists()
