@@ -17,7 +17,9 @@ PROGRAMS = (
     "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
 )
 FLAGS = ("--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic")
-INSTALL_WITHIN_S = 600
+INSTALL_WITHIN_S = 300
+# The first test that needs a browser may have to wait for its installation.
+TIME_LIMIT = pytest.mark.timeout(2 * INSTALL_WITHIN_S + 180)
 MISSING = "The console's tests need Chromium: run `apt-get install chromium`, or name it in DUECOURSE_TEST_CHROMIUM."
 
 

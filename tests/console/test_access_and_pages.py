@@ -2,8 +2,11 @@
 
 from playwright.sync_api import expect
 
+from tests.console.chromium import TIME_LIMIT
 from tests.console.rig import Api
 from tests.support.processes import TOKEN
+
+pytestmark = TIME_LIMIT
 
 HOSTILE = """<img src=x onerror="alert(1)"><script>alert(2)</script>'"&amp;""" + "W" * 120
 UNLABELLED = "fields => fields.filter(field => !field.labels.length).map(field => field.outerHTML)"

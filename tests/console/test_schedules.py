@@ -5,8 +5,11 @@ from datetime import UTC, datetime, timedelta
 
 from playwright.sync_api import expect
 
+from tests.console.chromium import TIME_LIMIT
 from tests.console.rig import YEARLY
 from tests.support.waiting import wait_until
+
+pytestmark = TIME_LIMIT
 
 EXACT_PAYLOAD = '{"id":123456789012345678901234567890,"2":9007199254740993,"1":0.10000000000000000001,"f":1.0}'
 

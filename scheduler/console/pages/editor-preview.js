@@ -77,7 +77,7 @@ function instants(details, zone) {
 
 function clockChanges(details) {
   const flagged = details.filter(({ note }) => note).slice(0, CLOCK_CHANGES_SHOWN);
-  return flagged.map(({ local, note }) => notice("warn", `Clock change on ${spelled(local)}.`, capitalised(note)));
+  return flagged.map(({ note }) => notice("warn", "Clock change ahead:", note));
 }
 
 function effects({ outcome, changed, added, removed }) {
