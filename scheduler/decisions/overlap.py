@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from scheduler.decisions.runs import Run
 from schemas.vocabulary import OverlapPolicy
 
 MAX_WAITING = 1000
@@ -17,7 +18,8 @@ class OpenRuns:
     total: int = 0
     waiting: int = 0  # not in flight
     blocked: int = 0  # waiting for their turn
-    blocked_by_request: int = 0  # of those: manual, backfilled or redriven
+    backfilled: int = 0
+    spared: int = 0  # those that `replace` leaves alone
     oldest: str | None = None
 
     def add(self, run_id: str, *, blocked: bool) -> None:
@@ -30,11 +32,12 @@ class OpenRuns:
 def admit(policy: OverlapPolicy, others: OpenRuns, *, requested: bool) -> Admission:
     """A `requested` run (manual, backfilled or redriven) waits its turn where a scheduled one would skip or replace.
 
-    `replace` ends every open run except the requested ones that have not had their turn, and queues behind those.
+    A backfill never costs a scheduled run its instant: that run waits for the backfilled one, and goes next.
+    `replace` spares backfilled runs and the requested ones that have not had their turn, and queues behind them.
     """
     if not others.total:
         return "start"
-    if not requested:
+    if not requested and others.total > others.backfilled:
         if policy == "replace":
             return "replace"
         if policy == "skip" or (policy == "buffer_one" and others.blocked):
@@ -42,3 +45,7 @@ def admit(policy: OverlapPolicy, others: OpenRuns, *, requested: bool) -> Admiss
     if others.waiting >= MAX_WAITING:
         return "backlog_full"
     return "start" if policy == "allow" else "wait_turn"
+
+
+def is_spared(run: Run) -> bool:
+    return run.origin == "backfill" or (run.phase == "blocked" and (run.origin == "manual" or run.redrives > 0))

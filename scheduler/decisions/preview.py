@@ -52,10 +52,11 @@ def included_instants(
     calendars: Sequence[Calendar],
     ends_at: datetime | None,
     excluded: list[datetime] | None = None,
+    max_exclusions: int = MAX_EXCLUSIONS,
 ) -> Iterator[datetime]:
     """The instants that no calendar excludes. The first few that one does are added to `excluded`."""
     steps = 0
-    while steps < MAX_EXCLUSIONS and (instant := series.next_after(after)) and instant <= (ends_at or instant):
+    while steps < max_exclusions and (instant := series.next_after(after)) and instant <= (ends_at or instant):
         after = instant
         ends = [end for calendar in calendars if (end := calendar.excluded_until(instant, series.zone))]
         if not ends:

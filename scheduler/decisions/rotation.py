@@ -36,7 +36,8 @@ class Cursor:
         """`last` is the last row of a read that reached its limit."""
         if not progressed and (found or self.place is None):
             self.rests_until = rest_until
-        self.place = Place(last.instant, last_id_of_tenant(last.trigger_id)) if last else None
+        # Rows that cannot move have used no turn, and must not hide their tenant's other rows.
+        self.place = Place(last.instant, last_id_of_tenant(last.trigger_id)) if last and progressed else last
 
 
 class Band(NamedTuple):

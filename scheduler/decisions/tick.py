@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from scheduler.decisions.missed import is_missed, lost_through
-from scheduler.decisions.overlap import OpenRuns, admit
+from scheduler.decisions.overlap import MAX_WAITING, OpenRuns, admit
 from scheduler.decisions.position import Position, advance, resume_point
 from scheduler.decisions.runs import Run, jittered
 from scheduler.decisions.standing import Standing
@@ -14,8 +14,9 @@ from scheduler.decisions.versions import Rules
 from scheduler.ids import SCHEDULED
 from scheduler.recurrence import Calendar, load_zone
 
-# Catch-up and backfill add runs only while fewer than this many of the schedule's runs wait.
-PACED_WAITING = 20
+# Catch-up adds runs only while fewer than this many of the schedule's runs wait. That leaves room in its backlog,
+# and lets all but a long catch-up move into the paced lane at once, out of the way of the schedule's next instants.
+CATCH_UP_WAITING = MAX_WAITING // 2
 
 
 @dataclass(slots=True)
@@ -70,7 +71,7 @@ def _lost_through(due: Due, timeline: Timeline, situation: Situation, runs_count
 
 
 def _may_catch_up(rules: Rules, others: OpenRuns, situation: Situation) -> bool:
-    return situation.may_catch_up and (rules.missed_policy != "all" or others.waiting < PACED_WAITING)
+    return situation.may_catch_up and (rules.missed_policy != "all" or others.waiting < CATCH_UP_WAITING)
 
 
 def _judge(run: Run, timeline: Timeline, others: OpenRuns, situation: Situation, plan: Plan) -> None:
@@ -103,7 +104,7 @@ def _replace(plan: Plan, others: OpenRuns, now: datetime) -> None:
     for earlier in plan.runs:
         if earlier.is_open:
             earlier.end("cancelled", "replaced", now)
-    others.total = others.waiting = others.blocked = others.blocked_by_request
+    others.total = others.waiting = others.blocked = others.spared
 
 
 def enter(run: Run, others: OpenRuns, situation: Situation, *, blocked: bool = False) -> None:

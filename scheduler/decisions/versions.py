@@ -47,9 +47,10 @@ class Rules:
         return parse(orjson.loads(self.recurrence), self.zone)
 
     def next_after(self, moment: datetime) -> datetime | None:
-        if self._next is None or self._next[0] != moment:
-            self._next = (moment, self.series.next_after(moment))
-        return self._next[1]
+        known = self._next
+        if known is None or known[0] != moment:
+            self._next = known = (moment, self.series.next_after(moment))
+        return known[1]
 
     def offset_s(self, instant: datetime) -> int:
         """The zone's offset from UTC."""

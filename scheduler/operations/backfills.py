@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from scheduler.decisions.overlap import OpenRuns
 from scheduler.decisions.runs import Run
-from scheduler.decisions.tick import PACED_WAITING, Situation, enter, excluding_calendar
+from scheduler.decisions.tick import Situation, enter, excluding_calendar, queue
 from scheduler.decisions.timeline import TICK, Due, Timeline, walk
 from scheduler.decisions.versions import Version
 from scheduler.ids import BACKFILLED, new_id
@@ -21,6 +21,7 @@ from scheduler.storage.database import Connection
 from schemas.errors import Conflict, DuecourseError, InvalidInput, NotFound
 
 MAX_RUNNING = 100  # for one tenant
+PACED_WAITING = 20  # it adds runs only while fewer of the schedule's runs wait
 ESTIMATED_INSTANTS = 100_000
 _INSTANTS_A_STEP = 200
 _BYTES_A_STEP = 2 * 1024 * 1024
@@ -40,6 +41,7 @@ class _Stretch(NamedTuple):
 
     instants: list[Due]
     ran: set[datetime]
+    unstarted: Mapping[datetime, int]  # backfilled before, but skipped or cancelled
     calendars: Mapping[str, Calendar]
 
     def is_hole(self, each: Due) -> bool:
@@ -52,11 +54,11 @@ class _Stretch(NamedTuple):
 async def _stretch(conn: Connection, timeline: Timeline, after: datetime, through: datetime, limit: int) -> _Stretch:
     instants = list(islice(walk(timeline.backfill_spans(), after, through), limit))
     if not instants:
-        return _Stretch([], set(), {})
+        return _Stretch([], set(), {}, {})
     tenant_id, trigger_id = timeline.current.tenant_id, timeline.current.trigger_id
-    ran = await fires.instants_that_ran(conn, tenant_id, trigger_id, instants[0].instant, instants[-1].instant)
+    known = await fires.instants_on_record(conn, tenant_id, trigger_id, instants[0].instant, instants[-1].instant)
     names = {name for version in timeline.versions for name in version.rules.calendars}
-    return _Stretch(instants, ran, await references.calendars_of(conn, tenant_id, names))
+    return _Stretch(instants, *known, await references.calendars_of(conn, tenant_id, names))
 
 
 def _check_range(resources: Resources, first: datetime, last: datetime, now: datetime) -> None:
@@ -106,7 +108,7 @@ async def start(change: Change, name: str, first: datetime, last: datetime) -> s
 
 
 async def cancel(change: Change, name: str, backfill_id: str) -> None:
-    """It creates no more runs. The few that already wait still go out, so that a repeat finds no instant blocked."""
+    """It creates no more runs. The few that already wait still go out."""
     trigger = (await lifecycle.lock_named(change, name)).trigger
     backfill = await backfills.get(change.conn, trigger.trigger_id, backfill_id)
     if backfill is None:
@@ -138,7 +140,10 @@ async def step(work: Work, known: Backfill, payloads_of: PayloadSource, *, may_d
         except DuecourseError:
             backfill.state, backfill.finished_at, backfill.done_through = "cancelled", now, began_at
         else:
-            backfill.runs_created += await ledger.record_new(work, runs, payloads, now)
+            reopened = [run for run in runs if run.redrives]
+            await ledger.reopen(work, reopened)
+            new = await ledger.record_new(work, [run for run in runs if not run.redrives], payloads, now)
+            backfill.runs_created += new + len(reopened)
             if backfill.done_through >= backfill.to_instant:
                 backfill.state, backfill.finished_at = "done", now
     await backfills.save(conn, backfill)
@@ -162,7 +167,12 @@ async def _next_runs(conn: Connection, backfill: Backfill, through: datetime, si
             run = Run(
                 version, each.instant, BACKFILLED, version.rules.offset_s(each.instant), situation.now, paced=True
             )
-            enter(run, others, situation)
+            if each.instant in stretch.unstarted:
+                run.redrives = stretch.unstarted[each.instant] + 1
+                queue(run, blocked=False)
+                others.add(run.id, blocked=False)
+            else:
+                enter(run, others, situation)
             runs.append(run)
             size += version.payload_bytes
         backfill.already_ran += each.instant in stretch.ran

@@ -29,11 +29,17 @@ async def record_new(work: Work, runs: Sequence[Run], payloads: Mapping[str, byt
         else:
             events.skipped(work.events, run, now)
         work.runs_ended.append((run.origin, run.state, run.cause))
-    await enqueue(work, queued)
+    await _enqueue(work, queued)
     return len(new)
 
 
-async def enqueue(work: Work, runs: Sequence[Run]) -> None:
+async def reopen(work: Work, runs: Sequence[Run]) -> None:
+    """Queues runs that had ended."""
+    await fires.update(work.conn, runs)
+    await _enqueue(work, runs)
+
+
+async def _enqueue(work: Work, runs: Sequence[Run]) -> None:
     if runs:
         await open_runs.insert(work.conn, runs)
         _wake_lanes(work, runs)

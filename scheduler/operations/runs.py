@@ -1,6 +1,5 @@
 """What users do to runs: start one by hand, cancel one, and redrive those that were not delivered."""
 
-from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -88,14 +87,16 @@ async def redrive(change: Change, key: RunKey) -> None:
     change.refuse_if_barred("redrive a run")
     schedules = await lifecycle.lock(change.conn, [key.trigger_id] if await fires.get(change.conn, key) else [])
     run = await lock_run(change.conn, key)
-    if not schedules or schedules[0].trigger.state == "deleted":
+    undeleted = [schedule.version for schedule in schedules if schedule.trigger.state != "deleted"]
+    # A schedule that deletes itself when done must not take its last run's second chance with it.
+    if not undeleted and not run.version.rules.delete_when_done:
         raise Conflict("the run's schedule is deleted")
     now = await change.now()
     await _check_redrivable(change, run, now)
     _audit(change, "run.redrive", run, now)
     others = (await open_runs.count(change.conn, [key.trigger_id])).get(key.trigger_id, OpenRuns())
-    _reopen(run, schedules[0].version.rules.overlap_policy, others, now)
-    await _store_reopened(change, [run])
+    _reopen(run, next(iter(undeleted), run.version).rules.overlap_policy, others, now)
+    await ledger.reopen(change, [run])
 
 
 async def _check_redrivable(change: Change, run: Run, now: datetime) -> None:
@@ -114,7 +115,7 @@ async def _check_redrivable(change: Change, run: Run, now: datetime) -> None:
 async def redrive_many(
     change: Change, target: str | None, since: datetime | None, until: datetime | None, *, dry_run: bool = False
 ) -> Redriven:
-    """The oldest dead letters first. While `more` is true, a later call finds others."""
+    """Dead letters and runs whose target was unverified, oldest first. While `more` is true, others remain."""
     if since and until and until < since:
         raise InvalidInput("until", "is before since")
     change.refuse_if_barred("redrive runs")
@@ -124,18 +125,19 @@ async def redrive_many(
     if dry_run or not keys:
         return Redriven(min(len(keys), MAX_REDRIVEN), len(keys) > MAX_REDRIVEN)
 
-    schedules = await lifecycle.lock(change.conn, {key.trigger_id for key in keys})
+    trigger_ids = {key.trigger_id for key in keys}
+    schedules = await lifecycle.lock(change.conn, trigger_ids)
     policies = {each.trigger.trigger_id: each.version.rules.overlap_policy for each in schedules}
-    counts = await open_runs.count(change.conn, policies)
+    counts = await open_runs.count(change.conn, trigger_ids)
     now = await change.now()
     reopened = []
     for run in await fires.lock_dead_letters(change.conn, keys[:MAX_REDRIVEN]):
         others = counts.setdefault(run.version.trigger_id, OpenRuns())
-        if others.waiting < _REDRIVE_UP_TO_WAITING and run.version.trigger_id in policies:
+        if others.waiting < _REDRIVE_UP_TO_WAITING:
             run.paced = change.tenant.catchup_rate_pct > 0
-            _reopen(run, policies[run.version.trigger_id], others, now)
+            _reopen(run, policies.get(run.version.trigger_id, run.version.rules.overlap_policy), others, now)
             reopened.append(run)
-    await _store_reopened(change, reopened)
+    await ledger.reopen(change, reopened)
     change.audit("run.redrive_many", now, target, detail={"since": since, "until": until, "count": len(reopened)})
     return Redriven(len(reopened), len(keys) > len(reopened))
 
@@ -146,11 +148,6 @@ def _reopen(run: Run, policy: OverlapPolicy, others: OpenRuns, now: datetime) ->
     _queue_requested(run, policy, others)
     if run.ready_at:
         run.ready_at = now
-
-
-async def _store_reopened(change: Change, runs: Sequence[Run]) -> None:
-    await fires.update(change.conn, runs)
-    await ledger.enqueue(change, runs)
 
 
 def _audit(change: Change, action: str, run: Run, now: datetime) -> None:

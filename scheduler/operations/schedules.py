@@ -17,14 +17,16 @@ from scheduler.operations import lifecycle
 from scheduler.operations.context import Change
 from scheduler.operations.drafts import NULL, Draft, draft_all
 from scheduler.recurrence import Calendar
-from scheduler.storage import due, references, triggers, versions
+from scheduler.storage import due, open_runs, references, triggers, versions
 from scheduler.storage.database import rehearsal
 from schemas.api.definition import Definition, NamedDefinition
 from schemas.errors import Conflict, DuecourseError, InvalidInput
 from schemas.events import EventType
 
 MAX_CHANGES = 10_000
+MAX_PRUNED_RUNS = 50_000
 COMPARED_INSTANTS = 20
+_EXCLUSIONS_SEEN = 100  # excluded stretches that `next_run_at` looks past; a page asks it a thousand times
 
 
 @dataclass
@@ -81,7 +83,13 @@ async def apply(
     )
     if len(applied.created) + len(applied.updated) + len(pruned) > MAX_CHANGES:
         raise InvalidInput("schedules", f"would make more than {MAX_CHANGES:,} changes; apply them in parts")
-    await _commit_or_rehearse(change, drafts, [trigger.trigger_id for trigger in pruned], dry_run)
+    pruned_ids = [trigger.trigger_id for trigger in pruned]
+    if (
+        pruned
+        and sum(each.total for each in (await open_runs.count(change.conn, pruned_ids)).values()) > MAX_PRUNED_RUNS
+    ):
+        raise InvalidInput("prune", f"would end more than {MAX_PRUNED_RUNS:,} open runs; prune in parts")
+    await _commit_or_rehearse(change, drafts, pruned_ids, dry_run)
     return applied
 
 
@@ -236,8 +244,10 @@ def next_run_at(version: Version, next_instant: datetime, calendars: Iterable[Ca
     if not (calendars := list(calendars)):
         return next_instant
     try:
-        return next(
-            included_instants(version.rules.series, next_instant - TICK, calendars, version.rules.ends_at), None
+        rules = version.rules
+        instants = included_instants(
+            rules.series, next_instant - TICK, calendars, rules.ends_at, None, _EXCLUSIONS_SEEN
         )
+        return next(instants, None)
     except DuecourseError:
         return next_instant

@@ -107,6 +107,7 @@ async def update(conn: Connection, runs: Iterable[Run]) -> None:
             "state": run.state,
             "cause": run.cause,
             "started_at": run.started_at,
+            "started_by": run.started_by,
             "delivered_at": run.delivered_at,
             "finished_at": run.finished_at,
             "attempt_count": run.attempt_count,
@@ -120,9 +121,10 @@ async def update(conn: Connection, runs: Iterable[Run]) -> None:
                    SET state = new.state, non_dispatch_cause = CASE WHEN new.state = 'skipped' THEN new.cause END,
                        end_cause = CASE WHEN new.state <> 'skipped' THEN new.cause END, started_at = new.started_at,
                        delivered_at = coalesce(f.delivered_at, new.delivered_at), finished_at = new.finished_at,
-                       attempt_count = new.attempt_count, redrives = new.redrives
+                       attempt_count = new.attempt_count, redrives = new.redrives, started_by = new.started_by
                   FROM json_to_recordset(%s) new({KEY_TYPES}, state text, cause text, started_at timestamptz,
-                       delivered_at timestamptz, finished_at timestamptz, attempt_count int, redrives int)
+                       started_by text, delivered_at timestamptz, finished_at timestamptz, attempt_count int,
+                       redrives int)
                  WHERE {same_key("f", "new")}""",
             [as_json(changed)],
         )
@@ -131,13 +133,15 @@ async def update(conn: Connection, runs: Iterable[Run]) -> None:
 _RUN = f"""SELECT f.scheduled_instant, f.sequence, f.utc_offset_s, f.due_at, f.state,
                   coalesce(f.non_dispatch_cause, f.end_cause), f.started_at, f.delivered_at, f.finished_at,
                   f.attempt_count, f.redrives, f.tzdata_version, f.run_number, f.missed_through, f.blocked_by,
-                  {versions.COLUMNS}
+                  f.started_by, {versions.COLUMNS}
              FROM fire f JOIN trigger_version v USING (version_id)"""
 _RUN_WIDTH = 15
 
 
 def _run(row: tuple[Any, ...]) -> Run:
-    return Run(versions.version_of(row[_RUN_WIDTH:]), *row[:_RUN_WIDTH])
+    run = Run(versions.version_of(row[_RUN_WIDTH + 1 :]), *row[:_RUN_WIDTH])
+    run.started_by = row[_RUN_WIDTH]
+    return run
 
 
 async def get(conn: Connection, key: RunKey, *, lock: bool = False) -> Run | None:
@@ -155,11 +159,12 @@ async def lock_dead_letters(conn: Connection, keys: Collection[RunKey]) -> list[
 async def dead_letters(
     conn: Connection, tenant_id: str, target: str | None, since: datetime, until: datetime, limit: int
 ) -> list[RunKey]:
-    """The oldest first, without those of deleted schedules."""
+    """The failed runs that can be redriven, oldest first."""
     sql = """SELECT f.tenant_id, f.trigger_id, scheduled_instant, sequence FROM fire f
               WHERE f.tenant_id = %(tenant)s AND scheduled_instant BETWEEN %(since)s AND %(until)s
-                AND end_cause IN ('attempts_exhausted', 'rejected')
-                AND (SELECT state FROM trigger WHERE trigger_id = f.trigger_id) <> 'deleted'
+                AND end_cause IN ('attempts_exhausted', 'rejected', 'target_unverified')
+                AND ((SELECT state FROM trigger WHERE trigger_id = f.trigger_id) <> 'deleted'
+                     OR (SELECT delete_when_done FROM trigger_version WHERE version_id = f.version_id))
                 AND (%(target)s::text IS NULL
                      OR (SELECT target_name FROM trigger_version WHERE version_id = f.version_id) = %(target)s)
               ORDER BY scheduled_instant, trigger_id, sequence LIMIT %(limit)s"""
@@ -178,13 +183,13 @@ async def cancelled_among(conn: Connection, keys: Sequence[RunKey]) -> set[RunKe
     return set(await fetch_as(RunKey, conn, sql, [as_json([key._asdict() for key in keys])]))
 
 
-async def instants_that_ran(
+async def instants_on_record(
     conn: Connection, tenant_id: str, trigger_id: str, first: datetime, last: datetime
-) -> set[datetime]:
-    """Those with a backfilled run, or with a scheduled one that was neither skipped nor cancelled before its start."""
-    sql = f"""SELECT scheduled_instant FROM fire
-               WHERE tenant_id = %s AND trigger_id = %s AND scheduled_instant BETWEEN %s AND %s
-                 AND (sequence = {BACKFILLED}
-                      OR sequence = {SCHEDULED}
-                         AND (state NOT IN ('skipped', 'cancelled') OR started_at IS NOT NULL))"""
-    return {row[0] for row in await fetch_all(conn, sql, [tenant_id, trigger_id, first, last])}
+) -> tuple[set[datetime], dict[datetime, int]]:
+    """The instants that ran or are about to, and the redrive count of each backfilled run that never started."""
+    sql = f"""SELECT scheduled_instant, sequence, redrives, state IN ('skipped', 'cancelled') AND started_at IS NULL
+                FROM fire WHERE tenant_id = %s AND trigger_id = %s AND scheduled_instant BETWEEN %s AND %s
+                 AND sequence IN ({SCHEDULED}, {BACKFILLED})"""
+    rows = await fetch_all(conn, sql, [tenant_id, trigger_id, first, last])
+    ran = {instant for instant, _, _, unstarted in rows if not unstarted}
+    return ran, {at: redrives for at, sequence, redrives, unstarted in rows if unstarted and sequence == BACKFILLED}

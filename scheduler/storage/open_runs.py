@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from scheduler.decisions.overlap import OpenRuns
 from scheduler.decisions.runs import Run
 from scheduler.decisions.versions import Version
-from scheduler.ids import FIRST_ID, RunKey, run_id
+from scheduler.ids import BACKFILLED, FIRST_ID, RunKey, run_id
 from scheduler.storage.database import Connection, as_json, copy_rows, fetch_all, fetch_as, fetch_column, id_array
 from scheduler.storage.fires import time_text
 from scheduler.storage.wakeups import Lane
@@ -76,7 +76,7 @@ def lane_of(run: Run) -> Lane:
 async def insert(conn: Connection, runs: Sequence[Run]) -> None:
     columns = (
         f"{_LANE}, trigger_id, scheduled_instant, sequence, version_id, phase, ready_at, utc_offset_s, due_at, "
-        "started_at, attempt_count, attempt_limit, redrives"
+        "started_at, started_by, attempt_count, attempt_limit, redrives"
     )
     rows = (
         (
@@ -90,6 +90,7 @@ async def insert(conn: Connection, runs: Sequence[Run]) -> None:
             run.utc_offset_s,
             time_text(run.due_at),
             time_text(run.started_at),
+            run.started_by,
             run.attempt_count,
             run.attempt_limit,
             run.redrives,
@@ -118,20 +119,23 @@ async def delete(conn: Connection, runs: Sequence[Run]) -> None:
     assert cursor.rowcount == len(runs)
 
 
-async def count(conn: Connection, trigger_ids: Collection[str]) -> dict[str, OpenRuns]:
-    """Leaves out the schedules that have none."""
+async def count(conn: Connection, trigger_ids: Collection[str], up_to: int | None = None) -> dict[str, OpenRuns]:
+    """Leaves out the schedules that have none. With `up_to`, it stops at that many runs of each."""
     rows = await fetch_all(
         conn,
-        """SELECT trigger_id, count(*), count(*) FILTER (WHERE deadline IS NULL),
-                  count(*) FILTER (WHERE phase = 'blocked'),
-                  count(*) FILTER (WHERE phase = 'blocked' AND (sequence > 0 OR redrives > 0)),
-                  (array_agg(scheduled_instant ORDER BY id))[1], (array_agg(sequence ORDER BY id))[1]
-             FROM open_run WHERE trigger_id = ANY(%s::uuid[]) GROUP BY trigger_id""",
-        [id_array(trigger_ids)],
+        f"""SELECT counted.*, oldest.* FROM (
+              SELECT wanted.id, min(o.id) AS first, count(*), count(*) FILTER (WHERE deadline IS NULL),
+                     count(*) FILTER (WHERE phase = 'blocked'), count(*) FILTER (WHERE sequence = {BACKFILLED}),
+                     count(*) FILTER (WHERE sequence = {BACKFILLED} OR phase = 'blocked' AND sequence + redrives > 0)
+                FROM unnest(%s::uuid[]) wanted(id), LATERAL (
+                  SELECT id, deadline, phase, sequence, redrives FROM open_run WHERE trigger_id = wanted.id LIMIT %s) o
+               GROUP BY wanted.id) counted,
+              LATERAL (SELECT scheduled_instant, sequence FROM open_run WHERE id = counted.first LIMIT 1) oldest""",
+        [id_array(set(trigger_ids)), up_to],
     )
     return {
-        trigger_id: OpenRuns(total, waiting, blocked, by_request, run_id(trigger_id, instant, sequence))
-        for trigger_id, total, waiting, blocked, by_request, instant, sequence in rows
+        trigger_id: OpenRuns(total, waiting, blocked, backfilled, spared, run_id(trigger_id, instant, sequence))
+        for trigger_id, _, total, waiting, blocked, backfilled, spared, instant, sequence in rows
     }
 
 

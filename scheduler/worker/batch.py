@@ -1,20 +1,21 @@
 """Deciding one batch of locked due rows, in the caller's transaction."""
 
 import logging
+import random
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 
-from scheduler.decisions.overlap import OpenRuns
+from scheduler.decisions.overlap import OpenRuns, is_spared
 from scheduler.decisions.position import Position, is_stale
 from scheduler.decisions.tick import Plan, Situation, plan_tick
 from scheduler.decisions.timeline import NEVER, Timeline
-from scheduler.ids import SCHEDULED
 from scheduler.logs import first_line
 from scheduler.metrics import SET_ASIDE, observe_delays
 from scheduler.operations import ledger, lifecycle
 from scheduler.operations.context import Work
 from scheduler.operations.retiming import retime
 from scheduler.storage import due, open_runs, references, standings, suspensions, switches, triggers
+from scheduler.storage.database import Connection
 from scheduler.worker.shift import Shift
 from scheduler.worker.version_cache import SMALL_PAYLOAD_BYTES
 
@@ -23,6 +24,8 @@ log = logging.getLogger(__name__)
 BATCH = 1000
 _BYTES_A_BATCH = 6 * 1024 * 1024
 _MOST_INSTANTS_A_ROW = 20
+_LONG_BACKLOG = 32
+_LONG_BACKLOGS_A_BATCH = 40
 PROJECTIONS_AWAITED = timedelta(minutes=1)
 
 
@@ -38,12 +41,12 @@ class Decider:
         now = await work.now()
         timelines = await self._timelines(work, positions)
         situations = await self._situations(work, positions, timelines, now)
-        others = await open_runs.count(conn, [position.trigger_id for position in positions])
+        others, put_off = await _open_runs(conn, positions)
 
         faults = {
             p.trigger_id: "its version or its tenant is missing" for p in positions if p.trigger_id not in timelines
         }
-        readable = [position for position in positions if position.trigger_id in timelines]
+        readable = [p for p in positions if p.trigger_id in timelines and p.trigger_id not in put_off]
         # The smallest payloads go first, so that large ones can only ever delay each other.
         readable.sort(key=lambda position: _event_bytes(timelines[position.trigger_id]))
         plans: list[tuple[Position, Plan]] = []
@@ -158,6 +161,18 @@ class Decider:
         SET_ASIDE.inc(len(faults))
 
 
+async def _open_runs(conn: Connection, positions: Sequence[Position]) -> tuple[dict[str, OpenRuns], set[str]]:
+    """Also gives the schedules left for a later batch, because counting many long backlogs would hold this one up."""
+    counts = await open_runs.count(conn, [position.trigger_id for position in positions], _LONG_BACKLOG)
+    long = [trigger_id for trigger_id, count in counts.items() if count.total == _LONG_BACKLOG]
+    random.shuffle(long)
+    if long:
+        counted = long[:_LONG_BACKLOGS_A_BATCH]
+        fresh = await open_runs.count(conn, counted)
+        counts |= {trigger_id: fresh.get(trigger_id, OpenRuns()) for trigger_id in counted}
+    return counts, set(long[_LONG_BACKLOGS_A_BATCH:])
+
+
 def _event_bytes(timeline: Timeline) -> int:
     """The most payload that one of its runs can put in the outbox."""
     size = 0
@@ -169,7 +184,7 @@ def _event_bytes(timeline: Timeline) -> int:
 
 async def _replace_open_runs(work: Work, trigger_ids: Sequence[str], now: datetime) -> None:
     runs = await ledger.with_versions(work.conn, await open_runs.lock_of_schedules(work.conn, trigger_ids))
-    replaced = [run for run in runs if run.phase != "blocked" or (run.sequence == SCHEDULED and not run.redrives)]
+    replaced = [run for run in runs if not is_spared(run)]
     for run in replaced:
         run.end("cancelled", "replaced", now)
     await ledger.settle(work, replaced, now)

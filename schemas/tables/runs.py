@@ -37,6 +37,7 @@ fire = sa.Table(
     optional("run_number", sa.BigInteger),  # its place in the count toward `max_runs`
     optional("due_at", Time),
     optional("started_at", Time),
+    optional("started_by", sa.Text),  # the worker that sent its `run.started`, if it went through the queue
     optional("delivered_at", Time),
     optional("finished_at", Time),
     optional("missed_through", Time),

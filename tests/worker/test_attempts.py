@@ -235,3 +235,25 @@ async def test_null_turns_the_breaker_off(world, hook):
         await world.go(60)
     assert len(await world.data("run.failed")) == 11
     assert await world.data("paused") == []
+
+
+@pytest.mark.parametrize("in_bulk", [False, True])
+async def test_a_schedule_that_deleted_itself_can_still_be_redriven_and_the_success_is_announced(world, hook, in_bulk):
+    hook.script = [400]
+    await world.put(delete_when_done=True, **ONCE)
+    await world.go(60)
+    assert (await world.trigger())["state"] == "deleted"
+    key = (await world.runs())[0]["key"]
+    await (world.do(runs.redrive_many, None, None, None) if in_bulk else world.do(runs.redrive, key))
+    await world.go(1)
+    assert [data["attempts"] for data in await world.data("run.succeeded")] == [2]
+
+
+async def test_runs_that_met_an_unverified_target_are_redriven_in_bulk(world, receiver):
+    await world.add_target(receiver.url, state="failed")
+    await world.put(**ONCE)
+    await world.go(60)
+    await world.sql("UPDATE target SET verification_state = 'verified'")
+    assert await world.do(runs.redrive_many, "hook", None, None) == (1, False)
+    await world.settle()
+    assert await world.story() == ["09:01:00 succeeded"]

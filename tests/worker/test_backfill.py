@@ -1,7 +1,7 @@
 import pytest
 
-from scheduler.decisions.tick import PACED_WAITING
 from scheduler.operations import backfills, reports, runs
+from scheduler.operations.backfills import PACED_WAITING
 from schemas.errors import Conflict, InvalidInput
 from tests.support.world import at
 
@@ -102,3 +102,30 @@ async def test_a_bad_range_is_refused_by_name(world, first, last, named):
     await world.put(cron="* * * * *")
     with pytest.raises(InvalidInput, match=named):
         await world.backfill(first, last)
+
+
+@pytest.mark.parametrize("policy", ["skip", "buffer_one", "replace"])
+async def test_a_backfill_costs_no_on_time_instant_its_run(world, hook, policy):
+    await world.put(cron="* * * * *", target="hook", completion="reported", overlap_policy=policy)
+    await world.backfill("08:59:00", "09:00:00")
+    await world.settle()
+    await world.go(60)
+    assert await world.story() == ["08:59:00 backfill running", "09:01:00 pending"]
+    await reports.report_outcome(world.resources, (await world.runs())[0]["key"], "succeeded", None, "operator")
+    await world.settle()
+    assert await world.story() == ["08:59:00 backfill succeeded", "09:01:00 running"]
+
+
+async def test_a_repeat_runs_what_an_interrupted_backfill_never_started(world):
+    await world.set_tenant(quota_dispatch_per_s=0)
+    await world.put(cron="0 * * * *")
+    await world.backfill("08:00:00", "09:00:00")
+    await world.settle()
+    await world.pause()
+    assert await world.story() == ["08:00:00 backfill cancelled paused", "09:00:00 backfill cancelled paused"]
+
+    await world.set_tenant(quota_dispatch_per_s=None)
+    await world.backfill("08:00:00", "09:00:00")
+    await world.settle()
+    assert await world.story() == ["08:00:00 backfill succeeded", "09:00:00 backfill succeeded"]
+    assert await progress(world) == [("done", 2, 0), ("done", 2, 0)]

@@ -1,6 +1,6 @@
 import pytest
 
-from scheduler.decisions.tick import PACED_WAITING
+from scheduler.decisions.tick import CATCH_UP_WAITING
 from tests.support.world import at
 
 
@@ -60,7 +60,7 @@ async def test_a_week_of_seconds_is_one_record_made_in_one_pass(world):
 
 async def test_catch_up_is_paced_and_leaves_the_rate_to_on_time_runs(world):
     await world.set_tenant(quota_dispatch_per_s=8)
-    await world.put("late", cron="* * * * *", missed_policy="all")
+    await world.put("late", cron="*/10 * * * * *", missed_policy="all")
     for number in range(6):
         await world.put(f"prompt-{number}", cron="30 0 11 * * *")
 
@@ -68,7 +68,7 @@ async def test_catch_up_is_paced_and_leaves_the_rate_to_on_time_runs(world):
 
     started = [data["schedule_name"] for data in await world.data("triggered")]
     assert sorted(started) == ["late"] * 2 + [f"prompt-{number}" for number in range(6)]
-    assert len(await world.runs("late")) == PACED_WAITING + 2
+    assert len(await world.runs("late")) == CATCH_UP_WAITING + 2
     await world.go(1)
     assert len(await world.data("triggered")) == 10
     assert "backlog_full" not in {run["cause"] for run in await world.runs("late")}
@@ -104,3 +104,24 @@ async def test_catch_up_waits_no_more_than_a_minute_for_the_projections(world):
     await restart_with_stale_projections(world)
     await world.go(60)
     assert await world.story() == ["10:00:00 succeeded"]
+
+
+async def test_a_schedules_own_on_time_instants_go_ahead_of_its_catch_up(world):
+    await world.set_tenant(quota_dispatch_per_s=2)
+    await world.put(every="PT1S", missed_policy="all", late_after_s=1)
+    await world.go(40)
+    for _ in range(6):
+        await world.go(1)
+        assert (await world.story())[-1] == f"{world.now:%H:%M:%S} succeeded"
+
+
+async def test_schedules_that_cannot_catch_up_do_not_hide_their_tenants_others(world, monkeypatch):
+    monkeypatch.setattr("scheduler.worker.tick.BATCH", 8)
+    await world.put_many(10, recurrence={"cron": "0 10 * * *"})
+    world.move(1)
+    await world.put(cron="0 10 * * *", missed_policy="skip")
+    await world.sql("INSERT INTO projection_progress (consumer_group) VALUES ('behind')")
+    world.move(to="11:00:00")
+    await world.new_worker()
+    await world.step(*["tick"] * 4)
+    assert await world.sql("SELECT non_dispatch_cause FROM fire") == [{"non_dispatch_cause": "missed"}]

@@ -178,3 +178,12 @@ async def test_a_turn_whose_release_was_missed_is_found_by_the_sweep(world, hook
     await world.sql("DELETE FROM open_run WHERE phase = 'working'")
     await world.settle()
     assert len(hook.requests) == 2
+
+
+async def test_a_late_report_within_a_minute_is_announced_by_the_worker_that_started_the_run(world, hook):
+    await world.put(work_timeout_s=2, **ONCE)
+    await world.go(60)
+    await world.go(3)
+    await report(world)
+    await world.settle()
+    assert len(await world.data("run.succeeded")) == 1

@@ -183,3 +183,14 @@ async def test_a_deleted_tenant_leaves_only_its_tombstone(world, hook):
     ]
     assert sorted(holding) == ["outbox", "tenant"]
     assert len(await world.story(tenant="other")) == 3
+
+
+async def test_long_backlogs_are_counted_a_few_at_a_time_and_all_are_decided(world):
+    await world.set_tenant(quota_dispatch_per_s=0)
+    await world.put_many(60, recurrence={"every": "PT1S"})
+    await world.go(40)
+    world.move(1)
+    await world.step("tick")
+    assert 40 * 60 < (await states(world))["pending"] < 41 * 60
+    await world.settle()
+    assert await states(world) == {"pending": 41 * 60}
