@@ -2,6 +2,8 @@
 .PHONY: dev test lint bench chaos
 
 BIN := .venv/bin
+# Test processes. Many tests mostly wait, so three suit even two cores.
+JOBS ?= 3
 PYTHON ?= $(shell for name in python3 python3.11 python3.12 python3.13 python3.14; do \
 	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$name && break; done)
 
@@ -12,7 +14,7 @@ dev: .venv/installed-local
 # The tests start many processes, which start faster from bytecode.
 test: lint
 	$(BIN)/python -m compileall -q schemas migrations relay streams scheduler
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile $(ARGS)
 
 lint: .venv/installed-test
 	$(BIN)/ruff check
