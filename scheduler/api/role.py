@@ -9,6 +9,7 @@ from aiohttp import web
 
 from scheduler.api.app import add_api
 from scheduler.api.call import POOL_SIZE
+from scheduler.ids import new_id
 from scheduler.key_ring import KeyRing
 from scheduler.logs import first_line
 from scheduler.operations.context import Resources
@@ -22,7 +23,8 @@ CHECK_WITHIN_S = 6
 
 class ApiRole:
     def __init__(self, settings: Settings, app: web.Application) -> None:
-        database = Database(settings.dsn(), "api", POOL_SIZE)
+        # A name of its own, by which the workers find all its transactions if it freezes.
+        database = Database(settings.dsn(), f"api {new_id()}", POOL_SIZE)
         self._resources = Resources(database, KeyRing(settings.key_ring()), timedelta(days=settings.history_days))
         self._problem: str | None = "starting"
         add_api(app, settings, self._resources)

@@ -52,13 +52,20 @@ async def end_lapsed_owners(conn: Connection, successor: str) -> None:
 
 
 async def end_stalled_clients(conn: Connection, stalled_s: float) -> int:
-    """Ends any other of our processes' statements that has long been waiting for its client, with locks held."""
+    """Ends all transactions of an API or worker process that has kept one of them waiting for that long.
+
+    Left to their time-outs they would go one after another, each taking over the locks that it had waited for.
+    """
     ended = await fetch_column(
         conn,
-        """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-            WHERE datname = current_database() AND usename = current_user AND state = 'active'
-              AND (application_name = 'duecourse api' OR application_name LIKE 'duecourse worker %%')
-              AND wait_event IN ('ClientRead', 'ClientWrite') AND query_start < now() - make_interval(secs => %s)""",
+        """WITH open AS MATERIALIZED (
+             SELECT pid, application_name, wait_event, state_change FROM pg_stat_activity
+              WHERE datname = current_database() AND usename = current_user AND xact_start IS NOT NULL
+                AND pid <> pg_backend_pid() AND application_name ~ '^duecourse (api|worker) ')
+           SELECT pg_terminate_backend(pid) FROM open WHERE application_name IN (
+             SELECT application_name FROM open
+              WHERE wait_event IN ('ClientRead', 'ClientWrite')
+                AND state_change < now() - make_interval(secs => %s))""",
         [stalled_s],
     )
     return len(ended)

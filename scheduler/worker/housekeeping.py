@@ -8,7 +8,7 @@ from scheduler.worker.duty import Duty
 from scheduler.worker.shift import Shift
 from schemas.vocabulary import SYSTEM_ACTOR
 
-_STALLED_S = 12
+_STALLED_S = 10  # under the sessions' own time-out, which would take the evidence away
 
 
 class Watch(Duty):

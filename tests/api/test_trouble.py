@@ -20,7 +20,7 @@ async def test_a_lost_database_connection_is_a_503_and_then_heals(api, database_
     with psycopg.connect(database_url, autocommit=True) as conn:
         conn.execute(
             """SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity
-                WHERE datname = current_database() AND application_name = 'duecourse api'"""
+                WHERE datname = current_database() AND starts_with(application_name, 'duecourse api')"""
         )
     refusal = await api.get(T)
     assert (refusal.status, refusal.headers["Retry-After"]) == (503, "1")

@@ -1,8 +1,15 @@
-"""Another transaction commits between two statements of a worker's."""
+"""Other processes' transactions, in the way of a worker's."""
 
+import asyncio
+
+import psycopg
+import pytest
 from psycopg.pq import TransactionStatus
 
 from scheduler.operations.reports import report_outcome
+from scheduler.storage import leases
+from scheduler.storage.database import Database
+from tests.support.waiting import eventually
 
 
 async def test_a_run_that_gets_its_turn_during_a_claim_does_not_start_before_its_blocker_ended(world, monkeypatch):
@@ -27,3 +34,31 @@ async def test_a_run_that_gets_its_turn_during_a_claim_does_not_start_before_its
     blocker, follower = await world.runs()
     assert follower["state"] == "running"
     assert follower["started_at"] >= blocker["finished_at"]
+
+
+async def test_a_frozen_process_also_loses_the_transactions_that_still_wait_for_a_lock(world):
+    async def lock_a_shard(database):
+        async with database.transaction() as conn:
+            await conn.execute("SELECT FROM outbox_shard WHERE shard = 0 FOR UPDATE")
+
+    async def waiting_for_locks(count):
+        sql = "SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
+        return await world.sql(f"SELECT count(*) AS n FROM ({sql}) waiting") == [{"n": count}]
+
+    async with (
+        Database(world.database_url, "api frozen") as frozen,
+        Database(world.database_url, "api healthy") as healthy,
+        frozen.connection() as stalled,
+    ):
+        async with world.resources.database.transaction() as holder:
+            await holder.execute("SET LOCAL application_name = 'someone else'")
+            await holder.execute("SELECT FROM outbox_shard FOR UPDATE")
+            await stalled.execute("BEGIN")
+            doomed, spared = asyncio.create_task(lock_a_shard(frozen)), asyncio.create_task(lock_a_shard(healthy))
+            await eventually(lambda: waiting_for_locks(2))
+            assert await leases.end_stalled_clients(holder, 3600) == 0
+            async with world.resources.database.connection() as conn:
+                assert await leases.end_stalled_clients(conn, 0) == 2
+            with pytest.raises(psycopg.OperationalError):
+                await doomed
+        await spared
