@@ -5,6 +5,7 @@ import re
 from contextlib import suppress
 
 from scheduler.localstack.ports import HOST, free_port
+from tests.support.waiting import eventually
 
 # Messages of Postgres's wire protocol: ReadyForQuery with its transaction status, and CommandComplete.
 _READY = b"Z\0\0\0\x05"
@@ -46,10 +47,10 @@ class Proxy:
     async def start(self):
         self._listener = await asyncio.start_server(self._serve, HOST, self.port)
 
-    def close(self):
+    async def close(self):
         if self._listener:
             self._listener.close()
-        self.cut()
+        await eventually(lambda: not self.cut())
 
     def cut(self):
         """Gives how many connections it cut."""

@@ -127,15 +127,16 @@ class Rig:
     async def close(self):
         for member in self.everyone:
             member.serve.kill()
-            member.proxy.close()
-        if self._connection:
-            await self._connection.close()
         for broker in self.brokers:
             broker.destroy()
         self.postgres.kill()
         if self.postgres.process.log.exists():
             self.postgres.process.log.replace(self.folder / "postgres.log")
         self.postgres.destroy()
+        for member in self.everyone:
+            await member.proxy.close()
+        if self._connection:
+            await self._connection.close()
 
     async def query(self, sql, *parameters):
         """Straight to Postgres, and waiting for it if it is down."""
