@@ -1,6 +1,6 @@
 """Removing what is past its time, and all that a deleted tenant had."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import UTC, date, datetime, time, timedelta
 
 from scheduler.ids import id_range_of_tenant
@@ -61,7 +61,7 @@ async def drop_day(conn: Connection, day: date) -> None:
         await conn.execute(f"DROP TABLE IF EXISTS {table}")
 
 
-async def _delete_some(conn: Connection, table: str, condition: str, values: list[object], limit: int) -> int:
+async def _delete_some(conn: Connection, table: str, condition: str, values: Sequence[object], limit: int) -> int:
     sql = f"DELETE FROM {table} WHERE ctid = ANY(ARRAY(SELECT ctid FROM {table} WHERE {condition} LIMIT %s))"
     return (await conn.execute(sql, [*values, limit])).rowcount
 
@@ -88,9 +88,9 @@ async def tenants_to_purge(conn: Connection, partitions: Collection[int]) -> lis
 async def purge_some(conn: Connection, tenant_id: str, now: datetime, limit: int) -> None:
     """Deletes one batch, first from the tables that could lead to new rows. The last call leaves only the tombstone."""
     in_range = "trigger_id BETWEEN %s AND %s AND tenant_id = %s"
-    ranged: list[object] = [*id_range_of_tenant(tenant_id), tenant_id]
+    ranged = [*id_range_of_tenant(tenant_id), tenant_id]
     history = [day_table(parent, day) for day in await history_days(conn) for parent in HISTORY_TABLES]
-    steps: list[tuple[str, str, list[object]]] = [
+    steps: list[tuple[str, str, list[str]]] = [
         *((table, in_range, ranged) for table in _BY_TRIGGER_ID),
         *((table, "tenant_id = %s", [tenant_id]) for table in history),
         ("trigger", in_range, ranged),
