@@ -12,7 +12,7 @@ from scheduler.worker.shift import Shift
 from schemas.errors import DuecourseError
 
 _BATCH = 500
-_AGAIN_AFTER_S = 600  # an API process on older rules may have written rows since
+_AGAIN_AFTER_S = 3600  # an API process on older rules may have written rows since
 
 
 class Retime(Duty):

@@ -7,10 +7,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from scheduler.ids import FIRST_ID, RunKey, last_id_of_tenant
+from scheduler.ids import RunKey, id_range_of_tenant
 from scheduler.storage.database import Connection, as_json, fetch_dicts
 from scheduler.storage.fires import KEY_TYPES, same_key
-from schemas.placement import tenant_hash
 from schemas.tables import fire, open_run, trigger_version
 from schemas.vocabulary import Cause, Origin, RunState
 
@@ -76,10 +75,9 @@ async def page_of_keys(conn: Connection, wanted: RunFilter, before: RunKey | Non
 
 def _open_conditions(wanted: RunFilter) -> list[sa.ColumnElement[bool]]:
     """The queue has no index by tenant, but a tenant's trigger ids all start with its hash."""
-    first_id = f"{tenant_hash(wanted.tenant_id):08x}{FIRST_ID[8:]}"
     deadline = open_run.c.deadline
     return [
-        open_run.c.trigger_id.between(first_id, last_id_of_tenant(first_id)),
+        open_run.c.trigger_id.between(*id_range_of_tenant(wanted.tenant_id)),
         deadline.is_(None) if wanted.state == "pending" else deadline.is_not(None),
         sa.false() if wanted.causes else sa.true(),
     ]
