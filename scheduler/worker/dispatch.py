@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Collection
 from datetime import datetime
 
-from scheduler.decisions.timeline import NEVER
 from scheduler.ids import FIRST_ID
 from scheduler.storage import leases, open_runs
 from scheduler.storage.database import Connection
@@ -16,7 +15,7 @@ from scheduler.worker.flights import Flights
 from scheduler.worker.shift import Shift
 
 _RUNS_A_PASS = 500
-_LANES_A_PASS = 250
+_LANES_A_PASS = 100  # each costs as much to look up as a run does to start
 _REST_S = 0.05
 
 
@@ -28,7 +27,7 @@ class Dispatch(Duty):
         self._shift = shift
         self._flights = flights
         self._claimer = Claimer(shift, flights)
-        # When each lane's first run is ready. A lane that is served goes to the back.
+        # When each lane's first run is ready. A lane that is served goes to the back, and a new one to the front.
         self._heads: dict[Lane, datetime] = {}
         self._hints: dict[Lane, datetime] = {}
         self._rests: dict[Lane, float] = {}
@@ -67,8 +66,11 @@ class Dispatch(Duty):
 
     def _take_hints(self) -> None:
         hints, self._hints = self._hints, {}
-        for lane, ready_at in hints.items():
-            self._heads[lane] = min(ready_at, self._heads.get(lane, NEVER))
+        if hints:
+            new = {lane: ready_at for lane, ready_at in hints.items() if lane not in self._heads}
+            self._heads |= {lane: min(at, self._heads[lane]) for lane, at in hints.items() if lane not in new}
+            # With more new lanes than a pass serves, the front would starve the others.
+            self._heads = new | self._heads if len(new) <= _LANES_A_PASS // 2 else self._heads | new
         freed, self._freed = self._freed, set()
         for lane in self._claimer.lanes_waiting_for_room(freed):
             self._rests.pop(lane, None)

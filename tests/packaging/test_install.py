@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from urllib.parse import quote
 
 import pytest
 
@@ -82,7 +83,7 @@ def test_an_install_from_git_in_a_private_home_fetches_every_program_and_runs_th
     run("git", "add", ".", cwd=checkout)
     author = ["-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
     run("git", *author, "commit", "--quiet", "--message=Snapshot", cwd=checkout)
-    command = install(f"duecourse[local] @ git+{checkout.as_uri()}", home / "venv")
+    command = install(f"duecourse[local] @ git+file://localhost{quote(str(checkout))}", home / "venv")
 
     with open_folder() as place:
         cache = place / "program cache"

@@ -11,7 +11,7 @@ def planned(folder, *arguments):
     """What make would run in a fresh checkout."""
     for name in ("Makefile", "pyproject.toml"):
         shutil.copy(CHECKOUT / name, folder)
-    env = environment({"MAKEFLAGS": "", "ARGS": ""})
+    env = environment({"MAKEFLAGS": "", "ARGS": "", "JOBS": "3"})
     return subprocess.run(["make", "--dry-run", *arguments], cwd=folder, env=env, capture_output=True, text=True).stdout
 
 
@@ -19,7 +19,7 @@ def planned(folder, *arguments):
     ("target", "extra", "command"),
     [
         ("dev", "local", ".venv/bin/duecourse dev"),
-        ("test", "test", ".venv/bin/pytest"),
+        ("test", "test", ".venv/bin/pytest --numprocesses 3 --dist loadfile"),
         ("bench", "test", ".venv/bin/python -m tests.benchmarks"),
         ("chaos", "test", ".venv/bin/python -m tests.faults"),
     ],
