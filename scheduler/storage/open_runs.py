@@ -14,7 +14,16 @@ from scheduler.decisions.overlap import OpenRuns
 from scheduler.decisions.runs import Run
 from scheduler.decisions.versions import Version
 from scheduler.ids import BACKFILLED, FIRST_ID, RunKey, run_id
-from scheduler.storage.database import Connection, as_json, copy_rows, fetch_all, fetch_as, fetch_column, id_array
+from scheduler.storage.database import (
+    Connection,
+    as_json,
+    copy_rows,
+    fetch_all,
+    fetch_as,
+    fetch_column,
+    fetch_value,
+    id_array,
+)
 from scheduler.storage.fires import time_text
 from scheduler.storage.wakeups import Lane
 from schemas.placement import partition_of
@@ -156,6 +165,12 @@ async def lock_of_schedules(conn: Connection, trigger_ids: Collection[str]) -> l
     sql = f"""SELECT {_COLUMNS} FROM open_run o WHERE trigger_id = ANY(%s::uuid[])
                ORDER BY trigger_id, scheduled_instant, sequence FOR UPDATE"""
     return await fetch_as(OpenRow, conn, sql, [id_array(trigger_ids)])
+
+
+async def any_blocked_or_in_flight(conn: Connection) -> bool:
+    sql = """SELECT EXISTS (SELECT FROM open_run WHERE deadline IS NOT NULL)
+                 OR EXISTS (SELECT FROM open_run WHERE phase = 'blocked')"""
+    return bool(await fetch_value(conn, sql))
 
 
 async def with_expired_runs(conn: Connection, partitions: Collection[int], now: datetime) -> list[int]:

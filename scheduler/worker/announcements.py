@@ -19,4 +19,4 @@ class Announcements(Duty):
         async with self._shift.working() as work:
             taken = await outbox.take_announcements(work.conn, self._shift.partitions, _BATCH)
             work.events.best_effort += taken
-        return 0 if len(taken) == _BATCH else 5
+        return 0 if len(taken) == _BATCH else 10

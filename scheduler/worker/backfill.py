@@ -24,4 +24,4 @@ class Backfills(Duty):
                 if await leases.hold(work.conn, shift.owner_id, [backfill.partition_id]):
                     may_deliver = not shift.outbox_full and not await switches.dispatch_held(work.conn)
                     moved |= await step(work, backfill, shift.versions.payloads, may_deliver=may_deliver)
-        return 0 if moved else 0.1 if running else 2
+        return 0 if moved else 0.1 if running else 5

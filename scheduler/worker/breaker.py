@@ -27,7 +27,7 @@ class Breaker(Duty):
                 if change := await system_change(work, tenant_id):
                     await _trip(change, trigger_id)
                     done += 1
-        return 0 if done else 0.1 if tripped else 2
+        return 0 if done else 0.1 if tripped else 5
 
 
 async def _trip(change: Change, trigger_id: str) -> None:

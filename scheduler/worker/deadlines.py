@@ -25,6 +25,8 @@ class Deadlines(Duty):
     async def run_once(self) -> float:
         shift = self._shift
         async with shift.resources.database.connection() as conn:
+            if self._flights.idle and not await open_runs.any_blocked_or_in_flight(conn):
+                return 1
             if commands := self._flights.commands_running():
                 self._flights.abort(await fires.cancelled_among(conn, commands))
             blocked = await open_runs.with_blocked_runs(conn, shift.partitions)

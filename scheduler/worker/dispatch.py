@@ -32,7 +32,7 @@ class Dispatch(Duty):
         self._hints: dict[Lane, datetime] = {}
         self._rests: dict[Lane, float] = {}
         self._freed: set[str] = set()
-        self.poll = Poll(shift.poll_s)
+        self.poll = Poll(3 * shift.poll_s)  # all but a few hints come from this very process
 
     def hint(self, lane: Lane, ready_at: datetime) -> None:
         if lane.partition_id in self._shift.partitions:

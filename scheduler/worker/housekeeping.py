@@ -49,7 +49,7 @@ class Removal(Duty):
             by_tenant.setdefault(tenant_id, []).append(trigger_id)
         steps = [await self._delete_done(*each) for each in list(by_tenant.items())[:20]]
         steps += [await self._purge(tenant_id) for tenant_id in deleted[:5]]
-        return 0 if any(steps) else 1
+        return 0 if any(steps) else 3
 
     async def _delete_done(self, tenant_id: str, trigger_ids: list[str]) -> bool:
         async with self._shift.working() as work:

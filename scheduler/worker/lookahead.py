@@ -31,13 +31,13 @@ class Lookahead(Duty):
 
     async def run_once(self) -> float:
         shift = self._shift
+        now = self._tick.last_seen  # near enough, and it spares an idle worker a query
+        partitions = self._tick.due_by(now + AHEAD)
+        while self._loaded and self._loaded[0][0] < now:
+            self._loaded.popleft()
+        if not partitions or sum(size for _, size in self._loaded) > 0.9 * CAPACITY_BYTES:
+            return 1
         async with shift.resources.database.connection() as conn:
-            now = await shift.resources.clock.now(conn)
-            partitions = self._tick.due_by(now + AHEAD)
-            while self._loaded and self._loaded[0][0] < now:
-                self._loaded.popleft()
-            if not partitions or sum(size for _, size in self._loaded) > 0.9 * CAPACITY_BYTES:
-                return 1
             start, limit = Place(now + TICK), -(-BATCH // len(partitions))
             scans = [Scan(n, max(start, self._read_to.get(n, start)), now + AHEAD, limit + 1) for n in partitions]
             seen = await due.peek(conn, scans)

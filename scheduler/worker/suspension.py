@@ -34,7 +34,7 @@ class Suspension(Duty):
             async with self._shift.working() as work:
                 if (change := await system_change(work, tenant_id)) and not change.tenant.deleted:
                     progressed |= await (_pause if change.tenant.bar == REASON else _resume)(change)
-        return 0 if progressed else 0.5
+        return 0 if progressed else 1
 
 
 async def _pause(change: Change) -> bool:

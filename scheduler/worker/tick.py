@@ -5,7 +5,7 @@ from collections.abc import Collection
 from datetime import datetime
 
 from scheduler.decisions.rotation import END, START, Band, Place, Rotation
-from scheduler.decisions.timeline import NEVER, TICK
+from scheduler.decisions.timeline import LONG_AGO, NEVER, TICK
 from scheduler.metrics import OLDEST_DUE_AGE
 from scheduler.storage import due, leases
 from scheduler.storage.database import Connection
@@ -27,6 +27,7 @@ class Tick(Duty):
         self._rotations: dict[int, Rotation] = {}
         self._hints: dict[int, datetime] = {}
         self.poll = Poll(shift.poll_s)
+        self.last_seen = LONG_AGO  # the clock, at the last pass
         self._sleeps_until = NEVER  # the instant for which it will wake by itself, if it is sure of one
 
     def hint(self, partition_id: int, instant: datetime) -> None:
@@ -45,6 +46,7 @@ class Tick(Duty):
         async with shift.resources.database.connection() as conn:
             await self._survey(conn)
             read_at, now = time.monotonic(), await shift.resources.clock.now(conn)
+        self.last_seen = now
         if bands := self._bands(now):
             await self._decide(bands)
             async with shift.resources.database.connection() as conn:
