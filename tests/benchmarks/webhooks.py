@@ -29,15 +29,34 @@ def webhooks(bench):
             _deliver(stack, receiver, secrets, Members("hook", bench.scaled(WARM_UP)), 1.5)
             members = Members("hook", count)
             runs = [_deliver(stack, receiver, secrets, members, bench.notice_s(count)) for _ in range(bench.runs)]
+            released = [_release(stack, receiver, members) for _ in range(bench.runs)]
             health = stack.health_rows()
     rows = [
-        median_row("delivered and recorded", (run["recorded_per_s"] for run in runs), "/s", "at least", 2000),
+        median_row("decided, delivered and recorded", (r["recorded_per_s"] for r in runs), "/s", "at least", 2000),
+        median_row("delivered and recorded, once decided", released, "/s", "at least", 1500),
         median_row("received", (run["per_s"] for run in runs), "/s"),
         Row("runs without a recorded success", sum(run["unrecorded"] for run in runs), "", "exactly", 0),
         Row("signatures verified", sum(run["verified"] for run in runs)),
     ]
-    note = f"{count:,} due. The time runs from their instant, so it includes deciding them."
+    note = f"{count:,} due. The first rate runs from their instant, and the second from the release of a hold."
     return Outcome([*rows, *burst_rows(runs), *health], [note], {"runs": runs})
+
+
+def _release(stack, receiver, members):
+    """The rate of the dispatcher alone, on runs that were decided while dispatch was held."""
+    stack.request("POST", "/v1/dispatch/hold")
+    armed = stack.armer.arm(members, 1.5)
+    wait_until(lambda: stack.value("SELECT count(*) FROM open_run") == members.count, 120)
+    stack.request("POST", "/v1/dispatch/release")
+    began = time.time()
+    receiver.wait_for(members.count, began)
+    wait_until(lambda: not stack.value("SELECT EXISTS (SELECT FROM open_run)"), 120)
+    rate = members.count / (time.time() - began)
+    stack.drain()
+    stack.consumer.take()
+    receiver.take()
+    assert stack.value(_RECORDED, armed.instant) == members.count
+    return rate
 
 
 def _deliver(stack, receiver, secrets, members, notice_s):
