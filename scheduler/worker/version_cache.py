@@ -8,7 +8,7 @@ from scheduler.key_ring import KeyRing, Undecryptable
 from scheduler.storage import versions
 from scheduler.storage.database import Connection
 
-CAPACITY_BYTES = 64 * 1024 * 1024
+CAPACITY_BYTES = 52 * 1024 * 1024
 SMALL_PAYLOAD_BYTES = 4096  # a larger one is read each time it is needed
 _ENTRY_BYTES = 720
 
