@@ -138,7 +138,8 @@ def test_a_missing_dlq_is_reported_holds_only_its_own_rows_and_is_used_once_it_e
     write(database, "acme", 1)
     with running_relay(database_url, kafka, topics) as role, ExitStack() as cleanup:
         read_topic(topics.events).wait_for(1)
-        assert role.problems() == [f"topic {topics.dlq} does not exist: run `duecourse topics apply`"]
+        expected = [f"topic {topics.dlq} does not exist: run `duecourse topics apply`"]
+        wait_until(lambda: role.problems() == expected, what=role.problems)
         wait_until(lambda: waiting(database) == 1)
         cleanup.callback(delete_topics, kafka_servers, [topics.dlq])
         create_topics(kafka_servers, [topics.dlq])
