@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import psycopg
 
 import migrations.versions
-from scheduler.storage.connection import connect
+from scheduler.storage.connection import connect, unreachable
 from schemas.errors import Misconfigured
 
 MINIMUM_SERVER = 150000
@@ -64,6 +64,8 @@ def _in_one_line(task: str) -> Iterator[None]:
         refusal = getattr(error, "orig", error)  # SQLAlchemy wraps the driver's errors
         if not isinstance(refusal, psycopg.Error):
             raise
+        if isinstance(refusal, psycopg.OperationalError) and (refusal.sqlstate or "08").startswith(("08", "57P")):
+            raise unreachable(refusal) from None  # the connection was lost, which is no fault of the schema
         cause = str(refusal).strip().partition("\n")[0]
         if isinstance(refusal, psycopg.errors.InsufficientPrivilege):
             cause += "; the role in DUECOURSE_DATABASE_URL must own the database"
