@@ -14,7 +14,6 @@ from scheduler.cli.files.spans import to_instant
 from scheduler.decisions import preview as previews
 from scheduler.recurrence import TZDATA_VERSION, zone_names
 from schemas.errors import InvalidInput
-from schemas.times import format_instant, format_time
 
 MAX_JITTER_S = 86_400
 
@@ -78,15 +77,7 @@ def _computed(terms: dict[str, Any]) -> dict[str, Any]:
         max_runs=terms.get("max_runs"),
         jitter_s=jitter_s,
     )
-    details = [
-        {
-            "instant": format_instant(each.instant),
-            "local": each.local.isoformat(timespec="seconds"),
-            "note": each.note,
-            "due_by": format_time(each.due_by),
-        }
-        for each in found.details
-    ]
+    details = [upcoming.as_json() for upcoming in found.details]
     instants = [each["instant"] for each in details]
     answer = {"instants": instants, "description": found.description, "details": details}
     return answer | {"excluded": [], "warnings": found.warnings}

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from scheduler.decisions.runs import jittered
 from scheduler.decisions.timeline import TICK
 from scheduler.recurrence import Calendar, Series, parse
 from schemas.errors import InvalidInput
+from schemas.times import format_instant, format_time
 
 MAX_EXCLUSIONS = 2000  # excluded stretches that one search steps over before it gives up
 MAX_EXCLUDED_SHOWN = 100
@@ -20,6 +21,15 @@ class Upcoming(NamedTuple):
     local: datetime
     note: str | None  # how a clock change bears on it
     due_by: datetime  # after jitter: exact for a stored schedule, else the latest
+
+    def as_json(self) -> dict[str, Any]:
+        """As both the API and the offline command show it."""
+        return {
+            "instant": format_instant(self.instant),
+            "local": self.local.isoformat(timespec="seconds"),
+            "note": self.note,
+            "due_by": format_time(self.due_by),
+        }
 
 
 @dataclass

@@ -11,7 +11,7 @@ from scheduler.storage import references
 from schemas.api.calendars import CalendarBody
 from schemas.api.previews import PreviewBody, PreviewTerms, TenantPreviewBody
 from schemas.errors import InvalidInput
-from schemas.times import format_instant, format_time
+from schemas.times import format_instant
 
 
 async def list_zones(call: Call) -> Answer:
@@ -59,15 +59,7 @@ async def _preview(call: Call, terms: PreviewTerms, calendars: Sequence[Calendar
             jitter_s=terms.jitter_s,
             calendars=calendars,
         )
-    details = [
-        {
-            "instant": format_instant(upcoming.instant),
-            "local": upcoming.local.isoformat(timespec="seconds"),
-            "note": upcoming.note,
-            "due_by": format_time(upcoming.due_by),
-        }
-        for upcoming in found.details
-    ]
+    details = [upcoming.as_json() for upcoming in found.details]
     return Answer(
         {
             "instants": [detail["instant"] for detail in details],
