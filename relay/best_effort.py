@@ -32,7 +32,8 @@ class BestEffortProducer:
         self._warn_at = 0.0
         config = {
             "message.timeout.ms": MESSAGE_TIMEOUT_S * 1000,
-            "linger.ms": 20,
+            # A broker's cost is by the request, and there is one for each partition that has anything to send.
+            "linger.ms": 200,
             # A broker takes any sequence number from a producer that it has not seen, so a second request in flight
             # could land while the first is retried.
             "max.in.flight": 1,

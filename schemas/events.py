@@ -5,9 +5,8 @@ from datetime import datetime
 from enum import Enum, StrEnum
 from typing import Any, NamedTuple
 
-import orjson
-
 from schemas.errors import DuecourseError
+from schemas.json_bytes import compact_json
 from schemas.times import format_time
 
 # Well under Kafka's default limit of 1 MB: a record that the broker refuses would block its outbox shard.
@@ -59,7 +58,7 @@ class OversizedEvent(DuecourseError):
 
 
 def encode_envelope(event_id: str, kind: str, tenant_id: str, occurred_at: datetime, data: dict[str, Any]) -> bytes:
-    body = orjson.dumps(
+    body = compact_json(
         {
             "id": event_id,
             "type": kind,

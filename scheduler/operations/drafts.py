@@ -21,6 +21,7 @@ from scheduler.storage.references import Target
 from scheduler.storage.triggers import Trigger
 from schemas.api.definition import Definition
 from schemas.errors import DuecourseError, InvalidInput
+from schemas.json_bytes import compact_json
 from schemas.times import format_instant
 from schemas.vocabulary import MAX_PAYLOAD_BYTES
 
@@ -86,7 +87,7 @@ def _draft(
     now: datetime,
 ) -> Draft:
     rules = _rules(definition, previous, targets, now)
-    payload = orjson.dumps(definition.payload)
+    payload = compact_json(definition.payload)
     if len(payload) > MAX_PAYLOAD_BYTES:
         raise InvalidInput("payload", f"is {len(payload):,} bytes as JSON, and the limit is 256 KiB")
     version = Version(

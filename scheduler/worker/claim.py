@@ -59,8 +59,7 @@ class Claim:
 
     def launch(self) -> None:
         """After the commit."""
-        for flight in self._flights:
-            self._claimer.flights.launch(flight)
+        self._claimer.flights.launch(self._flights)
 
     def abandon(self) -> None:
         """If the commit did go through, its attempts are found lost at their deadline."""

@@ -1,8 +1,13 @@
-"""Attempts in flight, and recording their results in batches. A slot is held until the result is stored."""
+"""Attempts in flight, and recording their results in batches. A slot is held until the result is stored.
+
+A claim's attempts take off a few at each turn of the event loop, without waiting for any answer. A quick endpoint then
+has its connections used again, where starting all at once would open one for each, and the tick gets its turns between.
+"""
 
 import asyncio
 import logging
-from collections import Counter
+import time
+from collections import Counter, deque
 from collections.abc import Callable, Collection, Sequence
 from datetime import datetime
 
@@ -23,6 +28,11 @@ from scheduler.worker.shift import Shift
 
 log = logging.getLogger(__name__)
 
+_TAKE_OFFS_A_TURN = 12
+# Even in a process whose turns are slow, the wait must stay a small part of the time allowed for recording.
+_TAKE_OFF_WITHIN_S = 0.5
+_RESULTS_WORTH_A_PASS = 256
+
 
 class Flights(Duty):
     name = "record"
@@ -33,14 +43,32 @@ class Flights(Duty):
         self.slots = Slots()
         self._shift = shift
         self._on_room = on_room
+        self._boarding: deque[tuple[float, Flight]] = deque()  # each with the time by which it must start
         self._flying: dict[asyncio.Task[Receipt], Run] = {}
         self._landed: list[tuple[Run, AttemptResult]] = []
 
     @property
     def idle(self) -> bool:
-        return not self._flying and not self._landed
+        return not self._boarding and not self._flying and not self._landed
 
-    def launch(self, flight: Flight) -> None:
+    def launch(self, flights: Sequence[Flight]) -> None:
+        if flights and not self._boarding:
+            asyncio.get_running_loop().call_soon(self._take_a_turn)
+        latest = time.monotonic() + _TAKE_OFF_WITHIN_S
+        self._boarding.extend((latest, flight) for flight in flights)
+
+    def _take_a_turn(self) -> None:
+        clock, room = time.monotonic(), _TAKE_OFFS_A_TURN
+        while self._boarding and (room > 0 or self._boarding[0][0] <= clock):
+            self._take_off()
+            room -= 1
+        if self._boarding:
+            asyncio.get_running_loop().call_soon(self._take_a_turn)
+        elif self._landed:
+            self.wake()
+
+    def _take_off(self) -> None:
+        _, flight = self._boarding.popleft()
         task = asyncio.create_task(flight.sender.send(flight.delivery))
         self._flying[task] = flight.attempt.run
         task.add_done_callback(self._land)
@@ -56,13 +84,20 @@ class Flights(Duty):
             receipt = task.result()
         details = (receipt.result, receipt.http_status, receipt.error, receipt.retry_after_s)
         self._landed.append((run, AttemptResult(run.key, run.attempt_count, *details)))
-        self.wake()
+        if self._worth_recording():
+            self.wake()
+
+    def _worth_recording(self) -> bool:
+        """While more are taking off, a moment's wait makes for a fuller transaction."""
+        return len(self._landed) >= (_RESULTS_WORTH_A_PASS if self._boarding else 1)
 
     def commands_running(self) -> list[RunKey]:
         return [run.key for run in self._flying.values() if run.version.rules.action == "exec"]
 
     def abort(self, keys: Collection[RunKey] | None = None) -> None:
         """All of them, if none are named."""
+        while self._boarding and (keys is None or keys):
+            self._take_off()
         for task, run in self._flying.items():
             if keys is None or run.key in keys:
                 task.cancel()
@@ -83,7 +118,7 @@ class Flights(Duty):
         for labels, count in counts.items():
             ATTEMPTS.labels(*labels).inc(count)
         self._on_room()
-        return 0 if self._landed else 5
+        return 0 if self._worth_recording() else 5
 
 
 async def record_results(work: Work, runs: Sequence[Run], results: Sequence[AttemptResult], now: datetime) -> None:
