@@ -7,7 +7,7 @@ from scheduler.decisions import breaker, events
 from scheduler.decisions.events import Failure
 from scheduler.decisions.runs import Run
 from scheduler.operations.context import Work
-from scheduler.storage import fires, open_runs, streaks, versions
+from scheduler.storage import fires, open_runs, progress, streaks, versions
 from scheduler.storage.database import Connection
 from scheduler.storage.open_runs import OpenRow
 
@@ -62,13 +62,12 @@ async def settle(work: Work, runs: Sequence[Run], now: datetime, failures: Mappi
         return
     still_open = [run for run in runs if run.is_open]
     ended = [run for run in runs if not run.is_open]
-    await fires.update(work.conn, runs)
     if still_open:
-        await open_runs.save(work.conn, still_open)
+        await progress.save_open(work.conn, still_open)
         _wake_lanes(work, still_open)
     work.wakeups.freed.update(run.version.tenant_id for run in runs if run.started_at and run.state != "running")
     if ended:
-        await open_runs.delete(work.conn, ended)
+        await progress.save_ended(work.conn, ended)
         await announce_ends(work, ended, now, failures or {})
         await release_turns(
             work, [run.version.trigger_id for run in ended if run.version.rules.overlap_policy != "allow"]

@@ -57,13 +57,16 @@ async def record(conn: Connection, results: Sequence[AttemptResult], now: dateti
     """A real result replaces `lost`, as when a frozen worker wakes."""
     rows = (
         {
-            **each.key._asdict(),
-            "n": each.n,
-            "result": each.transport_result,
-            "status": each.http_status,
-            "error": each.error,
+            "tenant_id": tenant_id,
+            "trigger_id": trigger_id,
+            "scheduled_instant": instant,
+            "sequence": sequence,
+            "n": n,
+            "result": result,
+            "status": status,
+            "error": error,
         }
-        for each in results
+        for (tenant_id, trigger_id, instant, sequence), n, result, status, error, _ in results
     )
     for day, ended in by_day(rows).items():
         await conn.execute(

@@ -1,6 +1,6 @@
 """`fire`: the record of every run. It is partitioned by day, so every statement names its days."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import date, datetime
 from functools import lru_cache
 from typing import Any
@@ -15,6 +15,18 @@ from schemas.vocabulary import Cause
 
 KEY = "(tenant_id, trigger_id, scheduled_instant, sequence)"
 KEY_TYPES = "tenant_id text, trigger_id uuid, scheduled_instant timestamptz, sequence int"
+
+# The fields of a run that change after its decision.
+CHANGING = {
+    "state": "text",
+    "cause": "text",
+    "started_at": "timestamptz",
+    "started_by": "text",
+    "delivered_at": "timestamptz",
+    "finished_at": "timestamptz",
+    "attempt_count": "int",
+    "redrives": "int",
+}
 
 _INSERTED = (
     *RunKey._fields,
@@ -97,37 +109,26 @@ async def _existing(conn: Connection, keys: Sequence[RunKey]) -> set[RunKey]:
     return set(await fetch_as(RunKey, conn, sql, [as_json([key._asdict() for key in keys])]))
 
 
+def declared(columns: Mapping[str, str]) -> str:
+    return ", ".join(f"{name} {kind}" for name, kind in columns.items())
+
+
+def updating(day: date, source: str) -> str:
+    """`source` has the key and the values of `CHANGING`."""
+    return f"""UPDATE {day_table("fire", day)} f
+                  SET state = new.state, non_dispatch_cause = CASE WHEN new.state = 'skipped' THEN new.cause END,
+                      end_cause = CASE WHEN new.state <> 'skipped' THEN new.cause END, started_at = new.started_at,
+                      delivered_at = coalesce(f.delivered_at, new.delivered_at), finished_at = new.finished_at,
+                      attempt_count = new.attempt_count, redrives = new.redrives, started_by = new.started_by
+                 FROM {source} new WHERE {same_key("f", "new")}"""
+
+
 async def update(conn: Connection, runs: Iterable[Run]) -> None:
-    rows = (
-        {
-            "tenant_id": run.version.tenant_id,
-            "trigger_id": run.version.trigger_id,
-            "scheduled_instant": run.instant,
-            "sequence": run.sequence,
-            "state": run.state,
-            "cause": run.cause,
-            "started_at": run.started_at,
-            "started_by": run.started_by,
-            "delivered_at": run.delivered_at,
-            "finished_at": run.finished_at,
-            "attempt_count": run.attempt_count,
-            "redrives": run.redrives,
-        }
-        for run in runs
-    )
+    """For runs that are not on the queue."""
+    rows = (run.key._asdict() | {name: getattr(run, name) for name in CHANGING} for run in runs)
+    source = f"ROWS FROM (json_to_recordset(%s) AS ({KEY_TYPES}, {declared(CHANGING)}))"
     for day, changed in by_day(rows).items():
-        await conn.execute(
-            f"""UPDATE {day_table("fire", day)} f
-                   SET state = new.state, non_dispatch_cause = CASE WHEN new.state = 'skipped' THEN new.cause END,
-                       end_cause = CASE WHEN new.state <> 'skipped' THEN new.cause END, started_at = new.started_at,
-                       delivered_at = coalesce(f.delivered_at, new.delivered_at), finished_at = new.finished_at,
-                       attempt_count = new.attempt_count, redrives = new.redrives, started_by = new.started_by
-                  FROM json_to_recordset(%s) new({KEY_TYPES}, state text, cause text, started_at timestamptz,
-                       started_by text, delivered_at timestamptz, finished_at timestamptz, attempt_count int,
-                       redrives int)
-                 WHERE {same_key("f", "new")}""",
-            [as_json(changed)],
-        )
+        await conn.execute(updating(day, source), [as_json(changed)])
 
 
 _RUN = f"""SELECT f.scheduled_instant, f.sequence, f.utc_offset_s, f.due_at, f.state,

@@ -8,6 +8,7 @@ be missed, when a run is admitted just as its blocker ends, so the worker also s
 
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from scheduler.decisions.overlap import OpenRuns
@@ -78,8 +79,13 @@ _IN_LANE = "(partition_id, tenant_id, lane, paced) = (line.p, line.t, line.l, li
 
 
 def lane_of(run: Run) -> Lane:
-    tenant_id = run.version.tenant_id
-    return Lane(partition_of(tenant_id), tenant_id, run.version.rules.target_id or FIRST_ID, run.paced)
+    version = run.version
+    return _lane(version.tenant_id, version.rules.target_id, run.paced)
+
+
+@lru_cache(maxsize=4096)
+def _lane(tenant_id: str, target_id: str | None, paced: bool) -> Lane:
+    return Lane(partition_of(tenant_id), tenant_id, target_id or FIRST_ID, paced)
 
 
 async def insert(conn: Connection, runs: Sequence[Run]) -> None:
@@ -107,25 +113,6 @@ async def insert(conn: Connection, runs: Sequence[Run]) -> None:
         for run in runs
     )
     await copy_rows(conn, "open_run", columns.split(", "), rows)
-
-
-async def save(conn: Connection, runs: Sequence[Run]) -> None:
-    """For rows that this transaction has locked and not yet written."""
-    names = ("phase", "ready_at", "deadline", "started_at", "started_by", "attempt_count", "stop_cause")
-    cursor = await conn.execute(
-        f"""UPDATE open_run o SET {", ".join(f"{name} = new.{name}" for name in names)}
-              FROM json_to_recordset(%s) new("row" tid, phase text, ready_at timestamptz, deadline timestamptz,
-                   started_at timestamptz, started_by text, attempt_count int, stop_cause text)
-             WHERE o.ctid = new."row" """,
-        [as_json([{name: getattr(run, name) for name in ("row", *names)} for run in runs])],
-    )
-    assert cursor.rowcount == len(runs)
-
-
-async def delete(conn: Connection, runs: Sequence[Run]) -> None:
-    rows = "{" + ",".join(f'"{run.row}"' for run in runs) + "}"
-    cursor = await conn.execute("DELETE FROM open_run WHERE ctid = ANY(%s::tid[])", [rows])
-    assert cursor.rowcount == len(runs)
 
 
 async def count(conn: Connection, trigger_ids: Collection[str], up_to: int | None = None) -> dict[str, OpenRuns]:
