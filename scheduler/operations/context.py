@@ -28,7 +28,7 @@ class Resources:
 
 @dataclass
 class Work:
-    """One transaction. Its events and audit entries are gathered, and written just before the commit."""
+    """One transaction. Its events and audit entries are gathered, and written by the commit at the latest."""
 
     resources: Resources
     conn: Connection
@@ -41,10 +41,13 @@ class Work:
         return await self.resources.clock.now(self.conn)
 
     async def flush(self) -> None:
-        if self.audit_entries:
-            await audit.write(self.conn, self.audit_entries)
-        if self.events.outbox:
-            await outbox.write(self.conn, self.events.outbox)
+        """Writes what has been gathered so far."""
+        entries, events = self.audit_entries[:], self.events.outbox[:]
+        del self.audit_entries[:], self.events.outbox[:]  # in place, as a `Change` shares them with its `Work`
+        if entries:
+            await audit.write(self.conn, entries)
+        if events:
+            await outbox.write(self.conn, events)
 
 
 @dataclass(kw_only=True)

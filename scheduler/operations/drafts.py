@@ -10,7 +10,7 @@ import orjson
 
 from scheduler.decisions.preview import check_bounds, with_anchor
 from scheduler.decisions.timeline import TICK, Timeline, span_of
-from scheduler.decisions.versions import RULE_FIELDS, Rules, Version, shared_rules
+from scheduler.decisions.versions import RULE_FIELDS, Rules, Version, rule_values, shared_rules
 from scheduler.ids import new_id, new_trigger_id
 from scheduler.json_text import parse_json
 from scheduler.key_ring import Undecryptable
@@ -103,13 +103,24 @@ def _draft(
         rules,
     )
     draft = Draft(version, payload, trigger, previous)
-    if previous:
+    if previous and not _same_terms(previous, version):
         before, after = previous.terms(), version.terms()
         draft.changed = [term for term in after if after[term] != before[term]]
     draft.passed_at = _passed_at(rules, previous, now)
     if not previous or "starts_at" in draft.changed or "ends_at" in draft.changed:
         _check_bounds_are_possible(version, now)
     return draft
+
+
+def _same_terms(one: Version, other: Version) -> bool:
+    """Quicker than listing the terms. Postgres spaces JSON in its own way, so that is compared by value."""
+    (recurrence, *rules), (other_recurrence, *other_rules) = rule_values(one.rules), rule_values(other.rules)
+    return (
+        rules == other_rules
+        and one.description == other.description
+        and orjson.loads(recurrence) == orjson.loads(other_recurrence)
+        and orjson.loads(one.labels) == orjson.loads(other.labels)
+    )
 
 
 def _rules(definition: Definition, previous: Version | None, targets: Mapping[str, Target], now: datetime) -> Rules:
@@ -189,7 +200,8 @@ def _same_payload(change: Change, sealed: bytes | None, payload: bytes) -> bool:
         stored = change.resources.key_ring.open(change.tenant_id, sealed) if sealed else NULL
     except Undecryptable:
         return False
-    return stored == payload or _sorted(stored) == _sorted(payload)
+    # Another order of keys leaves the sum of the bytes as it was.
+    return stored == payload or (sum(stored) == sum(payload) and _sorted(stored) == _sorted(payload))
 
 
 def _sorted(payload: bytes) -> bytes:

@@ -52,7 +52,7 @@ def _wake_lanes(work: Work, runs: Sequence[Run]) -> None:
 
 
 async def with_versions(conn: Connection, rows: Sequence[OpenRow]) -> list[Run]:
-    known = await versions.load(conn, {row.version_id for row in rows}) if rows else {}
+    known = await versions.load(conn, {row.version_id for row in rows})
     return [row.run(known[row.version_id]) for row in rows]
 
 

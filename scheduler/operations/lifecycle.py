@@ -1,6 +1,6 @@
 """Pausing, resuming and deleting schedules, one at a time for users and in batches for the service itself."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from typing import Literal, NamedTuple
 
@@ -36,13 +36,19 @@ async def named(conn: Connection, tenant_id: str, name: str) -> Trigger:
     return trigger
 
 
-async def lock(conn: Connection, trigger_ids: Collection[str]) -> list[Locked]:
-    """Reads the schedules only once it has their locks. The caller reads the clock after that."""
+async def lock(
+    conn: Connection, trigger_ids: Collection[str], known: Mapping[str, Version] | None = None
+) -> list[Locked]:
+    """Reads the schedules only once it has their locks. The caller reads the clock after that.
+
+    `known` has versions that need not be read again, by id.
+    """
     if not trigger_ids:
         return []
     positions = await due.lock(conn, trigger_ids)
     found = await triggers.by_ids(conn, positions)
-    current = await versions.load(conn, [trigger.current_version for trigger in found.values()])
+    current = dict(known or {})
+    current |= await versions.load(conn, {trigger.current_version for trigger in found.values()} - current.keys())
     return [
         Locked(trigger, positions[trigger_id], current[trigger.current_version])
         for trigger_id, trigger in found.items()

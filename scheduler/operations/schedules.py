@@ -8,20 +8,18 @@ from typing import Any, Literal
 
 import orjson
 
-from scheduler.decisions import events
-from scheduler.decisions.position import Position, after_change, first_position
 from scheduler.decisions.preview import included_instants
-from scheduler.decisions.timeline import LONG_AGO, NEVER, TICK, Pause, Timeline
+from scheduler.decisions.timeline import NEVER, TICK
 from scheduler.decisions.versions import Version, warnings_of
 from scheduler.operations import lifecycle
 from scheduler.operations.context import Change
-from scheduler.operations.drafts import NULL, Draft, draft_all
+from scheduler.operations.drafts import Draft, draft_all
+from scheduler.operations.enactment import enact
 from scheduler.recurrence import Calendar
 from scheduler.storage import due, open_runs, references, triggers, versions
 from scheduler.storage.database import rehearsal
 from schemas.api.definition import Definition, NamedDefinition
 from schemas.errors import Conflict, DuecourseError, InvalidInput
-from schemas.events import EventType
 
 MAX_CHANGES = 10_000
 MAX_PRUNED_RUNS = 50_000
@@ -109,70 +107,16 @@ async def _write(change: Change, drafts: Sequence[Draft], pruned: Sequence[str])
     edited = [draft for draft in drafts if draft.changed]
     if created:
         change.refuse_if_barred("create a schedule")
-    locked = {
-        schedule.trigger.trigger_id: schedule
-        for schedule in await lifecycle.lock(change.conn, [*(draft.version.trigger_id for draft in edited), *pruned])
-    }
+    known = {draft.previous.version_id: draft.previous for draft in edited if draft.previous}
+    schedules = await lifecycle.lock(change.conn, [*(draft.version.trigger_id for draft in edited), *pruned], known)
+    locked = {schedule.trigger.trigger_id: schedule for schedule in schedules}
     await lifecycle.delete_all(change, [locked[each] for each in pruned if each in locked], change.actor)
     if not created and not edited:
         return
-    now = await change.now()
-    new_positions = [_create(change, draft, now) for draft in created]
-    was_finished = [locked[draft.version.trigger_id].position.finished for draft in edited]
-    moved = [_edit(change, draft, locked[draft.version.trigger_id], now) for draft in edited]
-
-    if created:
-        await triggers.insert(change.conn, [draft.version for draft in created], now)
-        await due.insert(change.conn, new_positions)
-    await versions.insert(
-        change.conn, [(d.version, _sealed(change, d)) for d in (*created, *edited)], now, change.actor
-    )
-    if edited:
-        await triggers.set_versions(change.conn, [draft.version for draft in edited], now)
-        await due.save(change.conn, moved)
-    if created or any(before and not position.finished for before, position in zip(was_finished, moved, strict=True)):
+    finished = [position for draft in edited if (position := locked[draft.version.trigger_id].position).finished]
+    await enact(change, [*created, *edited], locked, await change.now())
+    if created or not all(position.finished for position in finished):
         await _hold_quota(change)
-
-
-def _sealed(change: Change, draft: Draft) -> bytes | None:
-    return None if draft.payload == NULL else change.resources.key_ring.seal(change.tenant_id, draft.payload)
-
-
-def _passed_at(draft: Draft, now: datetime) -> datetime | None:
-    """Also an `at` that was still ahead when it was checked, and passed while we waited for the lock."""
-    if draft.passed_at or '"at"' not in draft.version.rules.recurrence:
-        return draft.passed_at
-    instant = draft.version.rules.series.only_instant
-    return instant if instant and draft.version.effective_at < instant <= now else None
-
-
-def _create(change: Change, draft: Draft, now: datetime) -> Position:
-    version = draft.version
-    passed_at = _passed_at(draft, now)
-    version.effective_at = passed_at - TICK if passed_at else now
-    position = first_position(version)
-    lifecycle.wake_for(change, position)
-    events.definition_event(change.events, EventType.CREATED, version, now, change.actor)
-    change.audit("schedule.create", now, version.name, trigger_id=version.trigger_id, detail={"version": 1})
-    return position
-
-
-def _edit(change: Change, draft: Draft, schedule: lifecycle.Locked, now: datetime) -> Position:
-    trigger, position, previous = schedule
-    version = draft.version
-    passed_at = _passed_at(draft, now)
-    if passed_at and (position.last_instant or LONG_AGO) < passed_at:
-        version.effective_at = passed_at - TICK
-    else:
-        version.effective_at = max(position.change_time(now), previous.effective_at)
-    pauses = [Pause(LONG_AGO, None, "", None)] if trigger.state == "paused" else []
-    after_change(position, Timeline([previous, version], pauses), version.effective_at)
-    lifecycle.wake_for(change, position)
-    events.definition_event(change.events, EventType.UPDATED, version, now, change.actor)
-    detail = {"version": version.number, "changed": draft.changed}
-    prior = previous.terms()
-    change.audit("schedule.update", now, version.name, trigger_id=version.trigger_id, prior_value=prior, detail=detail)
-    return position
 
 
 async def _hold_quota(change: Change) -> None:

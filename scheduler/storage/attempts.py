@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from scheduler.decisions.runs import Run
 from scheduler.ids import RunKey
-from scheduler.storage.database import Connection, as_json, copy_rows, fetch_as
-from scheduler.storage.fires import KEY, KEY_TYPES, by_day, day_table, same_key, time_text
+from scheduler.storage.database import Connection, as_json, copy_rows, fetch_as, time_text
+from scheduler.storage.fires import KEY, KEY_TYPES, by_day, day_table, same_key
 from schemas.vocabulary import TransportResult
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from scheduler.storage.database import Connection, as_json
+from scheduler.storage.database import Connection, as_json, copy_rows, time_text
 
 
 @dataclass(slots=True)
@@ -23,11 +23,16 @@ class AuditEntry:
 
 
 async def write(conn: Connection, entries: Sequence[AuditEntry]) -> None:
-    columns = ", ".join(AuditEntry.__slots__)
-    await conn.execute(
-        f"INSERT INTO audit_entry ({columns}) SELECT {columns} FROM json_populate_recordset(null::audit_entry, %s)",
-        [as_json(entries)],
-    )
+    await copy_rows(conn, "audit_entry", AuditEntry.__slots__, map(_row, entries))
+
+
+def _row(entry: AuditEntry) -> tuple[str | None, ...]:
+    texts = (entry.tenant_id, entry.actor, entry.action, time_text(entry.at), entry.subject, entry.trigger_id)
+    return (*texts, _json(entry.prior_value), _json(entry.detail))
+
+
+def _json(value: Any) -> str | None:
+    return None if value is None else as_json(value)
 
 
 async def expire(conn: Connection, before: datetime, limit: int) -> int:

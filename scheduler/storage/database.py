@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from datetime import datetime
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import orjson
@@ -142,6 +142,12 @@ async def copy_rows(conn: Connection, table: str, columns: Sequence[str], rows: 
     async with conn.cursor().copy(f"COPY {table} ({', '.join(columns)}) FROM STDIN") as copy:
         for row in rows:
             await copy.write_row(row)
+
+
+@lru_cache(maxsize=2048)
+def time_text(moment: datetime | None) -> str | None:
+    """The rows of a batch share a few times, and formatting one costs more than all the rest of a row."""
+    return moment.isoformat() if moment else None
 
 
 def as_json(rows: object) -> str:

@@ -18,6 +18,7 @@ from scheduler.storage.database import (
     fetch_column,
     fetch_value,
     id_array,
+    time_text,
 )
 
 _NAMES = [field.name for field in fields(Position) if field.name != "row"]
@@ -94,7 +95,11 @@ async def read(conn: Connection, trigger_ids: Collection[str]) -> dict[str, Posi
 
 
 async def insert(conn: Connection, positions: Sequence[Position]) -> None:
-    await copy_rows(conn, "due_index_row", _NAMES, map(attrgetter(*_NAMES), positions))
+    times = ("next_instant", "computed_after")
+    others = [name for name in _NAMES if name not in times]
+    values_of = attrgetter(*others)
+    rows = ((time_text(p.next_instant), time_text(p.computed_after), *values_of(p)) for p in positions)
+    await copy_rows(conn, "due_index_row", [*times, *others], rows)
 
 
 async def save(conn: Connection, positions: Sequence[Position]) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import date, datetime
-from functools import lru_cache
 from typing import Any
 
 from psycopg.errors import UniqueViolation
@@ -10,7 +9,16 @@ from psycopg.errors import UniqueViolation
 from scheduler.decisions.runs import Run
 from scheduler.ids import BACKFILLED, FIRST_MANUAL, SCHEDULED, RunKey
 from scheduler.storage import versions
-from scheduler.storage.database import Connection, as_json, copy_rows, fetch_all, fetch_as, fetch_value, savepoint
+from scheduler.storage.database import (
+    Connection,
+    as_json,
+    copy_rows,
+    fetch_all,
+    fetch_as,
+    fetch_value,
+    savepoint,
+    time_text,
+)
 from schemas.vocabulary import Cause
 
 KEY = "(tenant_id, trigger_id, scheduled_instant, sequence)"
@@ -49,12 +57,6 @@ def by_day(rows: Iterable[dict[str, Any]]) -> dict[date, list[dict[str, Any]]]:
     for row in rows:
         days.setdefault(row["scheduled_instant"].date(), []).append(row)
     return days
-
-
-@lru_cache(maxsize=1024)
-def time_text(moment: datetime | None) -> str | None:
-    """The runs of a batch share a few times, and formatting one costs more than all the rest of a row."""
-    return moment.isoformat() if moment else None
 
 
 def _causes(run: Run) -> tuple[Cause | None, Cause | None]:

@@ -24,8 +24,8 @@ from scheduler.storage.database import (
     fetch_column,
     fetch_value,
     id_array,
+    time_text,
 )
-from scheduler.storage.fires import time_text
 from scheduler.storage.wakeups import Lane
 from schemas.placement import partition_of
 

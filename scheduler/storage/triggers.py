@@ -27,9 +27,9 @@ _SELECT = f"SELECT {', '.join(f't.{name}' for name in Trigger._fields)} FROM tri
 
 
 async def by_names(conn: Connection, tenant_id: str, names: Collection[str]) -> dict[str, Trigger]:
-    sql = f"""SELECT found.* FROM unnest(%s::text[]) wanted(name), LATERAL (
+    sql = f"""SELECT found.* FROM json_array_elements_text(%s) wanted(name), LATERAL (
                 {_SELECT} WHERE tenant_id = %s AND t.name = wanted.name AND state <> 'deleted' LIMIT 1) found"""
-    return {trigger.name: trigger for trigger in await fetch_as(Trigger, conn, sql, [list(names), tenant_id])}
+    return {trigger.name: trigger for trigger in await fetch_as(Trigger, conn, sql, [as_json(list(names)), tenant_id])}
 
 
 async def last_deleted(conn: Connection, tenant_id: str, name: str, created_before: datetime) -> Trigger | None:

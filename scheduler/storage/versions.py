@@ -10,7 +10,7 @@ from typing import Any
 import orjson
 
 from scheduler.decisions.versions import RULE_FIELDS, Version, rule_values, shared_rules
-from scheduler.storage.database import Connection, copy_rows, fetch_all, id_array
+from scheduler.storage.database import Connection, copy_rows, fetch_all, id_array, time_text
 
 _OWN = ("version_id", "trigger_id", "tenant_id", "name", "number", "effective_at", "payload_bytes", "description")
 _NAMES = (*_OWN, "labels", *RULE_FIELDS)
@@ -18,6 +18,7 @@ _JSON = ("labels", "recurrence", "calendars")
 _RULES_FROM = _NAMES.index(RULE_FIELDS[0])
 _CALENDARS = RULE_FIELDS.index("calendars")
 _TENANT = _NAMES.index("tenant_id")
+_EFFECTIVE_AT = _NAMES.index("effective_at")
 _own_values = attrgetter(*_NAMES[:_RULES_FROM])
 
 # For `version_of`, from a table called v.
@@ -41,6 +42,8 @@ def version_of(row: Sequence[Any]) -> Version:
 
 
 async def load(conn: Connection, version_ids: Collection[str]) -> dict[str, Version]:
+    if not version_ids:
+        return {}
     sql = f"SELECT {COLUMNS} FROM trigger_version v WHERE version_id = ANY(%s::uuid[])"
     return {row[0]: version_of(row) for row in await fetch_all(conn, sql, [id_array(version_ids)])}
 
@@ -56,6 +59,8 @@ async def load_with_payloads(
 
 async def load_payloads(conn: Connection, version_ids: Collection[str]) -> dict[str, bytes]:
     """Sealed. A version whose payload is null is left out."""
+    if not version_ids:
+        return {}
     cursor = await conn.execute(
         """SELECT version_id::text, payload_ref FROM trigger_version
             WHERE version_id = ANY(%s::uuid[]) AND payload_ref IS NOT NULL""",
@@ -82,9 +87,10 @@ async def insert(conn: Connection, new: Sequence[tuple[Version, bytes | None]], 
     """Takes each version with its sealed payload."""
 
     def row(version: Version, sealed: bytes | None) -> list[Any]:
-        rules = list(rule_values(version.rules))
+        own, rules = list(_own_values(version)), list(rule_values(version.rules))
+        own[_EFFECTIVE_AT] = time_text(version.effective_at)
         rules[_CALENDARS] = orjson.dumps(rules[_CALENDARS]).decode()
-        return [*_own_values(version), *rules, sealed, created_at, actor]
+        return [*own, *rules, sealed, created_at, actor]
 
     created_at = now.isoformat()
     columns = (*_NAMES, "payload_ref", "created_at", "created_by")
