@@ -15,13 +15,15 @@ from schemas.kafka import KafkaConnection
 log = logging.getLogger(__name__)
 
 _TURN_S = 0.1
+_IDLE_TURN_S = 1.0
 _REPLACE_AFTER_S = 1.0
 
 
 class PolledProducer:
     """A thread serves the delivery reports, and replaces the producer after a fatal error.
 
-    A `prompt` one serves each report as it comes. Otherwise they are served ten times a second, which costs less.
+    A `prompt` one serves each report as it comes. Otherwise they are served ten times a second at most,
+    which costs less.
     """
 
     def __init__(self, kafka: KafkaConnection, name: str, config: dict[str, Any], *, prompt: bool) -> None:
@@ -52,7 +54,7 @@ class PolledProducer:
         _fail_the_rest(self.producer)
 
     def _serve(self) -> None:
-        while not self._closing.wait(0 if self._prompt else _TURN_S):
+        while not self._closing.wait(0 if self._prompt else _TURN_S if len(self.producer) else _IDLE_TURN_S):
             self.poll(_TURN_S if self._prompt else 0)
             if self._broken and not self._closing.wait(_REPLACE_AFTER_S):
                 self._replace()

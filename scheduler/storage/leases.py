@@ -9,6 +9,9 @@ from collections.abc import Collection
 from scheduler.storage.database import Connection, fetch_all, fetch_column, fetch_value
 
 _UNTIL = "clock_timestamp() + make_interval(secs => %(ttl)s)"
+_OPEN_TRANSACTIONS = """
+    pg_stat_activity WHERE datname = current_database() AND usename = current_user AND xact_start IS NOT NULL
+                       AND pid <> pg_backend_pid() AND application_name ~ '^duecourse (api|worker) '"""
 
 
 def application_of(owner_id: str) -> str:
@@ -51,6 +54,12 @@ async def end_lapsed_owners(conn: Connection, successor: str) -> None:
     )
 
 
+async def longest_unchanged_s(conn: Connection) -> float:
+    """No client can have stalled for longer than this."""
+    sql = f"SELECT extract(epoch FROM now() - min(state_change))::float8 FROM {_OPEN_TRANSACTIONS}"
+    return float(await fetch_value(conn, sql) or 0)
+
+
 async def end_stalled_clients(conn: Connection, stalled_s: float) -> int:
     """Ends all transactions of an API or worker process that has kept one of them waiting for that long.
 
@@ -58,10 +67,7 @@ async def end_stalled_clients(conn: Connection, stalled_s: float) -> int:
     """
     ended = await fetch_column(
         conn,
-        """WITH open AS MATERIALIZED (
-             SELECT pid, application_name, wait_event, state_change FROM pg_stat_activity
-              WHERE datname = current_database() AND usename = current_user AND xact_start IS NOT NULL
-                AND pid <> pg_backend_pid() AND application_name ~ '^duecourse (api|worker) ')
+        f"""WITH open AS MATERIALIZED (SELECT pid, application_name, wait_event, state_change FROM {_OPEN_TRANSACTIONS})
            SELECT pg_terminate_backend(pid) FROM open WHERE application_name IN (
              SELECT application_name FROM open
               WHERE wait_event IN ('ClientRead', 'ClientWrite')

@@ -21,6 +21,7 @@ _REST_S = 0.05
 
 class Dispatch(Duty):
     name = "dispatch"
+    punctual = True
 
     def __init__(self, shift: Shift, flights: Flights) -> None:
         super().__init__()

@@ -15,12 +15,23 @@ log = logging.getLogger(__name__)
 
 PASS_WITHIN_S = 60
 _MOST_BACKOFF_S = 1.0
+_TIMER_ERROR_S = 0.005  # a timer may ring this early
+_BEAT_S = 0.6  # into each second, which is clear of the instants
+
+
+def on_the_beat(wait_s: float) -> float:
+    """Moves the end of a wait of a second or more to a beat, by at most a quarter of a second later.
+
+    Waking costs an idle process more than its queries do, so its duties wake together.
+    """
+    return wait_s if wait_s < 1 else wait_s + 0.25 - (time.time() + wait_s + 0.25 - _BEAT_S) % 1
 
 
 class Duty(ABC):
     name: str
     # Rests at least this many times as long as a pass took, which caps its share of the worker.
     thrift: float = 0
+    punctual = False  # its rests end exactly when it says
 
     def __init__(self) -> None:
         self.problem: str | None = None
@@ -56,14 +67,16 @@ class Duty(ABC):
                 log.info("a duty works again", extra={"duty": self.name})
             self.problem, backoff_s = None, 0
             LOOP_LAST_SUCCESS.labels(self.name).set_to_current_time()
+            rest_s = rest_s if self.punctual else on_the_beat(rest_s)
             await self._rest(rest_s, min(time.monotonic() - began, 1) * self.thrift)
 
     async def _rest(self, rest_s: float, at_least_s: float) -> None:
-        await asyncio.sleep(0 if self._stopping else at_least_s)
+        earliest = time.monotonic() + at_least_s
         if rest_s > at_least_s:
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(rest_s - at_least_s):
+                async with asyncio.timeout(rest_s):
                     await self._woken.wait()
+        await asyncio.sleep(0 if self._stopping else earliest - time.monotonic())
 
     def _report(self, error: Exception) -> None:
         """An outage is logged once, not on every try."""
@@ -83,11 +96,12 @@ class Poll:
 
     @property
     def wait_s(self) -> float:
-        return max(0.0, self._next - time.monotonic())
+        wait_s = self._next - time.monotonic()
+        return wait_s if wait_s > _TIMER_ERROR_S else 0
 
     def looked(self, began: float) -> None:
         now = time.monotonic()
-        self._next = now + (max(self._every_s, min(30 * (now - began), 30)) if self._every_s else 0)
+        self._next = now + (on_the_beat(max(self._every_s, min(30 * (now - began), 30))) if self._every_s else 0)
 
     def hurry(self) -> None:
         self._next = 0

@@ -1,9 +1,12 @@
 """Small regular duties of every worker."""
 
+import time
+
 from scheduler.metrics import DISPATCH_HELD
 from scheduler.operations import lifecycle
 from scheduler.operations.context import system_change
 from scheduler.storage import due, leases, outbox, retention, switches, triggers
+from scheduler.storage.database import Connection
 from scheduler.worker.duty import Duty
 from scheduler.worker.shift import Shift
 from schemas.vocabulary import SYSTEM_ACTOR
@@ -21,13 +24,22 @@ class Watch(Duty):
         super().__init__()
         self._shift = shift
         self._outbox_limit = outbox_limit
+        self._no_stall_before = 0.0
 
     async def run_once(self) -> float:
         async with self._shift.resources.database.connection() as conn:
             self._shift.outbox_full = await outbox.holds_at_least(conn, self._outbox_limit)
             DISPATCH_HELD.set(await switches.dispatch_held(conn))
-            await leases.end_stalled_clients(conn, _STALLED_S)
+            if time.monotonic() >= self._no_stall_before:
+                await self._end_stalls(conn)
         return 1
+
+    async def _end_stalls(self, conn: Connection) -> None:
+        asked_at = time.monotonic()
+        longest_s = await leases.longest_unchanged_s(conn)
+        if longest_s >= _STALLED_S:
+            await leases.end_stalled_clients(conn, _STALLED_S)
+        self._no_stall_before = asked_at + _STALLED_S - longest_s
 
 
 class Removal(Duty):

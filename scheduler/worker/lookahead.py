@@ -46,7 +46,7 @@ class Lookahead(Duty):
         for place, version_id in rows:
             if version := versions.get(version_id):
                 with suppress(DuecourseError):  # the tick deals with it
-                    version.rules.next_after(place.instant)
+                    version.rules.offset_s(version.rules.next_after(place.instant) or place.instant)
         if rows:
             self._loaded.append((max(place.instant for place, _ in rows), sum(map(weight_of, versions.values()))))
         self._read_to |= {scan.partition_id: found[-1][0] for scan, found in zip(scans, seen, strict=True) if found}

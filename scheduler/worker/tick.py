@@ -19,6 +19,7 @@ _REST_S = 0.05
 
 class Tick(Duty):
     name = "tick"
+    punctual = True
 
     def __init__(self, shift: Shift) -> None:
         super().__init__()
