@@ -88,8 +88,8 @@ class Flights(Duty):
             self.wake()
 
     def _worth_recording(self) -> bool:
-        """While more are taking off, a moment's wait makes for a fuller transaction."""
-        return len(self._landed) >= (_RESULTS_WORTH_A_PASS if self._boarding else 1)
+        """While many more are taking off, a moment's wait makes for a fuller transaction."""
+        return len(self._landed) >= min(_RESULTS_WORTH_A_PASS, len(self._boarding) + 1)
 
     def commands_running(self) -> list[RunKey]:
         return [run.key for run in self._flying.values() if run.version.rules.action == "exec"]
