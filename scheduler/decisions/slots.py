@@ -35,10 +35,21 @@ class Slots:
 
     def take(self, tenant_id: str, target_id: str, weight: int) -> None:
         self._free -= weight
+        self._count(tenant_id, target_id, weight)
+
+    def answered(self, tenant_id: str, target_id: str, weight: int) -> None:
+        """The target may have another request. The worker's own slots stay taken until the result is stored."""
+        self._count(tenant_id, target_id, -weight)
+
+    def stored(self, weight: int) -> None:
+        self._free += weight
+
+    def _count(self, tenant_id: str, target_id: str, weight: int) -> None:
         for held, holder in ((self._by_tenant, tenant_id), (self._by_target, target_id)):
             held[holder] += weight
             if not held[holder]:
                 del held[holder]
 
     def give_back(self, tenant_id: str, target_id: str, weight: int) -> None:
+        """For an attempt that was not made."""
         self.take(tenant_id, target_id, -weight)

@@ -1,4 +1,4 @@
-"""Attempts in flight, and recording their results in batches. A slot is held until the result is stored.
+"""Attempts in flight, and recording their results in batches.
 
 A claim's attempts take off a few at each turn of the event loop, without waiting for any answer. A quick endpoint then
 has its connections used again, where starting all at once would open one for each, and the tick gets its turns between.
@@ -36,6 +36,7 @@ _RESULTS_WORTH_A_PASS = 256
 
 class Flights(Duty):
     name = "record"
+    thrift = 0.5
 
     def __init__(self, shift: Shift, courier: Courier, on_room: Callable[[], None]) -> None:
         super().__init__()
@@ -65,6 +66,7 @@ class Flights(Duty):
         if self._boarding:
             asyncio.get_running_loop().call_soon(self._take_a_turn)
         elif self._landed:
+            self._on_room()
             self.wake()
 
     def _take_off(self) -> None:
@@ -84,12 +86,15 @@ class Flights(Duty):
             receipt = task.result()
         details = (receipt.result, receipt.http_status, receipt.error, receipt.retry_after_s)
         self._landed.append((run, AttemptResult(run.key, run.attempt_count, *details)))
+        self.slots.answered(run.version.tenant_id, run.version.rules.target_id or "", weight_of(run.version))
+        if not self._boarding:
+            self._on_room()
         if self._worth_recording():
             self.wake()
 
     def _worth_recording(self) -> bool:
-        """While many more are taking off, a moment's wait makes for a fuller transaction."""
-        return len(self._landed) >= min(_RESULTS_WORTH_A_PASS, len(self._boarding) + 1)
+        """While more are taking off, a moment's wait makes for a fuller transaction."""
+        return len(self._landed) >= (_RESULTS_WORTH_A_PASS if self._boarding else 1)
 
     def commands_running(self) -> list[RunKey]:
         return [run.key for run in self._flying.values() if run.version.rules.action == "exec"]
@@ -112,8 +117,7 @@ class Flights(Duty):
             runs = [row.run(versions[row.version_id]) for row in rows]
             await record_results(work, runs, [result for _, result in landed], await work.now())
         del self._landed[: len(landed)]
-        for run, _ in landed:
-            self.slots.give_back(run.version.tenant_id, run.version.rules.target_id or "", weight_of(run.version))
+        self.slots.stored(sum(weight_of(run.version) for run, _ in landed))
         counts = Counter((run.version.rules.action, result.transport_result) for run, result in landed)
         for labels, count in counts.items():
             ATTEMPTS.labels(*labels).inc(count)
