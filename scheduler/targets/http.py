@@ -10,14 +10,14 @@ import hmac
 import ssl
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from functools import lru_cache, partial
+from functools import partial
 
 import aiohttp
-from yarl import URL
 
 from scheduler.targets.delivery import Delivery, Receipt
 from scheduler.targets.dialling import FairResolver, dialling_for, guarded_socket
 from scheduler.targets.egress import Network
+from scheduler.targets.exchange import Answer, Poster
 from scheduler.targets.responses import judge_failure, judge_status, offered_answers
 from scheduler.targets.signing import challenge_answer, signed_headers
 
@@ -30,56 +30,55 @@ _KEEP_IDLE_S = 4
 class HttpSender:
     def __init__(self, egress_allow: Sequence[Network]) -> None:
         self._allowed = tuple(egress_allow)
-        self._session: aiohttp.ClientSession | None = None
+        self._poster: Poster | None = None
 
     async def send(self, delivery: Delivery) -> Receipt:
         loop = asyncio.get_running_loop()
         deadline = loop.time() + delivery.timeout_s
         try:
             async with asyncio.timeout_at(deadline):
-                response = await self._post(delivery)
+                answer = await self._post(delivery)
         except Exception as error:
             return judge_failure(error, delivery.timeout_s)
-        async with response:
-            if not response.content.is_eof():
+        with contextlib.closing(answer):
+            if not answer.body.is_eof():
                 with contextlib.suppress(Exception):
                     async with asyncio.timeout_at(min(deadline, loop.time() + _BODY_GRACE_S)):
-                        await _read_body(response)
-        return _judge(response)
+                        await answer.read(MAX_RESPONSE_BYTES)
+        return _judge(answer)
 
     async def verify(self, delivery: Delivery, challenge: str) -> str | None:
         """Posts the delivery. None if the endpoint answers the challenge, else why not."""
         try:
-            async with asyncio.timeout(delivery.timeout_s), await self._post(delivery) as response:
-                if (reason := _judge(response).error) is not None:
-                    return reason
-                body = await _read_body(response)
+            async with asyncio.timeout(delivery.timeout_s):
+                with contextlib.closing(await self._post(delivery)) as answer:
+                    if (reason := _judge(answer).error) is not None:
+                        return reason
+                    body = await answer.read(MAX_RESPONSE_BYTES)
         except Exception as error:
             return judge_failure(error, delivery.timeout_s).error
         if body is None:
             return f"the endpoint's answer is over {MAX_RESPONSE_BYTES // 1024} KiB"
         right = [challenge_answer(secret, challenge).encode() for secret in delivery.secrets]
-        if any(hmac.compare_digest(offer.encode(), answer) for offer in offered_answers(body) for answer in right):
+        if any(hmac.compare_digest(offer.encode(), proof) for offer in offered_answers(body) for proof in right):
             return None
         return "the endpoint's answer is not the hex HMAC-SHA256 of data.challenge, keyed by the secret's text"
 
     async def close(self) -> None:
-        session, self._session = self._session, None
-        if session is not None:
-            await session.close()
+        poster, self._poster = self._poster, None
+        if poster is not None:
+            await poster.close()
 
-    async def _post(self, delivery: Delivery) -> aiohttp.ClientResponse:
-        if self._session is None:
-            self._session = self._open()
+    async def _post(self, delivery: Delivery) -> Answer:
+        if self._poster is None:
+            self._poster = Poster(self._connector())
         dialling_for.set(delivery.tenant_id)
         headers = signed_headers(delivery.message_id, delivery.sent_at, delivery.body, delivery.secrets)
         headers += delivery.headers
-        return await self._session.post(
-            _parsed(delivery.endpoint), data=delivery.body, headers=headers, allow_redirects=False
-        )
+        return await self._poster.post(delivery.endpoint, headers, delivery.body)
 
-    def _open(self) -> aiohttp.ClientSession:
-        connector = aiohttp.TCPConnector(
+    def _connector(self) -> aiohttp.TCPConnector:
+        return aiohttp.TCPConnector(
             limit=0,  # the worker shares out the slots
             keepalive_timeout=_KEEP_IDLE_S,
             resolver=FairResolver(self._allowed),
@@ -87,42 +86,7 @@ class HttpSender:
             socket_factory=partial(guarded_socket, self._allowed),
             ssl=ssl.create_default_context(),
         )
-        return aiohttp.ClientSession(
-            connector=connector,
-            headers={"Content-Type": "application/json", "Accept-Encoding": "identity", "User-Agent": "Duecourse"},
-            cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(),
-            auto_decompress=False,
-            trust_env=False,
-            read_bufsize=MAX_RESPONSE_BYTES // 4,
-        )
 
 
-@lru_cache(maxsize=4096)
-def _parsed(endpoint: str) -> URL:
-    """Escapes in the path and query stay as the tenant wrote them, since a signed URL depends on them."""
-    normal = URL(endpoint)
-    if not endpoint.isascii():
-        return normal
-    written = URL(endpoint, encoded=True)
-    return URL.build(
-        scheme=normal.scheme,
-        authority=normal.raw_authority,
-        path=written.raw_path,
-        query_string=written.raw_query_string,
-        encoded=True,
-    )
-
-
-def _judge(response: aiohttp.ClientResponse) -> Receipt:
-    return judge_status(response.status, response.headers.get("Retry-After"), datetime.now(UTC))
-
-
-async def _read_body(response: aiohttp.ClientResponse) -> bytes | None:
-    """None if it is over the limit."""
-    body = bytearray()
-    while chunk := await response.content.read(MAX_RESPONSE_BYTES // 4):
-        body += chunk
-        if len(body) > MAX_RESPONSE_BYTES:
-            return None
-    return bytes(body)
+def _judge(answer: Answer) -> Receipt:
+    return judge_status(answer.status, answer.retry_after, datetime.now(UTC))
