@@ -84,11 +84,14 @@ class Dispatch(Duty):
         clock = time.monotonic()
         seen: Counter[str] = Counter()
         ranked = []
+        best = 0
         for lane, ready_at in self._heads.items():
             owned = lane.partition_id in self._shift.partitions
             if ready_at <= now and owned and self._rests.get(lane, 0) <= clock and self._has_slots(lane):
-                ranked.append(((lane.paced, seen[lane.tenant_id]), lane))
+                ranked.append((rank := (lane.paced, seen[lane.tenant_id]), lane))
                 seen[lane.tenant_id] += 1
+                if rank == (False, 0) and (best := best + 1) == _LANES_A_PASS:
+                    break  # no later lane can outrank these
         return [lane for _, lane in sorted(ranked, key=lambda each: each[0])[:_LANES_A_PASS]]
 
     async def _serve(self, lanes: list[Lane]) -> None:
@@ -126,4 +129,6 @@ class Dispatch(Duty):
             if lane.partition_id in self._shift.partitions and self._has_slots(lane):
                 until_ready = max(0.001, (ready_at - now).total_seconds() - (clock - read_at)) if ready_at > now else 0
                 waits.append(max(until_ready, self._rests.get(lane, 0) - clock))
+                if waits[-1] <= 0:
+                    return 0
         return min(waits)
