@@ -59,7 +59,7 @@ def parse_options(known):
     add("--scale", type=positive(float), default=1.0, help="multiplies every count, but no target (1.0)")
     add("--minutes", type=positive(float), default=10, help="length of the steady case (10)")
     add("--notice", type=positive(float), help="seconds by which a burst is stored ahead (6, and 12 for 100,000)")
-    add("--repeated", type=positive(int), default=20_000, help="size of the ten bursts, to 100000 (20000)")
+    add("--repeated", type=positive(int), default=100_000, help="size of the ten bursts, at most 100000 (100000)")
     add("--out", type=Path, default=Path("build/bench"), help="for results.json, the plot and logs (build/bench)")
     add("--no-peers", dest="peers", action="store_false", help="leave out the other schedulers")
     add("--peers-python", default=sys.executable, help="an interpreter that has DBOS or PGQueuer")

@@ -16,8 +16,8 @@ _REQUESTS = 100  # of each kind, in each run
 
 
 def apply(bench):
-    """`apply` of 5,000 schedules in one request."""
-    count, resting = bench.scaled(5000), rules.at_rest(datetime.now(UTC))
+    """`apply` of 10,000 schedules in one request, which is the limit."""
+    count, resting = bench.scaled(10_000), rules.at_rest(datetime.now(UTC))
     # What each request does, and the list of its answer that must then name every schedule.
     rates = {"created": [], "unchanged": [], "updated": []}
 
@@ -41,8 +41,7 @@ def apply(bench):
                 assert len(json.loads(answer)[outcome]) == count, answer[:500]
                 stack.drain()
         health = stack.health_rows()
-    rows = [median_row("created", rates.pop("created"), "/s", "at least", 5000)]
-    rows += [median_row(outcome, runs, "/s") for outcome, runs in rates.items()]
+    rows = [median_row(outcome, runs, "/s", "at least", 5000) for outcome, runs in rates.items()]
     return Outcome([*rows, *health], [f"{count:,} a request, while the relay publishes their events."])
 
 

@@ -5,7 +5,7 @@ import statistics
 import psycopg
 
 from tests.benchmarks import peers, population
-from tests.benchmarks.figures import Outcome, Row, median_row, median_run, soundness_row
+from tests.benchmarks.figures import Outcome, Row, each_run_apart, median_row, median_run, soundness_row
 from tests.benchmarks.million import SPREAD
 from tests.benchmarks.plot import lateness_svg
 from tests.benchmarks.population import Members
@@ -91,6 +91,7 @@ def million(bench):
     return Outcome([*rows, *burst_rows(runs), *health], notes, {"runs": runs})
 
 
+@each_run_apart
 def repeated(bench):
     """Ten bursts in a row among 1,000,000 stored, and two more beside an open transaction."""
     count = bench.scaled(min(bench.options.repeated, 100_000))

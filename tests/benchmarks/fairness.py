@@ -5,7 +5,7 @@ import time
 
 from schemas.placement import partition_of
 from tests.benchmarks import population, rules
-from tests.benchmarks.figures import Outcome, Row, soundness_row, tally
+from tests.benchmarks.figures import Outcome, Row, each_run_apart, soundness_row, tally
 from tests.benchmarks.listeners import HANGING_PATH, Listener, receive
 from tests.benchmarks.million import BIG, BIG_COUNT
 from tests.benchmarks.population import Members
@@ -22,9 +22,10 @@ def _outcome(groups, rows, health, note, more_tallies=()):
     lateness = [Row(f"p99 lateness, {name}", each["p99_ms"], "ms", "under", 1000) for name, each in groups.items()]
     samples = sum(each["received"] for each in groups.values())
     sound = soundness_row([*groups.values(), *more_tallies])
-    return Outcome([*lateness, *rows, sound, *health], [f"{note} One run, of {samples:,} samples."], {"groups": groups})
+    return Outcome([*lateness, *rows, sound, *health], [f"{note} A run has {samples:,} samples."], {"groups": groups})
 
 
+@each_run_apart
 def noisy(bench):
     """Quiet tenants while one tenant has 100,000 due."""
     members = Members(BIG, bench.scaled(BIG_COUNT))
@@ -45,6 +46,7 @@ def noisy(bench):
     return _outcome(probes.figures(receipts, [window]), rows, health, note, [loud])
 
 
+@each_run_apart
 def hanging(bench):
     """Quiet tenants' webhooks while 5,000 runs wait on an endpoint that never answers."""
     members, groups = Members("stuck", bench.scaled(5000)), quiet_tenants(LOUD)
@@ -65,6 +67,7 @@ def hanging(bench):
     return _outcome(probes.figures(receipts, [window]), rows, health, "Lateness is to the webhook's receipt.")
 
 
+@each_run_apart
 def backfill(bench):
     """On-time runs beside a backfill of a million instants."""
     instants, path = bench.scaled(1_000_000), f"/v1/tenants/{LOUD}/schedules/every-second"
@@ -106,4 +109,4 @@ def suspension(bench):
             Row("time to pause them all", window[1] - began, "s"),
             Row("schedules left unpaused", count - stack.value(paused, BIG), "", "exactly", 0),
         ]
-    return _outcome(probes.figures(receipts, [window]), rows, health, f"{count:,} schedules.")
+    return _outcome(probes.figures(receipts, [window]), rows, health, f"{count:,} schedules. One run.")

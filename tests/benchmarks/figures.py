@@ -2,7 +2,8 @@
 
 import statistics
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import wraps
 from typing import NamedTuple
 
 CURVE_POINTS = 100
@@ -56,6 +57,30 @@ class Outcome:
 def median_row(what, runs, unit="", comparison=None, bound=None):
     runs = list(runs)
     return Row(what, statistics.median(runs), unit, comparison, bound, runs)
+
+
+def merged(outcomes):
+    """Several runs of one case as one. Faults add up, a peak is the highest, and any other figure is the median."""
+    by_name = {}
+    for outcome in outcomes:
+        for row in outcome.rows:
+            by_name.setdefault(row.what, []).append(row)
+    rows = []
+    for what, (first, *others) in by_name.items():
+        values = [row.value for row in (first, *others)]
+        combine = sum if first.comparison == "exactly" else max if what.startswith("peak") else statistics.median
+        rows.append(replace(first, value=combine(values), runs=values))
+    return Outcome(rows, outcomes[0].notes, {"runs": [outcome.details for outcome in outcomes]})
+
+
+def each_run_apart(case):
+    """For a case that measures once: it is set up anew for each run."""
+
+    @wraps(case)
+    def repeated(bench):
+        return merged([case(bench) for _ in range(bench.runs)])
+
+    return repeated
 
 
 def percentile(values, share):

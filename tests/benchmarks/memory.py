@@ -6,7 +6,7 @@ import psycopg
 
 from schemas.vocabulary import MAX_PAYLOAD_BYTES
 from tests.benchmarks import population, rules
-from tests.benchmarks.figures import Outcome, Row, soundness_row, tally
+from tests.benchmarks.figures import Outcome, Row, each_run_apart, soundness_row, tally
 from tests.benchmarks.listeners import Listener, receive
 from tests.benchmarks.million import SPREAD
 from tests.benchmarks.population import TENANTS, Armed, Members
@@ -15,6 +15,7 @@ from tests.benchmarks.stack import running
 _OVERDUE_S = 600
 
 
+@each_run_apart
 def payloads(bench):
     """Memory with 256 KiB payloads: 1,000 events due at once, and then 500 webhooks."""
     events, hooks = Members("event", bench.scaled(1000)), Members("hook", bench.scaled(500))
@@ -29,10 +30,11 @@ def payloads(bench):
             receiver.wait_for(hooks.count, armed.instant)
             as_hooks, health = tally(receiver.take(), armed.run_ids()), stack.health_rows()
     rates = [Row("events", as_events["per_s"], "/s"), Row("webhooks", as_hooks["per_s"], "/s")]
-    note = f"{events.count:,} events and {hooks.count:,} webhooks. One run."
+    note = f"{events.count:,} events and {hooks.count:,} webhooks."
     return Outcome([*health, *rates, soundness_row([as_events, as_hooks])], [note])
 
 
+@each_run_apart
 def overdue(bench):
     """Memory when the service starts with 200,000 schedules ten minutes overdue."""
     # The bursts take every third schedule from 0, so these have no later version.
@@ -47,4 +49,4 @@ def overdue(bench):
     figures = tally(receipts, Armed(instant, 0, 0, firsts).run_ids())
     rate = members.count / (max(receipt.at for receipt in receipts) - began)
     rows = [*health, Row("caught up, counted from the processes' launch", rate, "/s"), soundness_row([figures])]
-    return Outcome(rows, [f"{members.count:,} overdue. One run."])
+    return Outcome(rows, [f"{members.count:,} overdue."])

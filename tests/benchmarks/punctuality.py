@@ -4,19 +4,21 @@ import time
 
 from tests.benchmarks import costs, population, rules
 from tests.benchmarks.bursts import cost_rows
-from tests.benchmarks.figures import Outcome, Row, growth, median_row, soundness_row, tally
+from tests.benchmarks.figures import Outcome, Row, each_run_apart, growth, median_row, soundness_row, tally
 from tests.benchmarks.population import Members
 from tests.benchmarks.probes import Probes
 from tests.benchmarks.stack import running
 
 WEEK_S = 7 * 86_400
-_IDLE_S = 10
+_LONE_S = 100  # a sample each second, so that the p99 is not simply the worst
+_IDLE_S = 15
 _QUEUE_TABLES = ("outbox", "open_run", "due_index_row")
 _ACCOUNTED = """
     SELECT coalesce(sum(extract(epoch FROM coalesce(missed_through, scheduled_instant) - scheduled_instant) + 1), 0)
       FROM fire WHERE trigger_id = %s AND scheduled_instant <= to_timestamp(%s)"""
 
 
+@each_run_apart
 def steady(bench):
     """1,000 runs a second for ten minutes."""
     rate, seconds = bench.scaled(1000), max(4, round(bench.options.minutes * 60))
@@ -46,7 +48,7 @@ def steady(bench):
         bound = 1.1 if name.endswith("memory") else 1.5  # a table swells and shrinks between vacuums
         rows.append(Row(f"growth of {name} (largest {max(sizes):.0f} MB)", growth(sizes), "times", "under", bound))
     notes = [
-        f"{rate:,} due at each second for {seconds} s, from {members.count:,} per-minute schedules. One run.",
+        f"{rate:,} due at each second for {seconds} s, from {members.count:,} per-minute schedules.",
         "Growth is the median of the last quarter over that of the second.",
     ]
     return Outcome([*rows, *cost_rows([{"costs": spent}]), *health], notes, {"figures": figures, "sizes_mb": series})
@@ -58,12 +60,13 @@ def _sizes_mb(stack):
     return {name: size / costs.MB for name, size in (memory | tables).items()}
 
 
+@each_run_apart
 def lone(bench):
     """A lone schedule among a million stored, and the CPU used when nothing is due."""
     with running(bench, bench.million) as stack:
         probes = Probes(stack, {"lone": ["lone"]})
         began = time.time()
-        time.sleep(8 * bench.runs)
+        time.sleep(bench.scaled(_LONE_S))
         window = (began, time.time())
         probes.finish()
         figures = probes.figures(stack.consumer.take(), [window])["lone"]
@@ -75,11 +78,12 @@ def lone(bench):
     rows = [
         Row("lateness, p99", figures["p99_ms"], "ms", "under", 50),
         Row("lateness, median", figures["p50_ms"], "ms"),
+        Row("lateness, worst", figures["max_ms"], "ms"),
         soundness_row([figures]),
         Row("idle CPU of all four processes", sum(idle[f"{role} CPU"] for role in stack.roles), "%", "under", 3),
         *(Row(f"idle {name}", share, "%") for name, share in idle.items()),
     ]
-    return Outcome([*rows, *health], [f"{figures['received']} samples, so the p99 is the worst or near it."])
+    return Outcome([*rows, *health], [f"A run has {figures['received']} samples."])
 
 
 def downtime(bench):

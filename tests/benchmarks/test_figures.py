@@ -6,11 +6,19 @@ import pytest
 from scheduler.ids import new_trigger_id, run_id
 from scheduler.recurrence import parse
 from tests.benchmarks import rules
-from tests.benchmarks.figures import Outcome, Receipt, Row, growth, percentile, tally
+from tests.benchmarks.figures import Outcome, Receipt, Row, growth, merged, percentile, tally
 from tests.benchmarks.plot import lateness_svg
 from tests.benchmarks.report import Results
 
 NINE = datetime(2027, 1, 5, 9, tzinfo=UTC)
+
+
+def test_merged_runs_keep_every_fault_and_the_highest_peak():
+    def run(rate, lost, peak):
+        return Outcome([Row("rate", rate), Row("lost", lost, "", "exactly", 0), Row("peak memory", peak)])
+
+    rows = merged([run(30, 0, 90), run(10, 2, 260), run(20, 0, 80)]).rows
+    assert [(row.value, row.runs) for row in rows] == [(20, [30, 10, 20]), (2, [0, 2, 0]), (260, [90, 260, 80])]
 
 
 def test_a_tally_counts_missed_doubled_and_unexpected_runs_and_times_the_first_copy():
