@@ -62,7 +62,8 @@ FROM unnest(%s::int[], %s::bigint[]) AS m (shard, mark), LATERAL (
 WHERE o.bytes_ahead < %s
 """
 
-_DELETE = "DELETE FROM outbox WHERE shard = %s AND id = ANY (%s::bigint[]);"
+# Without the range, a planner that takes the table for empty reads the whole shard, with every row not yet vacuumed.
+_DELETE = "DELETE FROM outbox WHERE shard = %s AND id BETWEEN %s AND %s AND id = ANY (%s::bigint[]);"
 
 # id, shard, tenant, destination, body
 Row = tuple[int, int, bytes, bytes, bytes]
@@ -143,7 +144,7 @@ class OutboxStorage:
         ids: defaultdict[int, list[int]] = defaultdict(list)
         for row in rows:
             ids[row[1]].append(row[0])
-        values = [value for shard in ids for value in (shard, _array(ids[shard]))]
+        values = [value for shard, own in ids.items() for value in (shard, min(own), max(own), _array(own))]
         self._locker.execute(_DELETE * len(ids) + "COMMIT", values)
 
     def release(self) -> None:

@@ -13,15 +13,19 @@ async def write(conn: Connection, events: Sequence[OutboxEvent]) -> None:
     await conn.execute(f"NOTIFY {OUTBOX_CHANNEL}")
 
 
+async def last_id(conn: Connection) -> int:
+    return int(await fetch_value(conn, "SELECT pg_sequence_last_value(pg_get_serial_sequence('outbox', 'id'))") or 0)
+
+
+async def oldest_id(conn: Connection) -> int | None:
+    """It steps over every relayed row that is not yet vacuumed."""
+    sql = """SELECT min(oldest.id) FROM outbox_shard s,
+               LATERAL (SELECT id FROM outbox WHERE shard = s.shard ORDER BY id LIMIT 1) oldest"""
+    oldest: int | None = await fetch_value(conn, sql)
+    return oldest
+
+
 async def holds_at_least(conn: Connection, rows: int) -> bool:
-    """Counts only when the span of the ids allows that many."""
-    span = await fetch_value(
-        conn,
-        """SELECT pg_sequence_last_value(pg_get_serial_sequence('outbox', 'id')) - min(oldest.id) + 1
-             FROM outbox_shard s, LATERAL (SELECT id FROM outbox WHERE shard = s.shard ORDER BY id LIMIT 1) oldest""",
-    )
-    if span is None or span < rows:
-        return False
     return bool(await fetch_value(conn, "SELECT true FROM outbox OFFSET %s LIMIT 1", [rows - 1]))
 
 

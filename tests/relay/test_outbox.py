@@ -44,6 +44,23 @@ def test_rows_arrive_byte_for_byte_on_their_topic_and_a_rolled_back_one_never(
     assert REGISTRY.get_sample_value("duecourse_loop_last_success_timestamp_seconds", {"loop": "relay"}) > 0
 
 
+def test_a_delete_does_not_read_the_rows_that_an_open_transaction_keeps_from_vacuum(database, database_url):
+    with psycopg.connect(database_url) as bystander, closing(OutboxStorage(database_url)) as storage:
+        bystander.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
+        bystander.execute("SELECT FROM outbox")
+        fill = "INSERT INTO outbox (shard, tenant_id, destination, body) SELECT 0, 'acme', 'events', '{}' FROM "
+        database.execute(fill + "generate_series(1, 5000); DELETE FROM outbox")
+        database.execute("ANALYZE outbox")
+        database.execute(fill + "generate_series(1, 200)")
+
+        rows = storage.oldest(storage.lock([0], 1), [5000] * OUTBOX_SHARDS, EVERY_DESTINATION, 200, 2**20)
+        storage.delete(rows)
+        storage._locker.execute("SELECT pg_stat_force_next_flush()")
+        read = "SELECT idx_tup_read FROM pg_stat_user_indexes WHERE indexrelname = 'outbox_pkey'"
+        assert 200 <= database.execute(read).fetchone()[0] < 1000
+    assert waiting(database) == 0
+
+
 def test_three_relays_keep_each_tenants_order_while_writers_commit_out_of_order(
     database, database_url, kafka, topics, read_topic
 ):

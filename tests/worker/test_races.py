@@ -58,6 +58,7 @@ async def test_a_frozen_process_also_loses_the_transactions_that_still_wait_for_
             await eventually(lambda: waiting_for_locks(2))
             assert await leases.end_stalled_clients(holder, 3600) == 0
             async with world.resources.database.connection() as conn:
+                assert await leases.longest_unchanged_s(conn) > 0
                 assert await leases.end_stalled_clients(conn, 0) == 2
             with pytest.raises(psycopg.OperationalError):
                 await doomed
