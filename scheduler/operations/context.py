@@ -79,6 +79,14 @@ class Change(Work):
             raise Conflict(f"cannot {what}: {BAR_SENTENCES[self.tenant.bar]} ({self.tenant.bar})")
 
 
+class Rehearsed(Change):
+    """A change that will be rolled back."""
+
+    async def flush(self) -> None:
+        self.audit_entries.clear()
+        self.events.outbox.clear()
+
+
 async def existing_tenant(conn: Connection, tenant_id: str) -> Standing:
     standing = (await standings.load(conn, [tenant_id])).get(tenant_id)
     if standing is None or standing.deleted:

@@ -12,7 +12,7 @@ from scheduler.decisions.preview import included_instants
 from scheduler.decisions.timeline import NEVER, TICK
 from scheduler.decisions.versions import Version, warnings_of
 from scheduler.operations import lifecycle
-from scheduler.operations.context import Change
+from scheduler.operations.context import Change, Rehearsed
 from scheduler.operations.drafts import Draft, draft_all
 from scheduler.operations.enactment import enact
 from scheduler.recurrence import Calendar
@@ -96,7 +96,7 @@ async def _commit_or_rehearse(change: Change, drafts: Sequence[Draft], pruned: S
     if dry_run:
         async with rehearsal(change.conn):
             await _write(
-                Change(change.resources, change.conn, tenant=change.tenant, actor=change.actor), drafts, pruned
+                Rehearsed(change.resources, change.conn, tenant=change.tenant, actor=change.actor), drafts, pruned
             )
     else:
         await _write(change, drafts, pruned)

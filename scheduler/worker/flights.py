@@ -86,7 +86,7 @@ class Flights(Duty):
             receipt = task.result()
         details = (receipt.result, receipt.http_status, receipt.error, receipt.retry_after_s)
         self._landed.append((run, AttemptResult(run.key, run.attempt_count, *details)))
-        self.slots.answered(run.version.tenant_id, run.version.rules.target_id or "", weight_of(run.version))
+        self.slots.answered(run.version.rules.target_id or "", weight_of(run.version))
         if not self._boarding:
             self._on_room()
         if self._worth_recording():
@@ -117,7 +117,8 @@ class Flights(Duty):
             runs = [row.run(versions[row.version_id]) for row in rows]
             await record_results(work, runs, [result for _, result in landed], await work.now())
         del self._landed[: len(landed)]
-        self.slots.stored(sum(weight_of(run.version) for run, _ in landed))
+        for run, _ in landed:
+            self.slots.stored(run.version.tenant_id, weight_of(run.version))
         counts = Counter((run.version.rules.action, result.transport_result) for run, result in landed)
         for labels, count in counts.items():
             ATTEMPTS.labels(*labels).inc(count)
