@@ -1,9 +1,10 @@
 """From definitions as users send them to the versions that they would become. Nothing is written here."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from itertools import islice
 from operator import itemgetter
 
 import orjson
@@ -27,6 +28,7 @@ from schemas.vocabulary import MAX_PAYLOAD_BYTES
 
 NULL = b"null"
 CHECK_WITHIN_S = 30
+ITEMS_A_PART = 1000
 _YIELD_EVERY_S = 0.02
 _in_rule_order = itemgetter(*RULE_FIELDS)
 
@@ -41,40 +43,57 @@ class Draft:
     passed_at: datetime | None = None  # a new `at` that has just passed, and still runs
 
 
-async def draft_all(
-    change: Change, items: Sequence[tuple[str, Definition]], now: datetime
-) -> tuple[list[Draft], list[tuple[int, str, str]]]:
-    """The drafts of the good items, and the index, field and cause of each fault."""
-    conn, tenant_id = change.conn, change.tenant_id
-    existing = await triggers.by_names(conn, tenant_id, {name for name, _ in items})
-    current = await versions.load(conn, [trigger.current_version for trigger in existing.values()])
-    targets = await references.targets_by_name(conn, tenant_id, {item.target for _, item in items if item.target})
-    calendars = await references.calendars_of(conn, tenant_id, {name for _, item in items for name in item.calendars})
+class Drafter:
+    """Drafts the items of one request. `faults` has the index, field and cause of each fault so far."""
 
-    drafts, faults, seen = [], [], set()
-    began = yielded = time.monotonic()
-    for index, (name, definition) in enumerate(items):
-        trigger = existing.get(name)
-        try:
-            if name in seen:
-                raise InvalidInput("name", f"{name} is listed twice")
-            seen.add(name)
-            if unknown := [each for each in definition.calendars if each not in calendars]:
-                raise InvalidInput("calendars", f"there is no calendar {unknown[0]}")
-            previous = current.get(trigger.current_version) if trigger else None
-            draft = _draft(tenant_id, name, definition, trigger, previous, targets, now)
-            if draft.passed_at and trigger:
-                await _check_nothing_ran_since(change, trigger, draft.passed_at, now)
-            drafts.append(draft)
-        except InvalidInput as error:
-            faults += [(index, *fault) for fault in error.faults]
-        if (clock := time.monotonic()) - yielded > _YIELD_EVERY_S:
-            if clock - began > CHECK_WITHIN_S:
-                raise InvalidInput("schedules", f"take over {CHECK_WITHIN_S} s to check; apply them in smaller parts")
-            await change.now()  # lets other requests run, and shows Postgres that we are not frozen
-            yielded = time.monotonic()
-    await _compare_payloads(change, drafts)
-    return drafts, faults
+    def __init__(self, change: Change, now: datetime) -> None:
+        self.faults: list[tuple[int, str, str]] = []
+        self._change = change
+        self._now = now
+        self._seen: set[str] = set()
+        self._began = self._yielded = time.monotonic()
+
+    async def parts(self, items: Iterable[tuple[str, Definition]]) -> AsyncIterator[list[Draft]]:
+        """The drafts of the good items, a part at a time, so that the caller need keep only those that it wants."""
+        numbered = enumerate(items)
+        while part := list(islice(numbered, ITEMS_A_PART)):
+            yield await self._draft_part(part)
+
+    async def _draft_part(self, part: Sequence[tuple[int, tuple[str, Definition]]]) -> list[Draft]:
+        change, now = self._change, self._now
+        conn, tenant_id = change.conn, change.tenant_id
+        items = [item for _, (_, item) in part]
+        existing = await triggers.by_names(conn, tenant_id, {name for _, (name, _) in part})
+        current = await versions.load(conn, [trigger.current_version for trigger in existing.values()])
+        targets = await references.targets_by_name(conn, tenant_id, {item.target for item in items if item.target})
+        calendars = await references.calendars_of(conn, tenant_id, {name for item in items for name in item.calendars})
+
+        drafts = []
+        for index, (name, definition) in part:
+            trigger = existing.get(name)
+            try:
+                if name in self._seen:
+                    raise InvalidInput("name", f"{name} is listed twice")
+                self._seen.add(name)
+                if unknown := [each for each in definition.calendars if each not in calendars]:
+                    raise InvalidInput("calendars", f"there is no calendar {unknown[0]}")
+                previous = current.get(trigger.current_version) if trigger else None
+                draft = _draft(tenant_id, name, definition, trigger, previous, targets, now)
+                if draft.passed_at and trigger:
+                    await _check_nothing_ran_since(change, trigger, draft.passed_at, now)
+                drafts.append(draft)
+            except InvalidInput as error:
+                self.faults += [(index, *fault) for fault in error.faults]
+            if time.monotonic() - self._yielded > _YIELD_EVERY_S:
+                await self._give_way()
+        await _compare_payloads(change, drafts)
+        return drafts
+
+    async def _give_way(self) -> None:
+        if time.monotonic() - self._began > CHECK_WITHIN_S:
+            raise InvalidInput("schedules", f"take over {CHECK_WITHIN_S} s to check; apply them in smaller parts")
+        await self._change.now()  # lets other requests run, and shows Postgres that we are not frozen
+        self._yielded = time.monotonic()
 
 
 def _draft(

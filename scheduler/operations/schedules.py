@@ -13,7 +13,7 @@ from scheduler.decisions.timeline import NEVER, TICK
 from scheduler.decisions.versions import Version, warnings_of
 from scheduler.operations import lifecycle
 from scheduler.operations.context import Change, Rehearsed
-from scheduler.operations.drafts import Draft, draft_all
+from scheduler.operations.drafts import Draft, Drafter
 from scheduler.operations.enactment import enact
 from scheduler.recurrence import Calendar
 from scheduler.storage import due, open_runs, references, triggers, versions
@@ -47,8 +47,9 @@ class Applied:
 
 async def save(change: Change, name: str, definition: Definition, *, dry_run: bool = False) -> Saved:
     now = await change.now()
-    drafts, faults = await draft_all(change, [(name, definition)], now)
-    if faults:
+    drafter = Drafter(change, now)
+    (drafts,) = [part async for part in drafter.parts([(name, definition)])]
+    if faults := drafter.faults:
         raise InvalidInput(*faults[0][1:], [fault[1:] for fault in faults[1:]])
     draft = drafts[0]
     saved = Saved("updated" if draft.changed else "unchanged" if draft.previous else "created", draft.changed)
@@ -58,29 +59,42 @@ async def save(change: Change, name: str, definition: Definition, *, dry_run: bo
     return saved
 
 
-async def check_items(change: Change, items: Sequence[NamedDefinition]) -> list[tuple[int, str, str]]:
-    return (await draft_all(change, [(item.name, item) for item in items], await change.now()))[1]
+async def check_items(change: Change, items: Iterable[NamedDefinition]) -> list[tuple[int, str, str]]:
+    drafter = Drafter(change, await change.now())
+    async for _ in drafter.parts((item.name, item) for item in items):
+        pass
+    return drafter.faults
+
+
+async def _draft_changes(change: Change, items: Iterable[NamedDefinition]) -> tuple[list[Draft], list[str]]:
+    """The drafts that change something, as far as one beyond the limit, and the names of the unchanged."""
+    drafter = Drafter(change, await change.now())
+    drafts: list[Draft] = []
+    unchanged: list[str] = []
+    async for part in drafter.parts((item.name, item) for item in items):
+        unchanged += [draft.version.name for draft in part if draft.previous and not draft.changed]
+        drafts += [draft for draft in part if draft.changed or not draft.previous][: MAX_CHANGES + 1 - len(drafts)]
+    if listed := [(f"schedules[{index}].{name}", cause) for index, name, cause in drafter.faults]:
+        raise InvalidInput(*listed[0], listed[1:])
+    return drafts, unchanged
 
 
 async def apply(
-    change: Change, items: Sequence[NamedDefinition], prune: Mapping[str, str] | None, *, dry_run: bool = False
+    change: Change, items: Iterable[NamedDefinition], prune: Mapping[str, str] | None, *, dry_run: bool = False
 ) -> Applied:
     """All or nothing. With `prune`, deletes the schedules that have all those labels and are not listed."""
-    drafts, faults = await draft_all(change, [(item.name, item) for item in items], await change.now())
-    if faults:
-        listed = [(f"schedules[{index}].{name}", cause) for index, name, cause in faults]
-        raise InvalidInput(*listed[0], listed[1:])
-    names = [item.name for item in items]
+    drafts, unchanged = await _draft_changes(change, items)
+    names = [*unchanged, *(draft.version.name for draft in drafts)]
     pruned = await triggers.labelled(change.conn, change.tenant_id, prune, names, MAX_CHANGES + 1) if prune else []
+    if len(drafts) + len(pruned) > MAX_CHANGES:
+        raise InvalidInput("schedules", f"would make more than {MAX_CHANGES:,} changes; apply them in parts")
     applied = Applied(
         created=[draft.version.name for draft in drafts if not draft.previous],
         updated=[draft.version.name for draft in drafts if draft.changed],
-        unchanged=[draft.version.name for draft in drafts if draft.previous and not draft.changed],
+        unchanged=unchanged,
         deleted=[trigger.name for trigger in pruned],
         changed={draft.version.name: draft.changed for draft in drafts if draft.changed},
     )
-    if len(applied.created) + len(applied.updated) + len(pruned) > MAX_CHANGES:
-        raise InvalidInput("schedules", f"would make more than {MAX_CHANGES:,} changes; apply them in parts")
     pruned_ids = [trigger.trigger_id for trigger in pruned]
     if (
         pruned

@@ -157,7 +157,9 @@ async def test_apply_prunes_only_within_its_labels(api, prune):
     assert await names(api) == ["a", "b", "d", "manual"]
 
 
-async def test_apply_lists_every_bad_item_and_saves_none(api):
+@pytest.mark.parametrize("models_kept", [1, 10])
+async def test_apply_lists_every_bad_item_and_saves_none(api, monkeypatch, models_kept):
+    monkeypatch.setattr("scheduler.api.handlers.apply.MODELS_KEPT", models_kept)
     items = [{"name": "a", **DAILY, "colour": 1}, {"name": "b", **DAILY}, {"name": "c", **DAILY, "zone": "Mars"}, 7]
     refusal = await api.post(f"{T}/apply", {"schedules": items})
     assert "(schedule c)" in refusal.refused(422)

@@ -12,6 +12,7 @@ from tests.benchmarks.million import BIG, SPREAD, SPREAD_COUNT
 from tests.benchmarks.population import TENANTS
 from tests.benchmarks.stack import running
 
+_LARGEST = 5  # times the limit on changes, which makes a body of nearly 16 MiB
 _REQUESTS = 100  # of each kind, in each run
 
 
@@ -21,25 +22,30 @@ def apply(bench):
     # What each request does, and the list of its answer that must then name every schedule.
     rates = {"created": [], "unchanged": [], "updated": []}
 
-    def body():
-        chosen = (resting[number % len(resting)] for number in range(count))
-        items = [
+    def items():
+        chosen = (resting[number % len(resting)] for number in range(_LARGEST * count))
+        return [
             {"name": f"job-{number}", "recurrence": {"cron": rule.cron}, "zone": rule.zone}
             | {"payload": json.loads(population.payload())}
             for number, rule in enumerate(chosen)
         ]
-        return json.dumps({"schedules": items}).encode()
 
+    def body(listed):
+        return json.dumps({"schedules": listed}).encode()
+
+    first, second = items(), items()
     with bench.empty_database() as (url, _), running(bench, url) as stack:
         for tenant in TENANTS[: bench.runs]:
             stack.request("PUT", f"/v1/tenants/{tenant}", {})
-            first = body()
-            for outcome, sent in zip(rates, (first, first, body()), strict=True):
+            for outcome, listed in zip(rates, (first, first, second), strict=True):
+                sent = body(listed[:count])
                 began = time.perf_counter()
                 answer = stack.request("POST", f"/v1/tenants/{tenant}/apply", sent)
                 rates[outcome].append(count / (time.perf_counter() - began))
                 assert len(json.loads(answer)[outcome]) == count, answer[:500]
                 stack.drain()
+        for size in range(2 * count, _LARGEST * count + 1, count):  # for the peak memory
+            stack.request("POST", f"/v1/tenants/{tenant}/apply", body(second[:size]))
         health = stack.health_rows()
     rows = [median_row(outcome, runs, "/s", "at least", 5000) for outcome, runs in rates.items()]
     return Outcome([*rows, *health], [f"{count:,} a request, while the relay publishes their events."])

@@ -22,6 +22,7 @@ _COUNTS = """SELECT (SELECT count(*) FROM trigger) AS schedules, (SELECT count(*
 @pytest.fixture
 def small_parts(monkeypatch):
     monkeypatch.setattr("scheduler.operations.enactment.DRAFTS_A_PART", 10)
+    monkeypatch.setattr("scheduler.operations.drafts.ITEMS_A_PART", 7)
 
 
 def items(numbers, **fields):
@@ -53,6 +54,19 @@ async def test_a_dry_run_or_a_refusal_after_the_last_part_leaves_nothing(world, 
         await world.do(schedules.apply, items(range(35)), None)
     assert len(applied.created) == 30
     assert await world.sql(_COUNTS) == [{"schedules": 0, "versions": 0, "audited": 0, "events": 0}]
+
+
+async def test_faults_and_the_limit_on_changes_are_reckoned_over_all_parts(world, small_parts, monkeypatch):
+    monkeypatch.setattr("scheduler.operations.schedules.MAX_CHANGES", 12)
+    with pytest.raises(InvalidInput) as refusal:
+        await world.do(schedules.apply, [*items([*range(20), 2]), *items([30], zone="Mars/Base")], None)
+    assert [field for field, _ in refusal.value.faults] == ["schedules[20].name", "schedules[21].zone"]
+
+    await world.do(schedules.apply, items(range(12)), None)
+    with pytest.raises(InvalidInput, match="more than 12 changes"):
+        await world.do(schedules.apply, items(range(25)), {"set": "a"})
+    applied = await world.do(schedules.apply, items(range(24)), {"set": "a"})
+    assert (len(applied.unchanged), len(applied.created), applied.deleted) == (12, 12, [])
 
 
 async def test_a_payload_with_the_same_bytes_in_another_order_is_a_change_unless_only_keys_moved(world):

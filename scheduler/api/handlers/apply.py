@@ -1,7 +1,7 @@
 """Many schedules at once, with every bad item listed."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from scheduler.api.call import Answer, Call
@@ -13,6 +13,8 @@ from schemas.api.queries import DryRunQuery
 from schemas.api.schedules import ApplyBody, PruneScope
 from schemas.errors import InvalidInput
 
+MODELS_KEPT = 10_000
+
 # An item's index, its field and the cause.
 _Fault = tuple[int, str, str]
 
@@ -23,28 +25,34 @@ async def apply_schedules(call: Call, body: ApplyBody, query: DryRunQuery) -> An
         raise InvalidInput("prune", "must have at least one label, or it would delete every schedule not listed")
     dry_run = body.dry_run or query.dry_run
     by_index, faults = await asyncio.to_thread(_read_items, body.schedules)
-    indexes, items = list(by_index), list(by_index.values())
+    indexes = list(by_index)
+
+    def items() -> Iterator[NamedDefinition]:
+        return (item or validated(NamedDefinition, body.schedules[index]) for index, item in by_index.items())
+
     async with call.changing() as change:
         if not faults:
             try:
-                applied = await schedules.apply(change, items, prune, dry_run=dry_run)
+                applied = await schedules.apply(change, items(), prune, dry_run=dry_run)
             except InvalidInput:
-                if not (faults := await schedules.check_items(change, items)):
+                if not (faults := await schedules.check_items(change, items())):
                     raise
             else:
                 return Answer({"dry_run": dry_run, **vars(applied)})
         else:
-            faults += [(indexes[at], field, cause) for at, field, cause in await schedules.check_items(change, items)]
+            faults += [(indexes[at], field, cause) for at, field, cause in await schedules.check_items(change, items())]
         listed = [_described(fault, body.schedules[fault[0]]) for fault in sorted(faults, key=lambda fault: fault[0])]
         raise InvalidInput(*listed[0], listed[1:])
 
 
-def _read_items(given: Sequence[Any]) -> tuple[dict[int, NamedDefinition], list[_Fault]]:
-    items = {}
+def _read_items(given: Sequence[Any]) -> tuple[dict[int, NamedDefinition | None], list[_Fault]]:
+    """The good items by index. A model is large, so beyond `MODELS_KEPT` it is None, to be made again when needed."""
+    items: dict[int, NamedDefinition | None] = {}
     faults: list[_Fault] = []
     for index, item in enumerate(given):
         try:
-            items[index] = validated(NamedDefinition, item)
+            model = validated(NamedDefinition, item)
+            items[index] = model if index < MODELS_KEPT else None
         except InvalidInput as error:
             faults += [(index, field, cause) for field, cause in error.faults]
             if len(faults) >= MAX_FAULTS:
