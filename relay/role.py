@@ -18,7 +18,7 @@ from relay.metrics import RELAY_FAILURES
 from relay.outbox import EVERY_DESTINATION, OutboxRelay
 from relay.rota import Rota
 from relay.storage import OutboxStorage
-from schemas.errors import DuecourseError, Unavailable
+from schemas.errors import DuecourseError, Unavailable, headline
 from schemas.events import Path
 from schemas.kafka import KafkaConnection, Topics
 from schemas.metrics import LOOP_LAST_SUCCESS
@@ -107,7 +107,7 @@ class RelayRole:
         if self._stop.is_set():
             return
         RELAY_FAILURES.inc()
-        cause = str(error).strip().partition("\n")[0]
+        cause = headline(error)
         if isinstance(error, psycopg.Error):
             self._turned([f"the relay cannot use Postgres: {cause}"])
         elif isinstance(error, DuecourseError):

@@ -5,6 +5,7 @@ import logging
 import traceback
 from datetime import UTC, datetime
 
+from schemas.errors import headline
 from schemas.times import format_time
 
 _STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime"}
@@ -36,8 +37,7 @@ class JsonFormatter(logging.Formatter):
 
 
 def first_line(error: BaseException) -> str:
-    """Further lines of a database error quote the row, and so could hold a payload."""
-    return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
+    return f"{type(error).__name__}: {headline(error)}"
 
 
 def configure_logging(level: str) -> None:

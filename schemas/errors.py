@@ -33,3 +33,8 @@ class Misconfigured(DuecourseError):
 
 class Unavailable(DuecourseError):
     """A server that we need does not answer."""
+
+
+def headline(error: BaseException | None) -> str:
+    """The first line of a message. Further lines of a database error quote the row, and so could hold a payload."""
+    return str(error).strip().partition("\n")[0]

@@ -13,14 +13,14 @@ from datetime import datetime
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
-from schemas.errors import DuecourseError
+from schemas.errors import DuecourseError, headline
 from schemas.platform_events import PlatformTypes
 from streams import metrics
 from streams.groups import Group
 from streams.offsets import Extent, Record, Stretch, Topic, plan_resumption
 from streams.parsing import Accepted, Rejected, parse_record
 from streams.storage import progress
-from streams.storage.connection import first_line, read_clock, transaction
+from streams.storage.connection import read_clock, transaction
 from streams.storage.projections import write_events
 from streams.storage.rejections import keep_rejected
 
@@ -98,7 +98,7 @@ async def _write(connection: AsyncConnection, events: Sequence[Accepted]) -> lis
             await write_events(connection, events)
     except sa.exc.DataError as error:
         if len(events) == 1:
-            return [Rejected(events[0].record, f"Postgres refused it: {first_line(error)}")]
+            return [Rejected(events[0].record, f"Postgres refused it: {headline(error.orig)}")]
         half = len(events) // 2
         return await _write(connection, events[:half]) + await _write(connection, events[half:])
     return []

@@ -2,7 +2,7 @@
 
 import psycopg
 
-from schemas.errors import Misconfigured, Unavailable
+from schemas.errors import Misconfigured, Unavailable, headline
 
 # A server that vanishes without closing its sockets is noticed within about ten seconds.
 LIVENESS = {
@@ -33,5 +33,4 @@ def connect(database_url: str, application: str) -> psycopg.Connection:
 
 
 def unreachable(error: Exception) -> Unavailable:
-    cause = str(error).strip().partition("\n")[0]
-    return Unavailable(f"cannot reach Postgres at DUECOURSE_DATABASE_URL: {cause}")
+    return Unavailable(f"cannot reach Postgres at DUECOURSE_DATABASE_URL: {headline(error)}")

@@ -8,7 +8,7 @@ import psycopg
 
 import migrations.versions
 from scheduler.storage.connection import connect, unreachable
-from schemas.errors import Misconfigured
+from schemas.errors import Misconfigured, headline
 
 MINIMUM_SERVER = 150000
 
@@ -66,7 +66,7 @@ def _in_one_line(task: str) -> Iterator[None]:
             raise
         if isinstance(refusal, psycopg.OperationalError) and (refusal.sqlstate or "08").startswith(("08", "57P")):
             raise unreachable(refusal) from None  # the connection was lost, which is no fault of the schema
-        cause = str(refusal).strip().partition("\n")[0]
+        cause = headline(refusal)
         if isinstance(refusal, psycopg.errors.InsufficientPrivilege):
             cause += "; the role in DUECOURSE_DATABASE_URL must own the database"
         raise Misconfigured(f"cannot {task}: {cause}") from None

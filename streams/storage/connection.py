@@ -9,7 +9,7 @@ import psycopg
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
 
-from schemas.errors import Unavailable
+from schemas.errors import Unavailable, headline
 
 TRANSACTION_TIMEOUT_S = 20
 
@@ -37,15 +37,10 @@ async def transaction(engine: AsyncEngine) -> AsyncIterator[AsyncConnection]:
     except TimeoutError:
         raise Unavailable(f"a Postgres transaction took more than {TRANSACTION_TIMEOUT_S} s") from None
     except sa.exc.DBAPIError as error:
-        raise Unavailable(f"Postgres failed: {first_line(error)}") from error
+        raise Unavailable(f"Postgres failed: {headline(error.orig)}") from error
 
 
 async def read_clock(connection: AsyncConnection) -> datetime:
     """The database's time. It also limits how long this transaction may idle, so call it before taking locks."""
     now: datetime = (await connection.execute(_BEGIN_BOUNDED)).one()[0]
     return now
-
-
-def first_line(error: sa.exc.DBAPIError) -> str:
-    """The lines after it may quote a tenant's data."""
-    return str(error.orig).strip().partition("\n")[0]
