@@ -19,6 +19,9 @@ from scheduler.targets.http import HttpSender
 from schemas.times import format_instant, format_time
 
 POOL_SIZE = 16
+# Then the request lets go of its locks and starts again. Otherwise a frozen API could be handed a lock long after it
+# froze, and only from then on would it count as stalled.
+LOCK_WAIT_S = 2
 
 
 class Shared:

@@ -8,7 +8,7 @@ import psycopg
 from aiohttp import web
 
 from scheduler.api.app import add_api
-from scheduler.api.call import POOL_SIZE
+from scheduler.api.call import LOCK_WAIT_S, POOL_SIZE
 from scheduler.ids import new_id
 from scheduler.key_ring import KeyRing
 from scheduler.logs import first_line
@@ -24,7 +24,7 @@ CHECK_WITHIN_S = 6
 class ApiRole:
     def __init__(self, settings: Settings, app: web.Application) -> None:
         # A name of its own, by which the workers find all its transactions if it freezes.
-        database = Database(settings.dsn(), f"api {new_id()}", POOL_SIZE)
+        database = Database(settings.dsn(), f"api {new_id()}", POOL_SIZE, LOCK_WAIT_S)
         self._resources = Resources(database, KeyRing(settings.key_ring()), timedelta(days=settings.history_days))
         self._problem: str | None = "starting"
         add_api(app, settings, self._resources)

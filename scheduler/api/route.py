@@ -3,6 +3,7 @@
 import asyncio
 import random
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, get_type_hints
@@ -68,10 +69,16 @@ async def _handle(route: Route, call: Call, query: BaseModel, raw: bytes) -> web
         arguments["body"] = body
     try:
         async with asyncio.timeout(ANSWER_WITHIN_S):
-            answer = await _past_deadlocks(lambda: route.handler(call, **arguments))
+            answer = await _past_deadlocks(lambda: _past_long_waits(lambda: route.handler(call, **arguments)))
     except TimeoutError:
         raise Unavailable(f"the request did not finish within {ANSWER_WITHIN_S} seconds; try again") from None
     return answer.response()
+
+
+async def _past_long_waits(attempt: Callable[[], Awaitable[Answer]]) -> Answer:
+    while True:
+        with suppress(psycopg.errors.LockNotAvailable):
+            return await attempt()
 
 
 async def _past_deadlocks(attempt: Callable[[], Awaitable[Answer]]) -> Answer:

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from datetime import datetime
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import orjson
@@ -42,17 +42,19 @@ class DatabaseClock:
         return moment
 
 
-async def _configure(conn: Connection) -> None:
+async def _configure(lock_wait_s: float | None, conn: Connection) -> None:
     conn.adapters.register_loader("uuid", TextLoader)
     set_json_loads(orjson.loads, conn)
     set_json_dumps(orjson.dumps, conn)
     await conn.execute(SESSION)
+    if lock_wait_s:
+        await conn.execute(f"SET lock_timeout = {round(lock_wait_s * 1000)}")
 
 
 class Database:
     """Connections are made as they are needed, so it outlives an outage. Ids come back as text."""
 
-    def __init__(self, database_url: str, application: str, size: int = 8) -> None:
+    def __init__(self, database_url: str, application: str, size: int = 8, lock_wait_s: float | None = None) -> None:
         self.conninfo = conninfo(database_url, application)
         self._pool: AsyncConnectionPool[Connection] = AsyncConnectionPool(
             self.conninfo,
@@ -61,7 +63,7 @@ class Database:
             open=False,
             timeout=5,
             reconnect_timeout=2,
-            configure=_configure,
+            configure=partial(_configure, lock_wait_s),
             # A prepared statement would keep the plan that it got while its queue was empty.
             kwargs={"autocommit": True, "prepare_threshold": None, "client_encoding": "UTF8"},
         )

@@ -46,3 +46,15 @@ async def test_a_write_that_loses_a_deadlock_is_tried_again(api, database_url):
         await eventually(lambda: waiting_for_locks(api))
         await rival.execute("SELECT FROM tenant FOR UPDATE")  # the API has waited longer, so it is the one to lose
     assert (await pausing)["state"] == "paused"
+
+
+async def test_a_write_that_waits_long_for_a_lock_lets_go_of_its_own_and_still_succeeds(api, database_url):
+    await api.put(f"{T}/schedules/job", DAILY)
+    connect = psycopg.AsyncConnection.connect
+    async with await connect(database_url) as blocker, await connect(database_url, autocommit=True) as other:
+        await blocker.execute("SELECT FROM due_index_row FOR UPDATE")
+        pausing = asyncio.create_task(api.post(f"{T}/schedules/job/pause"))
+        await eventually(lambda: waiting_for_locks(api))
+        await other.execute("SELECT FROM tenant FOR UPDATE")  # the request holds this while it waits
+        assert not pausing.done()
+    assert (await pausing)["state"] == "paused"

@@ -20,7 +20,7 @@ from aiohttp.test_utils import TestClient, TestServer
 from jsonschema import Draft202012Validator
 
 from scheduler.api.app import add_api
-from scheduler.api.call import POOL_SIZE
+from scheduler.api.call import LOCK_WAIT_S, POOL_SIZE
 from scheduler.api.openapi import openapi_document
 from scheduler.api.routes import ROUTES
 from scheduler.key_ring import KeyRing
@@ -130,7 +130,7 @@ async def running_api(database_url, clock=None, **settings):
     """Gives an `Api` with the operator's token. Targets may use only loopback."""
     defaults = {"token": OPERATOR_TOKEN, "secret_keys": SECRET_KEY, "egress_allow": "127.0.0.1/32"}
     chosen = Settings(database_url=database_url, **(defaults | settings))
-    async with Database(database_url, "api", POOL_SIZE) as database:
+    async with Database(database_url, "api", POOL_SIZE, LOCK_WAIT_S) as database:
         history = timedelta(days=chosen.history_days)
         resources = Resources(database, KeyRing(chosen.key_ring()), history, clock or DatabaseClock())
         app = web.Application()
