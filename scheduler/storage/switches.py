@@ -1,8 +1,11 @@
-"""`service_switch`: what an operator has turned on for the whole service."""
+"""`service_switch`: what holds for the whole service, and since when."""
+
+from datetime import datetime, timedelta
 
 from scheduler.storage.database import Connection, fetch_value
 
 _DISPATCH_HELD = "dispatch_held"
+_AWAITING_PROJECTIONS = "awaiting_projections"
 
 
 async def dispatch_held(conn: Connection) -> bool:
@@ -14,3 +17,22 @@ async def set_dispatch_held(conn: Connection, held: bool) -> None:
         await conn.execute("INSERT INTO service_switch (name) VALUES (%s) ON CONFLICT DO NOTHING", [_DISPATCH_HELD])
     else:
         await conn.execute("DELETE FROM service_switch WHERE name = %s", [_DISPATCH_HELD])
+
+
+async def await_projections(conn: Connection, now: datetime, shared_for: timedelta) -> datetime:
+    """When the wait for the projections began, for a worker that has just gained partitions.
+
+    It joins a recent wait that the projections have not yet answered, unless all the workers are new.
+    """
+    began: datetime = await fetch_value(
+        conn,
+        """INSERT INTO service_switch AS s (name, since) VALUES (%(name)s, %(now)s)
+               ON CONFLICT (name) DO UPDATE SET since = CASE
+                 WHEN s.since BETWEEN %(earliest)s AND %(now)s
+                  AND EXISTS (SELECT FROM projection_progress WHERE coalesce(current_at < s.since, true))
+                  AND EXISTS (SELECT FROM worker WHERE expires_at > now() AND started_at < now() - interval '3 s')
+                 THEN s.since ELSE excluded.since END
+           RETURNING since""",
+        {"name": _AWAITING_PROJECTIONS, "now": now, "earliest": now - shared_for},
+    )
+    return began

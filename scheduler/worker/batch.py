@@ -3,7 +3,7 @@
 import logging
 import random
 from collections.abc import Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from scheduler.decisions.overlap import OpenRuns, is_spared
 from scheduler.decisions.position import Position, is_stale
@@ -16,7 +16,7 @@ from scheduler.operations.context import Work
 from scheduler.operations.retiming import retime
 from scheduler.storage import due, open_runs, references, standings, suspensions, switches, triggers
 from scheduler.storage.database import Connection
-from scheduler.worker.shift import Shift
+from scheduler.worker.shift import PROJECTIONS_AWAITED, Shift
 from scheduler.worker.version_cache import SMALL_PAYLOAD_BYTES
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,6 @@ _BYTES_A_BATCH = 6 * 1024 * 1024
 _MOST_INSTANTS_A_ROW = 20
 _LONG_BACKLOG = 32
 _LONG_BACKLOGS_A_BATCH = 40
-PROJECTIONS_AWAITED = timedelta(minutes=1)
 
 
 class Decider:
@@ -109,6 +108,8 @@ class Decider:
 
     async def _informed_partitions(self, work: Work, partitions: set[int], now: datetime) -> set[int]:
         """Those that may catch up. After downtime, a suspension may still be waiting on `platform-events`."""
+        if abs(now - self._shift.projections_awaited_since) >= PROJECTIONS_AWAITED:
+            return partitions
         leased = self._shift.partitions
         new = {number for number in partitions if abs(now - leased.get(number, now)) < PROJECTIONS_AWAITED}
         if not new or not (times := await suspensions.projections_current_at(work.conn)):

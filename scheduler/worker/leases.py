@@ -14,11 +14,11 @@ from collections.abc import Callable
 
 from scheduler.metrics import OWNED_PARTITIONS, UNOWNED_PARTITIONS
 from scheduler.recurrence import TZDATA_VERSION
-from scheduler.storage import leases, wakeups
+from scheduler.storage import leases, switches, wakeups
 from scheduler.storage.database import Connection
 from scheduler.storage.wakeups import Wakeups
 from scheduler.worker.duty import Duty
-from scheduler.worker.shift import Shift
+from scheduler.worker.shift import PROJECTIONS_AWAITED, Shift
 from schemas.placement import PARTITIONS
 
 log = logging.getLogger(__name__)
@@ -60,7 +60,9 @@ class Leases(Duty):
                 await leases.end_lapsed_owners(conn, shift.owner_id)
                 taken = await leases.acquire(conn, shift.owner_id, share - len(held), TTL_S, EPSILON_MS)
             if gained := {*held, *taken} - shift.partitions.keys():
-                shift.partitions = shift.partitions | dict.fromkeys(gained, await shift.resources.clock.now(conn))
+                now = await shift.resources.clock.now(conn)
+                shift.projections_awaited_since = await switches.await_projections(conn, now, 3 * PROJECTIONS_AWAITED)
+                shift.partitions = shift.partitions | dict.fromkeys(gained, now)
                 log.info("took partitions", extra={"taken": len(gained), "held": len(shift.partitions)})
                 self._on_gain()
             if not self.has_run:

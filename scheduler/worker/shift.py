@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
+from scheduler.decisions.timeline import LONG_AGO
 from scheduler.metrics import SUCCESSES_WITHHELD, count_runs
 from scheduler.operations.context import Resources, Work
 from scheduler.storage.wakeups import Wakeups
@@ -13,6 +14,8 @@ from schemas.events import BestEffortEvent
 
 # By then another worker's `run.started` has been either written to Kafka or dropped.
 START_SETTLED_AFTER = timedelta(minutes=1)
+# The longest that catch-up waits for them. Takeovers within three times as long share one wait.
+PROJECTIONS_AWAITED = timedelta(minutes=1)
 
 
 @dataclass
@@ -26,6 +29,7 @@ class Shift:
 
     # Kept current by the duties that watch them.
     partitions: dict[int, datetime] = field(default_factory=dict)  # those leased, and since when
+    projections_awaited_since: datetime = LONG_AGO
     outbox_full: bool = False
 
     @asynccontextmanager

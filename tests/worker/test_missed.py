@@ -106,6 +106,34 @@ async def test_catch_up_waits_no_more_than_a_minute_for_the_projections(world):
     assert await world.story() == ["10:00:00 succeeded"]
 
 
+async def take_over(world):
+    """The worker has been up for a while, and gains the partitions anew."""
+    await world.sql("UPDATE worker SET started_at = now() - interval '1 minute'")
+    await world.sql("UPDATE partition_lease SET expires_at = 'epoch'")
+    await world.step("leases")
+
+
+async def test_takeovers_do_not_prolong_the_wait_for_the_projections(world):
+    await restart_with_stale_projections(world)
+    await world.go(40)
+    await take_over(world)
+    await world.go(19)
+    assert await world.story() == []
+    await take_over(world)
+    await world.go(1)
+    assert await world.story() == ["10:00:00 succeeded"]
+
+
+async def test_a_restart_of_every_worker_waits_anew_for_the_projections(world):
+    await restart_with_stale_projections(world)
+    world.move(70)
+    await world.new_worker()
+    await world.go(59)
+    assert await world.story() == []
+    await world.go(1)
+    assert await world.story() == ["10:00:00 succeeded"]
+
+
 async def test_a_schedules_own_on_time_instants_go_ahead_of_its_catch_up(world):
     await world.set_tenant(quota_dispatch_per_s=2)
     await world.put(every="PT1S", missed_policy="all", late_after_s=1)
