@@ -12,7 +12,7 @@ from scheduler.worker.batch import BATCH
 from scheduler.worker.duty import Duty
 from scheduler.worker.shift import Shift
 from scheduler.worker.tick import Tick
-from scheduler.worker.version_cache import CAPACITY_BYTES, weight_of
+from scheduler.worker.version_cache import CAPACITY_BYTES
 from schemas.errors import DuecourseError
 
 AHEAD = timedelta(seconds=20)
@@ -48,6 +48,7 @@ class Lookahead(Duty):
                 with suppress(DuecourseError):  # the tick deals with it
                     version.rules.offset_s(version.rules.next_after(place.instant) or place.instant)
         if rows:
-            self._loaded.append((max(place.instant for place, _ in rows), sum(map(weight_of, versions.values()))))
+            size = sum(map(shift.versions.weight_of, versions.values()))
+            self._loaded.append((max(place.instant for place, _ in rows), size))
         self._read_to |= {scan.partition_id: found[-1][0] for scan, found in zip(scans, seen, strict=True) if found}
         return 0 if any(len(found) > limit for found in seen) else 1

@@ -11,9 +11,10 @@ from scheduler.storage.database import Connection
 CAPACITY_BYTES = 52 * 1024 * 1024
 SMALL_PAYLOAD_BYTES = 4096  # a larger one is read each time it is needed
 _ENTRY_BYTES = 720
+_RULES_BYTES = 1400  # counted once, however many versions share them
 
 
-def weight_of(version: Version) -> int:
+def _own_bytes(version: Version) -> int:
     payload_bytes = version.payload_bytes if version.payload_bytes <= SMALL_PAYLOAD_BYTES else 0
     texts = len(version.labels) + len(version.description or "") + len(version.rules.recurrence)
     return _ENTRY_BYTES + payload_bytes + texts
@@ -23,7 +24,12 @@ class VersionCache:
     def __init__(self, key_ring: KeyRing) -> None:
         self._key_ring = key_ring
         self._entries: OrderedDict[str, tuple[Version, bytes | None]] = OrderedDict()
+        self._sharers: dict[int, int] = {}  # by the identity of the rules, which the entries keep alive
         self._room = CAPACITY_BYTES
+
+    def weight_of(self, version: Version) -> int:
+        """With its share of its rules."""
+        return _own_bytes(version) + _RULES_BYTES // self._sharers.get(id(version.rules), 1)
 
     async def get(self, conn: Connection, version_ids: Collection[str]) -> dict[str, Version]:
         found = {}
@@ -67,11 +73,18 @@ class VersionCache:
     def _keep(self, version: Version, payload: bytes | None) -> None:
         if version.version_id not in self._entries:
             self._entries[version.version_id] = (version, payload)
-            self._room -= weight_of(version)
+            sharers = self._sharers.get(rules := id(version.rules), 0)
+            self._sharers[rules] = sharers + 1
+            self._room -= _own_bytes(version) + (0 if sharers else _RULES_BYTES)
         while self._room < 0:
-            self._room += weight_of(self._entries.popitem(last=False)[1][0])
+            self._let_go(self._entries.popitem(last=False)[1][0])
+
+    def _let_go(self, version: Version) -> None:
+        if sharers := self._sharers.pop(rules := id(version.rules)) - 1:
+            self._sharers[rules] = sharers
+        self._room += _own_bytes(version) + (0 if sharers else _RULES_BYTES)
 
     def forget(self, version_id: str) -> None:
         """For a damaged version, which an operator may repair in place."""
         if entry := self._entries.pop(version_id, None):
-            self._room += weight_of(entry[0])
+            self._let_go(entry[0])

@@ -7,6 +7,7 @@ import pytest
 from scheduler.decisions.slots import PER_TARGET, PER_TENANT, Slots
 from scheduler.operations import schedules
 from scheduler.worker.duty import on_the_beat
+from scheduler.worker.version_cache import VersionCache
 from schemas.api.definition import NamedDefinition
 from schemas.errors import Conflict, InvalidInput
 from schemas.events import EventType, Publication
@@ -159,3 +160,18 @@ async def test_a_prune_that_would_end_too_many_runs_is_refused(world, hook, monk
     with pytest.raises(InvalidInput, match="more than 4 open runs"):
         await world.do(schedules.apply, [], {"set": "a"})
     assert len((await world.do(schedules.apply, items([0], target="hook"), {"set": "a"})).deleted) == 4
+
+
+async def test_the_version_cache_holds_fewer_versions_when_each_has_rules_of_its_own(world, monkeypatch):
+    async def held(listed, tenant):
+        await world.do(schedules.apply, listed, None, tenant=tenant)
+        stored = await world.sql("SELECT version_id FROM trigger_version WHERE tenant_id = %s", tenant)
+        async with world.resources.database.connection() as conn:
+            assert len(await cache.get(conn, [row["version_id"] for row in stored])) == 100
+        return len(cache._entries)
+
+    monkeypatch.setattr("scheduler.worker.version_cache.CAPACITY_BYTES", 50_000)
+    cache = VersionCache(world.resources.key_ring)
+    alike = await held(items(range(100)), "first")
+    assert await held([items([n], jitter_s=100 + n)[0] for n in range(100)], "second") < alike / 2
+    assert await held(items(range(100)), "third") == pytest.approx(alike, abs=1)
