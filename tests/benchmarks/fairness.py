@@ -83,6 +83,8 @@ def backfill(bench):
                 break
             time.sleep(0.5)
         window = (began, time.time())
+        if state["state"] == "running":
+            stack.request("DELETE", path)  # or the topic would not go quiet
         probes.finish()
         receipts, health = stack.consumer.take(), stack.health_rows()
     rows = [Row("backfilled", state["runs_created"] / (window[1] - began), "/s")]
