@@ -1,7 +1,7 @@
 """Storing what became of open runs: one statement changes their rows of both `open_run` and `fire`.
 
 The runs of a batch mostly change in the same way, so each distinct change is sent once, and a run only as the address
-of its locked row. Postgres spends as long on parsing a row's values as on writing them.
+of its locked row. That spares Python the encoding of each row's values, and Postgres their parsing.
 """
 
 from collections.abc import Sequence

@@ -7,7 +7,16 @@ from typing import NamedTuple
 from scheduler.decisions.timeline import Pause, Timeline
 from scheduler.decisions.versions import Version
 from scheduler.storage import versions
-from scheduler.storage.database import Connection, as_json, copy_rows, fetch_all, fetch_as, fetch_value, id_array
+from scheduler.storage.database import (
+    Connection,
+    as_json,
+    copy_rows,
+    fetch_all,
+    fetch_as,
+    fetch_value,
+    id_array,
+    time_text,
+)
 from schemas.vocabulary import SYSTEM_ACTOR, ScheduleState
 
 
@@ -82,7 +91,7 @@ async def count_undeleted(conn: Connection, tenant_id: str) -> int:
 
 async def insert(conn: Connection, firsts: Sequence[Version], now: datetime) -> None:
     columns = ("trigger_id", "tenant_id", "name", "state", "current_version", "created_at", "updated_at")
-    at = now.isoformat()
+    at = time_text(now)
     rows = ((v.trigger_id, v.tenant_id, v.name, "live", v.version_id, at, at) for v in firsts)
     await copy_rows(conn, "trigger", columns, rows)
 

@@ -92,6 +92,6 @@ async def insert(conn: Connection, new: Sequence[tuple[Version, bytes | None]], 
         rules[_CALENDARS] = orjson.dumps(rules[_CALENDARS]).decode()
         return [*own, *rules, sealed, created_at, actor]
 
-    created_at = now.isoformat()
+    created_at = time_text(now)
     columns = (*_NAMES, "payload_ref", "created_at", "created_by")
     await copy_rows(conn, "trigger_version", columns, (row(*each) for each in new))

@@ -100,8 +100,8 @@ class Flights(Duty):
         return [run.key for run in self._flying.values() if run.version.rules.action == "exec"]
 
     def abort(self, keys: Collection[RunKey] | None = None) -> None:
-        """All of them, if none are named."""
-        while self._boarding and (keys is None or keys):
+        """All of them, if none are named. Named ones have taken off already."""
+        while keys is None and self._boarding:
             self._take_off()
         for task, run in self._flying.items():
             if keys is None or run.key in keys:
