@@ -4,7 +4,15 @@ from collections.abc import Sequence
 
 
 class DuecourseError(Exception):
-    """The root of all our errors."""
+    """The root of all our errors.
+
+    `cause` is a stable name in snake_case, such as "run_ended", from which the API makes the problem's `type`.
+    Every `Conflict` that can reach the API needs one.
+    """
+
+    def __init__(self, *args: object, cause: str | None = None) -> None:
+        super().__init__(*args)
+        self.cause = cause
 
 
 class InvalidInput(DuecourseError):
