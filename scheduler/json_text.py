@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 import orjson
 
 from schemas.errors import InvalidInput
+from schemas.free_text import UNSTORABLE
 
 MAX_DEPTH = 64
 MAX_VALUES = 1_000_000
@@ -19,7 +20,6 @@ _NOT_STRUCTURE = bytes(byte for byte in range(256) if byte not in b'"[]{},')
 _DEPTH_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _STRING = re.compile(r'"[^"]*(?:"|$)')
 _RISKY_ESCAPE = re.compile(rb"\\u(?:0000|[dD][89a-fA-F])")
-_BAD_CHARACTER = re.compile("[\0\ud800-\udfff]")
 
 
 class MalformedJson(InvalidInput):
@@ -35,16 +35,29 @@ def parse_json(raw: bytes) -> Any:
     if (position := raw.find(0)) >= 0:
         raise MalformedJson("body", f"is not valid JSON: there is a NUL at byte {position}")
     _check_shape(raw)
+    value = _decode(_DECODER, text)
+    if _RISKY_ESCAPE.search(raw):
+        _check_texts(value, "")
+    return value
+
+
+def parse_json_with_any_text(raw: bytes) -> Any:
+    """Like `parse_json`, but a string may hold raw control characters and bytes that are not UTF-8.
+
+    The caller must clean the strings before it stores them.
+    """
+    _check_shape(raw)
+    return _decode(_LENIENT_DECODER, raw.decode("utf-8-sig", errors="replace"))
+
+
+def _decode(decoder: json.JSONDecoder, text: str) -> Any:
     try:
-        value = _DECODER.decode(text)
+        return decoder.decode(text)
     except json.JSONDecodeError as error:
         cause = error.msg.removesuffix(" at").lower()
         raise MalformedJson(
             "body", f"is not valid JSON: {cause} at line {error.lineno}, column {error.colno}"
         ) from None
-    if _RISKY_ESCAPE.search(raw):
-        _check_texts(value, "")
-    return value
 
 
 def _check_shape(raw: bytes) -> None:
@@ -64,7 +77,7 @@ def _check_shape(raw: bytes) -> None:
 
 def _check_texts(value: Any, path: str) -> None:
     if isinstance(value, str):
-        if found := _BAD_CHARACTER.search(value):
+        if found := UNSTORABLE.search(value):
             what = "a NUL" if found[0] == "\0" else "a lone surrogate"
             raise InvalidInput(path or "body", f"holds {what} (\\u{ord(found[0]):04x}), which cannot be stored")
     elif isinstance(value, dict):
@@ -104,6 +117,9 @@ def _constant(name: str) -> NoReturn:
     raise MalformedJson("body", f"is not valid JSON: {name} is not a JSON number")
 
 
-_DECODER = json.JSONDecoder(
-    object_pairs_hook=_object, parse_int=_integer, parse_float=_fraction, parse_constant=_constant
+_DECODER, _LENIENT_DECODER = (
+    json.JSONDecoder(
+        object_pairs_hook=_object, parse_int=_integer, parse_float=_fraction, parse_constant=_constant, strict=strict
+    )
+    for strict in (True, False)
 )

@@ -65,7 +65,8 @@ class RunData(ScheduleData):
 class ReportTo(BaseModel):
     """Where, and with which bearer token, a job reports its outcome."""
 
-    url: str
+    url: str = Field(description="Where to POST the outcome.")
+    heartbeat_url: str = Field(description="Where to POST while the job still works.")
     token: str
 
 

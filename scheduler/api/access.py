@@ -50,7 +50,7 @@ class Gate:
         scheme, _, token = authorization.partition(" ")
         token = token.strip()
         if scheme.lower() != "bearer" or not token:
-            raise Unauthenticated("send a token in the header `Authorization: Bearer …`")
+            raise Unauthenticated("send a token in the header `Authorization: Bearer …`", cause="token_missing")
         digest = hash_token(token)
         if hmac.compare_digest(digest, self._operator_hash):
             return Caller("operator", None)
@@ -80,10 +80,12 @@ def authorize(caller: Caller, access: Access, path: Mapping[str, str]) -> None:
         return
     if caller.run_id is not None:
         if access is not Access.REPORT or (path["tenant"], path["id"]) != (caller.tenant_id, caller.run_id):
-            raise Forbidden("a run token is good only for its own run's outcome and heartbeat")
+            raise Forbidden(
+                "a run token is good only for its own run's outcome and heartbeat", cause="run_token_misused"
+            )
     elif access is Access.OPERATOR:
-        raise Forbidden("this route needs the operator's token")
+        raise Forbidden("this route needs the operator's token", cause="operator_only")
     elif path.get("tenant", caller.tenant_id) != caller.tenant_id:
         raise NotFound(f"this key sees only the tenant {caller.tenant_id}")
     elif access is not Access.READ and caller.scope != "write":
-        raise Forbidden("this key may only read; the route needs a write key")
+        raise Forbidden("this key may only read; the route needs a write key", cause="read_only_key")

@@ -9,11 +9,13 @@ import orjson
 from pydantic import BaseModel
 
 from scheduler.api.call import Answer, Call
+from scheduler.api.problems import KeyReused
 from scheduler.operations.context import Change
-from scheduler.storage import idempotency
+from scheduler.storage import backfills, idempotency, triggers
 from schemas.errors import InvalidInput
 
 HEADER = "Idempotency-Key"
+REPLAYED_HEADER = "Idempotent-Replayed"
 KEY_PATTERN = r"^[ -~]{1,255}$"
 KEPT_FOR = timedelta(hours=24)
 
@@ -28,11 +30,28 @@ async def change_once(call: Call, body: BaseModel | None, act: Callable[[Change]
         fingerprint = hashlib.sha256(orjson.dumps([call.request.path, body and body.model_dump()])).digest()
         now = await change.now()
         stored = await idempotency.find(change.conn, call.tenant_id, key, since=now - KEPT_FOR)
-        if stored is None:
+        if stored is None or await _is_of_a_former_schedule(change, call, stored):
             answer = await act(change)
             stored = idempotency.Stored(fingerprint, answer.status, orjson.dumps(answer.body).decode())
             await idempotency.save(change.conn, call.tenant_id, key, stored, now)
             return answer
         if stored.fingerprint != fingerprint:
-            raise InvalidInput(HEADER, "was used for a different request in the last 24 hours")
-        return Answer(orjson.Fragment(stored.response), stored.status, headers={"Idempotent-Replayed": "true"})
+            raise KeyReused(HEADER, "was used for a different request in the last 24 hours")
+        return Answer(orjson.Fragment(stored.response), stored.status, headers={REPLAYED_HEADER: "true"})
+
+
+async def _is_of_a_former_schedule(change: Change, call: Call, stored: idempotency.Stored) -> bool:
+    """Tell whether the key started a run or backfill of a schedule whose name, which this call uses, has a new owner.
+
+    While nothing has taken the name, a retry still gets its answer, even though the schedule is gone.
+    """
+    name = call.request.match_info.get("name")
+    answer = orjson.loads(stored.response)
+    if name is None or answer.get("schedule_name") != name:
+        return False
+    current = (await triggers.by_names(change.conn, call.tenant_id, [name])).get(name)
+    if current is None:
+        return False
+    if "schedule_id" in answer:
+        return bool(answer["schedule_id"] != current.trigger_id)
+    return await backfills.get(change.conn, current.trigger_id, answer["id"]) is None

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections.abc import Callable
 from typing import Any, TypeVar, get_origin
 
 from aiohttp import web
@@ -10,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from scheduler.api.problems import TooLarge, TooSlow
-from scheduler.json_text import MalformedJson, parse_json
+from scheduler.json_text import MalformedJson
 from schemas.errors import InvalidInput, NotFound
 from schemas.vocabulary import NAME_PATTERN
 
@@ -72,11 +73,11 @@ async def read_bytes(request: web.Request, limit: int) -> bytes:
     return bytes(body)
 
 
-async def read_document(raw: bytes) -> Any:
+async def read_document(raw: bytes, parse: Callable[[bytes], Any]) -> Any:
     """No body at all is an empty object."""
     if not raw or raw.isspace():
         return {}
-    return await asyncio.to_thread(parse_json, raw) if len(raw) > _PARSE_IN_THREAD_BYTES else parse_json(raw)
+    return await asyncio.to_thread(parse, raw) if len(raw) > _PARSE_IN_THREAD_BYTES else parse(raw)
 
 
 def validated(model: type[Model], value: Any) -> Model:

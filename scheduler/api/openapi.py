@@ -1,17 +1,25 @@
 """The OpenAPI 3.1 document, made from the route table."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from http import HTTPStatus
 from importlib.metadata import version
 from typing import Any, get_args
 
+import orjson
 from pydantic import BaseModel
-from pydantic.json_schema import models_json_schema
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
+from pydantic_core import core_schema
 
 from scheduler.api import idempotency, problems
 from scheduler.api.route import Route
-from schemas.api.views import Problem
+from schemas.api.base import Body
+from schemas.api.calendars import CalendarView
+from schemas.api.problem_types import CAUSES_BY_STATUS, problem_type
+from schemas.api.schedules import SchedulePatch, ScheduleView
+from schemas.api.targets import TargetView
+from schemas.api.tenants import TenantView
+from schemas.api.views import Problem, View
 from schemas.vocabulary import NAME_PATTERN
 
 _Json = dict[str, Any]
@@ -28,8 +36,40 @@ _PROBLEMS = {
     413: "The body is too large.",
     422: "A field or parameter is unknown or invalid.",
     429: "Too many requests: wait for `Retry-After`.",
-    503: "The database is unreachable: wait for `Retry-After`.",
+    500: "A fault in Duecourse.",
+    503: "The service is unavailable or overloaded: wait for `Retry-After`.",
 }
+_HEADERS: _Json = {
+    "ETag": {"description": "For `If-Match`. A dry run has none.", "schema": {"type": "string"}},
+    idempotency.REPLAYED_HEADER: {
+        "description": "`true` if this is the stored answer to an earlier request with the same key.",
+        "schema": {"type": "string"},
+    },
+    "Retry-After": {"description": "Seconds to wait.", "required": True, "schema": {"type": "integer"}},
+    "WWW-Authenticate": {"description": "`Bearer`.", "required": True, "schema": {"type": "string"}},
+}
+_VIEWS_WITH_ETAG = (CalendarView, ScheduleView, TargetView, TenantView)
+
+
+class _ForClientGenerators(GenerateJsonSchema):
+    """Describes models so that a generated client sends only the fields that its caller set.
+
+    Generators send a `default` whenever the caller says nothing, or make the field required. That would reset the
+    other fields in a patch, and override a default that depends on other fields. So defaults are given in words.
+    """
+
+    def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
+        described, model = super().model_schema(schema), schema["cls"]
+        for field in described["properties"].values():
+            default = field.pop("default", None)
+            if default is not None and not issubclass(model, View | SchedulePatch):
+                words = f"By default, `{orjson.dumps(default).decode()}`."
+                field["description"] = f"{field.get('description', '')} {words}".lstrip()
+        if issubclass(model, View):
+            bodies = [base for base in model.__mro__ if issubclass(base, Body) and not issubclass(base, View)]
+            inherited = [field.alias or name for body in bodies for name, field in body.model_fields.items()]
+            described["required"] = list(dict.fromkeys([*inherited, *described.get("required", ())]))
+        return described
 
 
 def openapi_document(routes: Sequence[Route]) -> _Json:
@@ -38,13 +78,14 @@ def openapi_document(routes: Sequence[Route]) -> _Json:
         models += [view for answer in route.answers.values() for view in _views(answer)]
         models += [route.body] if route.body else []
     keyed, definitions = models_json_schema(
-        [(model, "validation") for model in dict.fromkeys(models)], ref_template="#/components/schemas/{model}"
+        [(model, "validation") for model in dict.fromkeys(models)],
+        ref_template="#/components/schemas/{model}",
+        schema_generator=_ForClientGenerators,
     )
     references = {model: reference for (model, _), reference in keyed.items()}
     paths: _Json = {}
     for route in routes:
         paths.setdefault(route.path, {})[route.method.lower()] = _operation(route, references)
-    problem = {problems.MEDIA_TYPE: {"schema": references[Problem]}}
     return {
         "openapi": "3.1.0",
         "info": {
@@ -57,7 +98,8 @@ def openapi_document(routes: Sequence[Route]) -> _Json:
         "paths": paths,
         "components": {
             "schemas": definitions["$defs"],
-            "responses": {str(status): {"description": why, "content": problem} for status, why in _PROBLEMS.items()},
+            "responses": {str(status): _problem(status, references) for status in _PROBLEMS},
+            "headers": _HEADERS,
             "securitySchemes": {"bearer": {"type": "http", "scheme": "bearer"}},
         },
     }
@@ -68,7 +110,7 @@ def _views(answer: Any) -> tuple[type[BaseModel], ...]:
 
 
 def _operation(route: Route, references: _References) -> _Json:
-    responses = {str(status): _success(status, answer, references) for status, answer in route.answers.items()}
+    responses = {str(status): _success(route, status, references) for status in route.answers}
     for status in _PROBLEMS:
         if (status != 412 or route.conditional) and (status != 409 or route.method != "GET"):
             responses[str(status)] = {"$ref": f"#/components/responses/{status}"}
@@ -88,9 +130,25 @@ def _operation(route: Route, references: _References) -> _Json:
     return {**operation, "requestBody": {"required": required, "content": content}}
 
 
-def _success(status: int, answer: Any, references: _References) -> _Json:
-    response: _Json = {"description": HTTPStatus(status).phrase}
-    if schemas := [references[view] for view in _views(answer)]:
+def _problem(status: int, references: _References) -> _Json:
+    types = ", ".join(f"`{problem_type(cause)}`" for cause in CAUSES_BY_STATUS[status])
+    return {
+        "description": f"{_PROBLEMS[status]} Types: {types}.",
+        "headers": _header_references(problems.HEADERS.get(status, ())),
+        "content": {problems.MEDIA_TYPE: {"schema": references[Problem]}},
+    }
+
+
+def _header_references(names: Iterable[str]) -> _Json:
+    return {name: {"$ref": f"#/components/headers/{name}"} for name in names}
+
+
+def _success(route: Route, status: int, references: _References) -> _Json:
+    views = _views(route.answers[status])
+    headers = ["ETag"] if any(issubclass(view, _VIEWS_WITH_ETAG) for view in views) else []
+    headers += [idempotency.REPLAYED_HEADER] if route.idempotent else []
+    response: _Json = {"description": HTTPStatus(status).phrase, "headers": _header_references(headers)}
+    if schemas := [references[view] for view in views]:
         response["content"] = {"application/json": {"schema": schemas[0] if len(schemas) == 1 else {"oneOf": schemas}}}
     return response
 

@@ -18,11 +18,11 @@ def check_preconditions(request: web.Request, etag: str | None) -> None:
     """`etag` is None if the thing does not exist."""
     if "If-Match" in request.headers:
         if etag is None:
-            raise PreconditionFailed("If-Match: it does not exist")
+            raise PreconditionFailed("If-Match: it does not exist", cause="does_not_exist")
         if not _matches(request, "If-Match", etag):
             raise PreconditionFailed(f'If-Match: it has changed since it was read, and its ETag is now "{etag}"')
     if etag is not None and _matches(request, "If-None-Match", etag):
-        raise PreconditionFailed("If-None-Match: it exists already")
+        raise PreconditionFailed("If-None-Match: it exists already", cause="already_exists")
 
 
 def _matches(request: web.Request, header: str, etag: str) -> bool:

@@ -12,6 +12,7 @@ from aiohttp.typedefs import Handler
 
 from scheduler.json_text import MalformedJson
 from scheduler.logs import first_line
+from schemas.api.problem_types import problem_type
 from schemas.errors import Conflict, DuecourseError, InvalidInput, NotFound, PreconditionFailed
 from schemas.events import OversizedEvent
 
@@ -42,18 +43,28 @@ class TooManyRequests(DuecourseError):
     """The caller should slow down."""
 
 
-_STATUSES: dict[type[DuecourseError], int] = {
-    Unauthenticated: 401,
-    Forbidden: 403,
-    NotFound: 404,
-    TooSlow: 408,
-    Conflict: 409,
-    PreconditionFailed: 412,
-    TooLarge: 413,
-    OversizedEvent: 422,
-    TooManyRequests: 429,
+class KeyReused(InvalidInput):
+    """The `Idempotency-Key` belongs to another request."""
+
+
+# The status of each kind of error, and its cause unless the error names one. The first match counts.
+_KINDS: dict[type[DuecourseError], tuple[int, str]] = {
+    MalformedJson: (400, "malformed_json"),
+    Unauthenticated: (401, "token_unknown"),
+    Forbidden: (403, "forbidden"),
+    NotFound: (404, "not_found"),
+    TooSlow: (408, "body_too_slow"),
+    Conflict: (409, "conflict"),
+    PreconditionFailed: (412, "etag_mismatch"),
+    TooLarge: (413, "body_too_large"),
+    KeyReused: (422, "idempotency_key_reused"),
+    InvalidInput: (422, "invalid_input"),
+    OversizedEvent: (422, "event_too_large"),
+    TooManyRequests: (429, "rate_limited"),
+    # What is left is our own trouble, such as a key that is missing from the ring.
+    DuecourseError: (503, "unavailable"),
 }
-_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
+HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
 _DATABASE_OUTAGES = (
     psycopg.OperationalError,
     psycopg.InterfaceError,
@@ -66,46 +77,53 @@ _DATABASE_OUTAGES = (
 async def as_problems(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
-    except InvalidInput as error:
-        return _invalid(400 if isinstance(error, MalformedJson) else 422, error.faults)
     except DuecourseError as error:
-        # What is left is our own trouble, such as a key that is missing from the ring.
-        status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 503)
-        return _problem(status, str(error))
+        status, cause = next(answer for kind, answer in _KINDS.items() if isinstance(error, kind))
+        if isinstance(error, InvalidInput):
+            return _invalid(status, cause, error.faults)
+        return _problem(status, error.cause or cause, str(error))
     except web.HTTPMethodNotAllowed as error:
         allowed = ", ".join(sorted(error.allowed_methods))
-        return _problem(405, f"this route takes {allowed}, not {error.method}", headers={"Allow": allowed})
+        detail = f"this route takes {allowed}, not {error.method}"
+        return _problem(405, "method_not_allowed", detail, headers={"Allow": allowed})
     except web.HTTPNotFound:
-        return _problem(404, "there is no such route; /openapi.json lists them all")
+        return _problem(404, "no_such_route", "there is no such route; /openapi.json lists them all")
     except web.HTTPError as error:
-        return _problem(error.status, error.reason)
+        return _problem(error.status, None, error.reason)
     except web.HTTPException:
         raise
     except _DATABASE_OUTAGES as error:
         log.warning("a request could not use Postgres", extra={"cause": first_line(error)})
-        return _problem(503, "the database is unreachable or busy; try again")
+        return _problem(503, "database_unavailable", "the database is unreachable or busy; try again")
     except Exception:
         log.exception("a request failed", extra={"method": request.method, "path": request.rel_url.raw_path})
-        return _problem(500, "the request failed because of a fault in Duecourse; the server's log has the cause")
+        detail = "the request failed because of a fault in Duecourse; the server's log has the cause"
+        return _problem(500, "internal_error", detail)
 
 
-def _invalid(status: int, faults: Sequence[tuple[str, str]]) -> web.Response:
-    detail = "; ".join(f"{field}: {cause}" for field, cause in faults[:FAULTS_IN_DETAIL])
+def _invalid(status: int, cause: str, faults: Sequence[tuple[str, str]]) -> web.Response:
+    detail = "; ".join(f"{field}: {why}" for field, why in faults[:FAULTS_IN_DETAIL])
     if len(faults) > FAULTS_IN_DETAIL:
         detail += f"; and {len(faults) - FAULTS_IN_DETAIL:,} more"
-    errors = [{"field": _encodable(field), "detail": _encodable(cause)} for field, cause in faults[:MAX_FAULTS]]
-    return _problem(status, detail, more={"errors": errors})
+    errors = [{"field": _encodable(field), "detail": _encodable(why)} for field, why in faults[:MAX_FAULTS]]
+    return _problem(status, cause, detail, more={"errors": errors})
 
 
 def _problem(
-    status: int, detail: str, *, more: Mapping[str, Any] | None = None, headers: Mapping[str, str] | None = None
+    status: int,
+    cause: str | None,
+    detail: str,
+    *,
+    more: Mapping[str, Any] | None = None,
+    headers: Mapping[str, str] | None = None,
 ) -> web.Response:
-    body = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status, "detail": _encodable(detail)}
+    kind = problem_type(cause) if cause else "about:blank"
+    body = {"type": kind, "title": HTTPStatus(status).phrase, "status": status, "detail": _encodable(detail)}
     return web.Response(
         status=status,
         body=orjson.dumps({**body, **(more or {})}),
         content_type=MEDIA_TYPE,
-        headers={"X-Content-Type-Options": "nosniff", **(headers or _HEADERS.get(status, {}))},
+        headers={"X-Content-Type-Options": "nosniff", **(headers or HEADERS.get(status, {}))},
     )
 
 

@@ -15,12 +15,14 @@ from pydantic import BaseModel
 from scheduler.api.access import Access, authorize
 from scheduler.api.call import Answer, Call, Shared
 from scheduler.api.inputs import check_path, read_bytes, read_document, read_query, validated
+from scheduler.json_text import parse_json
 from schemas.api.base import Body
 from schemas.api.queries import Query
 from schemas.errors import Unavailable
 
 # Room for a payload of 256 KiB in which every character is escaped.
 MAX_BODY_BYTES = 2 * 2**20
+MAX_LARGE_BODY_BYTES = 16 * 2**20
 ANSWER_WITHIN_S = 90
 DEADLOCK_RETRIES = 4
 
@@ -38,6 +40,7 @@ class Route:
     conditional: bool = False  # honours If-Match and If-None-Match
     idempotent: bool = False  # honours Idempotency-Key
     max_body_bytes: int = MAX_BODY_BYTES
+    parse: Callable[[bytes], Any] = parse_json
 
     @cached_property
     def body(self) -> type[BaseModel] | None:
@@ -63,7 +66,7 @@ async def respond(route: Route, shared: Shared, request: web.Request) -> web.Res
 
 
 async def _handle(route: Route, call: Call, query: BaseModel, raw: bytes) -> web.Response:
-    body = validated(route.body or Body, await read_document(raw))
+    body = validated(route.body or Body, await read_document(raw, route.parse))
     arguments = {"query": query} if route.query else {}
     if route.body:
         arguments["body"] = body
@@ -71,7 +74,9 @@ async def _handle(route: Route, call: Call, query: BaseModel, raw: bytes) -> web
         async with asyncio.timeout(ANSWER_WITHIN_S):
             answer = await _past_deadlocks(lambda: _past_long_waits(lambda: route.handler(call, **arguments)))
     except TimeoutError:
-        raise Unavailable(f"the request did not finish within {ANSWER_WITHIN_S} seconds; try again") from None
+        raise Unavailable(
+            f"the request did not finish within {ANSWER_WITHIN_S} seconds; try again", cause="timed_out"
+        ) from None
     return answer.response()
 
 

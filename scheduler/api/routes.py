@@ -15,7 +15,8 @@ from scheduler.api.handlers import (
     targets,
     tenants,
 )
-from scheduler.api.route import Route
+from scheduler.api.route import MAX_LARGE_BODY_BYTES, Route
+from scheduler.json_text import parse_json_with_any_text
 from schemas.api.calendars import CalendarView
 from schemas.api.overview import DispatchView, OverviewView, RejectedEventView
 from schemas.api.previews import PreviewView, ZonesView
@@ -77,7 +78,7 @@ ROUTES = [
     Route("GET", S + "/versions", READ, schedules.list_versions,
           "List a schedule's versions, newest first", {200: Page[VersionView]}),
     Route("POST", T + "/apply", WRITE, apply.apply_schedules,
-          "Save many schedules, all or nothing", {200: AppliedView}, max_body_bytes=16 * 2**20),
+          "Save many schedules, all or nothing", {200: AppliedView}, max_body_bytes=MAX_LARGE_BODY_BYTES),
 
     Route("GET", T + "/runs", READ, runs.list_runs, "List runs, newest first", {200: Page[RunView]}),
     Route("GET", S + "/runs", READ, runs.list_schedule_runs,
@@ -88,7 +89,8 @@ ROUTES = [
     Route("GET", S + "/explain", READ, runs.explain_instant, "Say what happened at a time", {200: ExplanationView}),
     Route("POST", S + "/run", WRITE, run_actions.run_schedule,
           "Run a schedule now", {201: RunView}, conditional=True, idempotent=True),
-    Route("POST", RUN + "/outcome", REPORT, run_actions.report_outcome, "Report how a run ended", {200: RunView}),
+    Route("POST", RUN + "/outcome", REPORT, run_actions.report_outcome, "Report how a run ended", {200: RunView},
+          max_body_bytes=MAX_LARGE_BODY_BYTES, parse=parse_json_with_any_text),
     Route("POST", RUN + "/heartbeat", REPORT, run_actions.send_heartbeat,
           "Report that a run is still working", {200: HeartbeatView}),
     Route("POST", RUN + "/cancel", WRITE, run_actions.cancel_run, "Cancel an open run", {200: RunView}),

@@ -25,7 +25,9 @@ class Turns:
     async def take(self, tenant_id: str) -> AsyncIterator[None]:
         line = self._lines.setdefault(tenant_id, _Line(asyncio.Semaphore(self._at_once)))
         if line.length >= self._at_once + MAX_WAITING:
-            raise TooManyRequests(f"{MAX_WAITING:,} requests of this tenant are waiting already")
+            raise TooManyRequests(
+                f"{MAX_WAITING:,} requests of this tenant are waiting already", cause="too_many_waiting"
+            )
         line.length += 1
         try:
             async with line.places:

@@ -10,6 +10,7 @@ from scheduler.cli.client.commands import ClientGroup, idempotency_option, names
 from scheduler.cli.client.screen import Item
 from scheduler.cli.client.session import Session
 from schemas.errors import DuecourseError
+from schemas.free_text import MAX_CAUSE_LENGTH, storable
 from schemas.vocabulary import Cause, Origin, RunState
 
 POLL_S = 0.5
@@ -80,7 +81,7 @@ def outcome(session: Session, run_id: str, state: str, cause: str | None) -> Non
 
     A job may use the token of its delivery, along with --tenant.
     """
-    body = {"state": state, "cause": cause}
+    body = {"state": state, "cause": cause and storable(cause, MAX_CAUSE_LENGTH)}
     session.show(session.api.post(session.path("runs", run_id, "outcome"), body), _print_state)
 
 

@@ -16,7 +16,9 @@ async def save(change: Change, name: str, body: CalendarBody, stored: StoredCale
     if stored and (stored.content, stored.description) == (content, body.description):
         return stored
     if not stored and await calendars.count(change.conn, change.tenant_id) >= MAX_CALENDARS:
-        raise Conflict(f"a tenant has at most {MAX_CALENDARS:,} calendars; delete one first")
+        raise Conflict(
+            f"a tenant has at most {MAX_CALENDARS:,} calendars; delete one first", cause="too_many_calendars"
+        )
     now = await change.now()
     saved = await calendars.save(change.conn, change.tenant_id, name, content, body.description, now)
     action = "calendar.update" if stored else "calendar.create"
@@ -26,6 +28,8 @@ async def save(change: Change, name: str, body: CalendarBody, stored: StoredCale
 
 async def delete(change: Change, stored: StoredCalendar) -> None:
     if users := await calendars.schedules_using(change.conn, change.tenant_id, stored.name, 5):
-        raise Conflict(f"the calendar {stored.name} is in use by schedules such as {', '.join(users)}")
+        raise Conflict(
+            f"the calendar {stored.name} is in use by schedules such as {', '.join(users)}", cause="calendar_in_use"
+        )
     await calendars.delete(change.conn, change.tenant_id, stored.name)
     change.audit("calendar.delete", await change.now(), stored.name, prior_value=stored.content)

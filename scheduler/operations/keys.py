@@ -27,7 +27,7 @@ def hash_token(token: str) -> bytes:
 
 async def create(change: Change, scope: Scope, description: str | None) -> NewKey:
     if await keys.count(change.conn, change.tenant_id) >= MAX_KEYS:
-        raise Conflict(f"a tenant has at most {MAX_KEYS:,} keys; revoke one first")
+        raise Conflict(f"a tenant has at most {MAX_KEYS:,} keys; revoke one first", cause="too_many_keys")
     new = NewKey(new_id(), KEY_PREFIX + secrets.token_urlsafe(32), await change.now())
     key_hash = hash_token(new.key)
     await keys.insert(change.conn, change.tenant_id, new.key_id, key_hash, scope, description, new.created_at)

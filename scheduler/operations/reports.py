@@ -26,9 +26,11 @@ class Pulse(NamedTuple):
 async def _reporting_run(work: Work, key: RunKey) -> Run:
     run = await lock_run(work.conn, key)
     if run.version.rules.completion != "reported":
-        raise Conflict("the run takes no reports, because its schedule has completion=delivery")
+        raise Conflict(
+            "the run takes no reports, because its schedule has completion=delivery", cause="run_takes_no_reports"
+        )
     if run.started_at is None:
-        raise Conflict(f"the run has not been dispatched: it is {run.state}")
+        raise Conflict(f"the run has not been dispatched: it is {run.state}", cause="run_not_dispatched")
     return run
 
 
@@ -52,7 +54,9 @@ async def report_outcome(
         run = await _reporting_run(work, key)
         if earlier := await attempts.outcome_of(work.conn, key):
             if earlier != outcome:
-                raise Conflict(f"a different outcome was already reported: {earlier.state}")
+                raise Conflict(
+                    f"a different outcome was already reported: {earlier.state}", cause="outcome_already_reported"
+                )
             return
         now = await work.now()
         await attempts.keep_outcome(work.conn, key, outcome, actor, now)

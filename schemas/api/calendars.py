@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import Field
 
 from schemas.api.base import Body
-from schemas.api.views import Time
+from schemas.api.views import Time, View
 
 
 class CalendarRange(Body):
@@ -31,7 +31,7 @@ class CalendarBody(Body):
         return self.model_dump(by_alias=True, exclude_none=True, exclude={"description"})
 
 
-class CalendarView(CalendarBody):
+class CalendarView(CalendarBody, View):
     name: str
     revision: int
     created_at: Time

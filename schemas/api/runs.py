@@ -2,10 +2,11 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from schemas.api.base import Body, Name, Timestamp
 from schemas.api.views import Time, View
+from schemas.free_text import MAX_CAUSE_LENGTH, storable
 from schemas.vocabulary import Action, Cause, Origin, RunState, TransportResult
 
 ReportedState = Literal["succeeded", "failed"]
@@ -17,7 +18,13 @@ class RunNowBody(Body):
 
 class OutcomeBody(Body):
     state: ReportedState
-    cause: str | None = Field(None, max_length=4096)
+    cause: str | None = Field(None, description="Any text. Beyond 4,096 characters, its middle is cut out.")
+
+    @field_validator("cause", mode="before")
+    @classmethod
+    def _clean(cls, cause: object) -> object:
+        """Clean the text rather than refuse it, because a refused report would leave the run's end unknown."""
+        return storable(cause, MAX_CAUSE_LENGTH) if isinstance(cause, str) else cause
 
 
 class RedriveBody(Body):

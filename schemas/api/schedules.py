@@ -65,7 +65,7 @@ class RecentRun(View):
     cause: Cause | None
 
 
-class ScheduleView(Definition):
+class ScheduleView(Definition, View):
     id: str
     name: str
     version: int
@@ -81,7 +81,7 @@ class ScheduleView(Definition):
     recent: list[RecentRun] = Field(default_factory=list, description="Only with `?recent=`. Newest first.")
 
 
-class VersionView(Definition):
+class VersionView(Definition, View):
     version: int
     action: Action
     summary: str

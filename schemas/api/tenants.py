@@ -58,6 +58,14 @@ class EntitlementView(View):
     reason: str | None
 
 
+class GrantsView(Grants, View):
+    """The topics and commands that the tenant's targets may use."""
+
+
+class LimitsView(Limits, View):
+    """Null is unlimited; 0 allows nothing."""
+
+
 class UseView(View):
     schedules: int = Field(description="Those that count toward `quota_triggers`.")
     in_flight: int
@@ -72,11 +80,11 @@ class TenantSummary(View):
     quota_dispatch_per_s: int | None
     quota_inflight: int | None
     catchup_rate_pct: int | None
-    grants: Grants
+    grants: GrantsView
     status: Status
     status_reason: str | None
     entitlement: EntitlementView
-    limits: Limits = Field(description="The limits in force.")
+    limits: LimitsView = Field(description="The limits in force.")
     barred: TenantBar | None = Field(description="Why nothing runs, if so.")
     created_at: Time | None = Field(description="Null while only the platform knows the tenant.")
 

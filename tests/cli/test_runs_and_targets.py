@@ -58,6 +58,8 @@ def test_a_job_reports_on_its_run(cli, call):
     assert run_id in cli("schedule run a --idempotency-key once").stdout
     wait_until(lambda: call("GET", f"/runs/{run_id}")["state"] == "running")
     assert "Report again by" in cli(f"run heartbeat {run_id}").stdout
-    assert "failed (reported)" in cli(f"run outcome {run_id} failed --cause 'disk full'").stdout
+    assert "failed (reported)" in cli(f"run outcome {run_id} failed --cause 'disk full \udcff{'.' * 9000}'").stdout
+    cause = call("GET", f"/runs/{run_id}")["outcome"]["cause"]
+    assert (cause[:12], len(cause)) == ("disk full \ufffd.", 4096)
     cli(f"run outcome {run_id} succeeded", code=4)
     assert run_id in cli("run list a --state failed").stdout

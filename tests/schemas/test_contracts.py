@@ -92,7 +92,8 @@ def test_a_broken_event_does_not_fit(envelope):
 
 
 def test_a_delivery_to_a_target_may_carry_its_attempt_and_where_to_report():
-    assert_valid_event(event("schedule.triggered", action="http", attempt=1, report={"url": "u", "token": "t"}))
+    report = {"url": "u", "heartbeat_url": "h", "token": "t"}
+    assert_valid_event(event("schedule.triggered", action="http", attempt=1, report=report))
 
 
 def test_only_the_three_observational_types_may_be_lost():

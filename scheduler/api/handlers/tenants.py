@@ -48,7 +48,9 @@ async def put_tenant(call: Call, body: TenantBody) -> Answer:
             await tenants.save(change, body, is_new=is_new)
             return await _answer(change.conn, call.tenant_id, 201 if is_new else 200)
     except NotFound:
-        raise Conflict(f"the tenant {call.tenant_id} was deleted, and its id cannot be used again") from None
+        raise Conflict(
+            f"the tenant {call.tenant_id} was deleted, and its id cannot be used again", cause="tenant_deleted"
+        ) from None
 
 
 async def delete_tenant(call: Call) -> Answer:

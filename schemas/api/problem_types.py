@@ -1,0 +1,31 @@
+"""The causes for which the API refuses a request. Each is the last part of a problem's `type`, and is never renamed."""
+
+TYPE_PREFIX = "urn:duecourse:problem:"
+
+CAUSES_BY_STATUS: dict[int, tuple[str, ...]] = {
+    400: ("malformed_json",),
+    401: ("token_missing", "token_unknown"),
+    403: ("forbidden", "operator_only", "read_only_key", "run_token_misused"),
+    404: ("not_found", "no_such_route"),
+    405: ("method_not_allowed",),
+    408: ("body_too_slow",),
+    409: (
+        "tenant_deleted",
+        "too_many_keys",
+        "too_many_calendars",
+        "calendar_in_use",
+        "run_takes_no_reports",
+        "run_not_dispatched",
+        "outcome_already_reported",
+    ),
+    412: ("etag_mismatch", "already_exists", "does_not_exist"),
+    413: ("body_too_large",),
+    422: ("invalid_input", "idempotency_key_reused", "event_too_large"),
+    429: ("rate_limited", "too_many_waiting"),
+    500: ("internal_error",),
+    503: ("unavailable", "database_unavailable", "timed_out"),
+}
+
+
+def problem_type(cause: str) -> str:
+    return TYPE_PREFIX + cause
