@@ -5,6 +5,8 @@ passes of a repeated hour are treated alike.
 """
 
 import re
+import sys
+from array import array
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
@@ -12,6 +14,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from scheduler.recurrence.clock_changes import change_at, first_instant_from, offset_at, offsets_of_wall
+from scheduler.recurrence.effort import with_checkpoints
 from scheduler.recurrence.moments import is_date, parse_date, parse_moment
 from scheduler.recurrence.timeline import DAY, LAST_YEAR, day_of, instant_of, new_year, seconds_of, utc_datetime
 from scheduler.recurrence.wording import WEEKDAYS, listed, quoted
@@ -31,27 +34,47 @@ _Span = tuple[int, int]
 
 
 class _Spans:
-    def __init__(self, spans: Iterable[_Span]) -> None:
-        self._starts: list[int] = []
-        self._ends: list[int] = []
-        for start, end in sorted(spans):
-            if self._ends and start <= self._ends[-1]:
-                self._ends[-1] = max(end, self._ends[-1])
-            else:
-                self._starts.append(start)
-                self._ends.append(end)
+    """Spans that do not touch, packed as one array of their edges in multiples of `unit` seconds."""
+
+    def __init__(self, edges: list[int], typecode: str = "q", unit: int = 1) -> None:
+        self._edges = array(typecode, [edge // unit for edge in edges])
+        self._unit = unit
+        self.footprint = sys.getsizeof(self._edges)
 
     def around(self, point: int) -> _Span | None:
-        index = bisect_right(self._starts, point) - 1
-        return (self._starts[index], self._ends[index]) if index >= 0 and point < self._ends[index] else None
+        index = bisect_right(self._edges, point // self._unit)
+        return (self._edges[index - 1] * self._unit, self._edges[index] * self._unit) if index % 2 else None
+
+
+def _merged(spans: Iterable[_Span]) -> list[int]:
+    """Return the edges of the spans in order, after joining those that touch."""
+    edges: list[int] = []
+    for start, end in with_checkpoints(sorted(spans)):
+        if edges and start <= edges[-1]:
+            edges[-1] = max(end, edges[-1])
+        else:
+            edges += (start, end)
+    return edges
 
 
 class Calendar:
+    footprint = 1_200
+    """About how many bytes it holds."""
+
     def __init__(self, instants: Iterable[_Span], walls: Iterable[_Span], weekly: Iterable[_Span]) -> None:
-        self._instants = _Spans(instants)
-        self._walls = _Spans(walls)
+        self._instants = _Spans(_merged(instants))
+        # Most spans are whole days, which take half the memory.
+        whole_days: list[int] = []
+        others: list[int] = []
+        edges = _merged(walls)
+        for start, end in zip(edges[::2], edges[1::2], strict=True):
+            (others if start % DAY or end % DAY else whole_days).extend((start, end))
+        self._days = _Spans(whole_days, "i", DAY)
+        self._walls = _Spans(others)
         # Laid out over three weeks, so that windows join across Sunday midnight.
-        self._weekly = _Spans((start + shift, end + shift) for start, end in weekly for shift in (-_WEEK, 0, _WEEK))
+        shifted = ((start + shift, end + shift) for start, end in weekly for shift in (-_WEEK, 0, _WEEK))
+        self._weekly = _Spans(_merged(shifted), "i")
+        self.footprint += sum(spans.footprint for spans in (self._instants, self._days, self._walls, self._weekly))
 
     def excludes(self, instant: datetime, zone: ZoneInfo) -> bool:
         second = instant_of(instant)
@@ -84,7 +107,7 @@ class Calendar:
         return end
 
     def _wall_span(self, wall: int) -> _Span | None:
-        if span := self._walls.around(wall):
+        if span := self._days.around(wall) or self._walls.around(wall):
             return span
         into_week = (wall - _A_MONDAY) % _WEEK
         if not (span := self._weekly.around(into_week)):
@@ -125,7 +148,7 @@ def _items(content: Mapping[str, Any], name: str) -> Iterator[tuple[str, Any]]:
         raise InvalidInput(name, f"must be a list, not {quoted(items)}")
     if len(items) > MAX_ITEMS[name]:
         raise InvalidInput(name, f"has {len(items):,} items, and the limit is {MAX_ITEMS[name]:,}")
-    for index, item in enumerate(items):
+    for index, item in enumerate(with_checkpoints(items)):
         yield f"{name}[{index}]", item
 
 

@@ -13,6 +13,7 @@ from scheduler.recurrence.clock_changes import (
 )
 from scheduler.recurrence.cron_fields import FIELD, CronFields, read_cron
 from scheduler.recurrence.descriptions import describe_cron
+from scheduler.recurrence.effort import checkpoint
 from scheduler.recurrence.series import Series
 from scheduler.recurrence.timeline import DAY, LAST_YEAR, date_of, day_of, lowest_bit, new_year
 from schemas.errors import InvalidInput
@@ -63,6 +64,7 @@ class CronSeries(Series):
             if before >= after:
                 return wall - before if wall - before >= instant else wall - after
             instant = change_at(wall, before, after, self.zone)
+            checkpoint()
         return None
 
     def _skipped_wall(self, fire: int) -> int | None:

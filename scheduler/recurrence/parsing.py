@@ -1,12 +1,14 @@
 """From a schedule's `recurrence` and `zone` to a series, through a cache of bounded size."""
 
-from collections import OrderedDict
 from collections.abc import Mapping
-from threading import Lock
+from operator import attrgetter
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from scheduler.recurrence.anchored import AtSeries, EverySeries
 from scheduler.recurrence.cron import CronSeries
+from scheduler.recurrence.effort import checkpoint, current_tenant
+from scheduler.recurrence.fair_cache import FairCache
 from scheduler.recurrence.rrule import RruleSeries
 from scheduler.recurrence.series import Series
 from scheduler.recurrence.wording import listed, quoted
@@ -14,36 +16,17 @@ from scheduler.recurrence.zones import load_zone
 from schemas.errors import InvalidInput
 
 MAX_LENGTHS = {"cron": 1_000, "rrule": 65_536, "every": 100, "anchor": 100, "at": 100}
-CACHE_BYTES = 24_000_000
-
-# The kind, its text, the anchor and the zone.
-_Key = tuple[str, str, str | None, ZoneInfo]
+CACHE_BYTES = 28_000_000
+RRULE_CACHE_BYTES = 16_000_000  # of those
 
 
-class _SeriesCache:
-    """Drops the least recently used by size, because one rule can weigh as much as a thousand others."""
-
-    def __init__(self, capacity: int) -> None:
-        self._room = capacity
-        self._entries: OrderedDict[_Key, Series] = OrderedDict()
-        self._lock = Lock()
-
-    def get(self, key: _Key) -> Series:
-        with self._lock:
-            if (known := self._entries.get(key)) is not None:
-                self._entries.move_to_end(key)
-                return known
-        built = _build(*key)
-        with self._lock:
-            series = self._entries.setdefault(key, built)
-            if series is built:
-                self._room -= _weight(key, series)
-            while self._room < 0:
-                self._room += _weight(*self._entries.popitem(last=False))
-        return series
+class _Cached(NamedTuple):
+    series: Series
+    size: int
 
 
-_cache = _SeriesCache(CACHE_BYTES)
+_rrules = FairCache[_Cached](RRULE_CACHE_BYTES, attrgetter("size"))
+_others = FairCache[_Cached](CACHE_BYTES - RRULE_CACHE_BYTES, attrgetter("size"))
 
 
 def parse(recurrence: Mapping[str, str | None], zone: str) -> Series:
@@ -56,7 +39,15 @@ def parse(recurrence: Mapping[str, str | None], zone: str) -> Series:
     kind, text = texts.popitem()
     if anchor is not None and kind != "every":
         raise InvalidInput("recurrence.anchor", f"an anchor goes with every, not with {kind}")
-    return _cache.get((kind, text, anchor, load_zone(zone)))
+    # Only an rrule can be costly to build again. Tenants share the other kinds, as many use the same ones.
+    cache, owner = (_rrules, current_tenant()) if kind == "rrule" else (_others, "")
+    key = (kind, text, anchor, load_zone(zone))
+    if (cached := cache.get(owner, key)) is None:
+        checkpoint()
+        series = _build(*key)
+        cached = _Cached(series, series.footprint + 2 * len(text))
+        cache.put(owner, key, cached)
+    return cached.series
 
 
 def _texts(recurrence: Mapping[str, str | None]) -> dict[str, str]:
@@ -85,7 +76,3 @@ def _build(kind: str, text: str, anchor: str | None, zone: ZoneInfo) -> Series:
     if kind == "every":
         return EverySeries(text, anchor, zone)
     return AtSeries(text, zone)
-
-
-def _weight(key: _Key, series: Series) -> int:
-    return series.footprint + 2 * len(key[1])

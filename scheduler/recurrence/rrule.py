@@ -11,12 +11,15 @@ from scheduler.recurrence.clock_changes import (
     rfc_instant,
 )
 from scheduler.recurrence.descriptions import describe_rule
+from scheduler.recurrence.effort import checkpoint, with_checkpoints
 from scheduler.recurrence.rrule_text import FIELD, Stamp, read_rrule
 from scheduler.recurrence.rrule_walls import RuleWalls
 from scheduler.recurrence.series import Series
 from scheduler.recurrence.timeline import DAY, END_INSTANT, day_of, seconds_of
 from scheduler.recurrence.wording import listed
 from schemas.errors import InvalidInput
+
+_LONG_RUN = 16  # EXDATEs in a row
 
 
 class RruleSeries(Series):
@@ -25,8 +28,9 @@ class RruleSeries(Series):
         self._rule = rule = read_rrule(text, zone)
         self._walls = RuleWalls(rule)
         self._until = min(self._last_instant(rule.until), END_INSTANT) if rule.until else END_INSTANT
-        self._excluded = {self._last_instant(stamp) for stamp in rule.exclusions if not stamp.is_date}
+        self._excluded = {self._last_instant(stamp) for stamp in with_checkpoints(rule.exclusions) if not stamp.is_date}
         self._excluded_days = {day_of(stamp.moment) for stamp in rule.exclusions if stamp.is_date}
+        self._excluded_run = (END_INSTANT, END_INSTANT)  # the last long one: from its start to the fire after it
         self.footprint = 8_000 + 30 * len(text) + self._walls.footprint
         if self._bounded_first_from(seconds_of(rule.start) - 2 * DAY) is None:
             parts = listed([*rule.given, *(["EXDATE"] if rule.exclusions else [])])
@@ -36,17 +40,25 @@ class RruleSeries(Series):
         return f"{describe_rule(self._rule)} ({self.zone.key})"
 
     def _first_from(self, instant: int) -> int | None:
-        while instant <= self._until:
-            fire = self._first_candidate(instant)
-            if fire is None or fire > self._until:
-                return None
+        if instant > self._until:
+            return None
+        start, passed = instant, 0
+        run_start, run_end = self._excluded_run
+        while (fire := run_end if run_start <= instant <= run_end else self._first_candidate(instant)) is not None:
+            if fire > self._until or fire >= END_INSTANT:
+                fire = None
+                break
             if self._excluded_days and (day := (fire + offset_at(fire, self.zone)) // DAY) in self._excluded_days:
                 instant = max(fire + 1, first_instant_from((day + 1) * DAY, self.zone))
             elif fire in self._excluded:
                 instant = fire + 1
             else:
-                return fire
-        return None
+                break
+            passed += 1
+            checkpoint()
+        if passed > _LONG_RUN:
+            self._excluded_run = (start, END_INSTANT if fire is None else fire)
+        return fire
 
     def _first_candidate(self, instant: int) -> int | None:
         """Walls in a gap land among those that follow it, so near a gap there are two runs to take the least of."""
@@ -62,6 +74,7 @@ class RruleSeries(Series):
             wall = self._walls.first_from(gap_end)
             if wall is not None and wall > gap_end + DAY:
                 break
+            checkpoint()
         return min(candidates, default=None)
 
     def _first_moved(self, instant: int) -> int | None:

@@ -13,6 +13,7 @@ from typing import Any
 
 from dateutil import rrule
 
+from scheduler.recurrence.effort import checkpoint
 from scheduler.recurrence.rrule_text import Rule
 from scheduler.recurrence.timeline import LAST_YEAR, lowest_bit, new_year, weekday_of
 
@@ -32,6 +33,7 @@ class DayFilter:
         return self._masks[model]
 
     def _expand(self, year: int) -> int:
+        checkpoint()
         mask = (1 << year_length(year)) - 1
         if self._months:
             mask &= sum(month_masks(isleap(year))[month - 1] for month in self._months)
@@ -117,6 +119,7 @@ def _ask_dateutil(year: int, **part: Any) -> int:
 
 
 def _expansion(year: int, part: dict[str, Any]) -> int:
+    checkpoint()
     first = datetime(year, 1, 1)
     # This interval ends the search after one year, whether or not anything matched.
     matches = rrule.rrule(rrule.YEARLY, dtstart=first, interval=LAST_YEAR, **part)

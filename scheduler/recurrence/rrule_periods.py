@@ -13,6 +13,7 @@ from itertools import compress
 from math import gcd
 from typing import Protocol
 
+from scheduler.recurrence.effort import checkpoint, with_checkpoints
 from scheduler.recurrence.rrule_days import DayFilter, bits, model_year, month_masks, year_length
 from scheduler.recurrence.rrule_text import Rule
 from scheduler.recurrence.timeline import DAY, LAST_YEAR, date_of, day_of, new_year, seconds_of, weekday_of
@@ -24,6 +25,7 @@ _ALL_DAYS = new_year(LAST_YEAR + 1) - _FIRST_DAY
 _YEAR_BYTES = 47
 _PAD = 7
 _WEEK = 0b1111111
+_COUNTS_KEPT = 200
 
 
 class Times(Protocol):
@@ -56,7 +58,7 @@ class _DayCycle:
         self._length = length
         span = min(length, _ALL_DAYS)
         marks = bytearray(span // 8 + 1)
-        for day in days:
+        for day in with_checkpoints(days):
             if (place := (day - _FIRST_DAY) % length) < span:
                 marks[place >> 3] |= 1 << (place & 7)
         pattern = int.from_bytes(marks, "little")
@@ -75,8 +77,6 @@ class Periods(ABC):
     """The rule as if it had no beginning or end."""
 
     footprint: int
-    times_per_day: int | None
-    """Set if every day that fires has the same number of times."""
 
     @abstractmethod
     def days(self, year: int) -> int:
@@ -85,6 +85,12 @@ class Periods(ABC):
     @abstractmethod
     def times(self, day: int) -> Times:
         """The times of one of those days."""
+
+    def count(self, year: int, days: int) -> int:
+        """Return the number of times in some of a year's days, given as a mask."""
+        checkpoint()
+        first = new_year(year)
+        return sum(len(self.times(first + day)) for day in bits(days))
 
 
 class ShortPeriods(Periods):
@@ -109,16 +115,32 @@ class ShortPeriods(Periods):
         steady = self._slots % self._interval == 0
         if steady or self._interval >= self._slots:
             starts = len(self._period_starts(self._origin % self._interval)) if steady else 1
-            self.times_per_day = starts * len(self._offsets)
+            self._starts_per_day: int | None = starts
         else:
-            self.times_per_day = None
+            self._starts_per_day = None
+        self._days_counted = 0
+        self._digits: list[_DayCycle] | None = None
         self.footprint = len(self._cycle.bitmap) + (8 * self._slots if self._allowed else 0)
+        if rule.count and self._starts_per_day is None:
+            self.footprint += (self._slots // self._interval + 1).bit_length() * (self._interval // 8 + 200)
 
     def days(self, year: int) -> int:
         return self._filter.days(year) & self._cycle.days(year)
 
     def times(self, day: int) -> Times:
         return _Sums(self._period_starts((self._origin - day * self._slots) % self._interval), self._offsets)
+
+    def count(self, year: int, days: int) -> int:
+        if self._starts_per_day is not None or not days:
+            return days.bit_count() * (self._starts_per_day or 0) * len(self._offsets)
+        if self._digits is None:
+            # Day by day, until that has cost about as much as solving for all days would.
+            self._days_counted += days.bit_count()
+            if self._days_counted < self._interval // 4:
+                return super().count(year, days)
+            self._digits = self._solve_digits()
+        starts = sum((days & cycle.days(year)).bit_count() << digit for digit, cycle in enumerate(self._digits))
+        return starts * len(self._offsets)
 
     def _period_starts(self, phase: int) -> Times:
         starts = range(phase * self._unit, DAY, self._interval * self._unit)
@@ -136,11 +158,31 @@ class ShortPeriods(Periods):
             return _DayCycle(1, [])
         if self._allowed is None and self._interval <= self._slots:
             return _EVERY_DAY
+        phases: Iterable[int] = self._phases()
+        if self._allowed is not None:
+            phases = [phase for phase in with_checkpoints(phases) if 1 in self._allowed[phase :: self._interval]]
+        return self._days_with(phases)
+
+    def _solve_digits(self) -> list[_DayCycle]:
+        """Return, for each binary digit, the days whose number of period starts has that digit set.
+
+        A year's starts can then be added up with a few operations on masks, however they vary from day to day.
+        """
+        allowed, phases = self._allowed or b"\x01" * self._slots, self._phases()
+        counts = [allowed[phase :: self._interval].count(1) for phase in with_checkpoints(phases)]
+        return [
+            self._days_with(compress(phases, (count >> digit & 1 for count in with_checkpoints(counts))))
+            for digit in range(max(counts).bit_length())
+        ]
+
+    def _phases(self) -> range:
+        """Return the phases that some day has."""
+        common = gcd(self._interval, self._slots)
+        return range(self._origin % common, min(self._interval, self._slots), common)
+
+    def _days_with(self, phases: Iterable[int]) -> _DayCycle:
         common = gcd(self._interval, self._slots)
         length = self._interval // common
-        phases: Iterable[int] = range(self._origin % common, min(self._interval, self._slots), common)
-        if self._allowed is not None:
-            phases = [phase for phase in phases if 1 in self._allowed[phase :: self._interval]]
         # A day has this phase when day * slots + phase = origin, modulo the interval.
         inverse = pow(self._slots // common, -1, length)
         return _DayCycle(length, ((self._origin - phase) // common * inverse for phase in phases))
@@ -159,8 +201,10 @@ class LongPeriods(Periods):
         if rule.frequency == "WEEKLY" and rule.interval > 1:
             first = self._week_start(day_of(rule.start))
             self._weeks = _DayCycle(7 * rule.interval, range(first, first + 7))
-        self.times_per_day = None if rule.positions else len(self._times)
+        self._counts: dict[tuple[int, int], int] = {}
         self.footprint = len(self._weeks.bitmap) + 4_000 * len(rule.positions)
+        if rule.count and rule.positions:
+            self.footprint += 200 * _COUNTS_KEPT
 
     def days(self, year: int) -> int:
         in_step = self._days_in_step(year)
@@ -179,12 +223,24 @@ class LongPeriods(Periods):
         period, place = self._period_around(day)
         size = period.bit_count()
         if size not in self._chosen_times:
+            checkpoint()
             by_rank: dict[int, list[int]] = {}
             for index in _chosen(self._rule.positions, size * len(self._times)):
                 rank, time = divmod(index, len(self._times))
                 by_rank.setdefault(rank, []).append(self._times[time])
             self._chosen_times[size] = by_rank
         return self._chosen_times[size].get(size - (period >> place).bit_count(), ())
+
+    def count(self, year: int, days: int) -> int:
+        if not self._rule.positions or not days:
+            return days.bit_count() * len(self._times)
+        # Years of one shape have the same times on the same days.
+        key = (model_year(year), days)
+        if (count := self._counts.get(key)) is None:
+            count = super().count(year, days)
+            if len(self._counts) < _COUNTS_KEPT:
+                self._counts[key] = count
+        return count
 
     def _days_in_step(self, year: int) -> int:
         """The days of the periods that INTERVAL does not pass over."""

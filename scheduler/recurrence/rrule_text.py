@@ -1,10 +1,12 @@
 """Reads RFC 5545 text into a checked rule. dateutil's own reader passes over too much that must be refused."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
+from scheduler.recurrence.effort import with_checkpoints
 from scheduler.recurrence.wording import listed, quoted
 from scheduler.recurrence.zones import require_same_zone
 from schemas.errors import InvalidInput
@@ -88,13 +90,15 @@ def read_rrule(text: str, zone: ZoneInfo) -> Rule:
         seconds=_integers("BYSECOND", parts),
         minutes=_integers("BYMINUTE", parts),
         hours=_integers("BYHOUR", parts),
-        weekdays=tuple(sorted({_weekday(item) for item in parts["BYDAY"].split(",")})) if "BYDAY" in parts else (),
+        weekdays=tuple(sorted({_weekday(item) for item in _items(parts["BYDAY"])})) if "BYDAY" in parts else (),
         month_days=_integers("BYMONTHDAY", parts),
         year_days=_integers("BYYEARDAY", parts),
         weeks=_integers("BYWEEKNO", parts),
         months=_integers("BYMONTH", parts),
         positions=_integers("BYSETPOS", parts),
-        exclusions=tuple(stamp for line in lines["EXDATE"] for stamp in _stamps("EXDATE", line, zone)),
+        exclusions=tuple(
+            stamp for line in with_checkpoints(lines["EXDATE"]) for stamp in _stamps("EXDATE", line, zone)
+        ),
         given=tuple(parts),
     )
     _check_combination(rule, start)
@@ -107,7 +111,7 @@ def _refuse(cause: str) -> InvalidInput:
 
 def _lines(text: str) -> dict[str, list[str]]:
     lines: dict[str, list[str]] = {"DTSTART": [], "RRULE": [], "EXDATE": []}
-    for line in _FOLD.sub("", text).split():
+    for line in with_checkpoints(_FOLD.sub("", text).split()):
         name = line.partition(":")[0].partition(";")[0].upper()
         if name not in lines:
             raise _refuse(f"{quoted(line)} is not supported: each line starts with DTSTART, RRULE or EXDATE")
@@ -131,12 +135,12 @@ def _stamps(name: str, line: str, zone: ZoneInfo) -> list[Stamp]:
     parameters = head.split(";")
     if parameters.pop(0) != name:
         raise _refuse(f"cannot read the {name} line {quoted(line)}")
-    for parameter in parameters:
+    for parameter in with_checkpoints(parameters):
         if parameter.startswith("TZID="):
             require_same_zone(parameter.removeprefix("TZID=").strip('"'), zone, FIELD, f"the TZID of {name}")
         elif parameter not in ("VALUE=DATE", "VALUE=DATE-TIME"):
             raise _refuse(f"{name} does not take the parameter {quoted(parameter)}")
-    stamps = [_stamp(name, value) for value in values.split(",")]
+    stamps = [_stamp(name, value) for value in with_checkpoints(values.split(","))]
     if "VALUE=DATE" in parameters and not all(stamp.is_date for stamp in stamps):
         raise _refuse(f"{name} has VALUE=DATE, so it cannot have a time")
     return stamps
@@ -187,7 +191,12 @@ def _integer(name: str, text: str, low: int, high: int) -> int:
 def _integers(name: str, parts: dict[str, str]) -> tuple[int, ...]:
     if name not in parts:
         return ()
-    return tuple(sorted({_integer(name, item, *_RANGES[name]) for item in parts[name].split(",")}))
+    return tuple(sorted({_integer(name, item, *_RANGES[name]) for item in _items(parts[name])}))
+
+
+def _items(text: str) -> Iterator[str]:
+    """Yield each distinct item of a comma-separated list."""
+    return with_checkpoints(dict.fromkeys(text.split(",")))
 
 
 def _weekday(item: str) -> tuple[int, int]:

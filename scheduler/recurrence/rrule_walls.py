@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 
+from scheduler.recurrence.effort import with_checkpoints
 from scheduler.recurrence.rrule_days import bits
 from scheduler.recurrence.rrule_periods import periods_of
 from scheduler.recurrence.rrule_text import Rule
@@ -25,7 +26,7 @@ class RuleWalls:
         if self._last is not None and wall > self._last:
             return None
         first_day, second = divmod(max(wall, self._start), DAY)
-        for year in range(date_of(first_day).year, self._last_year + 1):
+        for year in with_checkpoints(range(date_of(first_day).year, self._last_year + 1)):
             for day in bits(self._days_from(first_day, year)):
                 day += new_year(year)
                 times = self._periods.times(day)
@@ -52,11 +53,10 @@ class RuleWalls:
         if self._uncounted is None or self._last is not None:
             return
         first_year, left = self._uncounted
-        per_day = self._periods.times_per_day
-        for year in range(first_year, last_year + 1):
+        for year in with_checkpoints(range(first_year, last_year + 1)):
             days = self._days_from(self._start // DAY, year)
-            if per_day is not None and days.bit_count() * per_day < left:
-                left -= days.bit_count() * per_day
+            if (count := self._periods.count(year, days)) < left:
+                left -= count
             else:
                 first = new_year(year)
                 for day in bits(days):

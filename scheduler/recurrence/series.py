@@ -5,6 +5,7 @@ from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from scheduler.recurrence.clock_changes import offset_at, offsets_of_wall
+from scheduler.recurrence.effort import checkpoint
 from scheduler.recurrence.timeline import END_INSTANT, FIRST_INSTANT, instant_of, naive_datetime, utc_datetime
 from scheduler.recurrence.wording import long_date, time_of
 
@@ -23,6 +24,8 @@ class Series(ABC):
 
     def __init__(self, zone: ZoneInfo) -> None:
         self.zone = zone
+        # The last search: where it started, and the fire that it found or END_INSTANT. Nothing fires in between.
+        self._searched = (END_INSTANT, END_INSTANT)
 
     def next_after(self, after: datetime) -> datetime | None:
         """The first fire strictly after an aware time, in UTC. None when there is no more."""
@@ -85,5 +88,10 @@ class Series(ABC):
     def _bounded_first_from(self, instant: int) -> int | None:
         if instant >= END_INSTANT:
             return None
-        fire = self._first_from(max(instant, FIRST_INSTANT))
-        return fire if fire is not None and fire < END_INSTANT else None
+        checkpoint()
+        start, fire = self._searched
+        if not start <= instant <= fire:
+            found = self._first_from(max(instant, FIRST_INSTANT))
+            fire = END_INSTANT if found is None else found
+            self._searched = (instant, fire)
+        return fire if fire < END_INSTANT else None

@@ -2,14 +2,12 @@
 
 from collections.abc import Collection
 from datetime import datetime
-from functools import lru_cache
 from typing import NamedTuple
 
-import orjson
-
-from scheduler.recurrence import Calendar, parse_calendar
-from scheduler.storage.database import Connection, as_json, fetch_all, fetch_as, id_array
-from schemas.errors import InvalidInput
+from scheduler.pacing import Pacer
+from scheduler.recurrence import Calendar
+from scheduler.storage import parsed_calendars
+from scheduler.storage.database import Connection, fetch_as, id_array
 from schemas.vocabulary import TargetKind, VerificationState
 
 
@@ -45,36 +43,13 @@ async def targets_by_name(conn: Connection, tenant_id: str, names: Collection[st
     return {target.name: target for target in found}
 
 
-class DamagedCalendar(Calendar):
-    """Stands for stored content that no longer parses, so that only the schedules that use it are set aside."""
-
-    def __init__(self, fault: InvalidInput) -> None:
-        self._fault = str(fault)
-
-    def excludes(self, instant: datetime, zone: object) -> bool:
-        raise InvalidInput("calendars", f"a stored calendar is damaged: {self._fault}")
-
-    def excluded_until(self, instant: datetime, zone: object) -> datetime | None:
-        return instant if self.excludes(instant, zone) else None
-
-
-@lru_cache(maxsize=64)
-def _calendar(content: str) -> Calendar:
-    try:
-        return parse_calendar(orjson.loads(content))
-    except InvalidInput as fault:
-        return DamagedCalendar(fault)
-
-
 async def calendars(conn: Connection, wanted: Collection[tuple[str, str]]) -> dict[str, dict[str, Calendar]]:
-    """Takes pairs of tenant and name, and gives calendars by tenant and then by name."""
+    """Take pairs of tenant and name, and return calendars by tenant and then by name."""
     found: dict[str, dict[str, Calendar]] = {}
-    if wanted:
-        sql = """SELECT tenant_id, name, content::text
-                   FROM json_to_recordset(%s) wanted(tenant_id text, name text) JOIN calendar USING (tenant_id, name)"""
-        pairs = as_json([{"tenant_id": tenant_id, "name": name} for tenant_id, name in wanted])
-        for tenant_id, name, content in await fetch_all(conn, sql, [pairs]):
-            found.setdefault(tenant_id, {})[name] = _calendar(content)
+    pacer = Pacer("")
+    for entry in await parsed_calendars.listed(conn, wanted):
+        if calendar := await parsed_calendars.load(conn, entry, pacer):
+            found.setdefault(entry.tenant_id, {})[entry.name] = calendar
     return found
 
 
