@@ -90,10 +90,8 @@ groups:
         annotations: {summary: The platform published records that cannot be read.}
 
       - alert: DuecoursePlatformEventsExpired
-        # The gauge is a stored total, and may already have risen when its process is first scraped.
-        expr: |
-          max(duecourse_projection_expired_records)
-          > (max(max_over_time(duecourse_projection_expired_records[30d] offset 1h)) or vector(0))
+        # It lasts until `duecourse platform acknowledge`.
+        expr: max(duecourse_projection_expired_records) > 0
         labels: {severity: critical}
         annotations: {summary: Kafka deleted platform events before they were read.}
 

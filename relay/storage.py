@@ -3,7 +3,7 @@
 Postgres ends a session that sits idle in a transaction, but not one that is blocked while sending a result or has
 received half of an extended-protocol statement. So the connection that holds shard locks speaks only the simple
 protocol and gets only tiny results: wherever its relay freezes, the time-out frees the shards. Bodies come over the
-other connection, which locks no shard. Settings are local to each transaction, so that a pooler does no harm.
+other connection, which locks no shard.
 """
 
 import select
@@ -17,6 +17,7 @@ from psycopg.abc import Buffer
 from psycopg.adapt import Loader
 
 from schemas.placement import OUTBOX_CHANNEL
+from schemas.postgres import WRITE_PROBE, connection_failure
 
 FROZEN_AFTER_S = 10
 
@@ -31,7 +32,8 @@ WHERE relation = pg_get_serial_sequence('outbox', 'id')::regclass
 """
 _LAST_ID = "SELECT coalesce(pg_sequence_last_value(pg_get_serial_sequence('outbox', 'id')::regclass), 0)"
 
-_HEADS = f"""{_BY_INDEX}
+# With the probe, even an idle relay leaves a server that has become read-only.
+_HEADS = f"""{_BY_INDEX} {WRITE_PROBE};
 SELECT m.place::int - 1, head.id, extract(epoch FROM clock_timestamp() - head.created_at)::float8
 FROM unnest(%s::bigint[]) WITH ORDINALITY AS m (mark, place), LATERAL (
     SELECT id, created_at FROM outbox
@@ -90,7 +92,10 @@ def _last_result(connection: psycopg.Connection, statements: str, values: Any = 
 
 
 def _connect(conninfo: str) -> psycopg.Connection:
-    return psycopg.connect(conninfo, autocommit=True, client_encoding="utf8", cursor_factory=psycopg.ClientCursor)
+    try:
+        return psycopg.connect(conninfo, autocommit=True, client_encoding="utf8", cursor_factory=psycopg.ClientCursor)
+    except psycopg.OperationalError as error:
+        raise psycopg.OperationalError(connection_failure(error)) from None
 
 
 class OutboxStorage:

@@ -8,5 +8,5 @@ APPLIED = Counter(
 REJECTED = Counter("duecourse_platform_events_rejected", "Unreadable platform records kept and passed.", ["group"])
 LAG = Gauge("duecourse_projection_lag", "Offsets of the platform topic that a group has yet to apply.", ["group"])
 EXPIRED = Gauge(
-    "duecourse_projection_expired_records", "Offsets that Kafka deleted before a group had read them.", ["group"]
+    "duecourse_projection_expired_records", "Offsets that Kafka deleted unread, until acknowledged.", ["group"]
 )

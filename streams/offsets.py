@@ -47,8 +47,8 @@ class Resumption(NamedTuple):
 
 def plan_resumption(extent: Extent, stored: int | None) -> Resumption:
     """Read on from the earlier of the database's position and the group's, or from the start if one is unknown."""
-    read_to = extent.committed if stored is None else stored
-    expired = 0 if read_to is None else max(0, extent.first - read_to)
+    # What the group has committed says nothing about what this database has seen.
+    expired = max(0, extent.first - (stored or 0))
     offset = min(stored or 0, extent.committed or 0)
     return Resumption(offset if extent.first <= offset <= extent.end else extent.first, expired)
 

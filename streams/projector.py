@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 
 class DatabaseBehind(DuecourseError):
-    """The database has not seen the records before a stretch."""
+    """The database has not seen records that the consumer has passed."""
 
 
 class Projector:
@@ -54,7 +54,8 @@ class Projector:
         place = f"{self.topic.name} partition {partition}"
         if expired:
             log.error(
-                "%s: %d records of %s expired before they were read; have the platform publish its tenants again",
+                "%s: %d records of %s expired before they were read, so a suspended tenant may count as active; "
+                "have the platform publish its tenants again, then run `duecourse platform acknowledge`",
                 group,
                 expired,
                 place,

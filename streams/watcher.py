@@ -31,6 +31,8 @@ class Watcher:
         self.topic: Topic | None = None
         # For each group, how long a partition has stood still with records waiting.
         self.stalled_s = dict.fromkeys(groups, 0.0)
+        # By group and partition, the monotonic start of the last check that found the database behind the group.
+        self.database_behind_at: dict[tuple[str, int], float] = {}
 
     async def run_once(self) -> None:
         try:
@@ -65,6 +67,7 @@ class Watcher:
         return {group: await self._cluster.committed(group, topic) for group in self._groups}
 
     async def _report(self, topic: Topic, ends: Offsets) -> dict[str, Offsets]:
+        checked_at = time.monotonic()
         committed = await self._committed(topic)
         applied: dict[str, Offsets] = {}
         async with transaction(self._engine) as connection:
@@ -76,6 +79,10 @@ class Watcher:
                     partition: min(offset, committed[group].get(partition, 0))
                     for partition, offset in stored.get(group, {}).items()
                 }
+                # An offset is committed after its position, and was read before it. So Postgres has lost commits.
+                for partition, offset in committed[group].items():
+                    if stored.get(group, {}).get(partition, 0) < offset:
+                        self.database_behind_at[group, partition] = checked_at
                 behind = lag(applied[group], ends)
                 current_at = self._horizon.current_at(applied[group])
                 expired = await progress.report_progress(connection, group, current_at, behind)

@@ -1,4 +1,4 @@
-"""The `api` role: it owns the pool behind the routes, and watches whether Postgres answers."""
+"""The `api` role: it owns the pool behind the routes, and watches whether Postgres takes writes."""
 
 import asyncio
 import contextlib
@@ -14,7 +14,7 @@ from scheduler.key_ring import KeyRing
 from scheduler.logs import first_line
 from scheduler.operations.context import Resources
 from scheduler.settings import Settings
-from scheduler.storage.database import Database
+from scheduler.storage.database import Database, require_writable
 from schemas.metrics import LOOP_LAST_SUCCESS
 
 CHECK_EVERY_S = 1
@@ -40,12 +40,12 @@ class ApiRole:
         return [self._problem] if self._problem else []
 
     async def _check_database(self) -> None:
-        """Also finds the connections that a restart has killed, usually before a request does."""
+        """Also finds the connections that a restart or a failover has spoilt, usually before a request does."""
         try:
             async with asyncio.timeout(CHECK_WITHIN_S), self._resources.database.connection() as conn:
-                await self._resources.clock.now(conn)
+                await require_writable(conn)
         except (psycopg.Error, TimeoutError) as error:
-            self._problem = f"Postgres does not answer: {first_line(error)}"
+            self._problem = f"Postgres does not answer or takes no writes: {first_line(error)}"
         else:
             self._problem = None
             LOOP_LAST_SUCCESS.labels("api").set_to_current_time()

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from scheduler.cli.direct import with_resources
 from schemas.errors import InvalidInput, Unavailable
 
 if TYPE_CHECKING:
+    from scheduler.operations.context import Resources
     from schemas.kafka import KafkaConnection
 
 SEND_TIMEOUT_MS = 10_000
@@ -101,6 +103,18 @@ def replay() -> None:
     settings = load_settings()
     count = rewind(settings.kafka(), settings.platform_topic, settings.group_prefix)
     click.echo(f"Rewound both groups. Start the streams role to read {count} offsets of {settings.platform_topic}.")
+
+
+@platform.command()
+def acknowledge() -> None:
+    """End the alarm about platform events that expired unread. Repair the tenants' status and entitlements first."""
+    from scheduler.storage import expired_events
+
+    async def clear(resources: "Resources") -> int:
+        async with resources.database.connection() as conn:
+            return await expired_events.acknowledge(conn)
+
+    click.echo(f"Acknowledged {with_resources(clear):,} expired platform events.")
 
 
 def _parse_limits(limits: tuple[str, ...]) -> dict[str, int | None]:

@@ -2,7 +2,8 @@
 
 import psycopg
 
-from schemas.errors import Misconfigured, Unavailable, headline
+from schemas.errors import Misconfigured, Unavailable
+from schemas.postgres import connection_failure
 
 # A server that vanishes without closing its sockets is noticed within about ten seconds.
 LIVENESS = {
@@ -12,13 +13,17 @@ LIVENESS = {
     "keepalives_count": "3",
     "tcp_user_timeout": "10000",
 }
+# Of the hosts that the URL names, or of the addresses behind a name, take the one that accepts writes.
+WRITABLE = {"target_session_attrs": "read-write"}
+
+_POOLER_PROBES = 4
 
 
 def conninfo(database_url: str, application: str) -> str:
     try:
         given = psycopg.conninfo.conninfo_to_dict(database_url)
         return psycopg.conninfo.make_conninfo(
-            "", **(LIVENESS | given | {"application_name": f"duecourse {application}"})
+            "", **(LIVENESS | WRITABLE | given | {"application_name": f"duecourse {application}"})
         )
     except psycopg.ProgrammingError:
         # The driver's message may quote the password.
@@ -26,11 +31,29 @@ def conninfo(database_url: str, application: str) -> str:
 
 
 def connect(database_url: str, application: str) -> psycopg.Connection:
+    """Open a connection that is a session of its own. Every role and command starts with one."""
+    info = conninfo(database_url, application)
     try:
-        return psycopg.connect(conninfo(database_url, application), autocommit=True)
+        _refuse_shared_sessions(info)
+        return psycopg.connect(info, autocommit=True)
     except psycopg.OperationalError as error:
         raise unreachable(error) from None
 
 
+def _refuse_shared_sessions(info: str) -> None:
+    """Raise unless two connections each keep a server process to themselves.
+
+    A pooler in transaction mode either lends its last-used process to both, or moves each from one to the next.
+    """
+    with psycopg.connect(info, autocommit=True) as first, psycopg.connect(info, autocommit=True) as second:
+        turns = [first, first, second, second] * _POOLER_PROBES
+        seen = {(conn, conn.execute("SELECT pg_backend_pid()", prepare=False).fetchone()) for conn in turns}
+    if len(seen) != 2 or len({pid for _, pid in seen}) != 2:
+        raise Misconfigured(
+            "DUECOURSE_DATABASE_URL leads to a pooler in transaction or statement mode, which breaks LISTEN, session "
+            "settings and locks; connect to Postgres directly, or set the pooler to session mode (pool_mode = session)"
+        )
+
+
 def unreachable(error: Exception) -> Unavailable:
-    return Unavailable(f"cannot reach Postgres at DUECOURSE_DATABASE_URL: {headline(error)}")
+    return Unavailable(f"cannot reach Postgres at DUECOURSE_DATABASE_URL: {connection_failure(error)}")

@@ -1,19 +1,21 @@
 """The connection pool, the clock, and the ways in which statements are run."""
 
+from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from datetime import datetime
 from functools import cache, lru_cache, partial
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
 import orjson
 import psycopg
 from psycopg.rows import dict_row
 from psycopg.types.json import set_json_dumps, set_json_loads
 from psycopg.types.string import TextLoader
-from psycopg_pool import AsyncConnectionPool
+from psycopg_pool import AsyncConnectionPool, PoolTimeout
 
 from scheduler.storage.connection import conninfo
+from schemas.postgres import WRITE_PROBE, connection_failure
 
 if TYPE_CHECKING:
     from sqlalchemy import ClauseElement, Dialect
@@ -51,13 +53,32 @@ async def _configure(lock_wait_s: float | None, conn: Connection) -> None:
         await conn.execute(f"SET lock_timeout = {round(lock_wait_s * 1000)}")
 
 
+def _noting_failures(failures: deque[str]) -> type[Connection]:
+    """Return a connection class that keeps why its last attempt failed. The pool reports only that it waited."""
+
+    class NotingConnection(Connection):
+        @classmethod
+        async def connect(cls, *args: Any, **kwargs: Any) -> Self:
+            try:
+                conn = await super().connect(*args, **kwargs)
+            except psycopg.OperationalError as error:
+                failures.append(connection_failure(error))
+                raise
+            failures.clear()
+            return conn
+
+    return NotingConnection
+
+
 class Database:
-    """Connections are made as they are needed, so it outlives an outage. Ids come back as text."""
+    """Connections are made as they are needed, so it outlives an outage or a failover. Ids come back as text."""
 
     def __init__(self, database_url: str, application: str, size: int = 8, lock_wait_s: float | None = None) -> None:
         self.conninfo = conninfo(database_url, application)
+        self._last_failure: deque[str] = deque(maxlen=1)
         self._pool: AsyncConnectionPool[Connection] = AsyncConnectionPool(
             self.conninfo,
+            connection_class=_noting_failures(self._last_failure),
             min_size=2,
             max_size=size,
             open=False,
@@ -78,19 +99,30 @@ class Database:
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Connection]:
         """Each statement commits by itself."""
-        conn = await self._pool.getconn()
+        try:
+            conn = await self._pool.getconn()
+        except PoolTimeout as error:
+            raise PoolTimeout(*self._last_failure or error.args) from None
         try:
             yield conn
+        except psycopg.errors.ReadOnlySqlTransaction:
+            await conn.close()
+            raise psycopg.OperationalError("the server has become read-only") from None
         finally:
-            broken = conn.broken
+            lost = conn.closed
             await self._pool.putconn(conn)
-            if broken:
-                await self._pool.drain()  # after a restart the idle ones are dead too
+            if lost:
+                await self._pool.drain()  # the idle ones lead to the same server
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Connection]:
         async with self.connection() as conn, conn.transaction():
             yield conn
+
+
+async def require_writable(conn: Connection) -> None:
+    """Raise if the server has become read-only. For a connection that may go long without a write."""
+    await conn.execute(WRITE_PROBE)
 
 
 def savepoint(conn: Connection) -> AbstractAsyncContextManager[object]:

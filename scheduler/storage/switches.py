@@ -3,12 +3,19 @@
 from datetime import datetime, timedelta
 
 from scheduler.storage.database import Connection, fetch_value
+from scheduler.storage.failover import AWAITING_PROJECTIONS
 
 _DISPATCH_HELD = "dispatch_held"
 _AWAITING_PROJECTIONS = "awaiting_projections"
 
 
 async def dispatch_held(conn: Connection) -> bool:
+    """Return whether runs must wait: for the operator, or for the projections after a failover."""
+    sql = f"SELECT EXISTS (SELECT FROM service_switch WHERE name = %s) OR {AWAITING_PROJECTIONS}"
+    return bool(await fetch_value(conn, sql, [_DISPATCH_HELD]))
+
+
+async def held_by_operator(conn: Connection) -> bool:
     return bool(await fetch_value(conn, "SELECT true FROM service_switch WHERE name = %s", [_DISPATCH_HELD]))
 
 

@@ -8,8 +8,10 @@ from typing import Literal, NamedTuple
 import orjson
 import psycopg
 
-from scheduler.storage.database import Connection
+from scheduler.storage.database import Connection, require_writable
 from schemas.placement import WORK_CHANNEL
+
+_CHECK_SERVER_EVERY_S = 3
 
 DutyName = Literal["announcements", "backfill", "breaker", "leases"]
 
@@ -50,17 +52,24 @@ async def notify(conn: Connection, wakeups: Wakeups) -> None:
 
 
 async def listen(conninfo: str) -> AsyncIterator[Wakeups]:
+    """Yield hints until the connection is lost or its server becomes read-only."""
     async with await psycopg.AsyncConnection.connect(conninfo, autocommit=True) as conn:
         await conn.execute(f"LISTEN {WORK_CHANNEL}")
-        async for notification in conn.notifies():
-            wakeups = Wakeups()
-            match orjson.loads(notification.payload):
-                case ["due", partition_id, seconds]:
-                    wakeups.instant_due(partition_id, datetime.fromtimestamp(seconds, UTC))
-                case ["lane", *lane, seconds]:
-                    wakeups.run_ready(Lane(*lane), datetime.fromtimestamp(seconds, UTC))
-                case ["freed", tenant_id]:
-                    wakeups.freed.add(tenant_id)
-                case ["duty", name]:
-                    wakeups.duties.add(name)
-            yield wakeups
+        while True:
+            await require_writable(conn)
+            async for notification in conn.notifies(timeout=_CHECK_SERVER_EVERY_S):
+                yield _parse_hint(notification.payload)
+
+
+def _parse_hint(payload: str) -> Wakeups:
+    wakeups = Wakeups()
+    match orjson.loads(payload):
+        case ["due", partition_id, seconds]:
+            wakeups.instant_due(partition_id, datetime.fromtimestamp(seconds, UTC))
+        case ["lane", *lane, seconds]:
+            wakeups.run_ready(Lane(*lane), datetime.fromtimestamp(seconds, UTC))
+        case ["freed", tenant_id]:
+            wakeups.freed.add(tenant_id)
+        case ["duty", name]:
+            wakeups.duties.add(name)
+    return wakeups

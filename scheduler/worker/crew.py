@@ -14,6 +14,7 @@ from scheduler.worker.deadlines import Deadlines
 from scheduler.worker.deliveries import Courier
 from scheduler.worker.dispatch import Dispatch
 from scheduler.worker.duty import Duty
+from scheduler.worker.failover import Failover
 from scheduler.worker.flights import Flights
 from scheduler.worker.housekeeping import Removal, Watch
 from scheduler.worker.leases import Leases
@@ -54,6 +55,7 @@ class Crew:
         # Those that stop first: `leases` and `flights` go on until the partitions and the attempts are settled.
         self.duties: list[Duty] = [
             Watch(shift, outbox_limit),
+            Failover(shift),
             Suspension(shift),
             Retime(shift),
             Lookahead(shift, self.tick),

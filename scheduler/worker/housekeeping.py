@@ -31,7 +31,7 @@ class Watch(Duty):
     async def run_once(self) -> float:
         async with self._shift.resources.database.connection() as conn:
             self._shift.outbox_full = await self._outbox_is_full(conn)
-            DISPATCH_HELD.set(await switches.dispatch_held(conn))
+            DISPATCH_HELD.set(await switches.held_by_operator(conn))
             if time.monotonic() >= self._no_stall_before:
                 await self._end_stalls(conn)
         return 1

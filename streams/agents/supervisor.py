@@ -1,7 +1,7 @@
 """Keeping one group's App running.
 
 Faust fails in silence: a crash only sets a flag, and `start` and `stop` can wait for ever. So the App is checked
-twice a second, and one that has failed, hung or stalled is stopped and replaced.
+twice a second, and one that has failed, hung, stalled or got ahead of the database is stopped and replaced.
 """
 
 import asyncio
@@ -13,6 +13,7 @@ from schemas.errors import Unavailable
 from streams.agents.app import ProjectionApp
 from streams.health import Health
 from streams.offsets import Topic
+from streams.projector import DatabaseBehind
 from streams.watcher import Watcher
 
 log = logging.getLogger(__name__)
@@ -65,6 +66,8 @@ class Supervisor:
                 raise failure
             if starting.done() and not app.rebalancing:
                 settled_at = now
+                if self._database_fell_behind(app, unsettled_at):
+                    raise DatabaseBehind("the database has lost events that were applied; reading them again")
                 if min(self._watcher.stalled_s[self._group], now - unsettled_at) > STALL_TIMEOUT_S:
                     raise Unavailable(f"records have waited for {STALL_TIMEOUT_S} s and none was applied")
                 self._health.working(self._group)
@@ -75,6 +78,11 @@ class Supervisor:
                         f"could not join the group within {JOIN_TIMEOUT_S} s; this principal needs Read on it"
                     )
             await asyncio.sleep(CHECK_INTERVAL_S)
+
+    def _database_fell_behind(self, app: ProjectionApp, since: float) -> bool:
+        """Return whether it has in one of this App's partitions. The others' owners may still be resuming."""
+        found_at = self._watcher.database_behind_at
+        return any(found_at.get((self._group, tp.partition), since) > since for tp in app.consumer.assignment())
 
     async def _stop(self, app: ProjectionApp, starting: asyncio.Task[None]) -> None:
         starting.cancel()

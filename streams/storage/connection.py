@@ -9,7 +9,8 @@ import psycopg
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
 
-from schemas.errors import Unavailable, headline
+from schemas.errors import Unavailable
+from schemas.postgres import connection_failure
 
 TRANSACTION_TIMEOUT_S = 20
 
@@ -37,7 +38,9 @@ async def transaction(engine: AsyncEngine) -> AsyncIterator[AsyncConnection]:
     except TimeoutError:
         raise Unavailable(f"a Postgres transaction took more than {TRANSACTION_TIMEOUT_S} s") from None
     except sa.exc.DBAPIError as error:
-        raise Unavailable(f"Postgres failed: {headline(error.orig)}") from error
+        if isinstance(error.orig, psycopg.errors.ReadOnlySqlTransaction):
+            await engine.dispose()  # new connections find the writable server
+        raise Unavailable(f"Postgres failed: {connection_failure(error.orig)}") from error
 
 
 async def read_clock(connection: AsyncConnection) -> datetime:

@@ -8,14 +8,15 @@ from streams.offsets import Extent, Horizon, Stalls, plan_resumption
 @pytest.mark.parametrize(
     ("first", "committed", "stored", "offset", "expired"),
     [
-        pytest.param(40, None, None, 40, 0, id="the first start on an old topic"),
+        pytest.param(0, None, None, 0, 0, id="the first start on a whole topic"),
+        pytest.param(40, None, None, 40, 40, id="the first start on an old topic"),
         pytest.param(0, 70, 70, 70, 0, id="a restart"),
         pytest.param(0, 60, 70, 60, 0, id="a rewind, or a crash before the commit"),
         pytest.param(0, 70, 30, 30, 0, id="a restored database"),
-        pytest.param(40, 70, None, 40, 0, id="a fresh database"),
+        pytest.param(40, 70, None, 40, 40, id="a fresh database"),
         pytest.param(40, None, 70, 40, 0, id="a deleted group"),
         pytest.param(40, 30, 30, 40, 10, id="retention passed us"),
-        pytest.param(40, 30, None, 40, 10, id="retention passed the group"),
+        pytest.param(40, 30, None, 40, 40, id="retention passed the group"),
         pytest.param(40, 70, 25, 40, 15, id="a backup older than retention"),
         pytest.param(40, 30, 40, 40, 0, id="retention passed only the commit"),
         pytest.param(0, 150, 150, 0, 0, id="a log that was cut short"),

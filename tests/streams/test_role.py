@@ -16,6 +16,7 @@ from schemas.errors import Conflict
 from streams.replay import rewind
 from tests.streams.rig import Rig, event, faust_threads
 from tests.support.kafka import create_topics, delete_topics, unique_topics
+from tests.support.processes import run_duecourse
 from tests.support.waiting import eventually
 
 
@@ -103,6 +104,34 @@ async def test_records_that_expire_unread_raise_an_alarm_once(rig, caplog):
     assert REGISTRY.get_sample_value("duecourse_projection_expired_records", {"group": rig.groups[0]}) == expired[0]
     alarms = [each for each in caplog.records if "expired before they were read" in each.message]
     assert [alarm.levelno for alarm in alarms] == [logging.ERROR]
+
+
+async def test_a_fresh_database_behind_an_expired_start_raises_an_alarm_until_it_is_acknowledged(rig):
+    rig.publish(event("suspended", "forgotten"), event("suspended", "known"), partition=0)
+    for deleted in rig.admin.delete_records([TopicPartition(rig.topic, 0, 1)]).values():
+        deleted.result(30)
+
+    def alarms():
+        name = "duecourse_projection_expired_records"
+        return [REGISTRY.get_sample_value(name, {"group": group}) for group in rig.groups]
+
+    async with rig.running():
+        await rig.caught_up()
+        assert (rig.statuses(), alarms()) == ({"known": "suspended"}, [1, 1])
+        settings = {"DUECOURSE_DATABASE_URL": rig.database_url}
+        result = await asyncio.to_thread(run_duecourse, "platform", "acknowledge", settings=settings)
+        assert result.stdout == "Acknowledged 1 expired platform events.\n", result.stderr
+        await eventually(lambda: alarms() == [0, 0])
+
+
+async def test_a_database_that_loses_applied_events_is_noticed_without_a_further_event(rig, caplog):
+    rig.publish(event("suspended"), partition=0)
+    async with rig.running():
+        await rig.caught_up()
+        rig.query("WITH lost AS (DELETE FROM tenant_status) UPDATE projection_position SET next_offset = 0")
+        await eventually(lambda: rig.statuses() == {"acme": "suspended"}, timeout=60)
+    assert "the database has lost events that were applied" in caplog.text
+    assert "records have waited" not in caplog.text
 
 
 async def test_a_restored_database_catches_up_unaided_and_a_rewind_reads_everything_again(rig):

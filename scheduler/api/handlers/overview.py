@@ -36,7 +36,7 @@ async def get_overview(call: Call) -> Answer:
                 "oldest_due_age_s": await overview.oldest_due_age_s(conn, now),
                 "outbox": await overview.outbox_figures(conn),
                 "projections": [_projection(row) for row in await overview.projections(conn)],
-                "dispatch_held": await switches.dispatch_held(conn),
+                "dispatch_held": await switches.held_by_operator(conn),
                 "series": await _series(conn, now),
             }
         )

@@ -55,7 +55,8 @@ def _projections(groups: list[Item], now: datetime) -> Finding:
         name = group["consumer_group"]
         if group["expired_records"]:
             detail = f"{counted(group['expired_records'], 'platform event')} expired before {name} read them"
-            return Finding(check, "warning", detail, "repair with `duecourse tenant status` and `tenant entitlement`")
+            remedy = "repair with `duecourse tenant status` and `tenant entitlement`, then run `platform acknowledge`"
+            return Finding(check, "warning", f"{detail}, so a suspended tenant may count as active", remedy)
         if group["current_at"] is None:
             return Finding(check, "warning", f"{name} has not caught up yet; {group['lag']:,} to go", start)
         behind_s = (now - datetime.fromisoformat(group["current_at"])).total_seconds()

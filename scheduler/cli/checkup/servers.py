@@ -12,7 +12,7 @@ from scheduler.recurrence import TZDATA_VERSION
 from scheduler.settings import Settings
 from scheduler.storage import overview, schema, switches
 from scheduler.storage.connection import connect
-from schemas.errors import DuecourseError
+from schemas.errors import DuecourseError, Unavailable
 from schemas.placement import PARTITIONS
 from schemas.times import format_time
 
@@ -22,8 +22,9 @@ def check_database(settings: Settings) -> Iterator[Finding]:
         with connect(settings.dsn(), "doctor") as connection:
             version, stored = connection.info.server_version, schema.stored_revision(connection)
     except DuecourseError as error:
-        yield Finding("database", "failed", str(error), "start Postgres, or correct DUECOURSE_DATABASE_URL")
-        yield Finding("migrations", "skipped", "the database does not answer")
+        start = "start Postgres, or " if isinstance(error, Unavailable) else ""
+        yield Finding("database", "failed", str(error), f"{start}correct DUECOURSE_DATABASE_URL")
+        yield Finding("migrations", "skipped", "the database cannot be used")
         return
     if version < schema.MINIMUM_SERVER:
         yield Finding("database", "failed", f"Postgres {version // 10000} is too old", "upgrade to 15 or later")
@@ -68,7 +69,7 @@ def read_overview() -> dict[str, Any]:
                 "projections": [
                     group | {"current_at": group["current_at"] and format_time(group["current_at"])} for group in groups
                 ],
-                "dispatch_held": await switches.dispatch_held(conn),
+                "dispatch_held": await switches.held_by_operator(conn),
             }
 
     return with_resources(read)
