@@ -1,6 +1,7 @@
 """Who may use our topics: the ACLs that we want, and the changes that lead there from those that exist."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -18,6 +19,17 @@ class Principals:
     streams: str | None = None
     group_prefix: str = "scheduler"  # of the two groups in which `streams` reads
 
+    def named(self) -> list[str]:
+        return [each for each in dict.fromkeys((self.producer, *self.readers, self.streams)) if each]
+
+
+class Resource(NamedTuple):
+    kind: str  # TOPIC or GROUP
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.kind.lower()} {self.name}"
+
 
 class Acl(NamedTuple):
     """The words are those of Kafka's enumerations."""
@@ -30,10 +42,14 @@ class Acl(NamedTuple):
     pattern: str = "LITERAL"
     host: str = "*"
 
-    def covers(self, topic: str) -> bool:
-        if self.resource != "TOPIC":
+    @property
+    def subject(self) -> Resource:
+        return Resource(self.resource, self.name)
+
+    def covers(self, resource: Resource) -> bool:
+        if self.resource != resource.kind:
             return False
-        return topic.startswith(self.name) if self.pattern == "PREFIXED" else self.name in (topic, "*")
+        return resource.name.startswith(self.name) if self.pattern == "PREFIXED" else self.name in (resource.name, "*")
 
     def __str__(self) -> str:
         name = f"{self.name}*" if self.pattern == "PREFIXED" else self.name
@@ -41,11 +57,12 @@ class Acl(NamedTuple):
 
 
 class AclDrift(NamedTuple):
-    """With nothing to add or remove, only an operator can mend it."""
+    """A difference from the wanted ACLs. With nothing to add or remove, only an operator can correct it."""
 
     fault: str
     add: Acl | None = None
     remove: Acl | None = None
+    risk: str | None = None  # what the correction could take away from someone
 
 
 def wanted_acls(topics: Topics, principals: Principals) -> list[Acl]:
@@ -58,32 +75,81 @@ def wanted_acls(topics: Topics, principals: Principals) -> list[Acl]:
         wanted.append(Acl(principals.streams, "READ", topics.platform))
         for group in ("tenant-status", "entitlements"):
             wanted.append(Acl(principals.streams, "READ", f"{principals.group_prefix}-{group}", "GROUP"))
-    return wanted
+    return list(dict.fromkeys(wanted))
 
 
-def acl_drift(topics: Topics, principals: Principals, existing: Collection[Acl]) -> list[AclDrift]:
-    wanted = dict.fromkeys(wanted_acls(topics, principals))
-    drift = [AclDrift(f"the ACL `{acl}` is missing", add=acl) for acl in wanted if acl not in existing]
-    if principals.producer:
-        for topic in (topics.events, topics.dlq):
-            drift += _writer_drift(topic, principals.producer, existing)
+def under_declared_names(existing: Collection[Acl], listed_as: Mapping[str, Collection[str]]) -> set[Acl]:
+    """Returns the ACLs, with each declared principal under its declared name.
+
+    Confluent Cloud takes an ACL for the service account `User:sa-1234`, and lists it under a number, as `User:1234`.
+    `listed_as` has, for each declared principal, the names in the cluster's answer to a request for its ACLs alone.
+    """
+    declared = {re.sub(r"^User:sa-(?=\d+$)", "User:", principal): principal for principal in listed_as}
+    declared |= {name: principal for principal, names in listed_as.items() for name in names if name != EVERYONE}
+    declared |= {principal: principal for principal in listed_as}
+    return {acl._replace(principal=declared.get(acl.principal, acl.principal)) for acl in existing}
+
+
+def has_no_acl(resource: Resource, existing: Collection[Acl]) -> bool:
+    return not any(acl.covers(resource) for acl in existing)
+
+
+def acl_drift(
+    topics: Topics,
+    principals: Principals,
+    existing: Collection[Acl],
+    open_resources: Mapping[Resource, bool] | None = None,
+) -> list[AclDrift]:
+    """`open_resources` are those that everyone may use until their first ACL, each with whether it is in use."""
+    open_resources = open_resources or {}
+    ours = [Resource("TOPIC", topics.events), Resource("TOPIC", topics.dlq)]
+    drift = []
+    for acl in wanted_acls(topics, principals):
+        if acl in existing:
+            continue
+        fault = f"the ACL `{acl}` is missing"
+        if acl.subject in open_resources and acl.subject in ours and not principals.producer:
+            drift.append(AclDrift(f"{fault}, and would lock the relay out: set DUECOURSE_KAFKA_PRODUCER_PRINCIPAL"))
+        elif open_resources.get(acl.subject):
+            risk = (
+                f"{acl.subject} has no ACL yet, so under allow.everyone.if.no.acl.found the first one locks out "
+                "all its other users. Give them their ACLs first"
+            )
+            drift.append(AclDrift(fault, add=acl, risk=risk))
+        else:
+            drift.append(AclDrift(fault, add=acl))
+    for topic in ours:
+        on_writes = sorted(acl for acl in existing if acl.covers(topic) and acl.operation in ("WRITE", "ALL"))
+        if principals.producer:
+            drift += _writer_drift(topic.name, principals.producer, on_writes)
+        elif topic not in open_resources and not any(acl.permission == "ALLOW" for acl in on_writes):
+            remedy = "set DUECOURSE_KAFKA_PRODUCER_PRINCIPAL to the principal of the relay and the workers"
+            drift.append(AclDrift(f"no ACL lets anyone write {topic.name}: {remedy}"))
     return drift
 
 
-def _writer_drift(topic: str, producer: str, existing: Collection[Acl]) -> list[AclDrift]:
-    """An ACL that grants more than this write is not ours to remove, so a denial overrides it instead."""
-    on_writes = sorted(acl for acl in existing if acl.covers(topic) and acl.operation in ("WRITE", "ALL"))
+def _writer_drift(topic: str, producer: str, on_writes: Collection[Acl]) -> list[AclDrift]:
+    """Returns what keeps the producer from being the topic's only writer.
+
+    An ACL that grants more than this write is not ours to remove, so a denial overrides it instead. No writer is
+    stopped until the producer's own ACL is listed, because until then it could be the producer under another name.
+    """
     denied = {acl.principal for acl in on_writes if acl.permission == "DENY" and acl.host == "*"}
+    granted = Acl(producer, "WRITE", topic) in on_writes
     drift = []
     for acl in on_writes:
         removable = acl if (acl.name, acl.pattern, acl.operation) == (topic, "LITERAL", "WRITE") else None
         if acl.permission == "DENY":
             if acl.principal in (producer, EVERYONE):
-                drift.append(AclDrift(f"the ACL `{acl}` keeps {producer} from writing {topic}", remove=removable))
+                fault = f"the ACL `{acl}` keeps {producer} from writing {topic}"
+                drift.append(AclDrift(fault, remove=removable, risk="Someone may have set that denial on purpose"))
         elif acl.principal != producer and acl.principal not in denied:
             fault = f"the ACL `{acl}` lets another principal write {topic}"
-            if removable or acl.principal == EVERYONE:
-                drift.append(AclDrift(fault, remove=removable))
+            risk = f"Make sure that no relay or worker runs as {acl.principal}"
+            if not granted:
+                drift.append(AclDrift(fault))
+            elif removable or acl.principal == EVERYONE:
+                drift.append(AclDrift(fault, remove=removable, risk=risk))
             else:
-                drift.append(AclDrift(fault, add=Acl(acl.principal, "WRITE", topic, permission="DENY")))
+                drift.append(AclDrift(fault, add=Acl(acl.principal, "WRITE", topic, permission="DENY"), risk=risk))
     return drift

@@ -60,7 +60,10 @@ class Admin:
 
     def obstacle(self, topic: str) -> str | None:
         """Why we could not write that topic now."""
-        denied = f"this Kafka principal is denied writing to topic {topic}: `duecourse topics apply` declares the ACLs"
+        denied = (
+            f"this Kafka principal is denied writing to topic {topic}: "
+            "name it in DUECOURSE_KAFKA_PRODUCER_PRINCIPAL, and run `duecourse topics apply`"
+        )
         try:
             description = self.describe(topic)
         except Declined as error:

@@ -1,34 +1,35 @@
-"""Declaring our topics and their ACLs, and finding where a cluster differs from the declaration."""
+"""Declaring our topics and their ACLs, and finding where a cluster differs from the declaration.
+
+By default `apply` only adds and strengthens. A correction that could take access or records away carries a risk,
+and is made only when the operator asks to enforce the declaration.
+"""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from confluent_kafka import KafkaError
 from confluent_kafka.admin import (  # type: ignore[attr-defined]
-    AclBinding,
-    AclBindingFilter,
-    AclOperation,
-    AclPermissionType,
     AlterConfigOpType,
     ConfigEntry,
     ConfigResource,
-    ResourcePatternType,
     ResourceType,
 )
 from confluent_kafka.cimpl import NewTopic
 
-from relay.acls import Acl, AclDrift, Principals, acl_drift
+from relay.acls import Acl, Principals, Resource, acl_drift, has_no_acl, wanted_acls
 from relay.admin import Admin, Declined
+from relay.cluster_acls import ClusterAcls
+from relay.topic_settings import declared_settings, setting_drift
 from schemas.errors import Misconfigured
 from schemas.kafka import KafkaConnection, Topics
 
-RETENTION_MS = 14 * 24 * 3600 * 1000
 _TIMEOUT_S = 10.0
 _SPREAD_WITHIN_S = 10.0
-_EVERY_ACL: tuple[Any, ...] = ("ANY", None, "ANY", None, None, "ANY", "ANY")
+_PROTECTED = (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG)
+_LEAVE_OUT = "To leave a setting to the cluster, name it in DUECOURSE_KAFKA_UNMANAGED_SETTINGS"
 
 
 @dataclass(frozen=True)
@@ -39,19 +40,18 @@ class Declaration:
     replication: int | None = None
     min_insync_replicas: int | None = None
     principals: Principals = field(default_factory=Principals)
+    unmanaged: Collection[str] = ()  # the topic settings that are neither set nor checked
 
     def config(self, replication: int) -> dict[str, str]:
         in_sync = self.min_insync_replicas or (2 if replication >= 3 else 1)
         if in_sync > replication:
             raise Misconfigured(f"DUECOURSE_KAFKA_MIN_INSYNC_REPLICAS is {in_sync}, but replication is {replication}")
-        return {
-            "retention.ms": str(RETENTION_MS),
-            "retention.bytes": "-1",
-            "cleanup.policy": "delete",
-            "min.insync.replicas": str(in_sync),
-            "unclean.leader.election.enable": "false",
-            "max.message.bytes": "1048588",  # Kafka's default, which the producers' batches assume
-        }
+        settings = declared_settings(in_sync)
+        for name in self.unmanaged:
+            if name not in settings:
+                known = ", ".join(settings)
+                raise Misconfigured(f"DUECOURSE_KAFKA_UNMANAGED_SETTINGS has {name!r}, which is not one of {known}")
+        return {name: value for name, value in settings.items() if name not in self.unmanaged}
 
 
 @dataclass
@@ -65,27 +65,46 @@ class Report:
 
 class _Drift(NamedTuple):
     fault: str
-    mend: Callable[[], str] | None = None  # says what it did
+    mend: Callable[[], str] | Acl | None = None  # a function that says what it did, or an ACL to add
+    risk: str | None = None
+
+    def __str__(self) -> str:
+        if self.mend and self.risk:
+            return f"{self.fault}. {self.risk}. Only `duecourse topics apply --enforce` makes this change"
+        return self.fault
 
 
 def check(kafka: KafkaConnection, topics: Topics, declaration: Declaration | None = None) -> Report:
     cluster = _Cluster(kafka, topics, declaration or Declaration())
-    return Report(drift=[each.fault for each in cluster.drift()], notes=cluster.notes)
+    return Report(drift=[str(each) for each in cluster.drift()], notes=cluster.notes)
 
 
 def apply(
-    kafka: KafkaConnection, topics: Topics, declaration: Declaration | None = None, *, with_platform: bool = False
+    kafka: KafkaConnection,
+    topics: Topics,
+    declaration: Declaration | None = None,
+    *,
+    with_platform: bool = False,
+    enforce: bool = False,
 ) -> Report:
-    """Mends what can be mended safely, and reports the rest as drift. It is safe to run twice at once."""
+    """Makes the corrections, and reports the rest as drift. It is safe to run twice at once."""
     cluster = _Cluster(kafka, topics, declaration or Declaration(), with_platform)
-    drift = cluster.drift()
-    changes = [each.mend() for each in drift if each.mend]
-    # Brokers learn of a change a moment after the controller has made it.
-    deadline = time.monotonic() + _SPREAD_WITHIN_S
-    while any(each.mend for each in drift) and time.monotonic() < deadline:
-        time.sleep(0.05)
+    changes: list[str] = []
+    tried: set[str] = set()
+    declined: dict[str, str] = {}  # why, by fault
+    deadline = 0.0
+    while True:
         drift = cluster.drift()
-    return Report(changes, [each.fault for each in drift], cluster.notes)
+        pending = [each for each in drift if each.mend and (enforce or not each.risk) and each.fault not in declined]
+        if untried := [each for each in pending if each.fault not in tried]:
+            tried.update(each.fault for each in untried)
+            changes += cluster.mend(untried, declined)
+            # Brokers learn of a change a moment after the controller has made it.
+            deadline = time.monotonic() + _SPREAD_WITHIN_S
+        elif not pending or time.monotonic() > deadline:
+            lines = [f"{each.fault}. {declined[each.fault]}" if each.fault in declined else str(each) for each in drift]
+            return Report(changes, lines, cluster.notes)
+        time.sleep(0.05)
 
 
 class _Cluster:
@@ -98,8 +117,10 @@ class _Cluster:
         self._declaration = declaration
         self._with_platform = with_platform
         request = self._client.describe_cluster(include_authorized_operations=True)
-        self._description = self._admin.answer(request, "describe the cluster")
-        self._replication = declaration.replication or min(3, len(self._description.nodes))
+        description = self._admin.answer(request, "describe the cluster")
+        self._acls = ClusterAcls(self._admin, description)
+        self._replication = declaration.replication or min(3, len(description.nodes))
+        self._new_settings = declaration.config(self._replication)
         self.notes: list[str] = []
 
     def drift(self) -> list[_Drift]:
@@ -109,10 +130,43 @@ class _Cluster:
             drift.append(self._missing(self._topics.platform))
         return drift + self._acl_drift()
 
+    def mend(self, drift: Collection[_Drift], declined: dict[str, str]) -> list[str]:
+        """Returns what it did, and adds to `declined` what the cluster refused.
+
+        The ACLs come last, because on an open cluster the first one can lock this very principal out of a topic.
+        """
+        changes = []
+        for each in drift:
+            if callable(each.mend):
+                try:
+                    changes.append(each.mend())
+                except Declined as error:
+                    cause = str(error).rstrip(".")
+                    declined[each.fault] = f"{cause}. {_LEAVE_OUT}" if error.code in _PROTECTED else cause
+        if acls := {each.fault: each.mend for each in drift if isinstance(each.mend, Acl)}:
+            distinct = list(dict.fromkeys(acls.values()))
+            try:
+                self._acls.add(distinct)
+                changes += [f"added the ACL `{acl}`" for acl in distinct]
+            except Declined as error:
+                declined |= dict.fromkeys(acls, str(error))
+        return changes
+
     def _missing(self, topic: str) -> _Drift:
         return _Drift(f"topic {topic} does not exist", partial(self._create, topic))
 
     def _topic_drift(self, topic: str) -> list[_Drift]:
+        try:
+            return self._layout_and_setting_drift(topic)
+        except Declined as error:
+            if error.code == KafkaError.UNKNOWN_TOPIC_OR_PART:
+                return [self._missing(topic)]
+            if error.code == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+                needed = "this Kafka principal needs Describe and DescribeConfigs on it"
+                return [_Drift(f"topic {topic} cannot be checked: {needed}")]
+            raise
+
+    def _layout_and_setting_drift(self, topic: str) -> list[_Drift]:
         description = self._admin.describe(topic)
         if description is None:
             return [self._missing(topic)]
@@ -133,53 +187,45 @@ class _Cluster:
                     "Reassign its partitions, or set DUECOURSE_KAFKA_REPLICATION to match"
                 )
             )
-        return drift + self._config_drift(topic, self._declaration.config(replication))
-
-    def _config_drift(self, topic: str, wanted: dict[str, str]) -> list[_Drift]:
         (request,) = self._client.describe_configs([ConfigResource(ResourceType.TOPIC, topic)]).values()
-        try:
-            entries = self._admin.answer(request, f"describe the settings of topic {topic}")
-        except Declined as error:
-            if error.code == KafkaError.UNKNOWN_TOPIC_OR_PART:
-                return [self._missing(topic)]
-            raise
-        return [
-            _Drift(f"{topic} has {name}={entries[name].value}, not {value}", partial(self._set, topic, name, value))
-            for name, value in wanted.items()
-            if name in entries and entries[name].value != value
+        entries = self._admin.answer(request, f"describe the settings of topic {topic}")
+        actual = {name: entry.value for name, entry in entries.items() if entry.value is not None}
+        return drift + [
+            _Drift(f"{topic} has {name}={actual[name]}, not {value}", partial(self._set, topic, name, value), risk)
+            for name, value, risk in setting_drift(self._declaration.config(replication), actual)
         ]
 
     def _acl_drift(self) -> list[_Drift]:
-        # The client gives an empty list both without an authorizer and without permission, so we ask about those first.
-        if not self._has_authorizer():
+        if not self._acls.has_authorizer:
             self.notes.append("the cluster has no authorizer, so there are no ACLs and any client can write the topics")
             return []
-        if not self._may(AclOperation.DESCRIBE):
+        if not self._acls.readable:
             return [_Drift("the ACLs cannot be checked: this Kafka principal is denied DESCRIBE on the cluster")]
-        request = self._client.describe_acls(AclBindingFilter(*_EVERY_ACL))
-        existing = {_acl(binding) for binding in self._admin.answer(request, "list the ACLs")}
         principals = self._declaration.principals
         if principals.producer is None:
             self.notes.append("DUECOURSE_KAFKA_PRODUCER_PRINCIPAL is not set, so who may write is left as it is")
+        existing = self._acls.existing(principals.named())
         return [
-            _Drift(each.fault, partial(self._mend_acl, each) if each.add or each.remove else None)
-            for each in acl_drift(self._topics, principals, existing)
+            _Drift(each.fault, partial(self._remove, each.remove) if each.remove else each.add, each.risk)
+            for each in acl_drift(self._topics, principals, existing, self._open_resources(existing))
         ]
 
-    def _may(self, operation: AclOperation) -> bool:
-        return operation in (self._description.authorized_operations or ())
+    def _open_resources(self, existing: Collection[Acl]) -> dict[Resource, bool]:
+        """Returns the resources that may be open to everyone, each with whether it is in use.
 
-    def _has_authorizer(self) -> bool:
-        if not self._may(AclOperation.DESCRIBE_CONFIGS):
-            return True
-        broker = ConfigResource(ResourceType.BROKER, str(self._description.nodes[0].id))
-        (request,) = self._client.describe_configs([broker]).values()
-        entry = self._admin.answer(request, "describe a broker's settings").get("authorizer.class.name")
-        return entry is None or bool(entry.value)
+        The platform's topic always counts as in use: its producers are not ours to name, even before they start.
+        """
+        topics = self._topics
+        resources = {Resource("TOPIC", topics.events), Resource("TOPIC", topics.dlq)}
+        resources.update(acl.subject for acl in wanted_acls(topics, self._declaration.principals))
+        bare = [resource for resource in resources if has_no_acl(resource, existing)]
+        if not bare or not self._acls.may_be_open(existing):
+            return {}
+        return {each: each == Resource("TOPIC", topics.platform) or self._acls.is_in_use(each) for each in bare}
 
     def _create(self, topic: str) -> str:
         partitions, replication = self._declaration.partitions, self._replication
-        new = NewTopic(topic, partitions, replication, config=self._declaration.config(replication))
+        new = NewTopic(topic, partitions, replication, config=self._new_settings)
         try:
             self._admin.answer(self._client.create_topics([new])[topic], f"create topic {topic}")
         except Declined as error:
@@ -194,28 +240,6 @@ class _Cluster:
         self._admin.answer(request, f"set {name} on topic {topic}")
         return f"set {name}={value} on {topic}"
 
-    def _mend_acl(self, drift: AclDrift) -> str:
-        if drift.add:
-            (request,) = self._client.create_acls([AclBinding(*_binding(drift.add))]).values()
-            self._admin.answer(request, f"add the ACL `{drift.add}`")
-            return f"added the ACL `{drift.add}`"
-        assert drift.remove is not None
-        (request,) = self._client.delete_acls([AclBindingFilter(*_binding(drift.remove))]).values()
-        self._admin.answer(request, f"remove the ACL `{drift.remove}`")
-        return f"removed the ACL `{drift.remove}`"
-
-
-def _acl(binding: AclBinding) -> Acl:
-    return Acl(
-        principal=binding.principal,
-        operation=AclOperation(binding.operation).name,
-        name=binding.name,
-        resource=ResourceType(binding.restype).name,
-        permission=AclPermissionType(binding.permission_type).name,
-        pattern=ResourcePatternType(binding.resource_pattern_type).name,
-        host=binding.host,
-    )
-
-
-def _binding(acl: Acl) -> tuple[str, str, str, str, str, str, str]:
-    return acl.resource, acl.name, acl.pattern, acl.principal, acl.host, acl.operation, acl.permission
+    def _remove(self, acl: Acl) -> str:
+        self._acls.remove(acl)
+        return f"removed the ACL `{acl}`"

@@ -65,6 +65,7 @@ class Settings(BaseSettings):
     kafka_partitions: int = Field(12, ge=1, le=10_000)
     kafka_replication: int | None = Field(None, ge=1, le=100)
     kafka_min_insync_replicas: int | None = Field(None, ge=1, le=100)
+    kafka_unmanaged_settings: Annotated[list[str], NoDecode] = []
     kafka_producer_principal: KafkaPrincipal | None = None
     kafka_reader_principals: Annotated[list[KafkaPrincipal], NoDecode] = []
     kafka_streams_principal: KafkaPrincipal | None = None
@@ -125,6 +126,11 @@ class Settings(BaseSettings):
         if not isinstance(ranges, str):
             return ranges
         return [ip_network(part.strip(), strict=False) for part in ranges.split(",") if part.strip()]
+
+    @field_validator("kafka_unmanaged_settings", mode="before")
+    @classmethod
+    def _split_names(cls, names: Any) -> Any:
+        return [name.strip() for name in names.split(",") if name.strip()] if isinstance(names, str) else names
 
     @field_validator("kafka_reader_principals", mode="before")
     @classmethod

@@ -14,11 +14,14 @@ def topics() -> None:
 
 @topics.command()
 @click.option("--with-platform-events", is_flag=True, help="Also create the platform's topic, for a local stack.")
-def apply(with_platform_events: bool) -> None:
-    """Create the topics, and correct their settings and ACLs. Exits with 1 if drift remains."""
+@click.option("--enforce", is_flag=True, help="Also make the changes that can take access or records away.")
+def apply(with_platform_events: bool, enforce: bool) -> None:
+    """Create the topics, strengthen their settings and add their ACLs. Exits with 1 if drift remains."""
     settings = load_settings()
-    kafka, names = settings.kafka(), settings.topics()
-    _show(relay.topics.apply(kafka, names, declaration(settings), with_platform=with_platform_events), settings)
+    report = relay.topics.apply(
+        settings.kafka(), settings.topics(), declaration(settings), with_platform=with_platform_events, enforce=enforce
+    )
+    _show(report, settings)
 
 
 @topics.command()
@@ -29,15 +32,18 @@ def check() -> None:
 
 
 def declaration(settings: Settings) -> relay.topics.Declaration:
-    sasl_user = f"User:{settings.kafka_sasl_username}" if settings.kafka().uses_sasl else None
     principals = Principals(
-        producer=settings.kafka_producer_principal or sasl_user,
+        producer=settings.kafka_producer_principal,
         readers=tuple(settings.kafka_reader_principals),
         streams=settings.kafka_streams_principal,
         group_prefix=settings.group_prefix,
     )
     return relay.topics.Declaration(
-        settings.kafka_partitions, settings.kafka_replication, settings.kafka_min_insync_replicas, principals
+        settings.kafka_partitions,
+        settings.kafka_replication,
+        settings.kafka_min_insync_replicas,
+        principals,
+        settings.kafka_unmanaged_settings,
     )
 
 

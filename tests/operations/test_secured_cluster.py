@@ -5,7 +5,6 @@ import re
 
 import pytest
 from confluent_kafka import KafkaError
-from confluent_kafka.admin import AclBinding, AdminClient
 
 from tests.operations.operating import (
     EVERY_SECOND,
@@ -23,18 +22,11 @@ from tests.streams.rig import Rig, event
 from tests.support.api import T
 from tests.support.kafka import TopicReader, create_topics, unique_topics
 from tests.support.processes import http_status, run_duecourse
-from tests.support.secured import error_of_writing, own_secured_postgres, write_self_signed
+from tests.support.secured import add_acls, error_of_writing, own_secured_postgres, write_self_signed
 from tests.support.waiting import eventually, wait_until
 
 TOPICS = unique_topics()
 GRANTED, FORGOTTEN = f"jobs-{TOPICS.events[-12:]}", f"no-acl-{TOPICS.events[-12:]}"
-
-
-def allow(secured_kafka, user, kind, name, *operations):
-    admin = AdminClient({"bootstrap.servers": secured_kafka.broker.bootstrap_servers})
-    bindings = [AclBinding(kind, name, "LITERAL", f"User:{user}", "*", each, "ALLOW") for each in operations]
-    for done in admin.create_acls(bindings).values():
-        done.result(30)
 
 
 @pytest.fixture(scope="module")
@@ -46,10 +38,10 @@ def owner_url():
 @pytest.fixture(scope="module")
 def as_user(secured_kafka, owner_url):
     """Sets the service up as the manual says, and gives the settings with which a Kafka user runs it."""
-    allow(secured_kafka, "admin", "BROKER", "kafka-cluster", "DESCRIBE", "ALTER")
+    add_acls(secured_kafka, "admin", "BROKER", "kafka-cluster", "DESCRIBE", "ALTER")
     for topic in (TOPICS.events, TOPICS.dlq):
-        allow(secured_kafka, "admin", "TOPIC", topic, "CREATE", "DESCRIBE", "ALTER_CONFIGS")
-    allow(secured_kafka, "relay", "TOPIC", GRANTED, "WRITE")
+        add_acls(secured_kafka, "admin", "TOPIC", topic, "CREATE", "DESCRIBE", "ALTER_CONFIGS")
+    add_acls(secured_kafka, "relay", "TOPIC", GRANTED, "WRITE")
     create_topics(secured_kafka.broker.bootstrap_servers, [TOPICS.platform, GRANTED, FORGOTTEN])
     principals = {
         "kafka_producer_principal": "User:relay",

@@ -3,14 +3,15 @@ from dataclasses import astuple
 import pytest
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions
 
-from relay.acls import Acl, Principals, acl_drift, wanted_acls
+from relay.acls import Acl, Principals, acl_drift, under_declared_names, wanted_acls
 from relay.admin import Admin
+from relay.topic_settings import declared_settings, setting_drift
 from relay.topics import Declaration, apply, check
 from scheduler.localstack.ports import HOST, free_port
 from scheduler.settings import Settings
 from schemas.errors import Misconfigured, Unavailable
 from schemas.kafka import KafkaConnection, Topics
-from tests.support.kafka import delete_topics, unique_topics
+from tests.support.kafka import create_topics, delete_topics, unique_topics
 from tests.support.processes import run_duecourse, service_settings
 from tests.support.waiting import wait_until
 
@@ -39,6 +40,7 @@ def test_apply_declares_fourteen_days_and_check_notices_a_change(kafka, kafka_se
     for name in astuple(names):
         (described,) = admin.describe_configs([ConfigResource("topic", name)]).values()
         assert described.result()["retention.ms"].value == "1209600000"
+        assert described.result()["segment.ms"].value == "86400000"
         assert len(admin.list_topics(name, timeout=30).topics[name].partitions) == 12
     assert apply(kafka, names).changes == []
 
@@ -54,6 +56,52 @@ def test_apply_declares_fourteen_days_and_check_notices_a_change(kafka, kafka_se
 
     assert apply(kafka, names).changes == [f"set retention.ms=1209600000 on {names.dlq}"]
     assert check(kafka, names).drift == []
+
+
+def test_a_longer_retention_is_shortened_only_when_enforced(kafka, names, admin):
+    apply(kafka, names)
+    forever = ConfigEntry("retention.ms", "-1", incremental_operation=AlterConfigOpType.SET)
+    resource = ConfigResource("topic", names.events, incremental_configs=[forever])
+    admin.incremental_alter_configs([resource])[resource].result()
+    wait_until(lambda: check(kafka, names).drift)
+
+    report = apply(kafka, names)
+    assert (report.changes, len(report.drift)) == ([], 1)
+    assert "deletes records" in report.drift[0] and "--enforce" in report.drift[0]
+    assert apply(kafka, names, enforce=True).changes == [f"set retention.ms=1209600000 on {names.events}"]
+
+
+@pytest.mark.parametrize(
+    ("name", "found", "risky"),
+    [
+        ("retention.ms", "2592000000", [True]),
+        ("retention.ms", "604800000", [False]),
+        ("segment.ms", "604800000", [False]),
+        ("segment.ms", "3600000", []),
+        ("max.message.bytes", "2097164", []),
+        ("max.message.bytes", "2000", [False]),
+        ("min.insync.replicas", "3", [True]),
+        ("min.insync.replicas", "1", [False]),
+        ("cleanup.policy", "compact", [True]),
+        ("cleanup.policy", "compact,delete", [False]),
+    ],
+)
+def test_a_setting_is_risky_to_correct_if_that_weakens_it_or_deletes_records(name, found, risky):
+    assert [bool(each.risk) for each in setting_drift(declared_settings(2), {name: found})] == risky
+
+
+def test_unmanaged_settings_are_neither_set_nor_checked(kafka, kafka_servers, names, admin):
+    create_topics(kafka_servers, [names.events], partitions=1)
+    unmanaged = Settings(kafka_unmanaged_settings="segment.ms, cleanup.policy").kafka_unmanaged_settings
+    assert apply(kafka, names, Declaration(partitions=1, unmanaged=unmanaged)).drift == []
+    assert check(kafka, names, Declaration(partitions=1)).drift == [
+        f"{name} has segment.ms=604800000, not 86400000" for name in (names.events, names.dlq)
+    ]
+
+
+def test_a_mistyped_unmanaged_setting_is_refused():
+    with pytest.raises(Misconfigured, match=r"has 'segment\.s', which is not one of retention\.ms, "):
+        Declaration(unmanaged=["segment.s"]).config(1)
 
 
 def test_another_partition_count_is_drift_that_apply_leaves_to_the_operator(kafka, names, admin):
@@ -90,6 +138,21 @@ def test_a_list_of_principals_may_hold_the_names_of_certificates():
 
 def drift_beside(*foreign):
     return acl_drift(Topics(), OURS, [*wanted_acls(Topics(), OURS), *foreign])
+
+
+def listed_under(name):
+    return [acl._replace(principal=name) for acl in wanted_acls(Topics(), OURS)]
+
+
+def test_a_principal_is_known_by_the_name_under_which_the_cluster_lists_its_acls():
+    existing = under_declared_names(listed_under("User:987"), {"User:us": ["User:987"]})
+    assert acl_drift(Topics(), OURS, existing) == []
+
+
+def test_no_writer_is_stopped_before_the_producers_own_acl_is_listed():
+    drift = acl_drift(Topics(), OURS, listed_under("User:987"))
+    assert [each.add for each in drift if each.add] == wanted_acls(Topics(), OURS)
+    assert not any(each.remove for each in drift)
 
 
 def test_readers_and_writers_of_other_topics_are_no_drift():

@@ -7,6 +7,7 @@ from ipaddress import ip_address
 
 import psycopg
 from confluent_kafka import Producer
+from confluent_kafka.admin import AclBinding, AclBindingFilter, AdminClient
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -16,6 +17,7 @@ from scheduler.localstack.ports import HOST, free_port
 from scheduler.localstack.postgres import Postgres
 from schemas.kafka import KafkaConnection
 from tests.support.servers import open_folder, own_kafka
+from tests.support.waiting import wait_until
 
 KAFKA_USERS = ("admin", "relay", "streams", "other")
 
@@ -58,7 +60,7 @@ class SecuredKafka:
 
 
 @contextmanager
-def own_secured_kafka(folder):
+def own_secured_kafka(folder, more_properties=None):
     """SASL/SCRAM over TLS, with an authorizer. None of `KAFKA_USERS` is a super user or has an ACL."""
     pem, port = str(write_self_signed(folder / "broker.pem")), free_port()
     properties = {
@@ -70,12 +72,23 @@ def own_secured_kafka(folder):
         ),
         "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
         "super.users": "User:ANONYMOUS",
+        **(more_properties or {}),
     }
     users = {user: f"{user}-password" for user in KAFKA_USERS}
     with own_kafka(
         properties=properties, listeners=[Listener("SECURED", port, "SASL_SSL")], scram_users=users
     ) as broker:
         yield SecuredKafka(broker, f"{HOST}:{port}", pem)
+
+
+def add_acls(secured_kafka, user, kind, name, *operations, pattern="LITERAL"):
+    """Returns once the broker lists them."""
+    admin = AdminClient({"bootstrap.servers": secured_kafka.broker.bootstrap_servers})
+    bindings = [AclBinding(kind, name, pattern, f"User:{user}", "*", each, "ALLOW") for each in operations]
+    for done in admin.create_acls(bindings).values():
+        done.result(30)
+    wanted = AclBindingFilter(kind, name, pattern, f"User:{user}", None, "ANY", "ANY")
+    wait_until(lambda: set(bindings) <= set(admin.describe_acls(wanted).result(30)))
 
 
 def error_of_writing(kafka, topic):
