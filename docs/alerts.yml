@@ -34,6 +34,16 @@ groups:
         labels: {severity: critical}
         annotations: {summary: An operator is holding all dispatch.}
 
+      - alert: DuecourseClockStepped
+        expr: max(abs(duecourse_clock_step_seconds)) > 0
+        labels: {severity: critical}
+        annotations: {summary: "The database's clock has stepped by {{ $value | humanizeDuration }}, so nothing runs."}
+
+      - alert: DuecourseWorkerLacksSetting
+        expr: increase(duecourse_attempts_deferred_total[5m]) > 0
+        labels: {severity: warning}
+        annotations: {summary: "Runs wait because {{ $labels.instance }} lacks an egress range or a command."}
+
       - alert: DuecourseLoopStalled
         expr: time() - duecourse_loop_last_success_timestamp_seconds > 180
         for: 1m

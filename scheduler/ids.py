@@ -2,6 +2,7 @@
 
 import os
 import re
+import socket
 import time
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -69,3 +70,9 @@ def parse_run_id(tenant_id: str, text: str) -> RunKey:
     if not match:
         raise NotFound("there is no run with that id")
     return RunKey(tenant_id, _dashed(match[1]), datetime.fromtimestamp(int(match[2], 16), UTC), int(match[3], 16))
+
+
+def new_process_id() -> str:
+    """Return an id that is short enough for a connection's `application_name`, and is never used twice."""
+    host = "".join(char for char in socket.gethostname() if char.isascii() and (char.isalnum() or char in ".-"))
+    return f"{host[:26]}:{os.getpid()}:{os.urandom(4).hex()}"

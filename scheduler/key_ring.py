@@ -31,6 +31,7 @@ class KeyRing:
 
     def __init__(self, secrets: Sequence[str]) -> None:
         ids = [_derive(secret, b"id", KEY_ID_BYTES) for secret in secrets]
+        self.ids = [key_id.hex() for key_id in ids]
         self.current_id = ids[0] if ids else b""  # an empty ring, for commands that read no secret, opens nothing
         self._ciphers = {i: AESGCM(_derive(secret, b"at rest", 32)) for i, secret in zip(ids, secrets, strict=True)}
         self._signers = {i: _derive(secret, b"run tokens", 32) for i, secret in zip(ids, secrets, strict=True)}

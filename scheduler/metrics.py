@@ -23,6 +23,10 @@ OLDEST_DUE_AGE = Gauge("duecourse_oldest_due_age_seconds", "How overdue this wor
 OWNED_PARTITIONS = Gauge("duecourse_owned_partitions", "Partitions that this worker leases.")
 UNOWNED_PARTITIONS = Gauge("duecourse_unowned_partitions", "Partitions that no worker leases.")
 SET_ASIDE = Counter("duecourse_undecidable_schedules_total", "Schedules paused because they could not be decided.")
+CLOCK_STEP = Gauge("duecourse_clock_step_seconds", "How far the database's clock has stepped; 0 while it is trusted.")
+ATTEMPTS_DEFERRED = Counter(
+    "duecourse_attempts_deferred_total", "Attempts left to another worker, as this one lacks a range or a command."
+)
 SUCCESSES_WITHHELD = Counter(
     "duecourse_successes_withheld_total", "Success events dropped after a hand-over, lest they precede their start."
 )

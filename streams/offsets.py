@@ -64,7 +64,9 @@ class Horizon:
         self._sightings: deque[tuple[datetime, Offsets]] = deque(maxlen=150)
 
     def note(self, at: datetime, ends: Offsets) -> None:
-        """`ends` were read after `at`."""
+        """`ends` were read after `at`. Times that the clock has since taken back are forgotten."""
+        while self._sightings and self._sightings[-1][0] > at:
+            self._sightings.pop()
         self._sightings.append((at, ends))
 
     def current_at(self, applied: Offsets) -> datetime | None:

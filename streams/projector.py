@@ -8,7 +8,7 @@ dropped, nor a former owner that wakes up, nor a database restored from a backup
 
 import logging
 from collections.abc import Awaitable, Callable, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
@@ -67,7 +67,8 @@ class Projector:
     async def apply(self, stretch: Stretch) -> None:
         group, partition = self.group.name, stretch.partition
         async with transaction(self._engine) as connection:
-            now = await read_clock(connection)
+            # The later of the two clocks, so that a step back of one makes no event look like one from the future.
+            now = max(await read_clock(connection), datetime.now(UTC))
             position = await progress.lock_position(connection, group, self.topic, partition)
             if position is None or position < stretch.start:
                 raise DatabaseBehind(f"the database has not seen partition {partition} up to offset {stretch.start}")

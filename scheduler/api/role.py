@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-from datetime import timedelta
 
 import psycopg
 from aiohttp import web
@@ -10,10 +9,8 @@ from aiohttp import web
 from scheduler.api.app import add_api
 from scheduler.api.call import LOCK_WAIT_S, POOL_SIZE
 from scheduler.ids import new_id
-from scheduler.key_ring import KeyRing
 from scheduler.logs import first_line
-from scheduler.operations.context import Resources
-from scheduler.settings import Settings
+from scheduler.operations.monitor import Monitor
 from scheduler.storage.database import Database, require_writable
 from schemas.metrics import LOOP_LAST_SUCCESS
 
@@ -22,10 +19,11 @@ CHECK_WITHIN_S = 6
 
 
 class ApiRole:
-    def __init__(self, settings: Settings, app: web.Application) -> None:
+    def __init__(self, monitor: Monitor, app: web.Application) -> None:
+        self._monitor, settings = monitor, monitor.settings
         # A name of its own, by which the workers find all its transactions if it freezes.
         database = Database(settings.dsn(), f"api {new_id()}", POOL_SIZE, LOCK_WAIT_S)
-        self._resources = Resources(database, KeyRing(settings.key_ring()), timedelta(days=settings.history_days))
+        self._resources = monitor.resources(database)
         self._problem: str | None = "starting"
         add_api(app, settings, self._resources)
 
@@ -37,7 +35,8 @@ class ApiRole:
                     await asyncio.wait_for(stop.wait(), CHECK_EVERY_S)
 
     def problems(self) -> list[str]:
-        return [self._problem] if self._problem else []
+        """A step of the clock is not among them: jobs must still report, and the operator must reach the API."""
+        return [problem for problem in (self._problem, self._monitor.key_problem) if problem]
 
     async def _check_database(self) -> None:
         """Also finds the connections that a restart or a failover has spoilt, usually before a request does."""

@@ -34,7 +34,9 @@ def with_resources(job: Callable[["Resources"], Awaitable[T]], *, needs_keys: bo
 
     from scheduler.key_ring import KeyRing
     from scheduler.operations.context import Resources
+    from scheduler.operations.installation import history_kept
     from scheduler.settings import load_settings
+    from scheduler.storage import installation
     from scheduler.storage.connection import unreachable
     from scheduler.storage.database import Database
     from scheduler.storage.schema import check_schema
@@ -45,7 +47,11 @@ def with_resources(job: Callable[["Resources"], Awaitable[T]], *, needs_keys: bo
 
     async def run() -> T:
         async with Database(settings.dsn(), "command", size=2) as database:
-            return await job(Resources(database, key_ring, timedelta(days=settings.history_days)))
+            resources = Resources(database, key_ring, timedelta(days=settings.history_days))
+            async with database.connection() as conn:
+                recorded, now = await installation.settings(conn), await resources.clock.now(conn)
+            resources.history = history_kept(recorded, now, resources.history)
+            return await job(resources)
 
     try:
         return asyncio.run(run())

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from scheduler.cli.checkup import installation
 from scheduler.cli.checkup.findings import Finding
 from scheduler.cli.checkup.judgements import CHECKS, judge
 from scheduler.cli.client import screen
@@ -30,7 +31,7 @@ _NOTHING_NAMED = (
 
 @click.command(cls=ClientCommand)
 def doctor(session: Session) -> None:
-    """Check the API, database, migrations, topics, leases, lag, clock and tzdata.
+    """Check the API, database, migrations, topics, leases, lag, clock, tzdata and shared settings.
 
     It uses the settings that it finds, and says which checks need more. It exits with 1 if a check fails.
     """
@@ -62,10 +63,19 @@ def _examine(session: Session) -> Iterator[Finding]:
 
         asked_at, overview, answered_at = datetime.now(UTC), read_overview(), datetime.now(UTC)
     if overview is None:
-        for check in CHECKS:
+        for check in (*CHECKS, *installation.CHECKS):
             yield Finding(check, "skipped", "needs the API with the operator's token, or the database")
     else:
         yield from judge(overview, asked_at, answered_at)
+        if settings and settings.database_url and all(finding.status == "ok" for finding in database):
+            yield from installation.judge_installation(_read_installation())
+
+
+def _read_installation() -> Item:
+    from scheduler.cli.direct import with_resources
+    from scheduler.operations.inspection import inspect_installation
+
+    return with_resources(inspect_installation)
 
 
 def _check_api(session: Session) -> tuple[Finding, Item | None]:

@@ -43,8 +43,10 @@ OPERATOR_COMMANDS = {
 }
 # These work on Postgres and Kafka themselves, and exit with 1 whatever the failure.
 COMMANDS = {
+    "clock": ("installation:clock", "Confirm the database's time after its clock has stepped."),
     "demo": ("demo:demo", "Create the demo tenant and receive its webhook."),
     "dev": ("dev:dev", "Run Postgres, Kafka and every role on this machine."),
+    "installation": ("installation:installation", "Show or change the settings that all processes share."),
     "migrate": ("migrate:migrate", "Bring the database to the current schema."),
     "platform": ("platform:platform", "Send or replay the platform's tenant events."),
     "secrets": ("secrets:secrets", "Re-encrypt payloads and secrets after a key rotation."),

@@ -6,6 +6,7 @@ from scheduler.cli.client import screen
 from scheduler.cli.client.commands import ClientCommand, ClientGroup
 from scheduler.cli.client.screen import Columns, Item, counted
 from scheduler.cli.client.session import Session
+from scheduler.decisions.clock_steps import alarm
 
 MINUTES_SHOWN = 5
 _MINUTE_COLUMNS: Columns = {
@@ -52,6 +53,7 @@ def _print_overview(seen: Item) -> None:
     screen.print_facts(
         [
             ("Version", f"{seen['version']}, schema {seen['schema_revision']}, tzdata {seen['tzdata_version']}"),
+            ("Clock", alarm(step["step_s"]) if (step := seen.get("clock_step")) else "trusted"),
             ("Dispatch", "held" if seen["dispatch_held"] else "going"),
             *(
                 ("Worker", f"{each['id']}, {counted(leases.get(each['id'], 0), 'partition')}")

@@ -1,10 +1,15 @@
 """`duecourse secrets`."""
 
 import sys
+from typing import TYPE_CHECKING
 
 import click
 
 from scheduler.cli.direct import with_resources
+
+if TYPE_CHECKING:
+    from scheduler.operations.context import Resources
+    from scheduler.operations.reencryption import Tally
 
 
 @click.group()
@@ -16,12 +21,36 @@ def secrets() -> None:
 def reencrypt() -> None:
     """Encrypt everything again with the first key of DUECOURSE_SECRET_KEYS.
 
-    It is safe beside a running service and safe to repeat. It exits with 1 if a value opens with no key.
+    It is safe beside a running service and safe to repeat. It exits with 1 if a value opens with no key, and
+    changes nothing while a running process lacks the first key.
     """
+    from scheduler.operations.installation import admit_writing_key
     from scheduler.operations.reencryption import reencrypt_all
 
-    tally = with_resources(reencrypt_all, needs_keys=True)
+    async def admit_and_reencrypt(resources: "Resources") -> "Tally":
+        async with resources.database.connection() as conn:
+            await admit_writing_key(conn, resources.key_ring.ids[0], "operator", await resources.clock.now(conn))
+        return await reencrypt_all(resources)
+
+    tally = with_resources(admit_and_reencrypt, needs_keys=True)
     click.echo(f"Re-encrypted {tally.resealed:,} values.")
     for place in tally.unreadable:
         click.echo(f"duecourse: left as it is, because no key of the ring opens it: {place}", err=True)
     sys.exit(1 if tally.unreadable else 0)
+
+
+@secrets.command()
+@click.argument("key_id")
+@click.confirmation_option(prompt="What this key encrypts stays unreadable until it is back. Go on?")
+def forget(key_id: str) -> None:
+    """Let processes start without a key that is lost for good, with an audit entry.
+
+    Schedules and targets whose values it encrypts count as damaged until their owners save them again.
+    """
+    from scheduler.operations.installation import forget_key
+
+    async def record(resources: "Resources") -> int:
+        async with resources.database.connection() as conn:
+            return await forget_key(conn, key_id, "operator", await resources.clock.now(conn))
+
+    click.echo(f"Forgot the key {key_id}, which encrypts {with_resources(record):,} stored values.")

@@ -1,6 +1,6 @@
 """What operations run in: the process's resources, and one transaction with all that it must commit."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -13,17 +13,20 @@ from scheduler.storage import audit, outbox, standings, wakeups
 from scheduler.storage.audit import AuditEntry
 from scheduler.storage.database import Clock, Connection, Database, DatabaseClock
 from scheduler.storage.wakeups import Wakeups
-from schemas.errors import Conflict, NotFound
+from schemas.errors import Conflict, NotFound, Unavailable
 from schemas.events import Publication
 from schemas.vocabulary import SYSTEM_ACTOR
 
 
-@dataclass(frozen=True)
+@dataclass
 class Resources:
+    """In a running process, the monitor keeps `history` current and supplies `obstacle`."""
+
     database: Database
     key_ring: KeyRing
     history: timedelta = timedelta(days=90)
     clock: Clock = field(default_factory=DatabaseClock)
+    obstacle: Callable[[], Unavailable | None] = lambda: None  # why nothing may be decided or changed now
 
 
 @dataclass
@@ -60,6 +63,13 @@ class Change(Work):
     @property
     def tenant_id(self) -> str:
         return self.tenant.tenant_id
+
+    async def now(self) -> datetime:
+        """Return the time of the change, or refuse the change if the clock or the keys cannot be trusted."""
+        moment = await super().now()
+        if obstacle := self.resources.obstacle():
+            raise obstacle
+        return moment
 
     def audit(
         self,

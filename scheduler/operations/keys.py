@@ -38,4 +38,5 @@ async def create(change: Change, scope: Scope, description: str | None) -> NewKe
 async def revoke(change: Change, key_id: str) -> None:
     if not await keys.delete(change.conn, change.tenant_id, key_id):
         raise NotFound(f"there is no key {key_id}")
-    change.audit("key.revoke", await change.now(), key_id)
+    now = await change.resources.clock.now(change.conn)  # `change.now` would refuse during a step of the clock
+    change.audit("key.revoke", now, key_id)

@@ -11,7 +11,9 @@ from importlib.metadata import version
 
 from aiohttp import web
 
+from scheduler.ids import new_process_id
 from scheduler.metrics import BUILD, start_counters
+from scheduler.operations.monitor import Monitor
 from scheduler.recurrence import TZDATA_VERSION
 from scheduler.service.probes import add_probes
 from scheduler.service.roles import BUILDERS
@@ -29,10 +31,16 @@ async def serve(settings: Settings, names: Collection[str], host: str, port: int
     if settings.url is None:
         reachable = "127.0.0.1" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
         settings = settings.model_copy(update={"url": f"http://{reachable}:{port}" if "api" in names else None})
-    app = web.Application()
-    roles = {name: build(settings, app) for name, build in BUILDERS.items() if name in names}
-    add_probes(app, roles)
+    monitor = Monitor(new_process_id(), names, settings)
     check_schema(settings.dsn())
+    async with monitor.running():
+        return await _run_roles(monitor, names, host, port)
+
+
+async def _run_roles(monitor: Monitor, names: Collection[str], host: str, port: int) -> bool:
+    app = web.Application()
+    roles = {name: build(monitor, app) for name, build in BUILDERS.items() if name in names}
+    add_probes(app, roles, monitor.warnings)
     BUILD.labels(version("duecourse"), TZDATA_VERSION).set(1)
     start_counters()
     _tune_interpreter()

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from aiohttp import web
 
-from scheduler.settings import Settings
+from scheduler.operations.monitor import Monitor
 from scheduler.storage.connection import conninfo
 
 
@@ -18,27 +18,29 @@ class Role(Protocol):
         """Why it is not ready."""
 
 
-def _api(settings: Settings, app: web.Application) -> Role:
+def _api(monitor: Monitor, app: web.Application) -> Role:
     from scheduler.api.role import ApiRole
 
-    return ApiRole(settings, app)
+    return ApiRole(monitor, app)
 
 
-def _worker(settings: Settings, _: web.Application) -> Role:
+def _worker(monitor: Monitor, _: web.Application) -> Role:
     from scheduler.worker.role import WorkerRole
 
-    return WorkerRole(settings)
+    return WorkerRole(monitor)
 
 
-def _relay(settings: Settings, _: web.Application) -> Role:
+def _relay(monitor: Monitor, _: web.Application) -> Role:
     from relay.role import RelayRole
 
+    settings = monitor.settings
     return RelayRole(conninfo(settings.dsn(), "relay"), settings.kafka(), settings.topics())
 
 
-def _streams(settings: Settings, _: web.Application) -> Role:
+def _streams(monitor: Monitor, _: web.Application) -> Role:
     from streams.role import StreamsRole
 
+    settings = monitor.settings
     return StreamsRole(
         conninfo(settings.dsn(), "streams"),
         settings.kafka(),
@@ -49,7 +51,7 @@ def _streams(settings: Settings, _: web.Application) -> Role:
 
 
 # In the order in which they stop: the relay outlasts those who write to the outbox.
-BUILDERS: dict[str, Callable[[Settings, web.Application], Role]] = {
+BUILDERS: dict[str, Callable[[Monitor, web.Application], Role]] = {
     "api": _api,
     "worker": _worker,
     "relay": _relay,

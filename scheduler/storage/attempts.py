@@ -1,6 +1,6 @@
 """`attempt` and `work_outcome`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -75,6 +75,17 @@ async def record(conn: Connection, results: Sequence[AttemptResult], now: dateti
                   FROM json_to_recordset(%s) new({KEY_TYPES}, n int, result text, status smallint, error text)
                  WHERE {same_key("a", "new")} AND a.n = new.n AND coalesce(a.transport_result, 'lost') = 'lost'""",
             [now, as_json(ended)],
+        )
+
+
+async def delete(conn: Connection, unsent: Iterable[tuple[RunKey, int]]) -> None:
+    """Delete attempts, given by run and number, for which no request went out."""
+    rows = ({**key._asdict(), "n": n} for key, n in unsent)
+    for day, of_day in by_day(rows).items():
+        await conn.execute(
+            f"""DELETE FROM {day_table("attempt", day)} a USING json_to_recordset(%s) old({KEY_TYPES}, n int)
+                 WHERE {same_key("a", "old")} AND a.n = old.n""",
+            [as_json(of_day)],
         )
 
 

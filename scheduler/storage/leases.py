@@ -9,6 +9,7 @@ from collections.abc import Collection
 from scheduler.storage.database import Connection, fetch_all, fetch_column, fetch_value
 
 _UNTIL = "clock_timestamp() + make_interval(secs => %(ttl)s)"
+_FUTURE = "expires_at > clock_timestamp() + interval '12 s'"  # a lease lasts 8 s
 _OPEN_TRANSACTIONS = """
     pg_stat_activity WHERE datname = current_database() AND usename = current_user AND xact_start IS NOT NULL
                        AND pid <> pg_backend_pid() AND application_name ~ '^duecourse (api|worker) '"""
@@ -19,27 +20,54 @@ def application_of(owner_id: str) -> str:
     return f"worker {owner_id}"
 
 
-async def renew(conn: Connection, owner_id: str, tzdata_version: str, ttl_s: float) -> list[int]:
+async def renew(
+    conn: Connection, owner_id: str, tzdata_version: str, abilities: Collection[str], ttl_s: float
+) -> list[int]:
     """Says that the worker lives, and gives the partitions that it still holds."""
     return await fetch_column(
         conn,
         f"""WITH alive AS (
-              INSERT INTO worker (owner_id, tzdata_version, started_at, expires_at)
-              VALUES (%(owner)s, %(tzdata)s, now(), {_UNTIL})
+              INSERT INTO worker (owner_id, tzdata_version, abilities, started_at, expires_at)
+              VALUES (%(owner)s, %(tzdata)s, %(abilities)s, now(), {_UNTIL})
                   ON CONFLICT (owner_id) DO UPDATE SET expires_at = excluded.expires_at)
             UPDATE partition_lease SET expires_at = {_UNTIL}
              WHERE partition_id >= 0 AND owner_id = %(owner)s AND expires_at > clock_timestamp()
          RETURNING partition_id""",
-        {"owner": owner_id, "tzdata": tzdata_version, "ttl": ttl_s},
+        {"owner": owner_id, "tzdata": tzdata_version, "abilities": list(abilities), "ttl": ttl_s},
     )
 
 
-async def survey(conn: Connection) -> tuple[list[str], list[int]]:
-    """The live workers, and the partitions that none holds."""
-    sql = """SELECT ARRAY(SELECT owner_id FROM worker WHERE expires_at > now() ORDER BY owner_id),
-                    ARRAY(SELECT partition_id FROM partition_lease WHERE expires_at <= now() ORDER BY partition_id)"""
-    workers, free = (await fetch_all(conn, sql))[0]
-    return workers, free
+async def survey(conn: Connection) -> tuple[list[str], list[int], bool]:
+    """Return the active workers, the partitions that none holds, and whether any lease is from the future."""
+    sql = f"""SELECT ARRAY(SELECT owner_id FROM worker WHERE active AND expires_at > now() ORDER BY owner_id),
+                     ARRAY(SELECT partition_id FROM partition_lease WHERE expires_at <= now() ORDER BY partition_id),
+                     EXISTS (SELECT FROM partition_lease WHERE {_FUTURE})
+                     OR EXISTS (SELECT FROM worker WHERE {_FUTURE})"""
+    workers, free, from_the_future = (await fetch_all(conn, sql))[0]
+    return workers, free, from_the_future
+
+
+async def from_the_future(conn: Connection) -> list[int]:
+    """Return the partitions whose lease runs for longer than any is granted for."""
+    return await fetch_column(conn, f"SELECT partition_id FROM partition_lease WHERE {_FUTURE} ORDER BY partition_id")
+
+
+async def end_from_the_future(conn: Connection, successor: str) -> int:
+    """End the other workers' leases from the future, and return how many there were. A live owner takes new ones."""
+    await conn.execute(f"DELETE FROM worker WHERE {_FUTURE} AND owner_id <> %s", [successor])
+    sql = f"UPDATE partition_lease SET expires_at = 'epoch' WHERE {_FUTURE} AND owner_id IS DISTINCT FROM %s"
+    return (await conn.execute(sql, [successor])).rowcount
+
+
+async def lock_other_active_workers(conn: Connection, owner_id: str) -> list[frozenset[str]]:
+    """Return their abilities. No other worker stops being active until this transaction ends."""
+    await conn.execute("SELECT pg_advisory_xact_lock(hashtext('duecourse active workers'))")
+    sql = "SELECT abilities FROM worker WHERE active AND expires_at > now() AND owner_id <> %s"
+    return [frozenset(abilities) for abilities in await fetch_column(conn, sql, [owner_id])]
+
+
+async def set_active(conn: Connection, owner_id: str, active: bool) -> None:
+    await conn.execute("UPDATE worker SET active = %s WHERE owner_id = %s", [active, owner_id])
 
 
 async def end_lapsed_owners(conn: Connection, successor: str) -> None:

@@ -26,6 +26,7 @@ _REMEMBER_S = 10
 _REMEMBER_NAMES = 4096
 
 dialling_for: ContextVar[str] = ContextVar("dialling_for")  # the tenant
+refused_addresses: ContextVar[list[str]] = ContextVar("refused_addresses")  # collected for a caller that sets it
 
 # A failure is a value, because a look-up may outlive all who waited for it.
 _Answer = list[tuple[Any, ...]] | OSError
@@ -39,6 +40,7 @@ def guarded_socket(allowed: Sequence[Network], target: AddrInfoType) -> socket.s
     """Every connection starts here, with the very address that it will dial."""
     family, kind, protocol, _name, address = target
     if not may_dial(str(address[0]), allowed):
+        refused_addresses.get([]).append(str(address[0]))
         raise RefusedAddress("the address is not public")
     return socket.socket(family, kind, protocol)
 

@@ -1,20 +1,19 @@
 """All the duties of one worker, wired together."""
 
-import os
-import socket
-from collections.abc import Callable, Sequence
-from datetime import timedelta
+from collections.abc import Callable, Collection, Sequence
 
 from scheduler.operations.context import Resources
 from scheduler.storage.wakeups import Wakeups
 from scheduler.worker.announcements import Announcements
 from scheduler.worker.backfill import Backfills
 from scheduler.worker.breaker import Breaker
+from scheduler.worker.clock_repair import ClockRepair
 from scheduler.worker.deadlines import Deadlines
 from scheduler.worker.deliveries import Courier
 from scheduler.worker.dispatch import Dispatch
 from scheduler.worker.duty import Duty
 from scheduler.worker.failover import Failover
+from scheduler.worker.fitness import Fitness
 from scheduler.worker.flights import Flights
 from scheduler.worker.housekeeping import Removal, Watch
 from scheduler.worker.leases import Leases
@@ -28,12 +27,6 @@ from scheduler.worker.version_cache import VersionCache
 from schemas.events import BestEffortEvent
 
 
-def new_owner_id() -> str:
-    """Short enough to fit in a connection's `application_name`, and never used twice."""
-    host = "".join(char for char in socket.gethostname() if char.isascii() and (char.isalnum() or char in ".-"))
-    return f"{host[:26]}:{os.getpid()}:{os.urandom(4).hex()}"
-
-
 class Crew:
     def __init__(
         self,
@@ -43,11 +36,13 @@ class Crew:
         send_best_effort: Callable[[Sequence[BestEffortEvent]], None],
         *,
         outbox_limit: int,
-        audit_kept: timedelta,
+        abilities: Collection[str],
         poll_s: float = 1.0,
     ) -> None:
         versions = VersionCache(resources.key_ring)
-        self.shift = shift = Shift(resources, owner_id, versions, send_best_effort, self.pass_on, poll_s)
+        self.shift = shift = Shift(
+            resources, owner_id, versions, send_best_effort, self.pass_on, poll_s, Fitness(abilities)
+        )
         self.leases = Leases(shift, self.look_again)
         self.tick = Tick(shift)
         self.flights = Flights(shift, courier, lambda: self.dispatch.wake())
@@ -57,6 +52,7 @@ class Crew:
             Watch(shift, outbox_limit),
             Failover(shift),
             Suspension(shift),
+            ClockRepair(shift),
             Retime(shift),
             Lookahead(shift, self.tick),
             self.tick,
@@ -66,7 +62,7 @@ class Crew:
             Breaker(shift),
             Announcements(shift),
             Removal(shift),
-            Retention(shift, audit_kept),
+            Retention(shift),
         ]
         self.by_name = {duty.name: duty for duty in (*self.duties, self.leases, self.flights)}
 

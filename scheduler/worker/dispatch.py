@@ -77,7 +77,11 @@ class Dispatch(Duty):
             self._rests.pop(lane, None)
 
     def _has_slots(self, lane: Lane) -> bool:
-        return lane.target_id == FIRST_ID or self._flights.slots.room(lane.tenant_id, lane.target_id) > 0
+        if lane.target_id == FIRST_ID:
+            return True
+        return (
+            self._shift.fitness.may_try(lane.target_id) and self._flights.slots.room(lane.tenant_id, lane.target_id) > 0
+        )
 
     def _ready(self, now: datetime) -> list[Lane]:
         """On-time lanes first. Every tenant has its first lane served before any has its second."""

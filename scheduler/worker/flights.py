@@ -25,6 +25,7 @@ from scheduler.targets.delivery import Receipt
 from scheduler.worker.deliveries import Courier, Flight
 from scheduler.worker.duty import Duty
 from scheduler.worker.shift import Shift
+from scheduler.worker.unsent_attempts import UnsentAttempts
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +45,7 @@ class Flights(Duty):
         self.slots = Slots()
         self._shift = shift
         self._on_room = on_room
+        self._unsent = UnsentAttempts(shift.fitness)
         self._boarding: deque[tuple[float, Flight]] = deque()  # each with the time by which it must start
         self._flying: dict[asyncio.Task[Receipt], Run] = {}
         self._landed: list[tuple[Run, AttemptResult]] = []
@@ -71,7 +73,7 @@ class Flights(Duty):
 
     def _take_off(self) -> None:
         _, flight = self._boarding.popleft()
-        task = asyncio.create_task(flight.sender.send(flight.delivery))
+        task = asyncio.create_task(self._unsent.send(flight))
         self._flying[task] = flight.attempt.run
         task.add_done_callback(self._land)
 
@@ -115,11 +117,19 @@ class Flights(Duty):
             versions = {run.version.version_id: run.version for run, _ in landed}
             rows = await open_runs.lock(work.conn, {result.key for _, result in landed})
             runs = [row.run(versions[row.version_id]) for row in rows]
-            await record_results(work, runs, [result for _, result in landed], await work.now())
+            now = await work.now()
+            undone = await self._unsent.take_back(work, runs, now)
+            results = [result for _, result in landed if (result.key, result.n) not in undone]
+            await record_results(work, runs, results, now)
+        self._unsent.forget((result.key, result.n) for _, result in landed)
         del self._landed[: len(landed)]
         for run, _ in landed:
             self.slots.stored(run.version.tenant_id, weight_of(run.version))
-        counts = Counter((run.version.rules.action, result.transport_result) for run, result in landed)
+        counts = Counter(
+            (run.version.rules.action, result.transport_result)
+            for run, result in landed
+            if (result.key, result.n) not in undone
+        )
         for labels, count in counts.items():
             ATTEMPTS.labels(*labels).inc(count)
         self._on_room()

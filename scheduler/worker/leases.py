@@ -5,6 +5,8 @@ it has above that share and takes free partitions up to it. A lease that is not 
 owner stops deciding `EPSILON_MS` before that. The successor first ends the old owner's open transactions, since a
 frozen process would otherwise keep its locks.
 
+A worker takes no share while the clock has stepped or it lacks a key, nor while another would do its work better.
+
 Correctness does not rest on the lease: the key of `fire` and the row locks allow one decision whoever makes it. The
 lease gives each tenant one worker, and with that its order and its quotas.
 """
@@ -46,9 +48,11 @@ class Leases(Duty):
     async def run_once(self) -> float:
         shift = self._shift
         async with shift.resources.database.connection() as conn:
-            held = set(await leases.renew(conn, shift.owner_id, TZDATA_VERSION, TTL_S))
-            workers, free = await leases.survey(conn)
-            share = share_of(shift.owner_id, workers)
+            held = set(await leases.renew(conn, shift.owner_id, TZDATA_VERSION, shift.fitness.abilities, TTL_S))
+            workers, free, from_the_future = await leases.survey(conn)
+            if from_the_future and (ended := await leases.end_from_the_future(conn, shift.owner_id)):
+                log.warning("ended leases that were granted while the clock was ahead", extra={"partitions": ended})
+            share = share_of(shift.owner_id, workers) if await self._is_active(conn, shift.owner_id in workers) else 0
             # One that ran out is new even if we take it again at once: another may have held it meanwhile.
             shift.partitions = {number: since for number, since in shift.partitions.items() if number in held}
             taken = []
@@ -71,6 +75,20 @@ class Leases(Duty):
         UNOWNED_PARTITIONS.set(len(set(free) - set(taken)))
         self.has_run = True
         return 0.2 if free and len(shift.partitions) < share else RENEW_EVERY_S
+
+    async def _is_active(self, conn: Connection, listed_as_active: bool) -> bool:
+        """Decide whether this worker takes a share, and tell the others. The last active one never gives way."""
+        shift = self._shift
+        active = shift.resources.obstacle() is None
+        if active == listed_as_active and not shift.fitness.troubled:
+            return active
+        async with conn.transaction():
+            others = await leases.lock_other_active_workers(conn, shift.owner_id)
+            active = active and not shift.fitness.gives_way_to(others)
+            await leases.set_active(conn, shift.owner_id, active)
+        if active != listed_as_active:
+            log.warning("this worker takes partitions again" if active else "this worker gives up its partitions")
+        return active
 
     async def hand_over(self) -> None:
         async with self._shift.resources.database.connection() as conn:

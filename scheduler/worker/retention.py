@@ -2,7 +2,8 @@
 
 from datetime import timedelta
 
-from scheduler.storage import audit, fires, leases, retention
+from scheduler.decisions.timeline import LONG_AGO
+from scheduler.storage import audit, clock_state, fires, installation, leases, retention
 from scheduler.worker.duty import Duty
 from scheduler.worker.shift import Shift
 
@@ -16,10 +17,9 @@ class Retention(Duty):
     name = "retention"
     thrift = 4
 
-    def __init__(self, shift: Shift, audit_kept: timedelta) -> None:
+    def __init__(self, shift: Shift) -> None:
         super().__init__()
         self._shift = shift
-        self._audit_kept = audit_kept
 
     async def run_once(self) -> float:
         if 0 not in self._shift.partitions:
@@ -27,9 +27,15 @@ class Retention(Duty):
         resources = self._shift.resources
         async with resources.database.connection() as conn:
             now = await resources.clock.now(conn)
-            history_from = now - resources.history - _GRACE
             await fires.ensure_days(conn, [now.date() + timedelta(days=ahead) for ahead in range(_DAYS_AHEAD + 1)])
-            removed = await audit.expire(conn, now - self._audit_kept, _BATCH)
+            clock, _ = await clock_state.read(conn)
+            if resources.obstacle() or not clock.may_drop(now):
+                return 60
+            # Only the installation's own record counts. Where it has none, everything is kept.
+            days = await installation.settings(conn)
+            history_from = now - timedelta(days=days["history_days"]) - _GRACE if "history_days" in days else LONG_AGO
+            audit_from = now - timedelta(days=days["audit_days"]) if "audit_days" in days else LONG_AGO
+            removed = await audit.expire(conn, audit_from, _BATCH)
             removed += await retention.expire_leftovers(conn, now, history_from, _BATCH)
             await leases.forget_workers(conn)
             for day in await retention.history_days(conn):

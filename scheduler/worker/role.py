@@ -4,21 +4,19 @@ import asyncio
 import logging
 from collections.abc import Collection
 from contextlib import suppress
-from datetime import timedelta
 
 import psycopg
 
 from relay.best_effort import BestEffortProducer
-from scheduler.key_ring import KeyRing
-from scheduler.operations.context import Resources
-from scheduler.settings import Settings
+from scheduler.ids import new_process_id
+from scheduler.operations.monitor import Monitor
 from scheduler.storage import leases, wakeups
 from scheduler.storage.database import Database
 from scheduler.targets.delivery import Sender
 from scheduler.targets.exec import ExecSender
 from scheduler.targets.http import HttpSender
 from scheduler.targets.queue import QueueSender
-from scheduler.worker.crew import Crew, new_owner_id
+from scheduler.worker.crew import Crew
 from scheduler.worker.deliveries import Courier
 from schemas.vocabulary import TargetKind
 
@@ -29,9 +27,9 @@ _STEP_S = 2
 
 
 class WorkerRole:
-    def __init__(self, settings: Settings) -> None:
-        owner_id, kafka = new_owner_id(), settings.kafka()
-        key_ring = KeyRing(settings.key_ring())
+    def __init__(self, monitor: Monitor) -> None:
+        settings = monitor.settings
+        owner_id, kafka = new_process_id(), settings.kafka()
         self._database = Database(settings.dsn(), leases.application_of(owner_id), size=14)
         self._producer = BestEffortProducer(kafka, settings.events_topic)
         self._senders: dict[TargetKind, Sender] = {
@@ -42,19 +40,21 @@ class WorkerRole:
         report_url = settings.report_url or settings.url
         if report_url is None:
             log.warning("DUECOURSE_URL is not set, so the report URLs that jobs get are paths without a host")
+        resources = monitor.resources(self._database)
         self._crew = Crew(
-            Resources(self._database, key_ring, timedelta(days=settings.history_days)),
+            resources,
             owner_id,
-            Courier(self._senders, settings.exec_commands, key_ring, report_url or ""),
+            Courier(self._senders, settings.exec_commands, resources.key_ring, report_url or ""),
             self._producer.send,
             outbox_limit=settings.outbox_limit,
-            audit_kept=timedelta(days=settings.audit_days),
+            abilities=[*map(str, settings.egress_allow), *settings.exec_commands],
         )
 
     def problems(self) -> list[str]:
         crew = self._crew
         vital = (crew.leases, crew.tick, crew.dispatch, crew.flights)
         problems = [f"{duty.name}: {duty.problem}" for duty in vital if duty.problem]
+        problems += [str(cause) for cause in (crew.shift.resources.obstacle(), crew.shift.fitness.fault) if cause]
         return problems or ([] if crew.leases.has_run else ["starting"])
 
     async def run(self, stop: asyncio.Event) -> None:

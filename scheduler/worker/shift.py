@@ -9,6 +9,7 @@ from scheduler.decisions.timeline import LONG_AGO
 from scheduler.metrics import SUCCESSES_WITHHELD, count_runs
 from scheduler.operations.context import Resources, Work
 from scheduler.storage.wakeups import Wakeups
+from scheduler.worker.fitness import Fitness
 from scheduler.worker.version_cache import VersionCache
 from schemas.events import BestEffortEvent
 
@@ -26,6 +27,7 @@ class Shift:
     send_best_effort: Callable[[Sequence[BestEffortEvent]], None]
     on_wakeups: Callable[[Wakeups], None]
     poll_s: float = 1.0
+    fitness: Fitness = field(default_factory=Fitness)
 
     # Kept current by the duties that watch them.
     partitions: dict[int, datetime] = field(default_factory=dict)  # those leased, and since when

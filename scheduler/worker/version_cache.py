@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 from scheduler.decisions.versions import Version
 from scheduler.key_ring import KeyRing, Undecryptable
+from scheduler.operations.installation import require_all_keys
 from scheduler.storage import versions
 from scheduler.storage.database import Connection
 
@@ -48,7 +49,7 @@ class VersionCache:
         return found
 
     async def payloads(self, conn: Connection, wanted: Collection[Version]) -> dict[str, bytes]:
-        """As JSON, by version id. One that cannot be decrypted is left out."""
+        """As JSON, by version id. A damaged one is left out, and the lack of a key raises."""
         found = {}
         missing = {}
         for version in wanted:
@@ -62,6 +63,8 @@ class VersionCache:
             for version_id, version in missing.items():
                 if (payload := self._open(version, sealed.pop(version_id, None))) is not None:
                     found[version_id] = payload
+            if not missing.keys() <= found.keys():
+                await require_all_keys(conn, self._key_ring)
         return found
 
     def _open(self, version: Version, sealed: bytes | None) -> bytes | None:
@@ -88,3 +91,8 @@ class VersionCache:
         """For a damaged version, which an operator may repair in place."""
         if entry := self._entries.pop(version_id, None):
             self._let_go(entry[0])
+
+    def clear(self) -> None:
+        """Forget every version. The repair after a step of the clock changes when some took effect."""
+        for version_id in list(self._entries):
+            self.forget(version_id)

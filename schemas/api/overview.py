@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from schemas.api.installation import ClockStepView
 from schemas.api.views import Time, View
 
 
@@ -51,6 +52,7 @@ class OverviewView(View):
     outbox: OutboxView
     projections: list[ProjectionView]
     dispatch_held: bool
+    clock_step: ClockStepView | None = Field(description="While it stands, nothing is run, changed or dropped.")
     series: list[MinuteView] = Field(description="The last hour, oldest first.")
 
 

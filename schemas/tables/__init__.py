@@ -2,6 +2,7 @@
 
 from schemas.tables.base import metadata
 from schemas.tables.coordination import announcement, outbox, outbox_shard, partition_lease, service_switch, worker
+from schemas.tables.installation import clock_state, installation_setting, process
 from schemas.tables.projections import projection_progress, rejected_event, tenant_entitlement, tenant_status
 from schemas.tables.runs import attempt, backfill, failure_streak, fire, open_run, work_outcome
 from schemas.tables.schedules import calendar, due_index_row, target, trigger, trigger_pause, trigger_version
@@ -14,15 +15,18 @@ __all__ = [
     "audit_entry",
     "backfill",
     "calendar",
+    "clock_state",
     "due_index_row",
     "failure_streak",
     "fire",
     "idempotency_key",
+    "installation_setting",
     "metadata",
     "open_run",
     "outbox",
     "outbox_shard",
     "partition_lease",
+    "process",
     "projection_progress",
     "rejected_event",
     "service_switch",

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from schemas.tables.base import Name, Time, key, metadata, optional, required, serial
+from schemas.tables.base import Name, Texts, Time, key, metadata, optional, required, serial
 
 partition_lease = sa.Table(
     "partition_lease",
@@ -21,6 +21,8 @@ worker = sa.Table(
     required("tzdata_version", sa.Text),
     required("started_at", Time),
     required("expires_at", Time),
+    required("active", sa.Boolean, default="true"),  # false while it leaves its share to the others
+    required("abilities", Texts, default="'{}'"),  # its egress ranges and commands
 )
 
 outbox = sa.Table(

@@ -66,10 +66,15 @@ async def test_after_a_rotation_by_the_runbook_the_old_key_can_go(database_url, 
         await api.patch(f"{T}/schedules/edited", {"payload": "second"})
         tenant_key = (await api.post(f"{T}/keys", {}))["key"]
 
+        both = settings | {"DUECOURSE_SECRET_KEYS": f"{NEW_KEY},{SECRET_KEYS}"}
+        assert "cannot read" in only_line(run_duecourse("secrets", "reencrypt", settings=both))
+        for ring in (f"{SECRET_KEYS},{NEW_KEY}", f"{NEW_KEY},{SECRET_KEYS}"):
+            process.settings["DUECOURSE_SECRET_KEYS"] = ring
+            await asyncio.to_thread(process.restart)
+
         too_soon = run_duecourse("secrets", "reencrypt", settings=settings | {"DUECOURSE_SECRET_KEYS": NEW_KEY})
         assert (too_soon.returncode, too_soon.stderr.count("no key of the ring opens it")) == (1, 6)
         (rotation,) = blocks("runbook.md", "Rotating keys", "sh")
-        both = settings | {"DUECOURSE_SECRET_KEYS": f"{NEW_KEY},{SECRET_KEYS}"}
         assert shell(rotation, both, tmp_path).splitlines() == ["Re-encrypted 6 values.", "Re-encrypted 0 values."]
 
         await asyncio.to_thread(process.stop)

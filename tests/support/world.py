@@ -6,17 +6,17 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import datetime, timedelta
 from ipaddress import ip_network
 
-from scheduler.ids import new_id, parse_run_id, run_id
+from scheduler.ids import new_id, new_process_id, parse_run_id, run_id
 from scheduler.key_ring import KeyRing
 from scheduler.operations import backfills, lifecycle, runs, schedules, verify
 from scheduler.operations.context import Resources, changing
 from scheduler.operations.explain import explain
-from scheduler.storage import leases
+from scheduler.storage import installation, leases
 from scheduler.storage.database import Database, fetch_dicts
 from scheduler.targets.exec import ExecSender
 from scheduler.targets.http import HttpSender
 from scheduler.targets.signing import new_secret
-from scheduler.worker.crew import Crew, new_owner_id
+from scheduler.worker.crew import Crew
 from scheduler.worker.deliveries import Courier
 from schemas.api.definition import Definition, NamedDefinition
 from tests.support.contracts import assert_valid_event
@@ -73,12 +73,19 @@ class World:
     def now(self):
         return self.clock.time
 
-    async def new_worker(self, *, outbox_limit=10**6, secret_keys=(SECRET_KEYS,), history=timedelta(days=90)):
+    async def new_worker(
+        self,
+        *,
+        outbox_limit=10**6,
+        secret_keys=(SECRET_KEYS,),
+        history=timedelta(days=90),
+        egress_allow=("127.0.0.0/8",),
+    ):
         """Replaces the worker without any hand-over, as after `kill -9` and the end of its leases."""
-        owner_id = new_owner_id()
+        owner_id = new_process_id()
         database = await self._stack.enter_async_context(Database(self.database_url, leases.application_of(owner_id)))
         self.resources = Resources(database, KeyRing(secret_keys), history, self.clock)
-        senders = {"http": HttpSender([ip_network("127.0.0.0/8")]), "exec": ExecSender(self.commands)}
+        senders = {"http": HttpSender([ip_network(each) for each in egress_allow]), "exec": ExecSender(self.commands)}
         for sender in senders.values():
             self._stack.push_async_callback(sender.close)
         courier = Courier(senders, self.commands, self.resources.key_ring, "http://duecourse.invalid")
@@ -88,10 +95,11 @@ class World:
             courier,
             lambda events: self.best_effort.extend(json.loads(event.body) for event in events),
             outbox_limit=outbox_limit,
-            audit_kept=timedelta(days=400),
+            abilities=[*egress_allow, *self.commands],
             poll_s=0,
         )
         self._stack.callback(self.crew.flights.abort)
+        await self.record(history_days=history.days, audit_days=400)
         await self.sql("DELETE FROM worker")
         await self.sql("UPDATE partition_lease SET expires_at = 'epoch'")
         await self.crew.leases.run_once()
@@ -100,6 +108,12 @@ class World:
     async def sql(self, query, *values):
         async with self.resources.database.connection() as conn:
             return await fetch_dicts(conn, query, values or None)
+
+    async def record(self, **settings):
+        """Sets the installation's recorded settings."""
+        async with self.resources.database.connection() as conn:
+            for name, value in settings.items():
+                await installation.record(conn, name, value)
 
     # Time
 

@@ -7,8 +7,9 @@ from typing import Any
 
 from scheduler.api import paging
 from scheduler.api.call import Answer, Call, time_or_null
+from scheduler.operations.inspection import step_view
 from scheduler.recurrence import TZDATA_VERSION
-from scheduler.storage import overview, switches
+from scheduler.storage import clock_state, overview, switches
 from scheduler.storage.database import Connection
 from scheduler.storage.listings import rejected_events
 from schemas.api.queries import PageQuery
@@ -22,7 +23,8 @@ MINUTES = 60
 
 async def get_overview(call: Call) -> Answer:
     async with call.resources.database.connection() as conn:
-        now = await call.resources.clock.now(conn)
+        clock, _ = await clock_state.read(conn)
+        now = await call.resources.clock.now(conn) + timedelta(seconds=clock.step_s or 0)
         owners = await overview.lease_owners(conn, now)
         return Answer(
             {
@@ -37,6 +39,7 @@ async def get_overview(call: Call) -> Answer:
                 "outbox": await overview.outbox_figures(conn),
                 "projections": [_projection(row) for row in await overview.projections(conn)],
                 "dispatch_held": await switches.held_by_operator(conn),
+                "clock_step": step_view(clock),
                 "series": await _series(conn, now),
             }
         )

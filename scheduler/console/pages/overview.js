@@ -30,6 +30,7 @@ function describe(view, overview) {
       lead: `Duecourse ${overview.version} · schema ${overview.schema_revision} · tzdata ${overview.tzdata_version}`,
       actions: holdButton(view, overview.dispatch_held),
     }),
+    overview.clock_step && clockStep(view, overview),
     overview.dispatch_held &&
       notice("bad", "Dispatch is held.", "Instants are still decided, but every tenant's runs wait."),
     h("div.tiles", tiles(overview)),
@@ -116,6 +117,25 @@ async function quotaUse() {
   const columns = [{ title: "Tenant", look: "lead", cell: name }, ...quotaColumns];
   const all = h("a", { href: href("tenants") }, next ? `The first ${TENANTS_SHOWN}. See all tenants` : "All tenants");
   return card("Quota use", items.length ? table(columns, items) : h("p.muted", "There are no tenants yet."), all);
+}
+
+function clockStep(view, { clock_step: { step_s: step }, database_time: now }) {
+  const question = {
+    title: `Is it really ${stamp(now)}?`,
+    text: "The service goes on from this time, and instants that it passed over count as missed.",
+    confirm: "Confirm the time",
+    danger: true,
+    submit: async () => {
+      await resource("clock", "confirm").post();
+      await view.refresh();
+    },
+  };
+  return notice(
+    "bad",
+    `The database's clock has stepped ${step > 0 ? "forward" : "back"} by ${duration(Math.abs(step))}.`,
+    "Nothing is run, changed or dropped until the clock is corrected, or you confirm the new time. ",
+    button("Confirm the new time", () => ask(question), { look: "danger" }),
+  );
 }
 
 function holdButton(view, held) {

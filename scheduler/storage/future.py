@@ -1,0 +1,78 @@
+"""Finding and undoing what was stored while the database's clock was ahead."""
+
+from collections.abc import Collection
+from datetime import datetime
+
+from scheduler.storage.database import Connection, fetch_column, fetch_value, id_array
+
+_OF_SCHEDULE = "tenant_id = %(tenant)s AND trigger_id = %(id)s AND sequence = 0"
+_STAMPS = {
+    "trigger": ("created_at", "updated_at", "deleted_at"),
+    "trigger_version": ("effective_at", "created_at"),
+    "trigger_pause": ("paused_at", "resumed_at"),
+}
+
+
+async def count_positions(conn: Connection, after: datetime) -> int:
+    return int(await fetch_value(conn, "SELECT count(*) FROM due_index_row WHERE computed_after > %s", [after]))
+
+
+async def positions(conn: Connection, partitions: Collection[int], after: datetime, limit: int) -> list[str]:
+    """Return schedules whose position was computed from a later time. It reads all due rows of the partitions."""
+    sql = """SELECT trigger_id FROM due_index_row
+              WHERE partition_id = ANY(%s::smallint[]) AND computed_after > %s LIMIT %s"""
+    return await fetch_column(conn, sql, [list(partitions), after, limit])
+
+
+async def restamp(conn: Connection, trigger_ids: Collection[str], now: datetime) -> None:
+    """Make the schedules' changes that are dated after now take effect now."""
+    for table, columns in _STAMPS.items():
+        clamped = ", ".join(f"{name} = CASE WHEN {name} > %(now)s THEN %(now)s ELSE {name} END" for name in columns)
+        await conn.execute(
+            f"""UPDATE {table} SET {clamped}
+                 WHERE trigger_id = ANY(%(ids)s::uuid[]) AND greatest({", ".join(columns)}) > %(now)s""",
+            {"now": now, "ids": id_array(trigger_ids)},
+        )
+
+
+async def undo_unsent(conn: Connection, tenant_id: str, trigger_id: str, now: datetime) -> datetime | None:
+    """Delete the records which say that instants after now did not run. Return the first instant that they covered."""
+    first: datetime | None = await fetch_value(
+        conn,
+        f"""WITH undone AS (
+              DELETE FROM fire WHERE {_OF_SCHEDULE} AND state IN ('skipped', 'failed') AND started_at IS NULL
+                 AND greatest(scheduled_instant, missed_through) > %(now)s RETURNING scheduled_instant)
+            SELECT min(scheduled_instant) FROM undone""",
+        {"tenant": tenant_id, "id": trigger_id, "now": now},
+    )
+    return first
+
+
+async def first_run_number_after(conn: Connection, tenant_id: str, trigger_id: str, moment: datetime) -> int | None:
+    """Return the first run number that was given to an instant after that moment."""
+    sql = f"SELECT min(run_number) FROM fire WHERE {_OF_SCHEDULE} AND scheduled_instant > %(moment)s"
+    number: int | None = await fetch_value(conn, sql, {"tenant": tenant_id, "id": trigger_id, "moment": moment})
+    return number
+
+
+async def release_open_runs(conn: Connection, trigger_ids: Collection[str], now: datetime) -> None:
+    """Bring back the waits and deadlines of the schedules' open runs. A run that is not yet due waits for its time."""
+    values = {"now": now, "ids": id_array(trigger_ids)}
+    await conn.execute(
+        """UPDATE open_run SET ready_at = CASE WHEN started_at IS NULL AND scheduled_instant > %(now)s
+                                               THEN least(ready_at, due_at) ELSE %(now)s END
+            WHERE trigger_id = ANY(%(ids)s::uuid[]) AND ready_at > %(now)s""",
+        values,
+    )
+    await conn.execute(
+        """UPDATE open_run o SET deadline = least(deadline, %(now)s + make_interval(secs => coalesce(
+               (SELECT timeout_s FROM target WHERE target_id = o.lane AND o.phase = 'sending'),
+               (SELECT work_timeout_s FROM trigger_version WHERE version_id = o.version_id))))
+            WHERE trigger_id = ANY(%(ids)s::uuid[]) AND deadline > %(now)s""",
+        values,
+    )
+
+
+async def forget_projection_times(conn: Connection, after: datetime) -> None:
+    """Make a projection that claims to be current as of a later time prove it again."""
+    await conn.execute("UPDATE projection_progress SET current_at = NULL WHERE current_at > %s", [after])

@@ -1,0 +1,97 @@
+"""`installation_setting` and `process`, and what the stored data says about the settings."""
+
+from collections.abc import Collection, Mapping
+from datetime import UTC, datetime, time
+from typing import Any
+
+from scheduler.decisions.agreement import Process
+from scheduler.key_ring import KEY_ID_BYTES
+from scheduler.storage import retention, sealed
+from scheduler.storage.audit import AuditEntry
+from scheduler.storage.database import Connection, as_json, fetch_all, fetch_as, fetch_dicts, fetch_value
+from scheduler.storage.fires import day_table
+
+NO_TENANT = ""  # of the installation's own audit entries; no tenant can have this name
+
+_SEEN_WITHIN = "abs(extract(epoch FROM now() - seen_at)) < %s"
+_LIVE_FOR_S = 15
+_REFUSAL_SHOWN_FOR_S = 300
+
+
+def audit_entry(
+    actor: str, action: str, at: datetime, subject: str | None = None, prior_value: Any = None, detail: Any = None
+) -> AuditEntry:
+    return AuditEntry(NO_TENANT, actor, action, at, subject, None, prior_value, detail)
+
+
+def application_of(process_id: str) -> str:
+    """Return the name of the connections that show a process to be alive."""
+    return f"process {process_id}"
+
+
+async def lock(conn: Connection) -> None:
+    """Order the transactions that change the recorded settings."""
+    await conn.execute("SELECT pg_advisory_xact_lock(hashtext('duecourse installation'))")
+
+
+async def settings(conn: Connection) -> dict[str, Any]:
+    return dict(await fetch_all(conn, "SELECT name, value FROM installation_setting ORDER BY name"))
+
+
+async def record(conn: Connection, name: str, value: Any) -> None:
+    await conn.execute(
+        """INSERT INTO installation_setting VALUES (%s, %s::jsonb)
+               ON CONFLICT (name) DO UPDATE SET value = excluded.value""",
+        [name, as_json(value)],
+    )
+
+
+async def announce(conn: Connection, process: Process) -> None:
+    await conn.execute(
+        """INSERT INTO process VALUES (%s, %s, %s::jsonb, %s, now())
+               ON CONFLICT (process_id) DO UPDATE SET refusal = excluded.refusal, seen_at = now()""",
+        [process.process_id, list(process.roles), as_json(process.settings), process.refusal],
+    )
+
+
+async def forget_processes(conn: Connection) -> None:
+    await conn.execute(f"DELETE FROM process WHERE NOT {_SEEN_WITHIN}", [_REFUSAL_SHOWN_FOR_S])
+
+
+async def processes(conn: Connection) -> list[Process]:
+    """Return the live processes, and the recently refused. A killed one is gone as soon as its connections are."""
+    sql = f"""SELECT process_id, roles, settings, refusal FROM process
+               WHERE refusal IS NOT NULL AND {_SEEN_WITHIN}
+                  OR {_SEEN_WITHIN} AND 'duecourse process ' || process_id IN (
+                       SELECT application_name FROM pg_stat_activity WHERE datname = current_database())
+               ORDER BY process_id"""
+    return await fetch_as(Process, conn, sql, [_REFUSAL_SHOWN_FOR_S, _LIVE_FOR_S])
+
+
+async def values_by_key(conn: Connection, key_ids: Collection[str]) -> Mapping[str, int]:
+    """Count the stored values that each of these keys encrypts. It reads every version."""
+    stored = " UNION ALL ".join(f"SELECT {column.name} FROM {column.table}" for column in sealed.COLUMNS)
+    sql = f"""SELECT key_id, count(*) FROM ({stored}) stored (sealed),
+                     encode(substring(sealed FOR {KEY_ID_BYTES}), 'hex') key_id
+               WHERE key_id = ANY(%s) GROUP BY key_id"""
+    return dict(await fetch_all(conn, sql, [list(key_ids)]))
+
+
+async def oldest_history(conn: Connection) -> datetime | None:
+    """Return the start of the oldest day that has a run."""
+    for day in await retention.history_days(conn):
+        if await fetch_value(conn, f"SELECT true FROM {day_table('fire', day)} LIMIT 1"):
+            return datetime.combine(day, time(), UTC)
+    return None
+
+
+async def oldest_audit_entry(conn: Connection) -> datetime | None:
+    at: datetime | None = await fetch_value(conn, "SELECT at FROM audit_entry ORDER BY audit_id LIMIT 1")
+    return at
+
+
+async def audit_entries(conn: Connection, limit: int) -> list[dict[str, Any]]:
+    """Return the installation's own entries, newest first."""
+    sql = """SELECT audit_id AS id, at, actor, action, subject, trigger_id AS schedule_id, prior_value, detail
+               FROM audit_entry WHERE tenant_id = %s ORDER BY audit_id DESC LIMIT %s"""
+    return await fetch_dicts(conn, sql, [NO_TENANT, limit])
