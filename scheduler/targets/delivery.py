@@ -13,7 +13,7 @@ class Delivery:
 
     message_id: str  # the run's id
     tenant_id: str
-    endpoint: str  # a URL, a topic or a command's name
+    endpoint: str = field(repr=False)  # a URL, a topic or a command's name
     body: bytes = field(repr=False)
     sent_at: datetime
     timeout_s: float

@@ -8,7 +8,6 @@ from http import HTTPStatus
 
 import aiohttp
 import orjson
-from aiohttp.http import HttpProcessingError
 
 from scheduler.targets.delivery import Receipt
 from scheduler.targets.dialling import RefusedAddress
@@ -59,7 +58,7 @@ def judge_failure(error: Exception, timeout_s: float) -> Receipt:
             return Receipt("connection_error", error=f"cannot connect to the endpoint{_system_cause(error)}")
         case TimeoutError():
             return Receipt("timeout", error=f"the endpoint did not answer within {timeout_s:.3g} s")
-        case HttpProcessingError() | aiohttp.ClientPayloadError():
+        case aiohttp.ClientResponseError() | aiohttp.ClientPayloadError():
             return Receipt("connection_error", error="the endpoint's answer is not valid HTTP, or is over a limit")
         case aiohttp.ClientConnectionError() | OSError():
             reason = f"the endpoint closed the connection without an answer{_system_cause(error)}"

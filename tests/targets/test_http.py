@@ -139,11 +139,13 @@ async def test_a_request_on_a_kept_connection_that_dies_is_not_sent_again(sender
     ("behaviour", "timeout_s", "result", "reason"),
     [
         pytest.param(hang, 0.2, "timeout", "did not answer within 0.2 s", id="hangs"),
-        pytest.param(endless(b"HTTP/1.1 200 OK\r\nX: ", b"x", 0.02), 0.2, "timeout", "within", id="drips headers"),
+        pytest.param(endless(b"HTTP/1.1 100 Wait\r\nX: ", b"x", 0.02), 0.2, "timeout", "within", id="drips no status"),
+        pytest.param(endless(b"HTTP/1.1 200 OK\r\nX: ", b"x", 0.02), 0.2, "delivered", "", id="drips headers"),
         pytest.param(reset, 30, "connection_error", "closed the connection", id="resets"),
         pytest.param(BODY + b"\r\n\r\n", 30, "connection_error", "not valid HTTP", id="echoes"),
+        pytest.param(endless(b"HTTP/1.1 200 OK\r\n", b"X: y\r\n" * 100, 0), 600, "delivered", "", id="floods headers"),
         pytest.param(
-            endless(b"HTTP/1.1 200 OK\r\n", b"X: y\r\n" * 100, 0), 30, "connection_error", "limit", id="floods headers"
+            endless(b"", b"HTTP/1.1 100 Continue\r\n\r\n" * 100, 0), 600, "connection_error", "", id="floods no status"
         ),
         pytest.param(endless(HUGE, b"x", 0.02), 600, "delivered", "", id="drips its body"),
         pytest.param(endless(HUGE, b"x" * 65536, 0), 600, "delivered", "", id="answers with gigabytes"),
@@ -234,11 +236,13 @@ async def test_https_needs_a_trusted_certificate_for_the_right_name(sender, list
     misnamed = await sender.send(delivery(f"https://127.0.0.1:{endpoint.port}/"))
     assert (misnamed.result, endpoint.requests) == ("tls_error", [])
     assert (await sender.send(delivery(f"https://localhost:{endpoint.port}/"))).result == "delivered"
+    odd = await listen(answer(204, body=b"a body"), tls)
+    assert await sender.send(delivery(f"https://localhost:{odd.port}/")) == Receipt("delivered", 204)
 
 
 @pytest.mark.parametrize("form", ["{}", " {}\n", '"{}"', '{{"ok": true, "answer": "{}"}}'])
 async def test_verification_accepts_the_proof_as_text_or_json(sender, listen, form):
-    endpoint = await listen(answer(body=form.format(PROOF).encode()))
+    endpoint = await listen(answer(200, "X: " + "y" * 9000, *["X: y"] * 130, body=form.format(PROOF).encode()))
     assert await sender.verify(delivery(endpoint.url), "the-challenge") is None
     assert endpoint.requests[0].body == BODY
 
