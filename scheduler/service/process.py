@@ -40,7 +40,7 @@ async def serve(settings: Settings, names: Collection[str], host: str, port: int
 async def _run_roles(monitor: Monitor, names: Collection[str], host: str, port: int) -> bool:
     app = web.Application()
     roles = {name: build(monitor, app) for name, build in BUILDERS.items() if name in names}
-    add_probes(app, roles, monitor.warnings)
+    add_probes(app, roles, monitor.warnings, monitor.settings)
     BUILD.labels(version("duecourse"), TZDATA_VERSION).set(1)
     start_counters()
     _tune_interpreter()
