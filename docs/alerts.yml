@@ -66,6 +66,12 @@ groups:
         labels: {severity: critical}
         annotations: {summary: "An event has waited {{ $value | humanizeDuration }} for Kafka."}
 
+      - alert: DuecourseEventRefused
+        expr: max(duecourse_relay_refused_tenants) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "Kafka refuses the next event of {{ $value }} tenants."}
+
       - alert: DuecourseBestEffortDropped
         expr: sum(increase(duecourse_best_effort_dropped_total[10m])) > 0
         labels: {severity: warning}

@@ -1,6 +1,8 @@
 """What all our Kafka clients share: their configuration, their logging, and words for what went wrong."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Producer
@@ -70,6 +72,23 @@ def new_admin(kafka: KafkaConnection, name: str, diagnosis: Diagnosis) -> AdminC
         return AdminClient(_client_config(kafka, name, diagnosis))
     except KafkaException as error:
         raise _unusable(error) from None
+
+
+@contextmanager
+def fatal_errors_unwrapped() -> Iterator[None]:
+    """Raises a producer's fatal error as the `KafkaException` that it is.
+
+    `poll` and `flush` run further callbacks while that exception is pending, and Python wraps it in `SystemError`.
+    """
+    try:
+        yield
+    except SystemError as wrapped:
+        cause: BaseException | None = wrapped
+        while isinstance(cause, SystemError):
+            cause = cause.__cause__
+        if isinstance(cause, KafkaException):
+            raise cause from None
+        raise
 
 
 def abandon(producer: Producer) -> None:

@@ -4,9 +4,9 @@ import threading
 import time
 from collections.abc import Sequence
 
-from confluent_kafka import KafkaError, KafkaException, Producer
+from confluent_kafka import KafkaError, KafkaException
 
-from relay.clients import Diagnosis, abandon, new_producer
+from relay.clients import Diagnosis, abandon, fatal_errors_unwrapped, new_producer
 from relay.storage import FROZEN_AFTER_S, Row
 from schemas.errors import DuecourseError, Unavailable
 from schemas.events import Path
@@ -30,43 +30,45 @@ class Refused(DuecourseError):
 
 
 class GaplessProducer:
+    """After a failure it changes to a new client. A new one needs half a second to start, so a spare is kept ready."""
+
     def __init__(self, kafka: KafkaConnection, topics: Topics, stop: threading.Event) -> None:
         self._kafka = kafka
         self._topics = topics
         self._stop = stop
-        self._diagnosis = Diagnosis(kafka)
-        self._errors: list[KafkaError] = []
-        self._producer: Producer | None = None
+        self._clients: list[_Client] = []  # the one in use, and then the spare
 
-    def prepare(self) -> Producer:
+    def prepare(self) -> None:
         """Connects ahead of need, and serves the log and error callbacks that have piled up."""
-        if self._producer is not None:
+        for client in self._clients[:]:
             try:
-                self._producer.poll(0)
+                with fatal_errors_unwrapped():
+                    client.producer.poll(0)
             except KafkaException:
-                self.discard()
-        if self._producer is None:
-            self._diagnosis = Diagnosis(self._kafka)
-            errors = self._errors = []
-            config = _CONFIG | {"on_delivery": lambda error, _message: errors.append(error)}
-            self._producer = new_producer(self._kafka, "relay", self._diagnosis, config)
-        return self._producer
+                self._discard(client)
+        while len(self._clients) < 2:
+            self._clients.append(_Client(self._kafka))
 
     def publish(self, rows: Sequence[Row]) -> None:
         """Returns once Kafka has acknowledged every row. After a failure any of them may have been written."""
+        self.prepare()
+        client = self._clients[0]
         try:
-            self._send(self.prepare(), rows)
+            self._send(client, rows)
         except BaseException:
-            self.discard()
+            self._discard(client)
             raise
 
-    def discard(self) -> None:
-        producer, self._producer = self._producer, None
-        if producer is not None:
-            abandon(producer)
+    def close(self) -> None:
+        for client in self._clients[:]:
+            self._discard(client)
 
-    def _send(self, producer: Producer, rows: Sequence[Row]) -> None:
-        events, dlq = self._topics.events, self._topics.dlq
+    def _discard(self, client: "_Client") -> None:
+        self._clients.remove(client)
+        abandon(client.producer)
+
+    def _send(self, client: "_Client", rows: Sequence[Row]) -> None:
+        producer, events, dlq = client.producer, self._topics.events, self._topics.dlq
         try:
             for _id, _shard, tenant, destination, body in rows:
                 if destination == _EVENTS:
@@ -74,14 +76,26 @@ class GaplessProducer:
                 else:
                     producer.produce(dlq, body)
             deadline = time.monotonic() + FLUSH_DEADLINE_S
-            while producer.flush(0.25) and not self._errors:
-                if time.monotonic() > deadline or self._stop.is_set():
-                    where = self._kafka.bootstrap_servers
-                    silence = f"Kafka at {where} did not acknowledge events within {FLUSH_DEADLINE_S:g} s"
-                    raise Unavailable(self._diagnosis.refusal or silence)
+            with fatal_errors_unwrapped():
+                while producer.flush(0.25) and not client.errors:
+                    if time.monotonic() > deadline or self._stop.is_set():
+                        where = self._kafka.bootstrap_servers
+                        silence = f"Kafka at {where} did not acknowledge events within {FLUSH_DEADLINE_S:g} s"
+                        raise Unavailable(client.diagnosis.refusal or silence)
         except BufferError:
             raise Refused("a record is larger than the producer's queue") from None
         except KafkaException as error:
-            self._errors.append(error.args[0])
-        if self._errors:
-            raise Refused(self._errors[0].str())
+            client.errors.append(error.args[0])
+        if client.errors:
+            raise Refused(client.errors[0].str())
+
+
+class _Client:
+    """A producer, and the errors that it has reported."""
+
+    def __init__(self, kafka: KafkaConnection) -> None:
+        errors: list[KafkaError] = []
+        self.errors = errors
+        self.diagnosis = Diagnosis(kafka)
+        config = _CONFIG | {"on_delivery": lambda error, _message: errors.append(error)}
+        self.producer = new_producer(kafka, "relay", self.diagnosis, config)

@@ -14,9 +14,13 @@ the settled id. That is the shard's mark.
 A long transaction that does not write the outbox holds nothing back. One that does stops the marks until it ends,
 which costs time and never order. Marks live in one relay's memory and go with its connection, since a crash or a
 restore of the database can bring rows back and turn the sequence back.
+
+A tenant whose rows would hold up the rest of its shard is *separated*: it gets a mark of its own, and the shard's
+mark moves on over its rows. Each of the two is a slice, and all that is said above of a shard holds for a slice.
 """
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from schemas.placement import OUTBOX_SHARDS
 
@@ -37,16 +41,39 @@ class Horizon:
         self._candidate, self._awaited = last_id, writers
 
 
+class Slice(NamedTuple):
+    """One separated tenant's rows of a shard, or, without a tenant, all its other rows."""
+
+    shard: int
+    tenant_id: str | None = None
+
+
 class Marks:
-    """For each shard, an id at or below which it has no row and never will."""
+    """For each slice, an id at or below which it has no row and never will."""
 
     def __init__(self) -> None:
-        self.by_shard = [0] * OUTBOX_SHARDS
+        self.by_slice = {Slice(shard): 0 for shard in range(OUTBOX_SHARDS)}
 
-    def advance(self, settled: int, oldest: Mapping[int, int]) -> None:
-        """`oldest` has each shard's first id above its mark, from a scan begun after `settled` was known."""
-        for shard in range(OUTBOX_SHARDS):
-            self.by_shard[shard] = min(settled, oldest[shard] - 1) if shard in oldest else settled
+    def separated_tenants(self) -> list[str]:
+        return [each.tenant_id for each in self.by_slice if each.tenant_id]
+
+    def separate(self, shard: int, tenant_id: str, most: int) -> Slice:
+        """Gives the tenant a slice of its own, unless `most` tenants have one. Returns the slice that has its rows."""
+        own = Slice(shard, tenant_id)
+        if own not in self.by_slice and len(self.by_slice) - OUTBOX_SHARDS < most:
+            self.by_slice[own] = self.by_slice[Slice(shard)]
+        return own if own in self.by_slice else Slice(shard)
+
+    def advance(self, settled: int, oldest: Mapping[Slice, int]) -> None:
+        """`oldest` has each slice's first id above its mark, from a scan begun after `settled` was known.
+
+        A tenant with no row rejoins its shard, whose mark is at most `settled` and so holds for that tenant too.
+        """
+        self.by_slice = {
+            each: min(settled, oldest[each] - 1) if each in oldest else settled
+            for each in self.by_slice
+            if each in oldest or each.tenant_id is None
+        }
 
     def forget(self, shard: int) -> None:
-        self.by_shard[shard] = 0
+        self.by_slice |= {each: 0 for each in self.by_slice if each.shard == shard}

@@ -9,27 +9,36 @@ That argument does not mention the shard locks. They keep relays from repeating 
 are on shards and not on rows, nobody skips a locked row to send a later one. A relay that froze, lost its locks and
 wakes with a batch in hand therefore does no harm: it sends later copies in order, and its delete fails.
 
-`relay.marks` explains where each scan starts.
+Nor does it need a pass to read all of a shard, only the oldest rows of each tenant that it reads at all. So a tenant
+whose record is refused, or whose backlog fills its shard's batches, is separated and takes turns with the rest.
+`relay.marks` explains that, and where each scan starts.
 """
 
+import logging
 import time
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from relay.gapless import GaplessProducer, Refused
-from relay.marks import Horizon, Marks
-from relay.metrics import EVENTS_RELAYED, OUTBOX_OLDEST_AGE, RELAY_FAILURES
-from relay.rota import Rota
-from relay.storage import Head, OutboxStorage
+from relay.marks import Horizon, Marks, Slice
+from relay.metrics import EVENTS_RELAYED, OUTBOX_OLDEST_AGE, REFUSED_TENANTS, RELAY_FAILURES
+from relay.rota import Rota, Share
+from relay.storage import Head, OutboxStorage, Row
 from schemas.errors import Unavailable
 from schemas.events import Path
 from schemas.placement import OUTBOX_SHARDS
+
+log = logging.getLogger(__name__)
 
 EVERY_DESTINATION = frozenset({Path.OUTBOX.value, Path.OUTBOX_TO_DLQ.value})
 
 _SETTLE_EVERY_S = 0.1
 # A row restored by hand under its old id lies below the mark, so one shard after another is scanned from its head.
 _RESCAN_EVERY_S = 2.0
+_BEHIND_AFTER_S = 0.5
+# Each separated tenant adds an index scan to every pass. Those with a backlog leave room for those that are refused.
+_MOST_SEPARATED = 512
+_MOST_SEPARATED_FOR_BACKLOG = 64
 
 
 class OutboxRelay:
@@ -43,16 +52,20 @@ class OutboxRelay:
         self._marks: defaultdict[frozenset[str], Marks] = defaultdict(Marks)
         self._settled_at = self._rescanned_at = time.monotonic()
         self._rescans = 0
+        self._dominant: set[tuple[int, str]] = set()  # in the last batch of each shard that was behind
 
     def run_once(self, destinations: frozenset[str]) -> int:
         """Relays one batch for those destinations, and says how many shards it served. Other rows stay."""
-        waiting = {head.shard for head in self._heads(destinations)}
-        candidates, most = self._rota.choose(waiting, time.monotonic())
-        shards = self._storage.lock(candidates, most) if candidates else []
+        heads = self._heads(destinations)
+        candidates, most = self._rota.choose(heads.keys(), time.monotonic())
+        wanted = list(dict.fromkeys(each.shard for each in candidates))
+        shards = self._storage.lock(wanted, most) if wanted else []
         if shards:
-            self._relay(shards, destinations)
-        elif candidates:
+            slices = [each for each in candidates if each.shard in shards][:most]
+            self._relay({each: heads[each] for each in slices}, destinations)
+        elif wanted:
             self._storage.release()
+        REFUSED_TENANTS.set(len(self._rota.refusals))
         self._tend_marks(destinations)
         return len(shards)
 
@@ -60,31 +73,57 @@ class OutboxRelay:
         """Keeps the age of the oldest row current while nothing can be relayed."""
         self._heads(EVERY_DESTINATION)
 
-    def _heads(self, destinations: frozenset[str]) -> list[Head]:
+    def _heads(self, destinations: frozenset[str]) -> dict[Slice, Head]:
         marks = self._marks[destinations]
-        heads = self._storage.heads(marks.by_shard, destinations)
-        marks.advance(self._horizon.settled, {head.shard: head.id for head in heads})
+        heads = self._storage.heads(marks, destinations)
+        marks.advance(self._horizon.settled, {each: head.id for each, head in heads.items()})
         if destinations == EVERY_DESTINATION:
-            OUTBOX_OLDEST_AGE.set(max((head.age_s for head in heads), default=0))
+            OUTBOX_OLDEST_AGE.set(max((head.age_s for head in heads.values()), default=0))
         return heads
 
-    def _relay(self, shards: Sequence[int], destinations: frozenset[str]) -> None:
-        rows = self._storage.oldest(shards, self._marks[destinations].by_shard, destinations, *self._rota.share(shards))
+    def _relay(self, heads: Mapping[Slice, Head], destinations: frozenset[str]) -> None:
+        slices, marks = list(heads), self._marks[destinations]
+        share = self._rota.share(slices)
+        rows = self._storage.oldest(slices, marks, destinations, *share)
+        if not rows:  # another relay took them after the scan
+            self._storage.release()
+            return
         try:
             self._producer.publish(rows)
         except Refused as refusal:
             self._storage.release()
-            self._rota.refused(shards, str(refusal), time.monotonic())
-            RELAY_FAILURES.inc()
+            self._refused(slices, rows, marks, str(refusal))
             return
         except Unavailable:
             self._storage.release()
-            self._rota.timed_out(shards)
+            self._rota.timed_out(slices)
             raise
         for destination, count in Counter(row[3] for row in rows).items():
             EVENTS_RELAYED.labels(destination.decode()).inc(count)
         self._storage.delete(rows)
-        self._rota.delivered(shards)
+        self._rota.delivered(slices)
+        if behind := {each.shard for each in slices if not each.tenant_id and heads[each].age_s > _BEHIND_AFTER_S}:
+            self._separate_backlogs(behind, rows, marks, share)
+
+    def _separate_backlogs(self, shards: set[int], rows: Sequence[Row], marks: Marks, share: Share) -> None:
+        """Separates each tenant that has dominated two batches of its shard in a row."""
+        dominant = _dominant_tenants([row for row in rows if row[1] in shards], share)
+        for shard, tenant_id in dominant & self._dominant:
+            marks.separate(shard, tenant_id, _MOST_SEPARATED_FOR_BACKLOG)
+        self._dominant = dominant | {(shard, tenant_id) for shard, tenant_id in self._dominant if shard not in shards}
+
+    def _refused(self, slices: Sequence[Slice], rows: Sequence[Row], marks: Marks, cause: str) -> None:
+        """Separates the tenant of the largest row, since size is the usual cause and Kafka does not name the record."""
+        RELAY_FAILURES.inc()
+        outbox_id, shard, tenant, _destination, body = max(rows, key=lambda row: len(row[4]))
+        owner = marks.separate(shard, tenant.decode(), _MOST_SEPARATED)
+        if len(rows) > 1:
+            self._rota.batch_refused(slices, owner, time.monotonic())
+            return
+        if self._rota.refusals.get(owner) != cause:
+            record = {"tenant_id": tenant.decode(), "outbox_id": outbox_id, "bytes": len(body), "error": cause}
+            log.warning("Kafka refuses an event, and its tenant's later events wait behind it", extra=record)
+        self._rota.row_refused(owner, cause, time.monotonic())
 
     def _tend_marks(self, destinations: frozenset[str]) -> None:
         now = time.monotonic()
@@ -99,3 +138,15 @@ class OutboxRelay:
             self._marks[destinations].forget(self._rescans % OUTBOX_SHARDS)
             if destinations != EVERY_DESTINATION:
                 self.survey()
+
+
+def _dominant_tenants(rows: Sequence[Row], share: Share) -> set[tuple[int, str]]:
+    """Returns the shard and id of each tenant that took a quarter or more of a slice's share, in rows or in bytes."""
+    sizes: defaultdict[tuple[int, bytes], list[int]] = defaultdict(list)
+    for _id, shard, tenant, _destination, body in rows:
+        sizes[shard, tenant].append(len(body))
+    return {
+        (shard, tenant.decode())
+        for (shard, tenant), own in sizes.items()
+        if 4 * len(own) >= share.rows or 4 * sum(own) >= share.size
+    }

@@ -8,7 +8,7 @@ from typing import Any
 
 from confluent_kafka import KafkaException, Producer
 
-from relay.clients import Diagnosis, abandon, new_producer
+from relay.clients import Diagnosis, abandon, fatal_errors_unwrapped, new_producer
 from schemas.errors import Misconfigured
 from schemas.kafka import KafkaConnection
 
@@ -40,7 +40,8 @@ class PolledProducer:
     def poll(self, timeout_s: float = 0) -> None:
         producer = self.producer
         try:
-            producer.poll(timeout_s)
+            with fatal_errors_unwrapped():
+                producer.poll(timeout_s)
         except KafkaException as error:
             log.warning("the %s producer failed and will be replaced: %s", self._name, error.args[0].str())
             self._broken = True
@@ -49,7 +50,7 @@ class PolledProducer:
         """Waits that long for what is queued. The rest is reported as failed."""
         self._closing.set()
         self._thread.join(1)
-        with contextlib.suppress(KafkaException):
+        with contextlib.suppress(KafkaException), fatal_errors_unwrapped():
             self.producer.flush(timeout_s)
         _fail_the_rest(self.producer)
 
@@ -73,5 +74,5 @@ def _fail_the_rest(producer: Producer) -> None:
     abandon(producer)
     deadline = time.monotonic() + 1
     while len(producer) and time.monotonic() < deadline:
-        with contextlib.suppress(KafkaException):
+        with contextlib.suppress(KafkaException), fatal_errors_unwrapped():
             producer.poll(0.01)

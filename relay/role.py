@@ -1,7 +1,8 @@
 """The `relay` role: one thread relays the outbox, and another watches whether Kafka would take it.
 
 The watcher lets the relay wait out an outage outside any transaction, and lets an idle relay know that it is not
-ready. While one of the two topics cannot be written, its rows wait and the other's go on.
+ready. While one of the two topics cannot be written, its rows wait and the other's go on. A record that Kafka
+refuses delays only its tenant, so it leaves the relay ready.
 """
 
 import asyncio
@@ -78,7 +79,7 @@ class RelayRole:
                     self._relay_from(storage, producer)
             except Exception as error:
                 self._failed(error)
-        producer.discard()
+        producer.close()
 
     def _relay_from(self, storage: OutboxStorage, producer: GaplessProducer) -> None:
         relay = OutboxRelay(storage, producer, self._rota)
@@ -96,9 +97,8 @@ class RelayRole:
             except Unavailable as error:
                 self._failed(error)
                 continue
-            refusals = sorted(self._rota.refusals.items())
-            self._turned([f"Kafka refuses a record of outbox shard {shard}: {cause}" for shard, cause in refusals])
-            if destinations == EVERY_DESTINATION and not refusals:
+            self._turned([])
+            if destinations == EVERY_DESTINATION:
                 LOOP_LAST_SUCCESS.labels("relay").set_to_current_time()
             if not served:
                 storage.wait_for_hint(POLL_S)

@@ -16,6 +16,7 @@ import psycopg
 from psycopg.abc import Buffer
 from psycopg.adapt import Loader
 
+from relay.marks import Marks, Slice
 from schemas.placement import OUTBOX_CHANNEL
 from schemas.postgres import WRITE_PROBE, connection_failure
 
@@ -32,14 +33,18 @@ WHERE relation = pg_get_serial_sequence('outbox', 'id')::regclass
 """
 _LAST_ID = "SELECT coalesce(pg_sequence_last_value(pg_get_serial_sequence('outbox', 'id')::regclass), 0)"
 
+_SLICES = """
+unnest(%(shards)s::int[], %(tenants)s::text[], %(marks)s::bigint[]) WITH ORDINALITY AS m (shard, tenant, mark, place)
+"""
+_IN_SLICE = """
+shard = m.shard AND id > m.mark AND destination = ANY (%(destinations)s::text[])
+AND CASE WHEN m.tenant IS NULL THEN tenant_id <> ALL (%(separated)s::text[]) ELSE tenant_id = m.tenant END
+"""
+
 # With the probe, even an idle relay leaves a server that has become read-only.
 _HEADS = f"""{_BY_INDEX} {WRITE_PROBE};
 SELECT m.place::int - 1, head.id, extract(epoch FROM clock_timestamp() - head.created_at)::float8
-FROM unnest(%s::bigint[]) WITH ORDINALITY AS m (mark, place), LATERAL (
-    SELECT id, created_at FROM outbox
-    WHERE shard = m.place - 1 AND id > m.mark AND destination = ANY (%s::text[])
-    ORDER BY id LIMIT 1
-) AS head
+FROM {_SLICES}, LATERAL (SELECT id, created_at FROM outbox WHERE {_IN_SLICE} ORDER BY id LIMIT 1) AS head
 """
 
 # A delete that a crash forgets only repeats events, so its commit need not wait for the disk.
@@ -54,14 +59,12 @@ ORDER BY array_position(%(shards)s::int[], shard::int) LIMIT %(most)s FOR UPDATE
 # The time-out ends the read of a frozen relay, whose snapshot would otherwise hold vacuum back.
 _OLDEST = f"""{_BY_INDEX} SET LOCAL tcp_user_timeout = '{3 * FROZEN_AFTER_S}s';
 SELECT o.id, m.shard, o.tenant_id, o.destination, o.body
-FROM unnest(%s::int[], %s::bigint[]) AS m (shard, mark), LATERAL (
+FROM {_SLICES}, LATERAL (
     SELECT id, tenant_id, destination, body,
            sum(octet_length(body)) OVER (ORDER BY id ROWS UNBOUNDED PRECEDING) - octet_length(body) AS bytes_ahead
-    FROM outbox
-    WHERE shard = m.shard AND id > m.mark AND destination = ANY (%s::text[])
-    ORDER BY id LIMIT %s
+    FROM outbox WHERE {_IN_SLICE} ORDER BY id LIMIT %(rows)s
 ) AS o
-WHERE o.bytes_ahead < %s
+WHERE o.bytes_ahead < %(size)s
 """
 
 # Without the range, a planner that takes the table for empty reads the whole shard, with every row not yet vacuumed.
@@ -72,7 +75,6 @@ Row = tuple[int, int, bytes, bytes, bytes]
 
 
 class Head(NamedTuple):
-    shard: int
     id: int
     age_s: float
 
@@ -84,6 +86,16 @@ class _Undecoded(Loader):
 
 def _array(numbers: Iterable[int]) -> str:
     return "{" + ",".join(map(str, numbers)) + "}"
+
+
+def _scans(slices: Sequence[Slice], marks: Marks, destinations: Collection[str]) -> dict[str, Any]:
+    return {
+        "shards": _array(each.shard for each in slices),
+        "tenants": [each.tenant_id for each in slices],
+        "marks": _array(marks.by_slice[each] for each in slices),
+        "separated": marks.separated_tenants(),
+        "destinations": list(destinations),
+    }
 
 
 def _last_result(connection: psycopg.Connection, statements: str, values: Any = None) -> list[Any]:
@@ -128,20 +140,22 @@ class OutboxStorage:
         """The open transactions that have drawn an outbox id."""
         return frozenset(name.decode() for (name,) in _last_result(self._reader, _WRITERS))
 
-    def heads(self, marks: Sequence[int], destinations: Collection[str]) -> list[Head]:
-        """The oldest row of each shard that has one above its mark."""
+    def heads(self, marks: Marks, destinations: Collection[str]) -> dict[Slice, Head]:
+        """The oldest row of each slice that has one above its mark."""
         self._hinted = False
-        return [Head(*row) for row in _last_result(self._reader, _HEADS, (_array(marks), list(destinations)))]
+        slices = list(marks.by_slice)
+        found = _last_result(self._reader, _HEADS, _scans(slices, marks, destinations))
+        return {slices[place]: Head(*head) for place, *head in found}
 
     def lock(self, shards: Sequence[int], most: int) -> list[int]:
         """Begins a transaction that holds the first free ones. `delete` or `release` ends it."""
         return [shard for (shard,) in _last_result(self._locker, _LOCK, {"shards": _array(shards), "most": most})]
 
     def oldest(
-        self, shards: Sequence[int], marks: Sequence[int], destinations: Collection[str], rows: int, size: int
+        self, slices: Sequence[Slice], marks: Marks, destinations: Collection[str], rows: int, size: int
     ) -> list[Row]:
-        """Up to that many rows and bytes from each shard, in order of id."""
-        values = (_array(shards), _array(marks[shard] for shard in shards), list(destinations), rows, size)
+        """Up to that many rows and bytes from each slice, in order of id."""
+        values = _scans(slices, marks, destinations) | {"rows": rows, "size": size}
         # Sorted here, where it does not copy the bodies.
         return sorted(_last_result(self._reader, _OLDEST, values))
 

@@ -24,8 +24,10 @@ _CONFIG = {
     "enable.idempotence": False,
     "retries": 0,
 }
+_ONE_RECORD_A_BATCH = {"batch.num.messages": 1}
 
 _NEVER_ACCEPTED = {KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE, KafkaError.INVALID_RECORD}
+_BATCH_REFUSED = {*_NEVER_ACCEPTED, KafkaError._INVALID_DIFFERENT_RECORD}
 # In our own words, because the client's name the brokers, and tenants read these.
 _REASONS = {
     KafkaError._MSG_TIMED_OUT: f"Kafka did not acknowledge the record within {MESSAGE_TIMEOUT_S} s",
@@ -37,16 +39,22 @@ _REASONS = {
 
 
 class QueueSender:
-    """It connects at the first delivery."""
+    """It connects at the first delivery.
+
+    Kafka refuses a whole batch for one record, and writes none of it. So each record of a refused batch is sent again
+    alone, through a second client, and only one that is refused then is rejected.
+    """
 
     def __init__(self, kafka: KafkaConnection) -> None:
         self._kafka = kafka
-        self._client: PolledProducer | None = None
+        self._clients: dict[bool, PolledProducer] = {}  # by whether it sends each record alone
 
     async def send(self, delivery: Delivery) -> Receipt:
         try:
             async with asyncio.timeout(delivery.timeout_s):
-                error = await self._produce(delivery)
+                error = await self._produce(delivery, alone=False)
+                if error is not None and error.code() in _BATCH_REFUSED:
+                    error = await self._produce(delivery, alone=True)
         except TimeoutError:
             reason = f"Kafka did not acknowledge the record within {delivery.timeout_s:.3g} s"
             return self._refusal() or Receipt("timeout", error=reason)
@@ -60,13 +68,14 @@ class QueueSender:
         return self._judge(error)
 
     async def close(self) -> None:
-        client, self._client = self._client, None
-        if client is not None:
+        clients, self._clients = self._clients, {}
+        for client in clients.values():
             await asyncio.to_thread(client.close, 1)
 
-    def _produce(self, delivery: Delivery) -> asyncio.Future[KafkaError | None]:
-        if self._client is None:
-            self._client = PolledProducer(self._kafka, "queue-targets", _CONFIG, prompt=True)
+    def _produce(self, delivery: Delivery, *, alone: bool) -> asyncio.Future[KafkaError | None]:
+        if alone not in self._clients:
+            config = _CONFIG | _ONE_RECORD_A_BATCH if alone else _CONFIG
+            self._clients[alone] = PolledProducer(self._kafka, "queue-targets", config, prompt=True)
         loop = asyncio.get_running_loop()
         report: asyncio.Future[KafkaError | None] = loop.create_future()
 
@@ -78,13 +87,14 @@ class QueueSender:
             with contextlib.suppress(RuntimeError):  # the loop has closed
                 loop.call_soon_threadsafe(settle, error)
 
-        self._client.producer.produce(delivery.endpoint, delivery.body, delivery.tenant_id, on_delivery=reported)
+        producer = self._clients[alone].producer
+        producer.produce(delivery.endpoint, delivery.body, delivery.tenant_id, on_delivery=reported)
         return report
 
     def _judge(self, error: KafkaError | None) -> Receipt:
         if error is None:
-            if self._client is not None:
-                self._client.diagnosis.refusal = None
+            for client in self._clients.values():
+                client.diagnosis.refusal = None
             return Receipt("delivered")
         if error.code() == KafkaError._MSG_TIMED_OUT and (refusal := self._refusal()):
             return refusal
@@ -92,6 +102,6 @@ class QueueSender:
         return Receipt("rejected" if error.code() in _NEVER_ACCEPTED else "broker_error", error=reason)
 
     def _refusal(self) -> Receipt | None:
-        if self._client is None or self._client.diagnosis.refusal is None:
+        if not any(client.diagnosis.refusal for client in self._clients.values()):
             return None
         return Receipt("broker_error", error="Kafka and the scheduler do not accept each other's credentials")

@@ -1,4 +1,5 @@
 import json
+import random
 
 from prometheus_client import REGISTRY
 
@@ -7,6 +8,7 @@ from scheduler.localstack.ports import HOST, free_port
 from schemas.events import BestEffortEvent
 from schemas.kafka import KafkaConnection
 from tests.relay.outbox_rows import first_copies
+from tests.support.kafka import limit_record_size
 from tests.support.waiting import wait_until
 
 
@@ -23,6 +25,16 @@ def test_events_arrive_keyed_and_in_each_tenants_order_without_anyone_polling(ka
     producer.close(5)
     assert first_copies(records) == {tenant: list(range(200)) for tenant in "abcde"}
     assert all(record.key.decode() == record.json["tenant"] for record in records)
+
+
+def test_a_record_that_the_broker_refuses_is_counted_and_later_events_arrive(kafka, kafka_servers, topics, read_topic):
+    limit_record_size(kafka_servers, topics.events, 2000)
+    before, producer = dropped("undelivered"), BestEffortProducer(kafka, topics.events)
+    producer.send([BestEffortEvent("acme", random.Random(1).randbytes(5000))])
+    wait_until(lambda: dropped("undelivered") == before + 1)
+    producer.send([BestEffortEvent("acme", b"{}")])
+    producer.close(30)
+    assert [record.value for record in read_topic(topics.events).read_to_end()] == [b"{}"]
 
 
 def test_closing_sends_what_is_queued(kafka, topics, read_topic):

@@ -1,27 +1,38 @@
 import random
 
-from relay.marks import Horizon, Marks
-from relay.rota import REST_S, Rota, Share
+from relay.marks import Horizon, Marks, Slice
+from relay.rota import BETWEEN_REFUSALS_S, REST_S, Rota, Share
+
+ONE, TWO, ACME = Slice(1), Slice(2), Slice(1, "acme")
 
 
-def test_a_mark_never_passes_a_row_that_waits_or_is_yet_to_commit():
+def test_a_mark_never_passes_a_row_that_waits_or_is_yet_to_commit_while_tenants_are_separated_and_rejoin():
+    def slice_of(row):
+        own = Slice(0, tenants[row])
+        return own if own in marks.by_slice else Slice(0)
+
     for seed in range(30):
         chance, horizon, marks = random.Random(seed), Horizon(), Marks()
-        last_id, uncommitted, visible = 0, {}, set()
+        last_id, uncommitted, visible, tenants = 0, {}, set(), {}
         for _ in range(400):
-            step = chance.choice(["write", "commit", "relay", "observe", "scan"])
+            step = chance.choice(["write", "commit", "relay", "observe", "scan", "separate"])
             if step == "write":
                 last_id += 1
                 uncommitted[f"writer of {last_id}"] = last_id
+                tenants[last_id] = chance.choice("abc")
             elif step == "commit" and uncommitted:
                 visible.add(uncommitted.pop(chance.choice(list(uncommitted))))
             elif step == "relay" and visible:
-                visible.remove(min(visible))
+                visible.remove(chance.choice(list(visible)))
             elif step == "observe":
                 horizon.observe(last_id, frozenset(uncommitted))
             elif step == "scan":
-                marks.advance(horizon.settled, {0: min(visible)} if visible else {})
-            assert marks.by_shard[0] < min([*visible, *uncommitted.values(), last_id + 1])
+                marks.advance(horizon.settled, {slice_of(row): row for row in sorted(visible, reverse=True)})
+            elif step == "separate":
+                marks.separate(0, chance.choice("abc"), most=2)
+            assert len(marks.separated_tenants()) <= 2
+            assert max(marks.by_slice.values()) <= last_id
+            assert all(marks.by_slice[slice_of(row)] < row for row in [*visible, *uncommitted.values()])
 
 
 def test_the_horizon_moves_on_although_some_writer_is_always_open():
@@ -38,31 +49,48 @@ def test_the_horizon_moves_on_although_some_writer_is_always_open():
 def test_every_busy_shard_is_served_within_two_batches():
     rota, served = Rota(), []
     for _ in range(2):
-        candidates, most = rota.choose(range(32), now=0)
+        candidates, most = rota.choose(Marks().by_slice, now=0)
         rota.delivered(candidates[:most])
         served += candidates[:most]
-    assert sorted(served) == list(range(32))
+    assert sorted(each.shard for each in served) == list(range(32))
 
 
 def test_batches_shrink_after_a_time_out_and_grow_back():
     rota = Rota()
-    full = rota.share([0])
-    rota.timed_out([0])
-    assert rota.share([0]) == Share(full.rows // 4, full.size // 4)
-    rota.delivered([0])
-    rota.delivered([0])
-    assert rota.share([0]) == full
+    full = rota.share([ONE])
+    rota.timed_out([ONE])
+    assert rota.share([ONE]) == Share(full.rows // 4, full.size // 4)
+    rota.delivered([ONE])
+    rota.delivered([ONE])
+    assert rota.share([ONE]) == full
 
 
-def test_a_refused_shard_rests_and_is_forgotten_when_its_rows_are_gone():
+def test_the_slices_of_a_refused_batch_go_alone_until_their_shares_have_grown_back():
     rota = Rota()
-    rota.refused([1, 2], "too large", now=0)
-    assert rota.choose([1, 2], now=0) == ([1, 2], 1)
-    rota.refused([1], "too large", now=0)
-    rota.refused([1], "too large", now=0)
-    rota.delivered([2])
-    assert rota.choose([1, 2], now=1) == ([2], 16)
-    assert rota.choose([1], now=REST_S) == ([1], 1)
-    assert rota.refusals == {1: "too large"}
+    rota.batch_refused([ONE, TWO], ACME, now=0)
+    assert rota.choose([ONE, TWO, ACME], now=0) == ([ONE, TWO], 1)
+    rows = []
+    for _ in range(5):
+        rows.append(rota.share([ONE]).rows)
+        rota.delivered([ONE])
+    assert rows == [1, 4, 16, 64, 4096]
+
+
+def test_a_refused_row_rests_and_is_forgotten_when_it_is_gone():
+    rota = Rota()
+    rota.row_refused(ACME, "too large", now=0)
+    rota.delivered([ONE])
+    assert rota.choose([ONE, ACME], now=1) == ([ONE], 16)
+    assert rota.choose([ACME], now=REST_S) == ([ACME], 1)
+    assert rota.refusals == {ACME: "too large"}
     rota.choose([], now=REST_S)
     assert rota.refusals == {}
+
+
+def test_however_many_rows_are_refused_they_are_tried_again_one_a_second():
+    rota, refused = Rota(), [Slice(1, tenant) for tenant in "abc"]
+    for each in refused:
+        rota.row_refused(each, "too large", now=0)
+    rota.row_refused(refused[0], "too large", now=REST_S)
+    assert rota.choose(refused, now=REST_S)[0] == []
+    assert rota.choose(refused, now=REST_S + BETWEEN_REFUSALS_S) == (refused[1:], 1)

@@ -7,20 +7,19 @@ from dataclasses import replace
 
 import psycopg
 import pytest
-from confluent_kafka.admin import AdminClient, NewTopic
 from prometheus_client import REGISTRY
 
 from relay.gapless import GaplessProducer
-from relay.marks import Horizon
+from relay.marks import Horizon, Marks, Slice
 from relay.outbox import EVERY_DESTINATION
 from relay.storage import OutboxStorage
 from scheduler.localstack.kafka import run_tool
-from schemas.placement import OUTBOX_SHARDS, shard_of
+from schemas.placement import shard_of
 from tests.relay.outbox_rows import first_copies, reports, running_relay, waiting, write
-from tests.support.kafka import create_topics, delete_topics
+from tests.support.kafka import create_topics, delete_topics, limit_record_size
 from tests.support.waiting import wait_until
 
-NO_MARKS = [0] * OUTBOX_SHARDS
+NEIGHBOUR = next(name for number in range(999) if shard_of(name := f"tenant-{number}") == shard_of("acme"))
 
 
 def test_rows_arrive_byte_for_byte_on_their_topic_and_a_rolled_back_one_never(
@@ -53,7 +52,10 @@ def test_a_delete_does_not_read_the_rows_that_an_open_transaction_keeps_from_vac
         database.execute("ANALYZE outbox")
         database.execute(fill + "generate_series(1, 200)")
 
-        rows = storage.oldest(storage.lock([0], 1), [5000] * OUTBOX_SHARDS, EVERY_DESTINATION, 200, 2**20)
+        marks = Marks()
+        marks.advance(5000, {})
+        storage.lock([0], 1)
+        rows = storage.oldest([Slice(0)], marks, EVERY_DESTINATION, 200, 2**20)
         storage.delete(rows)
         storage._locker.execute("SELECT pg_stat_force_next_flush()")
         read = "SELECT idx_tup_read FROM pg_stat_user_indexes WHERE indexrelname = 'outbox_pkey'"
@@ -117,8 +119,8 @@ def test_a_frozen_relay_lets_go_and_sends_only_later_copies_when_it_wakes(
     for number in range(5):
         write(database, "acme", number)
     with closing(OutboxStorage(database_url)) as frozen:
-        shards = frozen.lock([shard_of("acme")], 1)
-        in_hand = frozen.oldest(shards, NO_MARKS, EVERY_DESTINATION, 100, 1_000_000)
+        frozen.lock([shard_of("acme")], 1)
+        in_hand = frozen.oldest([Slice(shard_of("acme"))], Marks(), EVERY_DESTINATION, 100, 1_000_000)
         with running_relay(database_url, kafka, topics):
             write(database, "acme", 5)
             write(database, "other", 0)
@@ -137,11 +139,11 @@ def test_a_batch_takes_a_bounded_number_of_bytes_from_each_shard_and_at_least_on
     for number in range(6):
         write(database, "large", number, padding="x" * 300_000)
         write(database, "small", number)
-    shards = [shard_of("large"), shard_of("small")]
+    slices = [Slice(shard_of("large")), Slice(shard_of("small"))]
     with closing(OutboxStorage(database_url)) as storage:
 
         def tenants(rows, size):
-            return [row[2] for row in storage.oldest(shards, NO_MARKS, EVERY_DESTINATION, rows, size)]
+            return [row[2] for row in storage.oldest(slices, Marks(), EVERY_DESTINATION, rows, size)]
 
         assert tenants(4, 500_000) == [b"large", b"small"] * 2 + [b"small"] * 2
         assert tenants(4, 1) == [b"large", b"small"]
@@ -164,21 +166,55 @@ def test_a_missing_dlq_is_reported_holds_only_its_own_rows_and_is_used_once_it_e
         wait_until(lambda: role.problems() == [])
 
 
-def test_a_record_that_kafka_refuses_is_reported_and_blocks_only_what_follows_it_in_its_shard(
-    database, database_url, kafka, kafka_servers, topics, read_topic
+def test_a_refused_record_holds_back_only_its_tenants_later_events_until_kafka_takes_it(
+    database, database_url, kafka, kafka_servers, topics, read_topic, caplog
 ):
-    topics = replace(topics, events=f"{topics.events}-small")
-    admin = AdminClient({"bootstrap.servers": kafka_servers})
-    admin.create_topics([NewTopic(topics.events, 1, config={"max.message.bytes": "2000"})])[topics.events].result()
-    write(database, "acme", 0)
-    write(database, "acme", 1, padding=random.Random(1).randbytes(5000).hex())
-    write(database, "acme", 2)
-    write(database, "other", 0)
-    with ExitStack() as cleanup, running_relay(database_url, kafka, topics) as role:
+    def refused_tenants():
+        return REGISTRY.get_sample_value("duecourse_relay_refused_tenants")
+
+    def arrived():
+        return first_copies(read_topic(topics.events).read_to_end())
+
+    limit_record_size(kafka_servers, topics.events, 2000)
+    for number in range(8):
+        write(database, "acme", number, padding=random.Random(1).randbytes(5000).hex() if number == 2 else "")
+        write(database, NEIGHBOUR, number)
+        write(database, "other", number)
+    others = {NEIGHBOUR: list(range(9)), "other": list(range(8))}
+    with running_relay(database_url, kafka, topics) as role:
+        wait_until(lambda: waiting(database) == 6 and refused_tenants() == 1)
+        write(database, "acme", 8)
+        write(database, NEIGHBOUR, 8)
+        wait_until(lambda: waiting(database) == 7)
+        assert arrived() == {"acme": [0, 1], **others}
+        assert role.problems() == []
+        (line,) = [record for record in caplog.records if record.levelname != "INFO"]
+        assert line.tenant_id == "acme" and "too large" in line.error
+
+        limit_record_size(kafka_servers, topics.events, 1_000_000)
+        wait_until(lambda: waiting(database) == refused_tenants() == 0)
+    assert arrived() == {"acme": list(range(9)), **others}
+
+
+@pytest.mark.parametrize(("rows", "padding"), [(24_000, 0), (100, 250_000)], ids=["many rows", "large payloads"])
+def test_a_tenants_backlog_does_not_go_ahead_of_the_rest_of_its_shard(
+    database, database_url, kafka, kafka_servers, topics, read_topic, rows, padding
+):
+    topics = replace(topics, events=f"{topics.events}-one-partition")
+    database.execute(
+        """INSERT INTO outbox (shard, tenant_id, destination, body, created_at)
+           SELECT %s, 'acme', 'events', json_build_object('tenant', 'acme', 'number', n, 'padding', repeat('x', %s)),
+                  now() - interval '1 minute' FROM generate_series(1, %s) n""",
+        (shard_of("acme"), padding, rows),
+    )
+    write(database, NEIGHBOUR, 0)
+    create_topics(kafka_servers, [topics.events], partitions=1)
+    with ExitStack() as cleanup, running_relay(database_url, kafka, topics):
         cleanup.callback(delete_topics, kafka_servers, [topics.events])
-        wait_until(lambda: waiting(database) == 2 and reports(role, f"outbox shard {shard_of('acme')}: "))
-        assert reports(role, "too large")
-        assert first_copies(read_topic(topics.events).read_to_end()) == {"acme": [0], "other": [0]}
+        wait_until(lambda: waiting(database) == 0)
+        records = read_topic(topics.events).read_to_end()
+    assert first_copies(records) == {"acme": list(range(1, rows + 1)), NEIGHBOUR: [0]}
+    assert [record.key for record in records].index(NEIGHBOUR.encode()) < rows / 2
 
 
 def test_the_relay_reconnects_when_postgres_ends_its_sessions(database, database_url, kafka, topics, read_topic):

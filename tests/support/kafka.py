@@ -8,7 +8,7 @@ from dataclasses import astuple, dataclass
 from functools import cached_property
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
+from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic, OffsetSpec
 
 from schemas.kafka import Topics
 from tests.support.waiting import wait_until
@@ -116,6 +116,15 @@ def _leaders_answer(admin, partitions):
     except KafkaException:
         return False
     return True
+
+
+def limit_record_size(servers, name, size):
+    """Returns once the broker applies it."""
+    admin = AdminClient({"bootstrap.servers": servers, "log_level": 0})
+    entry = ConfigEntry("max.message.bytes", str(size), incremental_operation=AlterConfigOpType.SET)
+    topic = ConfigResource("topic", name, incremental_configs=[entry])
+    admin.incremental_alter_configs([topic])[topic].result()
+    wait_until(lambda: admin.describe_configs([topic])[topic].result()[entry.name].value == entry.value)
 
 
 def delete_topics(servers, names):

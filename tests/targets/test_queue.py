@@ -1,11 +1,12 @@
 import asyncio
+import random
 from contextlib import asynccontextmanager
 
 from scheduler.localstack.ports import HOST, free_port
 from scheduler.targets.delivery import Receipt
 from scheduler.targets.queue import QueueSender
 from schemas.kafka import KafkaConnection
-from tests.support.kafka import create_topics, delete_topics
+from tests.support.kafka import create_topics, delete_topics, limit_record_size
 from tests.support.waiting import eventually
 from tests.targets.deliveries import BODY, delivery
 
@@ -47,6 +48,15 @@ async def test_a_record_that_can_never_fit_is_rejected(kafka_servers, topics):
     async with queue_sender(kafka_servers) as sender:
         receipt = await sender.send(delivery(topics.platform, body=b"x" * 2_000_000))
     assert receipt == Receipt("rejected", error="the record is larger than the topic allows")
+
+
+async def test_a_refused_record_takes_no_other_record_of_its_batch_with_it(kafka_servers, topics, read_topic):
+    limit_record_size(kafka_servers, topics.platform, 2000)
+    bodies = [b"before", random.Random(1).randbytes(5000), b"after"]
+    async with queue_sender(kafka_servers) as sender:
+        receipts = await asyncio.gather(*(sender.send(delivery(topics.platform, body=body)) for body in bodies))
+    assert [receipt.result for receipt in receipts] == ["delivered", "rejected", "delivered"]
+    assert sorted(record.value for record in read_topic(topics.platform).read_to_end()) == [b"after", b"before"]
 
 
 async def test_with_kafka_down_attempts_end_at_their_time_limit_and_the_queue_is_bounded():
