@@ -7,7 +7,17 @@ from typing import get_args
 
 from prometheus_client import Counter, Gauge, Histogram
 
-from schemas.vocabulary import CancelCause, FailureCause, Origin, SkipCause, TargetKind, TransportResult
+from scheduler.decisions.owed import is_dead_letter
+from schemas.vocabulary import (
+    CancelCause,
+    Cause,
+    FailureCause,
+    Origin,
+    RunState,
+    SkipCause,
+    TargetKind,
+    TransportResult,
+)
 
 BUILD = Gauge("duecourse_build_info", "The release and its zone rules.", ["version", "tzdata_version"])
 RUNS = Counter("duecourse_runs_total", "Runs that ended.", ["origin", "state", "cause"])
@@ -51,10 +61,10 @@ def start_counters() -> None:
             ATTEMPTS.labels(kind, result)
 
 
-def count_runs(ended: Iterable[tuple[str, str, str | None]]) -> None:
+def count_runs(ended: Iterable[tuple[str, RunState, Cause | None]]) -> None:
     for (origin, state, cause), count in collections.Counter(ended).items():
         RUNS.labels(origin, state, cause or "").inc(count)
-        if cause in ("attempts_exhausted", "rejected"):
+        if is_dead_letter(state, cause):
             DEAD_LETTERS.inc(count)
 
 

@@ -46,6 +46,10 @@ class PauseData(ScheduleData):
     reason: str | None
 
 
+class ResumeData(PauseData):
+    catch_up: bool = Field(False, description="The instants of the pause count as missed, and follow `missed_policy`.")
+
+
 class DisabledData(ScheduleData):
     admin_emails: list[str] = Field(max_length=MAX_ADMIN_EMAILS)
     consecutive_failures: Count
@@ -106,6 +110,7 @@ class UndeliveredData(EndData):
 
 class FailedData(UndeliveredData):
     consecutive_failures: Count
+    dead_letter: bool = Field(False, description="It was not delivered. It is on `schedule-dlq`, and can be redriven.")
 
 
 class Envelope(BaseModel):
@@ -148,10 +153,10 @@ class SchedulePaused(Envelope):
 
 
 class ScheduleResumed(Envelope):
-    """A paused schedule goes on from now."""
+    """A paused schedule goes on."""
 
     type: Literal[EventType.RESUMED]
-    data: PauseData
+    data: ResumeData
 
 
 class ScheduleTriggered(Envelope):
@@ -197,7 +202,7 @@ class RunSkipped(Envelope):
 
 
 class DeliveryExhausted(Envelope):
-    """A run used up its attempts, or its target rejected it. The record holds no payload."""
+    """A run has become a dead letter. The record holds no payload."""
 
     type: Literal[EventType.DELIVERY_EXHAUSTED]
     data: UndeliveredData

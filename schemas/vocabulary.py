@@ -21,7 +21,7 @@ RunState = Literal["pending", "running", "succeeded", "skipped", "failed", "canc
 
 TenantBar = Literal["tenant_suspended", "not_entitled", "quota_exceeded"]
 SkipCause = Literal["missed", "overlap", "calendar", "backlog_full", TenantBar]
-FailureCause = Literal["attempts_exhausted", "rejected", "target_unverified", "reported"]
+FailureCause = Literal["attempts_exhausted", "rejected", "target_unverified", "missed", "reported"]
 CancelCause = Literal["replaced", "paused", "deleted", "requested"]
 Cause = Literal[SkipCause, FailureCause, CancelCause, "outcome_unknown"]
 
@@ -38,3 +38,8 @@ TransportResult = Literal[
     "aborted",  # the run was cancelled, or the worker stopped, during the attempt
     "lost",  # the process died between committing the attempt and recording its result
 ]
+
+
+def default_horizon_s(missed_policy: str) -> int:
+    """Return what an omitted `catchup_horizon_s` means. One late run beats none, but a month of them is a flood."""
+    return 30 * 86_400 if missed_policy == "latest" else 86_400

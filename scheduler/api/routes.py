@@ -6,6 +6,7 @@ from scheduler.api.handlers import (
     audit,
     backfills,
     calendars,
+    dead_letters,
     keys,
     overview,
     previews,
@@ -20,8 +21,17 @@ from scheduler.json_text import parse_json_with_any_text
 from schemas.api.calendars import CalendarView
 from schemas.api.overview import DispatchView, OverviewView, RejectedEventView
 from schemas.api.previews import PreviewView, ZonesView
-from schemas.api.runs import BackfillEstimateView, BackfillView, ExplanationView, HeartbeatView, RedrivenView, RunView
-from schemas.api.schedules import AppliedView, EditView, ScheduleView, VersionView
+from schemas.api.runs import (
+    BackfillEstimateView,
+    BackfillView,
+    DismissedView,
+    ExplanationView,
+    HeartbeatView,
+    RedrivenView,
+    RunView,
+    StartedBackfillView,
+)
+from schemas.api.schedules import AppliedView, EditView, PausedView, ResumedView, ScheduleView, VersionView
 from schemas.api.targets import TargetView
 from schemas.api.tenants import AuditView, IdentityView, KeyView, NewKeyView, TenantSummary, TenantView
 from schemas.api.views import Page
@@ -72,9 +82,9 @@ ROUTES = [
     Route("GET", S, READ, schedules.get_schedule, "Show a schedule", {200: ScheduleView}),
     Route("DELETE", S, WRITE, schedules.delete_schedule, "Delete a schedule", {204: None}, conditional=True),
     Route("POST", S + "/pause", WRITE, schedules.pause_schedule,
-          "Pause a schedule", {200: ScheduleView}, conditional=True),
+          "Pause a schedule", {200: PausedView}, conditional=True),
     Route("POST", S + "/resume", WRITE, schedules.resume_schedule,
-          "Resume a schedule from now", {200: ScheduleView}, conditional=True),
+          "Resume a schedule, from now or catching up", {200: ResumedView}, conditional=True),
     Route("GET", S + "/versions", READ, schedules.list_versions,
           "List a schedule's versions, newest first", {200: Page[VersionView]}),
     Route("POST", T + "/apply", WRITE, apply.apply_schedules,
@@ -94,13 +104,16 @@ ROUTES = [
     Route("POST", RUN + "/heartbeat", REPORT, run_actions.send_heartbeat,
           "Report that a run is still working", {200: HeartbeatView}),
     Route("POST", RUN + "/cancel", WRITE, run_actions.cancel_run, "Cancel an open run", {200: RunView}),
-    Route("POST", RUN + "/redrive", WRITE, run_actions.redrive_run,
+    Route("POST", RUN + "/redrive", WRITE, dead_letters.redrive_run,
           "Give an undelivered run a fresh budget", {200: RunView}, idempotent=True),
-    Route("POST", T + "/redrive", WRITE, run_actions.redrive_dead_letters,
+    Route("POST", T + "/redrive", WRITE, dead_letters.redrive_dead_letters,
           "Redrive dead letters in bulk", {200: RedrivenView}, idempotent=True),
+    Route("POST", RUN + "/dismiss", WRITE, dead_letters.dismiss_run, "Dismiss a dead letter", {200: RunView}),
+    Route("POST", T + "/dismiss", WRITE, dead_letters.dismiss_dead_letters,
+          "Dismiss dead letters in bulk", {200: DismissedView}, idempotent=True),
 
     Route("POST", S + "/backfills", WRITE, backfills.start_backfill, "Run the past instants that never ran",
-          {200: BackfillEstimateView, 201: BackfillView}, conditional=True, idempotent=True),
+          {200: BackfillEstimateView, 201: StartedBackfillView}, conditional=True, idempotent=True),
     Route("GET", S + "/backfills", READ, backfills.list_backfills,
           "List a schedule's backfills, newest first", {200: Page[BackfillView]}),
     Route("GET", S + "/backfills/{id}", READ, backfills.get_backfill, "Show a backfill", {200: BackfillView}),

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from scheduler.api.call import instant_or_null, time_or_null
+from scheduler.decisions.owed import is_dead_letter
 from scheduler.ids import RunKey, run_id
 from scheduler.storage.database import Connection
 from scheduler.storage.listings import runs
@@ -26,7 +27,7 @@ async def run_view(conn: Connection, key: RunKey) -> _Json:
 
 def _run(row: _Json) -> _Json:
     instant = row["scheduled_instant"]
-    missed = row["cause"] == "missed" or row["missed_through"] is not None
+    missed = row["missed_through"] is not None
     return {
         "id": run_id(row["trigger_id"], instant, row["sequence"]),
         "schedule_id": row["trigger_id"],
@@ -50,6 +51,8 @@ def _run(row: _Json) -> _Json:
         "missed_through": instant_or_null((row["missed_through"] or instant) if missed else None),
         "blocked_by": row["blocked_by"],
         "redrives": row["redrives"],
+        "dead_letter": is_dead_letter(row["state"], row["cause"], dismissed=row["dismissed_at"] is not None),
+        "dismissed_at": time_or_null(row["dismissed_at"]),
         "next_attempt_at": time_or_null(row["ready_at"]),
         "attempts": [_with_times(attempt, "dispatched_at", "finished_at") for attempt in row["attempts"]],
         "outcome": row["outcome"] and _with_times(row["outcome"], "reported_at"),

@@ -4,8 +4,7 @@ from typing import Any
 
 from scheduler.api.call import Call
 from scheduler.api.preconditions import check_preconditions, etag_of
-from scheduler.decisions.timeline import NEVER
-from scheduler.storage import triggers
+from scheduler.operations import lifecycle
 from scheduler.storage.database import Connection
 from scheduler.storage.listings import schedules
 from schemas.errors import NotFound
@@ -31,8 +30,4 @@ async def matching_schedule(conn: Connection, call: Call) -> dict[str, Any]:
 
 async def history_id(conn: Connection, call: Call) -> str:
     """The id of the schedule of that name or, while the name is not reused, of the last one deleted."""
-    found = (await triggers.by_names(conn, call.tenant_id, [call.name])).get(call.name)
-    found = found or await triggers.last_deleted(conn, call.tenant_id, call.name, NEVER)
-    if found is None:
-        raise NotFound(f"there is no schedule {call.name}")
-    return found.trigger_id
+    return await lifecycle.history_id(conn, call.tenant_id, call.name)

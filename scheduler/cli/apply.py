@@ -15,7 +15,7 @@ from scheduler.cli.client.commands import PAIR, ClientCommand, dry_run_option
 from scheduler.cli.client.exits import Refused
 from scheduler.cli.client.screen import Item
 from scheduler.cli.client.session import Session
-from scheduler.cli.files.fields import DEFAULTS
+from scheduler.cli.files.fields import DEFAULTS, defaults_for
 from scheduler.cli.files.schedule_file import Entry, read_schedules
 from scheduler.cli.files.text import read_source, refuse_all
 from schemas.errors import DuecourseError
@@ -115,7 +115,7 @@ def _print_difference(result: Item, wanted: Mapping[str, Entry], before: Mapping
         screen.say(f"~ {name}", "yellow")
         for field in result["changed"][name]:
             if name in before and (field in DEFAULTS or field == "recurrence"):
-                after = wanted[name].body.get(field, DEFAULTS.get(field))
+                after = wanted[name].body.get(field, defaults_for(wanted[name].body).get(field))
                 screen.say(f"    {views.change_of(field, before[name][field], after)}")
     for action in ("paused", "resumed"):
         for name in result[action]:

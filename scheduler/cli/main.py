@@ -53,6 +53,7 @@ COMMANDS = {
     "serve": ("serve:serve", "Run roles of the service."),
     "topics": ("topics:topics", "Declare or check the Kafka topics and their ACLs."),
     "tzdata": ("tzdata:tzdata", "Show what the installed time-zone rules would move."),
+    "restored": ("restored:restored", "Prepare a restored database, before any worker starts."),
     "verify": ("verify:verify", "Prove that every due instant has exactly one record."),
 }
 SECTIONS = {

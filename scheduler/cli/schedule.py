@@ -24,7 +24,7 @@ from scheduler.cli.client.definition_flags import (
 )
 from scheduler.cli.client.screen import Item
 from scheduler.cli.client.session import Session
-from scheduler.cli.files.fields import DEFAULTS
+from scheduler.cli.files.fields import DEFAULTS, defaults_for
 from scheduler.cli.files.spans import to_instant
 from scheduler.cli.run import wait_for_end, wait_option
 from schemas.errors import Conflict, PreconditionFailed
@@ -170,6 +170,8 @@ def _patch(current: Item, fields: dict[str, Any], unset: tuple[str, ...]) -> dic
     if both := (reset - {"labels"}) & fields.keys():
         raise click.UsageError(f"{min(both)} is both set and unset")
     patch = {field: DEFAULTS[field] for field in reset} | fields
+    if "catchup_horizon_s" in reset:
+        patch["catchup_horizon_s"] = defaults_for({**current, **patch})["catchup_horizon_s"]
     if dropped or "labels" in fields:
         kept = {} if "labels" in reset else current["labels"]
         patch["labels"] = {key: text for key, text in kept.items() if key not in dropped} | fields.get("labels", {})

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from scheduler.decisions.owed import is_dead_letter
 from scheduler.decisions.runs import Run
 from scheduler.decisions.versions import Version
 from scheduler.ids import new_id
@@ -110,6 +111,8 @@ def skipped(events: Publication, run: Run, now: datetime) -> None:
 
 def failed(events: Publication, run: Run, failure: Failure, consecutive_failures: int, now: datetime) -> None:
     data = _end_fields(run, run_fields(run), now) | {"target": run.version.rules.target_name, **failure._asdict()}
-    _add(events, EventType.RUN_FAILED, run, now, data | {"consecutive_failures": consecutive_failures})
-    if run.cause in ("attempts_exhausted", "rejected"):
+    dead_letter = is_dead_letter(run.state, run.cause)
+    alert = {"consecutive_failures": consecutive_failures, "dead_letter": dead_letter}
+    _add(events, EventType.RUN_FAILED, run, now, data | alert)
+    if dead_letter:
         _add(events, EventType.DELIVERY_EXHAUSTED, run, now, data)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal
 
+from scheduler.decisions.owed import FATES
 from scheduler.decisions.versions import Version
 from scheduler.ids import BACKFILLED, SCHEDULED, RunKey, run_id
 from scheduler.recurrence import TZDATA_VERSION
@@ -77,6 +78,8 @@ class Run:
         self.deadline = now + timedelta(seconds=self.version.rules.work_timeout_s)
 
     def end(self, state: RunState, cause: Cause | None, now: datetime) -> None:
+        if (state, cause) not in FATES:
+            raise ValueError(f"a run cannot end as {state} with the cause {cause}")
         self.state, self.cause, self.finished_at = state, cause, now
 
 

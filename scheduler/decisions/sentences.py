@@ -7,6 +7,7 @@ from scheduler.decisions.runs import Run
 from scheduler.decisions.standing import BAR_SENTENCES
 from scheduler.decisions.timeline import Pause
 from scheduler.recurrence import load_zone
+from scheduler.recurrence.wording import counted
 from schemas.times import format_instant
 from schemas.vocabulary import SYSTEM_ACTOR
 
@@ -15,6 +16,7 @@ _SYSTEM_PAUSES = {
     "breaker": "because too many runs failed in a row (breaker)",
     "undecidable": "because its stored definition could not be read (undecidable)",
 }
+_UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
 _CAUSES: dict[str | None, str] = {
     **{bar: sentence.replace(" is ", " was ").replace(" has ", " had ") for bar, sentence in BAR_SENTENCES.items()},
     "calendar": "a calendar excludes it",
@@ -60,11 +62,48 @@ def _attempts(run: Run) -> str:
     return f"{run.attempt_count} attempt{'' if run.attempt_count == 1 else 's'}"
 
 
+def duration(seconds: float) -> str:
+    """Return a length of time in its largest whole unit, such as "3 days"."""
+    unit, length = next((each for each in _UNITS if seconds >= each[1]), _UNITS[-1])
+    return counted(int(seconds // length), unit)
+
+
+def _beyond_horizon(run: Run, decided_at: datetime) -> str | None:
+    late_s, horizon_s = (
+        (decided_at - (run.missed_through or run.instant)).total_seconds(),
+        run.version.rules.catchup_horizon_s,
+    )
+    if late_s <= horizon_s or run.version.rules.missed_policy == "skip":
+        return None
+    return f"by {duration(late_s)}, which is beyond catchup_horizon_s ({duration(horizon_s)})"
+
+
+def missed_one_off(run: Run, decided_at: datetime) -> str:
+    """Return why a one-off became a dead letter without an attempt."""
+    return "it was missed " + (_beyond_horizon(run, decided_at) or "while the tenant's catchup_rate_pct was 0")
+
+
+def _why_missed(run: Run) -> str:
+    rules, what = run.version.rules, "it was"
+    if run.missed_through and run.missed_through > run.instant:
+        what = f"the instants from {format_instant(run.instant)} through {format_instant(run.missed_through)} were"
+    stop = "" if run.cause == "missed" else f"{_CAUSES[run.cause]}, so "
+    if beyond := _beyond_horizon(run, run.finished_at or run.instant):
+        return f"{stop}{what} missed {beyond}"
+    policy = {
+        "skip": "missed_policy=skip runs no missed instant",
+        "latest": "missed_policy=latest runs only the last missed instant, unless an on-time one follows",
+        "all": "the tenant's catchup_rate_pct left no room to catch up",
+    }
+    return f"{stop}{what} missed, and {policy[rules.missed_policy]}"
+
+
 def _why(run: Run) -> str:
     rules = run.version.rules
+    if (run.state, run.cause) == ("failed", "missed"):
+        return missed_one_off(run, run.finished_at or run.instant)
     if run.missed_through:
-        stretch = f"{format_instant(run.instant)} through {format_instant(run.missed_through)}"
-        return f"the instants from {stretch} were decided too late to run under missed_policy={rules.missed_policy}"
+        return _why_missed(run)
     if run.cause == "overlap":
         return f"run {run.blocked_by} was still open, under overlap_policy={rules.overlap_policy}"
     return _CAUSES[run.cause]

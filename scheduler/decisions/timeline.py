@@ -1,7 +1,8 @@
 """A schedule's instants through all its versions and pauses.
 
 A version governs the instants after it took effect, up to and including the moment at which a later one did. A pause
-and a deletion cut the same way: an instant at the very moment of a change belongs to the time before it.
+and a deletion cut the same way: an instant at the very moment of a change belongs to the time before it. A pause that
+is caught up cuts nothing, and a one-off stays in the timeline through any pause, so that it gets a run.
 """
 
 from bisect import bisect_right
@@ -11,6 +12,7 @@ from datetime import UTC, datetime, timedelta
 from operator import attrgetter
 from typing import NamedTuple
 
+from scheduler.decisions.owed import PauseEffect, pause_effect
 from scheduler.decisions.versions import Version
 
 NEVER = datetime(9999, 12, 31, tzinfo=UTC)
@@ -25,9 +27,18 @@ class Pause(NamedTuple):
     resumed_at: datetime | None
     actor: str
     reason: str | None
+    catch_up_after: datetime | None = None  # its instants after this are owed, and count as missed
+    records_one_offs: bool = True  # a one-off that it drops has a cancelled run
+
+    @property
+    def drops_through(self) -> datetime:
+        return min(self.catch_up_after or NEVER, self.resumed_at or NEVER)
 
     def covers(self, instant: datetime) -> bool:
         return self.paused_at < instant <= (self.resumed_at or NEVER)
+
+    def drops(self, instant: datetime) -> bool:
+        return self.paused_at < instant <= self.drops_through
 
 
 class Span(NamedTuple):
@@ -86,6 +97,12 @@ class Timeline:
         return bool(self.pauses) and self.pauses[-1].resumed_at is None
 
     @property
+    def stopped_by_owner(self) -> bool:
+        if self.deleted_at:
+            return True
+        return self.paused and pause_effect(self.pauses[-1].actor, self.pauses[-1].reason) is PauseEffect.CANCELS
+
+    @property
     def last_change(self) -> datetime:
         moments = [version.effective_at for version in self.versions]
         moments += [pause.resumed_at or pause.paused_at for pause in self.pauses]
@@ -133,15 +150,16 @@ class Timeline:
 
 
 def _outside(spans: Sequence[Span], pauses: Sequence[Pause]) -> Iterator[Span]:
-    """The parts of the spans that no pause covers."""
-    waiting = deque(sorted(pauses, key=lambda pause: pause.paused_at))
+    """The parts of the spans that no pause drops."""
+    waiting = deque(sorted((p for p in pauses if p.paused_at < p.drops_through), key=lambda pause: pause.paused_at))
     for version, after, through in spans:
         while waiting and waiting[0].paused_at < through:
             pause = waiting[0]
-            if after < pause.paused_at:
-                yield Span(version, after, pause.paused_at)
-            after = max(after, pause.resumed_at or NEVER)
-            if after >= through:
+            if not (pause.records_one_offs and version.rules.is_one_off):
+                if after < pause.paused_at:
+                    yield Span(version, after, pause.paused_at)
+                after = max(after, pause.drops_through)
+            if pause.drops_through >= through:
                 break  # it may reach into the next span too
             waiting.popleft()
         if after < through:

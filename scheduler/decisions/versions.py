@@ -9,6 +9,7 @@ from typing import Any
 import orjson
 
 from scheduler.recurrence import Series, load_zone, parse
+from schemas.errors import DuecourseError
 from schemas.vocabulary import Action, Completion, MissedPolicy, OverlapPolicy
 
 
@@ -45,6 +46,19 @@ class Rules:
     @property
     def series(self) -> Series:
         return parse(orjson.loads(self.recurrence), self.zone)
+
+    @property
+    def is_one_off(self) -> bool:
+        """Whether the recurrence is an `at`. It parses nothing, so it works on a damaged one too."""
+        return '"at"' in self.recurrence
+
+    @property
+    def is_readable(self) -> bool:
+        """Whether the stored recurrence and zone can still be parsed."""
+        try:
+            return bool(self.series)
+        except DuecourseError:
+            return False
 
     def next_after(self, moment: datetime) -> datetime | None:
         known = self._next

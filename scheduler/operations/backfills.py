@@ -11,7 +11,7 @@ from scheduler.decisions.tick import Situation, enter, excluding_calendar, queue
 from scheduler.decisions.timeline import TICK, Due, Timeline, walk
 from scheduler.decisions.versions import Version
 from scheduler.ids import BACKFILLED, new_id
-from scheduler.operations import ledger, lifecycle
+from scheduler.operations import ledger, lifecycle, self_deletion
 from scheduler.operations.context import Change, Resources, Work
 from scheduler.operations.runs import check_in_history
 from scheduler.recurrence import Calendar
@@ -19,10 +19,12 @@ from scheduler.storage import backfills, due, fires, open_runs, references, stan
 from scheduler.storage.backfills import Backfill
 from scheduler.storage.database import Connection
 from schemas.errors import Conflict, DuecourseError, InvalidInput, NotFound
+from schemas.times import format_instant
 
 MAX_RUNNING = 100  # for one tenant
 PACED_WAITING = 20  # it adds runs only while fewer of the schedule's runs wait
 ESTIMATED_INSTANTS = 100_000
+_MANUAL_RUNS_CHECKED = 1000
 _INSTANTS_A_STEP = 200
 _BYTES_A_STEP = 2 * 1024 * 1024
 
@@ -74,7 +76,7 @@ async def estimate(
     trigger_id = (await lifecycle.named(conn, tenant_id, name)).trigger_id
     _check_range(resources, first, last, await resources.clock.now(conn))
     timeline = (await triggers.timelines(conn, [trigger_id], first))[trigger_id]
-    through = min(last, (await due.read(conn, [trigger_id]))[trigger_id].next_instant - TICK)
+    through = min(last, (await due.read(conn, [trigger_id]))[trigger_id].decided_through)
     after, would_run, already_ran = first - TICK, 0, 0
     sample: list[datetime] = []
     for _ in range(ESTIMATED_INSTANTS // 1000):
@@ -89,13 +91,38 @@ async def estimate(
     return Estimate(would_run, already_ran, any(walk(timeline.backfill_spans(), after, through)), sample)
 
 
+async def warnings_for(conn: Connection, tenant_id: str, name: str, first: datetime, last: datetime) -> list[str]:
+    """Return what a backfill of this range would run that its owner may not mean it to."""
+    trigger = await lifecycle.named(conn, tenant_id, name)
+    trigger_id, warnings = trigger.trigger_id, []
+    timeline = (await triggers.timelines(conn, [trigger_id], first))[trigger_id]
+    spans, began = timeline.backfill_spans(), timeline.versions[0].effective_at
+    if first <= began and (earliest := next(walk(spans, first - TICK, min(last, began)), None)):
+        warnings.append(
+            f"the range reaches back before the schedule was created at {format_instant(trigger.created_at)}: "
+            f"its instants from {format_instant(earliest.instant)} on run too, under version 1"
+        )
+    by_hand = await fires.instants_run_by_hand(conn, tenant_id, trigger_id, first, last, _MANUAL_RUNS_CHECKED)
+    if repeated := [instant for instant in by_hand if any(walk(spans, instant - TICK, instant))]:
+        more = f" and {len(repeated) - 3:,} more" if len(repeated) > 3 else ""
+        named = ", ".join(map(format_instant, repeated[:3])) + more
+        warnings.append(f"the backfill repeats what was run by hand, under a new id: {named}")
+    restored = (await due.read(conn, [trigger_id]))[trigger_id].replay_through
+    if restored and first <= restored:
+        warnings.append(
+            f"the database was restored from a backup: an instant up to {format_instant(restored)} that is recorded "
+            "as skipped or cancelled may have run before that, and a backfill repeats it under a new id"
+        )
+    return warnings
+
+
 async def start(change: Change, name: str, first: datetime, last: datetime) -> str:
     trigger, position, _ = await lifecycle.lock_named(change, name)
     now = await change.now()
     _check_range(change.resources, first, last, now)
     change.refuse_if_barred("start a backfill")
     if await backfills.count_running(change.conn, change.tenant_id) >= MAX_RUNNING:
-        raise Conflict(f"the tenant already has {MAX_RUNNING} backfills running")
+        raise Conflict(f"the tenant already has {MAX_RUNNING} backfills running", cause="too_many_backfills")
     ids = (new_id(), change.tenant_id, trigger.trigger_id, position.partition_id)
     backfill = Backfill(
         *ids, first, last, done_through=first - TICK, created_at=now, created_by=change.actor, stepped_at=now
@@ -130,15 +157,16 @@ async def step(work: Work, known: Backfill, payloads_of: PayloadSource, *, may_d
     now = backfill.stepped_at = await work.now()
     began_at = backfill.done_through = max(backfill.done_through, now - work.resources.history)
     tenant = (await standings.load(conn, [backfill.tenant_id]))[backfill.tenant_id]
+    already_ran = backfill.already_ran
     if not tenant.bar and tenant.catchup_rate_pct:
-        through = min(backfill.to_instant, position.next_instant - TICK)  # the tick decides its instants first
+        through = min(backfill.to_instant, position.decided_through)  # the tick decides its instants first
         try:
             runs = await _next_runs(conn, backfill, through, Situation(now, tenant, may_deliver=may_deliver))
             payloads = await payloads_of(conn, [run.version for run in runs if not run.is_open])
             if any(run.version.version_id not in payloads for run in runs if not run.is_open):
                 raise InvalidInput("payload", "cannot be decrypted")
         except DuecourseError:
-            backfill.state, backfill.finished_at, backfill.done_through = "cancelled", now, began_at
+            backfill.done_through, backfill.already_ran = began_at, already_ran  # it waits until it can be read
         else:
             reopened = [run for run in runs if run.redrives]
             await ledger.reopen(work, reopened)
@@ -146,6 +174,7 @@ async def step(work: Work, known: Backfill, payloads_of: PayloadSource, *, may_d
             backfill.runs_created += new + len(reopened)
             if backfill.done_through >= backfill.to_instant:
                 backfill.state, backfill.finished_at = "done", now
+            await self_deletion.reconsider(conn, runs)
     await backfills.save(conn, backfill)
     return backfill.done_through > began_at
 
@@ -170,7 +199,7 @@ async def _next_runs(conn: Connection, backfill: Backfill, through: datetime, si
             if each.instant in stretch.unstarted:
                 run.redrives = stretch.unstarted[each.instant] + 1
                 queue(run, blocked=False)
-                others.add(run.id, blocked=False)
+                others.add(run)
             else:
                 enter(run, others, situation)
             runs.append(run)

@@ -15,7 +15,7 @@ from scheduler.storage.database import Clock, Connection, Database, DatabaseCloc
 from scheduler.storage.wakeups import Wakeups
 from schemas.errors import Conflict, NotFound, Unavailable
 from schemas.events import Publication
-from schemas.vocabulary import SYSTEM_ACTOR
+from schemas.vocabulary import SYSTEM_ACTOR, Cause, RunState
 
 
 @dataclass
@@ -38,7 +38,7 @@ class Work:
     events: Publication = field(default_factory=Publication)
     audit_entries: list[AuditEntry] = field(default_factory=list)
     wakeups: Wakeups = field(default_factory=Wakeups)
-    runs_ended: list[tuple[str, str, str | None]] = field(default_factory=list)  # origin, state and cause
+    runs_ended: list[tuple[str, RunState, Cause | None]] = field(default_factory=list)  # origin, state and cause
 
     async def now(self) -> datetime:
         return await self.resources.clock.now(self.conn)
@@ -86,7 +86,9 @@ class Change(Work):
 
     def refuse_if_barred(self, what: str) -> None:
         if self.tenant.bar:
-            raise Conflict(f"cannot {what}: {BAR_SENTENCES[self.tenant.bar]} ({self.tenant.bar})")
+            raise Conflict(
+                f"cannot {what}: {BAR_SENTENCES[self.tenant.bar]} ({self.tenant.bar})", cause=self.tenant.bar
+            )
 
 
 class Rehearsed(Change):

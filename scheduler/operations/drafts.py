@@ -17,11 +17,11 @@ from scheduler.json_text import parse_json
 from scheduler.key_ring import Undecryptable
 from scheduler.operations.context import Change
 from scheduler.recurrence import parse
-from scheduler.storage import references, triggers, versions
+from scheduler.storage import one_offs, references, triggers, versions
 from scheduler.storage.references import Target
 from scheduler.storage.triggers import Trigger
-from schemas.api.definition import Definition
-from schemas.errors import DuecourseError, InvalidInput
+from schemas.api.definition import Definition, NamedDefinition
+from schemas.errors import InvalidInput
 from schemas.json_bytes import compact_json
 from schemas.times import format_instant
 from schemas.vocabulary import MAX_PAYLOAD_BYTES
@@ -41,12 +41,19 @@ class Draft:
     previous: Version | None
     changed: list[str] = field(default_factory=list)
     passed_at: datetime | None = None  # a new `at` that has just passed, and still runs
+    past: bool = False  # its time is over, so saving it runs nothing
+    paused: bool | None = None  # what an `apply` asks for; None leaves it as it is
+    warnings: list[str] = field(default_factory=list)
 
 
 class Drafter:
-    """Drafts the items of one request. `faults` has the index, field and cause of each fault so far."""
+    """Drafts the items of one request. `faults` has the index, field and cause of each fault so far.
 
-    def __init__(self, change: Change, now: datetime) -> None:
+    With `accepts_past`, a schedule whose time is over is marked as past. Otherwise a new one is a fault.
+    """
+
+    def __init__(self, change: Change, now: datetime, *, accepts_past: bool = False) -> None:
+        self._accepts_past = accepts_past
         self.faults: list[tuple[int, str, str]] = []
         self._change = change
         self._now = now
@@ -68,7 +75,7 @@ class Drafter:
         targets = await references.targets_by_name(conn, tenant_id, {item.target for item in items if item.target})
         calendars = await references.calendars_of(conn, tenant_id, {name for item in items for name in item.calendars})
 
-        drafts = []
+        drafts, indexes = [], {}
         for index, (name, definition) in part:
             trigger = existing.get(name)
             try:
@@ -78,14 +85,15 @@ class Drafter:
                 if unknown := [each for each in definition.calendars if each not in calendars]:
                     raise InvalidInput("calendars", f"there is no calendar {unknown[0]}")
                 previous = current.get(trigger.current_version) if trigger else None
-                draft = _draft(tenant_id, name, definition, trigger, previous, targets, now)
-                if draft.passed_at and trigger:
-                    await _check_nothing_ran_since(change, trigger, draft.passed_at, now)
-                drafts.append(draft)
+                drafts.append(_draft(tenant_id, name, definition, trigger, previous, targets, now))
+                indexes[name] = index
             except InvalidInput as error:
                 self.faults += [(index, *fault) for fault in error.faults]
             if time.monotonic() - self._yielded > _YIELD_EVERY_S:
                 await self._give_way()
+        for name, fault in (await _check_past(change, drafts, now)).items():
+            if not self._accepts_past:
+                self.faults.append((indexes[name], *fault))
         await _compare_payloads(change, drafts)
         return drafts
 
@@ -125,9 +133,10 @@ def _draft(
     if previous and not _same_terms(previous, version):
         before, after = previous.terms(), version.terms()
         draft.changed = [term for term in after if after[term] != before[term]]
-    draft.passed_at = _passed_at(rules, previous, now)
+    if isinstance(definition, NamedDefinition):
+        draft.paused = definition.paused
     if not previous or "starts_at" in draft.changed or "ends_at" in draft.changed:
-        _check_bounds_are_possible(version, now)
+        _check_bounds_leave_an_instant(version)
     return draft
 
 
@@ -163,39 +172,46 @@ def _rules(definition: Definition, previous: Version | None, targets: Mapping[st
     return shared_rules(*_in_rule_order(values))
 
 
-def _passed_at(rules: Rules, previous: Version | None, now: datetime) -> datetime | None:
-    if '"at"' not in rules.recurrence:
-        return None
-    instant = rules.series.only_instant
-    if instant is None or instant > now or instant == _only_instant(previous):
-        return None
-    if now - instant > timedelta(seconds=rules.late_after_s):
-        cause = f"{format_instant(instant)} is in the past, by more than late_after_s ({rules.late_after_s} s)"
-        raise InvalidInput("recurrence.at", cause)
-    return instant
+async def _check_past(change: Change, drafts: Sequence[Draft], now: datetime) -> dict[str, tuple[str, str]]:
+    """Sets `past` or `passed_at` where a draft's time has come. Returns, by name, why a single save would refuse it."""
+    faults, new_instants = {}, {}
+    for draft in drafts:
+        name, rules = draft.version.name, draft.version.rules
+        if (instant := _only_instant(draft.version)) and instant <= now:
+            draft.past = True
+            if instant != _only_instant(draft.previous):
+                new_instants[name] = instant
+        elif rules.ends_at and rules.ends_at < now and not draft.previous:
+            draft.past, faults[name] = True, ("ends_at", "is in the past, so the schedule could never run")
+    spent = await one_offs.spent(change.conn, change.tenant_id, new_instants) if new_instants else set()
+    for draft in (draft for draft in drafts if draft.version.name in new_instants):
+        name, late_after_s = draft.version.name, draft.version.rules.late_after_s
+        instant, past = new_instants[name], f"{format_instant(new_instants[name])} is in the past"
+        if name in spent:
+            draft.warnings.append(f"{past}, and has run under this name already, so it does not run again")
+        elif now - instant > timedelta(seconds=late_after_s):
+            faults[name] = "recurrence.at", f"{past}, by more than late_after_s ({late_after_s} s)"
+        elif draft.trigger and await _was_due_or_paused_since(change, draft.trigger, instant, now):
+            faults[name] = "recurrence.at", f"{past}, and the schedule has been due or paused since then"
+        else:
+            draft.past, draft.passed_at = False, instant
+    return faults
 
 
 def _only_instant(version: Version | None) -> datetime | None:
-    try:
-        return version.rules.series.only_instant if version else None
-    except DuecourseError:
-        return None
+    readable = version and version.rules.is_one_off and version.rules.is_readable
+    return version.rules.series.only_instant if version and readable else None
 
 
-async def _check_nothing_ran_since(change: Change, trigger: Trigger, instant: datetime, now: datetime) -> None:
+async def _was_due_or_paused_since(change: Change, trigger: Trigger, instant: datetime, now: datetime) -> bool:
     """The new version would take effect before `instant`, which is harmless only if nothing happened since."""
     timeline: Timeline = (await triggers.timelines(change.conn, [trigger.trigger_id], instant))[trigger.trigger_id]
     due = timeline.next_after(instant - TICK)
-    if (due and due.instant <= now) or any(pause.covers(instant) for pause in timeline.pauses):
-        cause = f"{format_instant(instant)} is in the past, and the schedule has been due or paused since then"
-        raise InvalidInput("recurrence.at", cause)
+    return bool(due and due.instant <= now) or any(pause.drops(instant) for pause in timeline.pauses)
 
 
-def _check_bounds_are_possible(version: Version, now: datetime) -> None:
-    """Bounds that are new may end a running schedule, but must leave a new one something to do."""
+def _check_bounds_leave_an_instant(version: Version) -> None:
     rules = version.rules
-    if rules.ends_at and rules.ends_at < now and version.number == 1:
-        raise InvalidInput("ends_at", "is in the past, so the schedule could never run")
     if rules.starts_at and span_of(version, rules.starts_at - TICK).next_after(rules.starts_at - TICK) is None:
         raise InvalidInput(
             "ends_at" if rules.ends_at else "starts_at", "leaves the recurrence no instant within the bounds"

@@ -11,6 +11,7 @@ from datetime import datetime
 from scheduler.decisions import events
 from scheduler.decisions.position import Position, after_change, first_position
 from scheduler.decisions.timeline import LONG_AGO, TICK, Pause, Timeline
+from scheduler.decisions.zone_changes import zone_change_warnings
 from scheduler.operations import lifecycle
 from scheduler.operations.context import Change
 from scheduler.operations.drafts import NULL, Draft
@@ -67,7 +68,7 @@ async def _store(change: Change, ready: Sequence[_Ready], now: datetime) -> None
 
 def _passed_at(draft: Draft, now: datetime) -> datetime | None:
     """Also an `at` that was still ahead when it was checked, and passed while we waited for the lock."""
-    if draft.passed_at or '"at"' not in draft.version.rules.recurrence:
+    if draft.passed_at or not draft.version.rules.is_one_off:
         return draft.passed_at
     instant = draft.version.rules.series.only_instant
     return instant if instant and draft.version.effective_at < instant <= now else None
@@ -92,7 +93,11 @@ def _edit(change: Change, draft: Draft, schedule: Locked, now: datetime) -> Posi
         version.effective_at = passed_at - TICK
     else:
         version.effective_at = max(position.change_time(now), previous.effective_at)
-    pauses = [Pause(LONG_AGO, None, "", None)] if trigger.state == "paused" else []
+    draft.warnings += zone_change_warnings(previous, version, position.last_instant, version.effective_at)
+    pauses = []
+    if trigger.state == "paused":
+        # A deferred row rests until its resume. Any other wakes for a one-off, which gets a cancelled run.
+        pauses = [Pause(LONG_AGO, None, "", None, records_one_offs=position.deferred_after is None)]
     after_change(position, Timeline([previous, version], pauses), version.effective_at)
     lifecycle.wake_for(change, position)
     events.definition_event(change.events, EventType.UPDATED, version, now, change.actor)

@@ -128,15 +128,26 @@ class _Case:
             if manual := await self._get(instant, FIRST_MANUAL):
                 return _Answer(manual.state, f"was not due, but {sentences.of_run(manual)}", manual)
             return _Answer("not_due", f"{'is' if instant > self.now else 'was'} not due, because {why}")
-        if pause := next((pause for pause in self.timeline.pauses if pause.covers(instant)), None):
-            did = "will not run unless resumed" if instant > self.now else "did not run"
-            return _Answer("paused", f"{did}, because {sentences.of_pause(pause)}")
+        for pause in self.timeline.pauses:
+            if pause.drops(instant):
+                did = "will not run unless resumed" if instant > self.now else "did not run"
+                return _Answer("paused", f"{did}, because {sentences.of_pause(pause)}")
+            if pause.covers(instant) and pause.resumed_at is None:
+                return _Answer("paused", f"waits, because {sentences.of_pause(pause)}; {self._after_deferral(instant)}")
         if instant > self.now:
             return _Answer("upcoming", "is still to come" + await self._what_would_skip(instant))
+        if self.position and self.position.deferred_after and self.position.deferred_after < instant:
+            bar = (await existing_tenant(self.conn, self.trigger.tenant_id)).bar
+            why = f"{BAR_SENTENCES[bar]} ({bar})" if bar else "the schedule was stopped when it came due"
+            return _Answer("deferred", f"waits, because {why}; {self._after_deferral(instant)}")
         if self.position and self.position.next_instant <= instant:
             behind = f"the schedule stands at {format_instant(self.position.next_instant)}"
             return _Answer("overdue", f"is overdue: no worker has decided it yet, and {behind}")
         return _Answer("overdue", "should have a record and has none; `duecourse verify` lists such holes")
+
+    def _after_deferral(self, instant: datetime) -> str:
+        policy = self.timeline.version_at(instant).rules.missed_policy
+        return f"when that ends it counts as missed, and follows missed_policy={policy}"
 
     async def _get(self, instant: datetime, sequence: int) -> Run | None:
         return await fires.get(self.conn, RunKey(self.trigger.tenant_id, self.trigger.trigger_id, instant, sequence))
@@ -183,7 +194,7 @@ class _Case:
             return await records.runs_counted_at(self.conn, self.trigger, instant, counted)
         if self.position is None or self.timeline.current.rules.calendars:
             return counted
-        coming = walk(self.timeline.spans, self.position.next_instant - TICK, instant - TICK)
+        coming = walk(self.timeline.spans, self.position.decided_through, instant - TICK)
         return counted + len(list(islice(coming, min(limit, 1000))))
 
     async def _calendar_at(self, instant: datetime) -> str | None:
@@ -195,7 +206,7 @@ class _Case:
         if calendar := await self._calendar_at(instant):
             return f", and will be skipped because calendar {calendar} excludes it"
         bar = (await existing_tenant(self.conn, self.trigger.tenant_id)).bar
-        return f", and will be skipped as long as {BAR_SENTENCES[bar]}" if bar else ""
+        return f", and will not start as long as {BAR_SENTENCES[bar]}" if bar else ""
 
     async def _particulars(self, run: Run) -> str:
         notes = []
@@ -217,6 +228,9 @@ class _Case:
 
     async def _what_it_waits_for(self, run: Run) -> str:
         rules = run.version.rules
+        tenant = await existing_tenant(self.conn, self.trigger.tenant_id)
+        if tenant.bar:
+            return f"it waits as long as {BAR_SENTENCES[tenant.bar]} ({tenant.bar})"
         row = await open_runs.read(self.conn, run.key)
         if row and row.phase == "blocked":
             others = (await open_runs.count(self.conn, [self.trigger.trigger_id])).get(self.trigger.trigger_id)
@@ -232,7 +246,6 @@ class _Case:
         targets = await references.targets_by_id(self.conn, [rules.target_id] if rules.target_id else [])
         if any(target.held for target in targets.values()):
             return f"its target {rules.target_name} is held"
-        tenant = await existing_tenant(self.conn, self.trigger.tenant_id)
         if tenant.quota_dispatch_per_s is not None or tenant.quota_inflight is not None:
             return "it waits for a worker, or for room in the tenant's rate and in-flight quotas"
         return "it waits for a worker" + (", or for room in the outbox" if rules.action == "event" else "")

@@ -6,6 +6,7 @@ from datetime import datetime
 from scheduler.decisions import breaker, events
 from scheduler.decisions.events import Failure
 from scheduler.decisions.runs import Run
+from scheduler.decisions.sentences import missed_one_off
 from scheduler.operations.context import Work
 from scheduler.storage import fires, open_runs, progress, streaks, versions
 from scheduler.storage.database import Connection
@@ -19,10 +20,11 @@ async def record_new(work: Work, runs: Sequence[Run], payloads: Mapping[str, byt
     if not runs:
         return 0
     new = await fires.insert(work.conn, runs, now)
-    queued = []
+    queued: list[Run] = []
+    failed: list[Run] = []
     for run in new:
-        if run.state == "pending":
-            queued.append(run)
+        if run.state in ("pending", "failed"):
+            (queued if run.is_open else failed).append(run)
             continue
         if run.state == "succeeded":
             events.delivered_at_once(work.events, run, payloads[run.version.version_id], now)
@@ -30,6 +32,8 @@ async def record_new(work: Work, runs: Sequence[Run], payloads: Mapping[str, byt
             events.skipped(work.events, run, now)
         work.runs_ended.append((run.origin, run.state, run.cause))
     await _enqueue(work, queued)
+    if failed:
+        await announce_ends(work, failed, now, {run.id: Failure(error=missed_one_off(run, now)) for run in failed})
     return len(new)
 
 

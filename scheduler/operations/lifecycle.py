@@ -1,11 +1,23 @@
 """Pausing, resuming and deleting schedules, one at a time for users and in batches for the service itself."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from scheduler.decisions import events
-from scheduler.decisions.position import Position, after_change, after_stop, rest
+from scheduler.decisions.owed import PauseEffect, pause_effect
+from scheduler.decisions.position import (
+    DeferralCause,
+    Position,
+    after_change,
+    after_stop,
+    defer,
+    end_deferral,
+    rest,
+    wake,
+)
 from scheduler.decisions.timeline import LONG_AGO, NEVER, TICK, Timeline
 from scheduler.decisions.versions import Version
 from scheduler.operations import ledger
@@ -29,11 +41,25 @@ class Locked(NamedTuple):
     version: Version
 
 
+class StoppedRuns(NamedTuple):
+    cancelled: int
+    in_flight: int  # these go on, but are not retried
+
+
 async def named(conn: Connection, tenant_id: str, name: str) -> Trigger:
     trigger = (await triggers.by_names(conn, tenant_id, [name])).get(name)
     if trigger is None:
         raise NotFound(f"there is no schedule {name}")
     return trigger
+
+
+async def history_id(conn: Connection, tenant_id: str, name: str) -> str:
+    """Return the id of the schedule of that name or, while the name is not reused, of the last one deleted."""
+    found = (await triggers.by_names(conn, tenant_id, [name])).get(name)
+    found = found or await triggers.last_deleted(conn, tenant_id, name, NEVER)
+    if found is None:
+        raise NotFound(f"there is no schedule {name}")
+    return found.trigger_id
 
 
 async def lock(
@@ -67,12 +93,6 @@ async def lock_batch(conn: Connection, candidates: Sequence[Trigger]) -> list[Lo
     return await lock(conn, chosen)
 
 
-async def still_done(conn: Connection, schedules: Sequence[Locked]) -> list[Locked]:
-    """Those that `delete_when_done` applies to, now that nothing can edit or run them."""
-    busy = await open_runs.count(conn, [schedule.trigger.trigger_id for schedule in schedules])
-    return [each for each in schedules if each.position.to_delete and each.trigger.trigger_id not in busy]
-
-
 async def lock_named(change: Change, name: str) -> Locked:
     trigger = await named(change.conn, change.tenant_id, name)
     for schedule in await lock(change.conn, [trigger.trigger_id]):
@@ -80,41 +100,33 @@ async def lock_named(change: Change, name: str) -> Locked:
     raise NotFound(f"there is no schedule {name}")
 
 
-async def pause(change: Change, name: str, reason: str | None) -> None:
-    """A user's pause replaces the system's, so that the system does not undo it."""
-    schedule = await lock_named(change, name)
-    if schedule.trigger.state == "live" or schedule.trigger.pause_actor == SYSTEM_ACTOR:
-        await pause_all(change, [schedule], change.actor, reason)
-
-
-async def resume(change: Change, name: str) -> None:
-    change.refuse_if_barred("resume a schedule")
-    schedule = await lock_named(change, name)
-    if schedule.trigger.state == "paused":
-        await resume_all(change, [schedule], change.actor, None)
-
-
 async def delete(change: Change, name: str) -> None:
     await delete_all(change, [await lock_named(change, name)], change.actor)
 
 
-async def pause_all(work: Work, schedules: Sequence[Locked], actor: str, reason: str | None) -> datetime:
-    now = await work.now()
-    moments = _stop(schedules, now)
+async def pause_all(
+    work: Work, schedules: Sequence[Locked], actor: str, reason: str | None, now: datetime | None = None
+) -> StoppedRuns:
+    """Pauses the schedules. What that does to their runs and instants depends on who pauses: see `pause_effect`."""
+    now = now or await work.now()
+    effect = pause_effect(actor, reason)
+    if effect is PauseEffect.DEFERS:
+        moments = {each.trigger.trigger_id: each.position.change_time(now) for each in schedules}
+        _defer(schedules, "tenant_suspended")
+    else:
+        moments = _stop(work, schedules, now, deleted=False)
     await _write_pause(work, schedules, moments, actor, reason, now)
-    await _end_waiting_runs(
-        work, moments, "paused", now, suspended=actor == SYSTEM_ACTOR and reason == "tenant_suspended"
-    )
-    return now
+    if effect is PauseEffect.CANCELS:
+        return await _end_waiting_runs(work, moments, "paused", now)
+    return StoppedRuns(0, 0)
 
 
 async def set_aside(work: Work, trigger_ids: Collection[str], now: datetime) -> None:
-    """Pauses schedules that cannot be decided, from just before the instant at which they stand."""
+    """Pauses schedules that cannot be decided, and defers their instants until they can."""
     schedules = await lock(work.conn, trigger_ids)
     live = [schedule for schedule in schedules if schedule.trigger.state == "live"]
     moments = {each.trigger.trigger_id: min(now, each.position.next_instant - TICK) for each in live}
-    for schedule in schedules:
-        rest(schedule.position, schedule.version.version_id)
+    _defer(schedules, "undecidable")
     await due.save(work.conn, [each.position for each in schedules if each.trigger.state == "paused"])
     await due.delete(
         work.conn, set(trigger_ids) - {s.trigger.trigger_id for s in schedules if s.trigger.state != "deleted"}
@@ -122,37 +134,68 @@ async def set_aside(work: Work, trigger_ids: Collection[str], now: datetime) -> 
     await _write_pause(work, live, moments, SYSTEM_ACTOR, "undecidable", now)
 
 
+def _defer(schedules: Sequence[Locked], cause: DeferralCause) -> None:
+    for schedule in schedules:
+        defer(schedule.position, cause)
+        rest(schedule.position, schedule.version.version_id)
+
+
 async def _write_pause(
     work: Work, schedules: Sequence[Locked], moments: dict[str, datetime], actor: str, reason: str | None, now: datetime
 ) -> None:
     await due.save(work.conn, [schedule.position for schedule in schedules])
-    await triggers.set_state(work.conn, moments, "paused", actor, reason)
+    catch_up = pause_effect(actor, reason) is PauseEffect.DEFERS
+    await triggers.set_state(work.conn, moments, "paused", actor, reason, catch_up=catch_up)
     for schedule in schedules:
         events.schedule_event(work.events, EventType.PAUSED, schedule.version, now, actor=actor, reason=reason)
         _audit(work, schedule, actor, "schedule.pause", now, {"reason": reason})
 
 
-async def resume_all(work: Work, schedules: Sequence[Locked], actor: str, reason: str | None) -> None:
-    """Continues from now, and resets the breaker."""
-    now = await work.now()
+async def resume_all(
+    work: Work, schedules: Sequence[Locked], actor: str, reason: str | None, now: datetime | None = None
+) -> None:
+    """Resumes the schedules and resets their breakers. One that is deferred catches up; another continues from now."""
+    now = now or await work.now()
     moments = {schedule.trigger.trigger_id: schedule.position.change_time(now) for schedule in schedules}
-    damaged = []
+    await triggers.set_state(work.conn, moments, "live")
+    timelines = await deferred_timelines(work.conn, schedules)
+    positions = []
     for schedule in schedules:
-        trigger, position, version = schedule
+        position, moment = replace(schedule.position), moments[schedule.trigger.trigger_id]
+        catch_up = position.deferred_after is not None
         try:
-            after_change(position, Timeline([version]), moments[trigger.trigger_id])
+            if catch_up:
+                catch_up_from_deferral(position, timelines[position.trigger_id], moment)
+            else:
+                after_change(position, Timeline([schedule.version]), moment)
         except DuecourseError:
             if actor != SYSTEM_ACTOR:
                 raise
-            damaged.append(trigger.trigger_id)
+            position = schedule.position
+            wake(position, moment)  # the tick sets it aside
+        positions.append(position)
         wake_for(work, position)
-        events.schedule_event(work.events, EventType.RESUMED, version, now, actor=actor, reason=reason)
-        _audit(work, schedule, actor, "schedule.resume", now, {"reason": reason})
-    await due.save(work.conn, [schedule.position for schedule in schedules])
-    await triggers.set_state(work.conn, moments, "live")
+        data = {"actor": actor, "reason": reason, "catch_up": catch_up}
+        events.schedule_event(work.events, EventType.RESUMED, schedule.version, now, **data)
+        _audit(work, schedule, actor, "schedule.resume", now, {"reason": reason, "catch_up": catch_up})
+    await due.save(work.conn, positions)
     await streaks.delete(work.conn, moments)
-    if damaged:
-        await set_aside(work, damaged, now)
+
+
+async def deferred_timelines(conn: Connection, schedules: Sequence[Locked]) -> dict[str, Timeline]:
+    """Return, by id, the timelines of those schedules that are deferred."""
+    deferred = {each.trigger.trigger_id: each.position for each in schedules if each.position.deferred_after}
+    since = min((position.timeline_since for position in deferred.values()), default=LONG_AGO)
+    return await triggers.timelines(conn, deferred, since)
+
+
+def catch_up_from_deferral(position: Position, timeline: Timeline, now: datetime) -> None:
+    """Ends a deferral. A damaged rule that an edit has replaced names no instants, so its time is passed over."""
+    if position.deferred_for == "undecidable":
+        for version, successor in pairwise(timeline.versions):
+            if not version.rules.is_readable:
+                position.deferred_after = max(position.decided_through, successor.effective_at)
+    end_deferral(position, timeline, now)
 
 
 async def delete_all(work: Work, schedules: Sequence[Locked], actor: str) -> None:
@@ -160,7 +203,7 @@ async def delete_all(work: Work, schedules: Sequence[Locked], actor: str) -> Non
     if not schedules:
         return
     now = await work.now()
-    moments = _stop(schedules, now)
+    moments = _stop(work, schedules, now, deleted=True)
     positions = [schedule.position for schedule in schedules]
     await due.save(work.conn, [position for position in positions if not position.dormant])
     await due.delete(work.conn, [position.trigger_id for position in positions if position.dormant])
@@ -177,33 +220,29 @@ def wake_for(work: Work, position: Position) -> None:
         work.wakeups.instant_due(position.partition_id, position.next_instant)
 
 
-def _stop(schedules: Sequence[Locked], now: datetime) -> dict[str, datetime]:
+def _stop(work: Work, schedules: Sequence[Locked], now: datetime, *, deleted: bool) -> dict[str, datetime]:
     moments = {}
     for trigger, position, version in schedules:
         moments[trigger.trigger_id] = moment = position.change_time(now)
-        after_stop(position, version.version_id, moment)
+        after_stop(position, version, moment, deleted=deleted)
+        wake_for(work, position)
     return moments
 
 
 async def _end_waiting_runs(
-    work: Work,
-    trigger_ids: Collection[str],
-    cause: Literal["paused", "deleted"],
-    now: datetime,
-    *,
-    suspended: bool = False,
-) -> None:
-    """A run in flight goes on, but is not retried."""
+    work: Work, trigger_ids: Collection[str], cause: Literal["paused", "deleted"], now: datetime
+) -> StoppedRuns:
+    """Cancels the runs that wait, and the running backfills. A run in flight goes on, but is not retried."""
     runs = await ledger.with_versions(work.conn, await open_runs.lock_of_schedules(work.conn, trigger_ids))
+    cancelled = sum(run.waits for run in runs)
     for run in runs:
-        if not run.waits:
-            run.stop_cause = cause
-        elif suspended and run.started_at is None:
-            run.end("skipped", "tenant_suspended", now)
-        else:
+        if run.waits:
             run.end("cancelled", cause, now)
+        else:
+            run.stop_cause = cause
     await ledger.settle(work, runs, now)
     await backfills.cancel_of_schedules(work.conn, trigger_ids, now)
+    return StoppedRuns(cancelled, len(runs) - cancelled)
 
 
 def _audit(

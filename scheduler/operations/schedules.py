@@ -14,15 +14,16 @@ from scheduler.decisions.versions import Version, warnings_of
 from scheduler.operations import lifecycle
 from scheduler.operations.context import Change, Rehearsed
 from scheduler.operations.drafts import Draft, Drafter
-from scheduler.operations.enactment import enact
+from scheduler.operations.enactment import DRAFTS_A_PART, enact
 from scheduler.recurrence import Calendar
 from scheduler.storage import due, open_runs, references, triggers, versions
 from scheduler.storage.database import rehearsal
 from schemas.api.definition import Definition, NamedDefinition
 from schemas.errors import Conflict, DuecourseError, InvalidInput
+from schemas.vocabulary import default_horizon_s
 
 MAX_CHANGES = 10_000
-MAX_PRUNED_RUNS = 50_000
+MAX_ENDED_RUNS = 50_000
 COMPARED_INSTANTS = 20
 _EXCLUSIONS_SEEN = 100  # excluded stretches that `next_run_at` looks past; a page asks it a thousand times
 
@@ -38,14 +39,20 @@ class Saved:
 
 @dataclass
 class Applied:
-    created: list[str]
-    updated: list[str]
-    unchanged: list[str]
-    deleted: list[str]
-    changed: dict[str, list[str]]
+    created: list[str] = field(default_factory=list)
+    updated: list[str] = field(default_factory=list)
+    unchanged: list[str] = field(default_factory=list)
+    deleted: list[str] = field(default_factory=list)
+    paused: list[str] = field(default_factory=list)
+    resumed: list[str] = field(default_factory=list)
+    past: list[str] = field(default_factory=list)
+    changed: dict[str, list[str]] = field(default_factory=dict)
+    warnings: dict[str, list[str]] = field(default_factory=dict)
+    runs_cancelled: int = 0
 
 
 async def save(change: Change, name: str, definition: Definition, *, dry_run: bool = False) -> Saved:
+    """Creates or replaces one schedule. Outside a dry run, its `warnings` are only those about this very edit."""
     now = await change.now()
     drafter = Drafter(change, now)
     (drafts,) = [part async for part in drafter.parts([(name, definition)])]
@@ -56,52 +63,67 @@ async def save(change: Change, name: str, definition: Definition, *, dry_run: bo
     if dry_run:
         await _compare_instants(change, draft, saved, now)
     await _commit_or_rehearse(change, drafts, [], dry_run)
+    saved.warnings = [*draft.warnings, *saved.warnings]
     return saved
 
 
 async def check_items(change: Change, items: Iterable[NamedDefinition]) -> list[tuple[int, str, str]]:
-    drafter = Drafter(change, await change.now())
+    drafter = Drafter(change, await change.now(), accepts_past=True)
     async for _ in drafter.parts((item.name, item) for item in items):
         pass
     return drafter.faults
 
 
-async def _draft_changes(change: Change, items: Iterable[NamedDefinition]) -> tuple[list[Draft], list[str]]:
-    """The drafts that change something, as far as one beyond the limit, and the names of the unchanged."""
-    drafter = Drafter(change, await change.now())
+async def _draft_changes(change: Change, items: Iterable[NamedDefinition], applied: Applied) -> list[Draft]:
+    """Return the drafts that change something, as far as one beyond the limit, and list the unchanged and the past."""
+    drafter = Drafter(change, await change.now(), accepts_past=True)
     drafts: list[Draft] = []
-    unchanged: list[str] = []
     async for part in drafter.parts((item.name, item) for item in items):
-        unchanged += [draft.version.name for draft in part if draft.previous and not draft.changed]
-        drafts += [draft for draft in part if draft.changed or not draft.previous][: MAX_CHANGES + 1 - len(drafts)]
+        applied.past += [draft.version.name for draft in part if draft.past]
+        applied.unchanged += [draft.version.name for draft in part if draft.previous and not draft.changed]
+        drafts += [draft for draft in part if _changes_something(draft)][: MAX_CHANGES + 1 - len(drafts)]
     if listed := [(f"schedules[{index}].{name}", cause) for index, name, cause in drafter.faults]:
         raise InvalidInput(*listed[0], listed[1:])
-    return drafts, unchanged
+    return drafts
+
+
+def _changes_something(draft: Draft) -> bool:
+    if not draft.previous:
+        return not (draft.past and draft.version.rules.delete_when_done)  # that one would only delete itself again
+    return bool(draft.changed) or _switches_pause(draft)
+
+
+def _switches_pause(draft: Draft) -> bool:
+    """A list neither owns nor undoes the system's pauses, such as the breaker's."""
+    return draft.paused is not None and draft.paused != bool(draft.trigger and draft.trigger.paused_by_owner)
 
 
 async def apply(
     change: Change, items: Iterable[NamedDefinition], prune: Mapping[str, str] | None, *, dry_run: bool = False
 ) -> Applied:
     """All or nothing. With `prune`, deletes the schedules that have all those labels and are not listed."""
-    drafts, unchanged = await _draft_changes(change, items)
-    names = [*unchanged, *(draft.version.name for draft in drafts)]
+    applied = Applied()
+    drafts = await _draft_changes(change, items, applied)
+    names = [*applied.unchanged, *(draft.version.name for draft in drafts)]
     pruned = await triggers.labelled(change.conn, change.tenant_id, prune, names, MAX_CHANGES + 1) if prune else []
     if len(drafts) + len(pruned) > MAX_CHANGES:
         raise InvalidInput("schedules", f"would make more than {MAX_CHANGES:,} changes; apply them in parts")
-    applied = Applied(
-        created=[draft.version.name for draft in drafts if not draft.previous],
-        updated=[draft.version.name for draft in drafts if draft.changed],
-        unchanged=unchanged,
-        deleted=[trigger.name for trigger in pruned],
-        changed={draft.version.name: draft.changed for draft in drafts if draft.changed},
-    )
     pruned_ids = [trigger.trigger_id for trigger in pruned]
-    if (
-        pruned
-        and sum(each.total for each in (await open_runs.count(change.conn, pruned_ids)).values()) > MAX_PRUNED_RUNS
-    ):
-        raise InvalidInput("prune", f"would end more than {MAX_PRUNED_RUNS:,} open runs; prune in parts")
+    stopped = [*pruned_ids, *(d.version.trigger_id for d in drafts if d.previous and d.paused and _switches_pause(d))]
+    open_now = (await open_runs.count(change.conn, stopped)).values() if stopped else ()
+    if sum(each.total for each in open_now) > MAX_ENDED_RUNS:
+        why = f"would end more than {MAX_ENDED_RUNS:,} open runs; prune and pause in parts"
+        raise InvalidInput("prune" if pruned else "schedules", why)
     await _commit_or_rehearse(change, drafts, pruned_ids, dry_run)
+
+    applied.created = [draft.version.name for draft in drafts if not draft.previous]
+    applied.changed = {draft.version.name: draft.changed for draft in drafts if draft.changed}
+    applied.updated = list(applied.changed)
+    applied.deleted = [trigger.name for trigger in pruned]
+    applied.paused = [draft.version.name for draft in drafts if draft.paused and _switches_pause(draft)]
+    applied.resumed = [draft.version.name for draft in drafts if not draft.paused and _switches_pause(draft)]
+    applied.warnings = {draft.version.name: draft.warnings for draft in drafts if draft.warnings}
+    applied.runs_cancelled = sum(each.waiting for each in open_now)
     return applied
 
 
@@ -119,18 +141,35 @@ async def _commit_or_rehearse(change: Change, drafts: Sequence[Draft], pruned: S
 async def _write(change: Change, drafts: Sequence[Draft], pruned: Sequence[str]) -> None:
     created = [draft for draft in drafts if not draft.previous]
     edited = [draft for draft in drafts if draft.changed]
+    switched = [draft for draft in drafts if _switches_pause(draft)]
     if created:
         change.refuse_if_barred("create a schedule")
-    known = {draft.previous.version_id: draft.previous for draft in edited if draft.previous}
-    schedules = await lifecycle.lock(change.conn, [*(draft.version.trigger_id for draft in edited), *pruned], known)
-    locked = {schedule.trigger.trigger_id: schedule for schedule in schedules}
+    if not all(draft.paused for draft in switched):
+        change.refuse_if_barred("resume a schedule")
+    known = {draft.previous.version_id: draft.previous for draft in (*edited, *switched) if draft.previous}
+    existing = [version.trigger_id for version in known.values()]
+    locked = {each.trigger.trigger_id: each for each in await lifecycle.lock(change.conn, [*existing, *pruned], known)}
     await lifecycle.delete_all(change, [locked[each] for each in pruned if each in locked], change.actor)
-    if not created and not edited:
+    if not created and not edited and not switched:
         return
     finished = [position for draft in edited if (position := locked[draft.version.trigger_id].position).finished]
-    await enact(change, [*created, *edited], locked, await change.now())
+    now = await change.now()
+    await enact(change, [*created, *edited], locked, now)
+    await _switch_pauses(change, switched, now)
     if created or not all(position.finished for position in finished):
         await _hold_quota(change)
+
+
+async def _switch_pauses(change: Change, drafts: Sequence[Draft], now: datetime) -> None:
+    """Pauses and resumes from the very moment of the edits, so that no instant falls between the two."""
+    for start in range(0, len(drafts), DRAFTS_A_PART):
+        wanted = {draft.version.trigger_id: draft.paused for draft in drafts[start : start + DRAFTS_A_PART]}
+        schedules = await lifecycle.lock(change.conn, wanted)
+        if pausing := [each for each in schedules if wanted[each.trigger.trigger_id]]:
+            await lifecycle.pause_all(change, pausing, change.actor, None, now)
+        if resuming := [each for each in schedules if not wanted[each.trigger.trigger_id]]:
+            await lifecycle.resume_all(change, resuming, change.actor, None, now)
+        await change.flush()
 
 
 async def _hold_quota(change: Change) -> None:
@@ -140,7 +179,7 @@ async def _hold_quota(change: Change) -> None:
         return
     count = await triggers.count_undeleted(change.conn, change.tenant_id)
     if count > quota and (count := count - await due.count_finished(change.conn, change.tenant_id)) > quota:
-        raise Conflict(f"quota_triggers allows {quota} schedules, and this would make {count}")
+        raise Conflict(f"quota_triggers allows {quota} schedules, and this would make {count}", cause="quota_triggers")
 
 
 async def _compare_instants(change: Change, draft: Draft, saved: Saved, now: datetime) -> None:
@@ -187,12 +226,19 @@ def _coming(
         return []
 
 
-async def current_definition(change: Change, name: str) -> dict[str, Any]:
+async def patched_definition(change: Change, name: str, named: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the stored definition with the named fields replaced.
+
+    A horizon that is its policy's default follows a new policy, so that `all` does not inherit the 30 days of `latest`.
+    """
     trigger = await lifecycle.named(change.conn, change.tenant_id, name)
     version = (await versions.load(change.conn, [trigger.current_version]))[trigger.current_version]
     sealed = (await versions.load_payloads(change.conn, [version.version_id])).get(version.version_id)
     payload = orjson.Fragment(change.resources.key_ring.open(change.tenant_id, sealed)) if sealed else None
-    return version.terms() | {"payload": payload}
+    stored = version.terms() | {"payload": payload}
+    if "missed_policy" in named and version.rules.catchup_horizon_s == default_horizon_s(version.rules.missed_policy):
+        del stored["catchup_horizon_s"]
+    return {**stored, **named}
 
 
 def next_run_at(version: Version, next_instant: datetime, calendars: Iterable[Calendar]) -> datetime | None:

@@ -92,9 +92,7 @@ async def _check(
     tally: Tally,
 ) -> list[Fault]:
     after = since - TICK
-    through = (
-        min(position.change_time(now), position.next_instant - TICK) if position else max(now, timeline.last_change)
-    )
+    through = min(position.change_time(now), position.decided_through) if position else max(now, timeline.last_change)
     counted = 0
     if timeline.versions[0].effective_at < since:
         if any(version.rules.max_runs for version in timeline.versions):
@@ -106,7 +104,8 @@ async def _check(
     cursor = since - TICK
     while page := await records.after(conn, trigger, cursor, _RECORDS_A_PAGE):
         for record in page:
-            reckoning.meet(record)
+            if not (position and position.is_decided_ahead(record.instant)):  # checked once its catch-up has ended
+                reckoning.meet(record)
         tally.records += len(page)
         cursor = page[-1].instant
         if len(page) < _RECORDS_A_PAGE:

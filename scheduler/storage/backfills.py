@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from scheduler.storage.database import Connection, as_json, fetch_as, fetch_value, id_array
+from scheduler.storage.database import Connection, as_json, fetch_as, fetch_column, fetch_value, id_array
 
 
 @dataclass(slots=True)
@@ -52,6 +52,12 @@ async def get(conn: Connection, trigger_id: str, backfill_id: str) -> Backfill |
 async def count_running(conn: Connection, tenant_id: str) -> int:
     sql = "SELECT count(*) FROM backfill WHERE state = 'running' AND tenant_id = %s"
     return int(await fetch_value(conn, sql, [tenant_id]))
+
+
+async def running_among(conn: Connection, trigger_ids: Collection[str]) -> list[str]:
+    """Return those of the schedules that have a running backfill."""
+    sql = "SELECT DISTINCT trigger_id FROM backfill WHERE trigger_id = ANY(%s::uuid[]) AND state = 'running'"
+    return await fetch_column(conn, sql, [id_array(trigger_ids)])
 
 
 async def next_in_turn(conn: Connection, partitions: Collection[int], limit: int) -> list[Backfill]:

@@ -6,7 +6,7 @@ from datetime import datetime
 from operator import attrgetter
 from typing import NamedTuple
 
-from scheduler.decisions.position import Position
+from scheduler.decisions.position import DeferralCause, Position
 from scheduler.decisions.rotation import Place
 from scheduler.decisions.timeline import NEVER
 from scheduler.storage.database import (
@@ -35,6 +35,11 @@ _MOVING = {
     "amended": "bool",
     "finished": "bool",
     "to_delete": "bool",
+    "deferred_after": "timestamptz",
+    "deferred_for": "text",
+    "deferred_through": "timestamptz",
+    "catch_up_through": "timestamptz",
+    "ahead_through": "timestamptz",
 }
 _SAVE = f"""
     UPDATE due_index_row d SET {", ".join(f"{name} = moved.{name}" for name in _MOVING)}
@@ -48,6 +53,11 @@ class Scan(NamedTuple):
     start: Place  # included
     through: datetime
     limit: int
+
+
+class Deferral(NamedTuple):
+    tenant_id: str
+    cause: DeferralCause
 
 
 def _scans(scans: Sequence[Scan]) -> str:
@@ -120,10 +130,43 @@ async def count_finished(conn: Connection, tenant_id: str) -> int:
 
 
 async def done_with(conn: Connection, partitions: Collection[int], limit: int) -> list[tuple[str, str]]:
-    """The tenant and id of schedules under `delete_when_done` that have finished and have no open run."""
+    """The tenant and id of schedules under `delete_when_done` that have finished and have no work under way."""
     sql = """SELECT tenant_id, trigger_id FROM due_index_row d WHERE to_delete AND partition_id = ANY(%s)
-                AND (SELECT true FROM open_run WHERE trigger_id = d.trigger_id LIMIT 1) IS NULL LIMIT %s"""
+                AND (SELECT true FROM open_run WHERE trigger_id = d.trigger_id LIMIT 1) IS NULL
+                AND (SELECT true FROM backfill WHERE trigger_id = d.trigger_id AND state = 'running' LIMIT 1) IS NULL
+              LIMIT %s"""
     return [(row[0], row[1]) for row in await fetch_all(conn, sql, [list(partitions), limit])]
+
+
+async def reconsider_deletion(conn: Connection, trigger_ids: Collection[str]) -> None:
+    """Has `delete_when_done` looked at again for those that have finished. The caller holds their locks."""
+    if trigger_ids:
+        sql = "UPDATE due_index_row SET to_delete = true WHERE trigger_id = ANY(%s::uuid[]) AND finished"
+        await conn.execute(sql, [id_array(trigger_ids)])
+
+
+async def deferrals(conn: Connection, partitions: Collection[int]) -> list[Deferral]:
+    """Return each tenant and cause that has deferred rows, at one probe of the index each."""
+    first = """SELECT tenant_id, deferred_for, partition_id FROM due_index_row WHERE deferred_after IS NOT NULL {}
+                ORDER BY tenant_id, deferred_for LIMIT 1"""
+    following = first.format("AND (tenant_id, deferred_for) > (head.tenant_id, head.deferred_for)")
+    sql = f"""WITH RECURSIVE head AS (
+                ({first.format("")}) UNION ALL SELECT found.* FROM head, LATERAL ({following}) found)
+              SELECT tenant_id, deferred_for FROM head WHERE partition_id = ANY(%s)"""
+    return await fetch_as(Deferral, conn, sql, [list(partitions)])
+
+
+async def deferred_ids(conn: Connection, deferral: Deferral, after_id: str, limit: int) -> list[str]:
+    sql = """SELECT trigger_id FROM due_index_row
+              WHERE deferred_after IS NOT NULL AND tenant_id = %s AND deferred_for = %s AND trigger_id > %s
+              ORDER BY trigger_id LIMIT %s"""
+    return await fetch_column(conn, sql, [*deferral, after_id, limit])
+
+
+async def mark_for_replay(conn: Connection, through: datetime) -> int:
+    """Has every undecided instant up to `through` run, whatever its schedule's missed policy. Returns how many rows."""
+    sql = "UPDATE due_index_row SET replay_through = %s WHERE next_instant <= %s AND deferred_after IS NULL"
+    return (await conn.execute(sql, [through, through])).rowcount
 
 
 async def computed_before(conn: Connection, partition_id: int, tzdata_version: str, limit: int) -> list[str]:

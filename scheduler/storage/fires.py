@@ -15,6 +15,7 @@ from scheduler.storage.database import (
     copy_rows,
     fetch_all,
     fetch_as,
+    fetch_column,
     fetch_value,
     savepoint,
     time_text,
@@ -99,13 +100,13 @@ async def insert(conn: Connection, runs: Sequence[Run], now: datetime) -> Sequen
         async with savepoint(conn):
             await copy_rows(conn, "fire", _INSERTED, (_row(run, decided_at) for run in runs))
     except UniqueViolation:
-        known = await _existing(conn, [run.key for run in runs])
+        known = await existing(conn, [run.key for run in runs])
         runs = [run for run in runs if run.key not in known]
         await copy_rows(conn, "fire", _INSERTED, (_row(run, decided_at) for run in runs))
     return runs
 
 
-async def _existing(conn: Connection, keys: Sequence[RunKey]) -> set[RunKey]:
+async def existing(conn: Connection, keys: Sequence[RunKey]) -> set[RunKey]:
     sql = f"""SELECT wanted.* FROM json_to_recordset(%s) wanted({KEY_TYPES}),
                 LATERAL (SELECT FROM fire f WHERE {same_key("f", "wanted")} LIMIT 1) found"""
     return set(await fetch_as(RunKey, conn, sql, [as_json([key._asdict() for key in keys])]))
@@ -121,7 +122,8 @@ def updating(day: date, source: str) -> str:
                   SET state = new.state, non_dispatch_cause = CASE WHEN new.state = 'skipped' THEN new.cause END,
                       end_cause = CASE WHEN new.state <> 'skipped' THEN new.cause END, started_at = new.started_at,
                       delivered_at = coalesce(f.delivered_at, new.delivered_at), finished_at = new.finished_at,
-                      attempt_count = new.attempt_count, redrives = new.redrives, started_by = new.started_by
+                      attempt_count = new.attempt_count, redrives = new.redrives, started_by = new.started_by,
+                      dismissed_at = NULL
                  FROM {source} new WHERE {same_key("f", "new")}"""
 
 
@@ -153,26 +155,23 @@ async def get(conn: Connection, key: RunKey, *, lock: bool = False) -> Run | Non
     return next(map(_run, await fetch_all(conn, sql, list(key))), None)
 
 
-async def lock_dead_letters(conn: Connection, keys: Collection[RunKey]) -> list[Run]:
+async def lock_undelivered(conn: Connection, keys: Collection[RunKey]) -> list[Run]:
+    """Locks those of the runs that have ended without a delivery. A late report may have settled the others."""
     sql = f"""SELECT found.* FROM json_to_recordset(%s) wanted({KEY_TYPES}), LATERAL (
-                {_RUN} WHERE {same_key("f", "wanted")} AND f.state = 'failed' LIMIT 1 FOR UPDATE OF f) found"""
+                {_RUN} WHERE {same_key("f", "wanted")} AND f.state IN ('failed', 'cancelled') AND delivered_at IS NULL
+                 LIMIT 1 FOR UPDATE OF f) found"""
     return [_run(row) for row in await fetch_all(conn, sql, [as_json([key._asdict() for key in keys])])]
 
 
-async def dead_letters(
-    conn: Connection, tenant_id: str, target: str | None, since: datetime, until: datetime, limit: int
-) -> list[RunKey]:
-    """The failed runs that can be redriven, oldest first."""
-    sql = """SELECT f.tenant_id, f.trigger_id, scheduled_instant, sequence FROM fire f
-              WHERE f.tenant_id = %(tenant)s AND scheduled_instant BETWEEN %(since)s AND %(until)s
-                AND end_cause IN ('attempts_exhausted', 'rejected', 'target_unverified')
-                AND ((SELECT state FROM trigger WHERE trigger_id = f.trigger_id) <> 'deleted'
-                     OR (SELECT delete_when_done FROM trigger_version WHERE version_id = f.version_id))
-                AND (%(target)s::text IS NULL
-                     OR (SELECT target_name FROM trigger_version WHERE version_id = f.version_id) = %(target)s)
-              ORDER BY scheduled_instant, trigger_id, sequence LIMIT %(limit)s"""
-    values = {"tenant": tenant_id, "target": target, "since": since, "until": until, "limit": limit}
-    return await fetch_as(RunKey, conn, sql, values)
+async def instants_run_by_hand(
+    conn: Connection, tenant_id: str, trigger_id: str, first: datetime, last: datetime, limit: int
+) -> list[datetime]:
+    """Return, oldest first, the times for which a manual run has started, or waits to, and no other run has."""
+    started = "NOT (state IN ('skipped', 'cancelled') AND started_at IS NULL)"
+    sql = f"""SELECT scheduled_instant FROM fire
+               WHERE tenant_id = %s AND trigger_id = %s AND scheduled_instant BETWEEN %s AND %s AND {started}
+               GROUP BY 1 HAVING min(sequence) >= {FIRST_MANUAL} ORDER BY 1 LIMIT %s"""
+    return await fetch_column(conn, sql, [tenant_id, trigger_id, first, last, limit])
 
 
 async def next_manual_sequence(conn: Connection, tenant_id: str, trigger_id: str, instant: datetime) -> int:

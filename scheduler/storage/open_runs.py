@@ -122,16 +122,19 @@ async def count(conn: Connection, trigger_ids: Collection[str], up_to: int | Non
         f"""SELECT counted.*, oldest.* FROM (
               SELECT wanted.id, min(o.id) AS first, count(*), count(*) FILTER (WHERE deadline IS NULL),
                      count(*) FILTER (WHERE phase = 'blocked'), count(*) FILTER (WHERE sequence = {BACKFILLED}),
-                     count(*) FILTER (WHERE sequence = {BACKFILLED} OR phase = 'blocked' AND sequence + redrives > 0)
+                     count(*) FILTER (WHERE paced AND sequence + redrives = 0),
+                     count(*) FILTER (
+                       WHERE sequence = {BACKFILLED} OR phase = 'blocked' AND (sequence + redrives > 0 OR paced))
                 FROM unnest(%s::uuid[]) wanted(id), LATERAL (
-                  SELECT id, deadline, phase, sequence, redrives FROM open_run WHERE trigger_id = wanted.id LIMIT %s) o
+                  SELECT id, deadline, phase, sequence, redrives, paced FROM open_run
+                   WHERE trigger_id = wanted.id LIMIT %s) o
                GROUP BY wanted.id) counted,
               LATERAL (SELECT scheduled_instant, sequence FROM open_run WHERE id = counted.first LIMIT 1) oldest""",
         [id_array(set(trigger_ids)), up_to],
     )
     return {
-        trigger_id: OpenRuns(total, waiting, blocked, backfilled, spared, run_id(trigger_id, instant, sequence))
-        for trigger_id, _, total, waiting, blocked, backfilled, spared, instant, sequence in rows
+        trigger_id: OpenRuns(total, waiting, blocked, backfilled, late, spared, run_id(trigger_id, instant, sequence))
+        for trigger_id, _, total, waiting, blocked, backfilled, late, spared, instant, sequence in rows
     }
 
 
@@ -152,6 +155,12 @@ async def lock_of_schedules(conn: Connection, trigger_ids: Collection[str]) -> l
     sql = f"""SELECT {_COLUMNS} FROM open_run o WHERE trigger_id = ANY(%s::uuid[])
                ORDER BY trigger_id, scheduled_instant, sequence FOR UPDATE"""
     return await fetch_as(OpenRow, conn, sql, [id_array(trigger_ids)])
+
+
+async def allow_retries(conn: Connection, trigger_id: str) -> None:
+    """Takes back a pause's order not to retry the schedule's attempts in flight."""
+    sql = "UPDATE open_run SET stop_cause = NULL WHERE trigger_id = %s AND stop_cause = 'paused'"
+    await conn.execute(sql, [trigger_id])
 
 
 async def any_blocked_or_in_flight(conn: Connection) -> bool:

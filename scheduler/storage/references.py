@@ -4,10 +4,11 @@ from collections.abc import Collection
 from datetime import datetime
 from typing import NamedTuple
 
+from scheduler.ids import FIRST_ID
 from scheduler.pacing import Pacer
 from scheduler.recurrence import Calendar
 from scheduler.storage import parsed_calendars
-from scheduler.storage.database import Connection, fetch_as, id_array
+from scheduler.storage.database import Connection, fetch_all, fetch_as, id_array
 from schemas.vocabulary import TargetKind, VerificationState
 
 
@@ -30,8 +31,16 @@ _TARGETS = f"SELECT {', '.join(Target._fields)} FROM target"
 
 
 async def targets_by_id(conn: Connection, target_ids: Collection[str]) -> dict[str, Target]:
+    """Return the target that each id stands for. One that was deleted and made again is found by its name and kind."""
     found = await fetch_as(Target, conn, f"{_TARGETS} WHERE target_id = ANY(%s::uuid[])", [id_array(target_ids)])
-    return {target.target_id: target for target in found}
+    targets = {target.target_id: target for target in found}
+    if gone := set(target_ids) - targets.keys() - {FIRST_ID}:
+        sql = f"""SELECT gone.id, successor.* FROM unnest(%s::uuid[]) gone(id), LATERAL (
+                    {_TARGETS} WHERE (tenant_id, name, kind) = (
+                      SELECT tenant_id, target_name, action FROM trigger_version WHERE target_id = gone.id LIMIT 1)
+                  ) successor"""
+        targets |= {row[0]: Target(*row[1:]) for row in await fetch_all(conn, sql, [id_array(gone)])}
+    return targets
 
 
 async def targets_by_name(conn: Connection, tenant_id: str, names: Collection[str]) -> dict[str, Target]:

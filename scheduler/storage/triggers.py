@@ -31,6 +31,10 @@ class Trigger(NamedTuple):
     created_at: datetime
     deleted_at: datetime | None
 
+    @property
+    def paused_by_owner(self) -> bool:
+        return self.state == "paused" and self.pause_actor != SYSTEM_ACTOR
+
 
 _SELECT = f"SELECT {', '.join(f't.{name}' for name in Trigger._fields)} FROM trigger t"
 
@@ -117,9 +121,11 @@ async def set_state(
     state: ScheduleState,
     actor: str | None = None,
     reason: str | None = None,
+    *,
+    catch_up: bool = False,
 ) -> None:
     """Takes, by trigger id, when the change takes effect. A pause that is in force ends then, unless by deletion."""
-    values = {"moments": _moments(moments), "state": state, "actor": actor, "reason": reason}
+    values = {"moments": _moments(moments), "state": state, "actor": actor, "reason": reason, "catch_up": catch_up}
     await conn.execute(
         f"""UPDATE trigger t SET state = %(state)s, pause_actor = %(actor)s, pause_reason = %(reason)s,
                    updated_at = moment.at, deleted_at = CASE WHEN %(state)s = 'deleted' THEN moment.at END
@@ -134,10 +140,33 @@ async def set_state(
         )
     if state == "paused":
         await conn.execute(
-            f"""INSERT INTO trigger_pause (trigger_id, paused_at, actor, reason)
-                SELECT id, at, %(actor)s, %(reason)s FROM {_MOMENTS}""",
+            f"""INSERT INTO trigger_pause (trigger_id, paused_at, actor, reason, catch_up_after)
+                SELECT id, at, %(actor)s, %(reason)s, CASE WHEN %(catch_up)s THEN at END FROM {_MOMENTS}""",
             values,
         )
+
+
+async def paused_since(conn: Connection, trigger_id: str) -> datetime:
+    """Return when a paused schedule was last live. One pause may have replaced another since."""
+    since: datetime = await fetch_value(
+        conn,
+        """SELECT paused_at FROM (
+             SELECT pause_id, paused_at, lag(resumed_at) OVER (ORDER BY pause_id) AS live_from,
+                    lag(actor) OVER (ORDER BY pause_id) AS earlier_actor
+               FROM trigger_pause WHERE trigger_id = %s) pauses
+            WHERE (live_from = paused_at AND earlier_actor = %s) IS NOT TRUE ORDER BY pause_id DESC LIMIT 1""",
+        [trigger_id, SYSTEM_ACTOR],
+    )
+    return since
+
+
+async def catch_up_pauses(conn: Connection, trigger_id: str, after: datetime) -> None:
+    """Makes the instants after the given time owed, although the schedule was paused."""
+    await conn.execute(
+        """UPDATE trigger_pause SET catch_up_after = least(catch_up_after, greatest(paused_at, %(after)s))
+            WHERE trigger_id = %(id)s AND coalesce(resumed_at > %(after)s, true)""",
+        {"id": trigger_id, "after": after},
+    )
 
 
 async def timelines(conn: Connection, trigger_ids: Collection[str], since: datetime) -> dict[str, Timeline]:
@@ -146,7 +175,7 @@ async def timelines(conn: Connection, trigger_ids: Collection[str], since: datet
         return {}
     histories = await versions.load_histories(conn, trigger_ids, since)
     pauses: dict[str, list[Pause]] = {}
-    sql = """SELECT trigger_id, paused_at, resumed_at, actor, reason FROM trigger_pause
+    sql = f"""SELECT trigger_id, {", ".join(Pause._fields)} FROM trigger_pause
               WHERE trigger_id = ANY(%s::uuid[]) AND coalesce(resumed_at >= %s, true) ORDER BY trigger_id, pause_id"""
     for trigger_id, *pause in await fetch_all(conn, sql, [id_array(trigger_ids), since]):
         pauses.setdefault(trigger_id, []).append(Pause(*pause))

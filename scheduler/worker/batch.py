@@ -7,14 +7,15 @@ from datetime import datetime
 
 from scheduler.decisions.overlap import OpenRuns, is_spared
 from scheduler.decisions.position import Position, is_stale
-from scheduler.decisions.tick import Plan, Situation, plan_tick
+from scheduler.decisions.tick import Plan, Situation, plan_tick, queue
 from scheduler.decisions.timeline import NEVER, Timeline
+from scheduler.ids import BACKFILLED
 from scheduler.logs import first_line
 from scheduler.metrics import SET_ASIDE, observe_delays
 from scheduler.operations import ledger, lifecycle
 from scheduler.operations.context import Work
 from scheduler.operations.retiming import retime
-from scheduler.storage import due, open_runs, references, standings, suspensions, switches, triggers
+from scheduler.storage import due, fires, open_runs, references, standings, suspensions, switches, triggers
 from scheduler.storage.database import Connection
 from scheduler.worker.shift import PROJECTIONS_AWAITED, Shift
 from scheduler.worker.version_cache import SMALL_PAYLOAD_BYTES
@@ -51,7 +52,7 @@ class Decider:
         plans: list[tuple[Position, Plan]] = []
         room, instants = _BYTES_A_BATCH, min(_MOST_INSTANTS_A_ROW, max(1, 2 * BATCH // len(positions)))
         for position in readable:
-            timeline, stood_at = timelines[position.trigger_id], position.next_instant
+            timeline = timelines[position.trigger_id]
             size = _event_bytes(timeline)
             if size > room:
                 continue
@@ -65,10 +66,11 @@ class Decider:
                 faults[position.trigger_id] = first_line(error)
                 continue
             room -= size * len(plan.runs)
-            if stale or position.next_instant != stood_at:
+            if stale or plan.moved:
                 plans.append((position, plan))
 
-        payloads = await self._payloads(work, plans, faults)
+        await _skip_backfilled(conn, plans, now)
+        payloads = await self._payloads(work, plans, timelines, faults)
         plans = [(position, plan) for position, plan in plans if position.trigger_id not in faults]
         await self._write(work, plans, timelines, payloads, now)
         if faults:
@@ -77,11 +79,11 @@ class Decider:
 
     async def _timelines(self, work: Work, positions: Sequence[Position]) -> dict[str, Timeline]:
         """A row that nothing has changed under needs only its one version."""
-        plain = [position for position in positions if not position.amended]
+        plain = [position for position in positions if not position.amended and not position.deferred_after]
         versions = await self._shift.versions.get(work.conn, [position.version_id for position in plain])
         timelines = {p.trigger_id: Timeline([versions[p.version_id]]) for p in plain if p.version_id in versions}
-        if amended := [position for position in positions if position.amended]:
-            since = min(position.computed_after for position in amended)
+        if amended := [position for position in positions if position.amended or position.deferred_after]:
+            since = min(position.timeline_since for position in amended)
             timelines |= await triggers.timelines(work.conn, [position.trigger_id for position in amended], since)
         return timelines
 
@@ -118,19 +120,26 @@ class Decider:
         return partitions - behind
 
     async def _payloads(
-        self, work: Work, plans: Sequence[tuple[Position, Plan]], faults: dict[str, str]
+        self,
+        work: Work,
+        plans: Sequence[tuple[Position, Plan]],
+        timelines: Mapping[str, Timeline],
+        faults: dict[str, str],
     ) -> dict[str, bytes]:
         """Those needed now, and the small ones of queued runs, so that a lost key shows at once."""
         needed = [
-            run.version
+            run
             for _, plan in plans
             for run in plan.runs
             if run.state == "succeeded" or (run.state == "pending" and run.version.payload_bytes <= SMALL_PAYLOAD_BYTES)
         ]
-        payloads = await self._shift.versions.payloads(work.conn, needed)
-        for version in needed:
-            if version.version_id not in payloads:
-                faults[version.trigger_id] = "its payload does not open with DUECOURSE_SECRET_KEYS"
+        payloads = await self._shift.versions.payloads(work.conn, [run.version for run in needed])
+        for run in (run for run in needed if run.version.version_id not in payloads):
+            if run.version is timelines[run.version.trigger_id].current:
+                faults[run.version.trigger_id] = "cannot decrypt its payload with DUECOURSE_SECRET_KEYS"
+            elif not run.is_open:  # an edit has replaced the payload, so only this run is left to the dispatcher
+                run.started_at = run.delivered_at = run.finished_at = None
+                queue(run, blocked=False)
         return payloads
 
     async def _write(
@@ -172,6 +181,21 @@ async def _open_runs(conn: Connection, positions: Sequence[Position]) -> tuple[d
         fresh = await open_runs.count(conn, counted)
         counts |= {trigger_id: fresh.get(trigger_id, OpenRuns()) for trigger_id in counted}
     return counts, set(long[_LONG_BACKLOGS_A_BATCH:])
+
+
+async def _skip_backfilled(conn: Connection, plans: Sequence[tuple[Position, Plan]], now: datetime) -> None:
+    """Records as missed the instants of a caught-up pause that a backfill ran during it, so that none runs twice."""
+    caught_up = {
+        run.key._replace(sequence=BACKFILLED): run
+        for position, plan in plans
+        if position.deferred_through
+        for run in plan.runs
+        if run.instant <= position.deferred_through and run.state in ("pending", "succeeded", "failed")
+    }
+    for key in await fires.existing(conn, list(caught_up)) if caught_up else ():
+        run = caught_up[key]
+        run.started_at, run.delivered_at, run.missed_through = None, None, run.instant
+        run.end("skipped", "missed", now)
 
 
 def _event_bytes(timeline: Timeline) -> int:

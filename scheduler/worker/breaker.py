@@ -37,7 +37,8 @@ async def _trip(change: Change, trigger_id: str) -> None:
     if streak is None or not streak.should_trip:
         return
     if schedules and schedules[0].trigger.state == "live":
-        now = await lifecycle.pause_all(change, schedules, SYSTEM_ACTOR, "breaker")
+        now = await change.now()
+        await lifecycle.pause_all(change, schedules, SYSTEM_ACTOR, "breaker", now)
         events.schedule_event(
             change.events,
             EventType.DISABLED_AUTO,

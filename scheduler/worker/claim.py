@@ -95,9 +95,7 @@ class Claim:
         """How many of the lane's runs may start now. If none, it notes how long the lane should rest."""
         tenant, target = self._tenants[lane.tenant_id], self._targets.get(lane.target_id)
         room = 2**31
-        if tenant.bar == "tenant_suspended":
-            return room  # they are all about to be ended
-        if (target and target.held) or (lane.target_id == FIRST_ID and self._shift.outbox_full):
+        if tenant.bar or (target and target.held) or (lane.target_id == FIRST_ID and self._shift.outbox_full):
             self.rests[lane] = _HELD_REST_S
             return 0
         if tenant.quota_dispatch_per_s is not None:
@@ -126,7 +124,7 @@ class Claim:
         ended, starting, size = [], [], 0
         for run in runs:
             lane, version = open_runs.lane_of(run), run.version
-            if self._end_if_barred(run, now):
+            if self._end_if_target_unverified(run, now):
                 ended.append(run)
             elif size <= _BYTES_A_PASS and self._room(lane, now):
                 size += version.payload_bytes
@@ -137,14 +135,10 @@ class Claim:
             self.served.add(lane)
         return ended, starting
 
-    def _end_if_barred(self, run: Run, now: datetime) -> bool:
-        rules, bar = run.version.rules, self._tenants[run.version.tenant_id].bar
+    def _end_if_target_unverified(self, run: Run, now: datetime) -> bool:
+        rules = run.version.rules
         target = self._targets.get(rules.target_id or "")
-        if bar and run.started_at is None:
-            run.end("skipped", bar, now)
-        elif bar == "tenant_suspended":
-            run.end("cancelled", "paused", now)
-        elif rules.target_id and (target is None or target.verification_state != "verified"):
+        if rules.target_id and (target is None or target.verification_state != "verified"):
             run.end("failed", "target_unverified", now)
             state = f"its verification is {target.verification_state}" if target else "it has been deleted"
             self._failures[run.id] = Failure(error=f"target {rules.target_name} gets no runs: {state}")

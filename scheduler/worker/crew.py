@@ -9,6 +9,7 @@ from scheduler.worker.backfill import Backfills
 from scheduler.worker.breaker import Breaker
 from scheduler.worker.clock_repair import ClockRepair
 from scheduler.worker.deadlines import Deadlines
+from scheduler.worker.deferrals import Deferrals
 from scheduler.worker.deliveries import Courier
 from scheduler.worker.dispatch import Dispatch
 from scheduler.worker.duty import Duty
@@ -52,6 +53,7 @@ class Crew:
             Watch(shift, outbox_limit),
             Failover(shift),
             Suspension(shift),
+            Deferrals(shift),
             ClockRepair(shift),
             Retime(shift),
             Lookahead(shift, self.tick),

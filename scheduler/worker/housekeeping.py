@@ -3,7 +3,7 @@
 import time
 
 from scheduler.metrics import DISPATCH_HELD
-from scheduler.operations import lifecycle
+from scheduler.operations import lifecycle, self_deletion
 from scheduler.operations.context import system_change
 from scheduler.storage import due, leases, outbox, retention, switches, triggers
 from scheduler.storage.database import Connection
@@ -77,11 +77,7 @@ class Removal(Duty):
 
     async def _delete_done(self, tenant_id: str, trigger_ids: list[str]) -> bool:
         async with self._shift.working() as work:
-            if not await system_change(work, tenant_id):
-                return False
-            done = await lifecycle.still_done(work.conn, await lifecycle.lock(work.conn, trigger_ids))
-            await lifecycle.delete_all(work, done, SYSTEM_ACTOR)
-        return bool(done)
+            return bool(await system_change(work, tenant_id)) and await self_deletion.delete_finished(work, trigger_ids)
 
     async def _purge(self, tenant_id: str) -> bool:
         """Consumers hear of each schedule's deletion before its data goes."""

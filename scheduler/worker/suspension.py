@@ -38,7 +38,8 @@ class Suspension(Duty):
 
 
 async def _pause(change: Change) -> bool:
-    batch = await lifecycle.lock_batch(change.conn, await triggers.live(change.conn, change.tenant_id, _BATCH))
+    found = await triggers.live(change.conn, change.tenant_id, _BATCH)
+    batch = await lifecycle.lock(change.conn, [trigger.trigger_id for trigger in found])
     if live := [schedule for schedule in batch if schedule.trigger.state == "live"]:
         await lifecycle.pause_all(change, live, SYSTEM_ACTOR, REASON)
         await suspensions.mark(change.conn, change.tenant_id, True)

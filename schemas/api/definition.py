@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import Field, StringConstraints
 
 from schemas.api.base import Body, Name, Timestamp
-from schemas.vocabulary import Completion, MissedPolicy, OverlapPolicy
+from schemas.vocabulary import Completion, MissedPolicy, OverlapPolicy, default_horizon_s
 
 DAY_S = 86_400
 
@@ -36,7 +36,12 @@ class Terms(Body):
     target: Name | None = Field(None, description="A target's name. With none, a run is a `schedule.triggered` event.")
     late_after_s: int = Field(60, ge=1, le=30 * DAY_S, description="An instant decided later than this is missed.")
     missed_policy: MissedPolicy = Field("latest", description="Which missed instants still run.")
-    catchup_horizon_s: int = Field(DAY_S, ge=0, le=30 * DAY_S, description="Older missed instants never run.")
+    catchup_horizon_s: int = Field(
+        default_factory=lambda fields: default_horizon_s(fields.get("missed_policy", "latest")),
+        ge=0,
+        le=30 * DAY_S,
+        description="Older missed instants never run. If omitted, 30 days under `latest` and otherwise a day.",
+    )
     overlap_policy: OverlapPolicy = Field("allow", description="What an instant does while a run is open.")
     completion: Completion = Field("delivery", description="Whether a run ends on delivery or on a reported outcome.")
     work_timeout_s: int = Field(3600, ge=1, le=30 * DAY_S, description="Silence after which a run is `unknown`.")
@@ -60,3 +65,4 @@ class Definition(Terms):
 
 class NamedDefinition(Definition):
     name: Name
+    paused: bool | None = Field(None, description="Pause or resume it. If omitted, it stays as it is.")

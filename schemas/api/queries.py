@@ -55,6 +55,7 @@ class RunsQuery(PeriodQuery):
 
 class DeadLettersQuery(PeriodQuery):
     target: Name | None = None
+    schedule: Name | None = None
 
 
 class ExplainQuery(Query):

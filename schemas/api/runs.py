@@ -1,5 +1,6 @@
 """Runs, what can be done to them, backfills and explanations."""
 
+import operator
 from typing import Literal
 
 from pydantic import Field, field_validator
@@ -27,11 +28,26 @@ class OutcomeBody(Body):
         return storable(cause, MAX_CAUSE_LENGTH) if isinstance(cause, str) else cause
 
 
-class RedriveBody(Body):
+class DeadLetterFilter(Body):
     target: Name | None = None
     since: Timestamp | None = None
     until: Timestamp | None = None
     dry_run: bool = False
+    schedule: Name | None = Field(None, exclude_if=operator.not_)
+
+
+class RedriveBody(DeadLetterFilter):
+    include_paused: bool = Field(
+        False, exclude_if=operator.not_, description="Also take the undelivered runs that a pause cancelled."
+    )
+
+
+class DismissBody(Body):
+    reason: str | None = Field(None, max_length=1024, description="For the audit entry.")
+
+
+class DismissManyBody(DeadLetterFilter, DismissBody):
+    pass
 
 
 class BackfillBody(Body):
@@ -82,6 +98,8 @@ class RunView(View):
     missed_through: Time | None
     blocked_by: str | None = Field(description="The open run for which an overlap skipped this one.")
     redrives: int
+    dead_letter: bool = Field(description="It was not delivered, and has been neither redriven nor dismissed.")
+    dismissed_at: Time | None
     next_attempt_at: Time | None
     attempts: list[AttemptView]
     outcome: OutcomeView | None
@@ -94,10 +112,20 @@ class HeartbeatView(View):
     deadline: Time | None = Field(description="Without another heartbeat or an outcome, it is `unknown` after this.")
 
 
-class RedrivenView(View):
+class DismissedView(View):
     dry_run: bool
     count: int
     more: bool = Field(description="Further dead letters match: send the request again.")
+
+
+class RefusalView(View):
+    cause: Literal["target_unverified", "target_deleted", "schedule_deleted"]
+    detail: str
+    count: int
+
+
+class RedrivenView(DismissedView):
+    refused: list[RefusalView] = Field(description="The matching runs that cannot be delivered now. They stay.")
 
 
 class BackfillView(View):
@@ -115,16 +143,21 @@ class BackfillView(View):
     finished_at: Time | None
 
 
+class StartedBackfillView(BackfillView):
+    warnings: list[str] = Field(description="What it runs that you may not mean it to.")
+
+
 class BackfillEstimateView(View):
     dry_run: Literal[True]
     would_run: int
     already_ran: int
     truncated: bool = Field(description="Counting stopped early, so the counts are lower bounds.")
     sample: list[Time]
+    warnings: list[str]
 
 
 class ExplanationView(View):
-    verdict: Literal[RunState, "paused", "not_due", "upcoming", "overdue", "expired"]
+    verdict: Literal[RunState, "paused", "deferred", "not_due", "upcoming", "overdue", "expired"]
     summary: str
     run: RunView | None
     before: Time | None = Field(description="The schedule's instant before this one.")

@@ -22,6 +22,10 @@ class PauseBody(Body):
     reason: str | None = Field(None, max_length=1024)
 
 
+class ResumeBody(Body):
+    catch_up: bool = Field(False, description="Treat the pause as an outage. By default it continues from now.")
+
+
 class PruneScope(Body):
     labels: Labels
 
@@ -39,7 +43,12 @@ class AppliedView(View):
     updated: list[str]
     unchanged: list[str]
     deleted: list[str]
+    paused: list[str]
+    resumed: list[str]
+    past: list[str] = Field(description="Those whose time is over. Applying them runs nothing.")
     changed: dict[str, list[str]] = Field(description="For each updated schedule, the fields that differ.")
+    warnings: dict[str, list[str]] = Field(description="By schedule, what its edit does that you may not mean.")
+    runs_cancelled: int = Field(description="The waiting runs of the schedules that it pauses or deletes.")
 
 
 class EditView(View):
@@ -79,6 +88,19 @@ class ScheduleView(Definition, View):
     created_at: Time
     updated_at: Time
     recent: list[RecentRun] = Field(default_factory=list, description="Only with `?recent=`. Newest first.")
+
+
+class PausedView(ScheduleView):
+    runs_cancelled: int = Field(description="The waiting runs that this pause cancelled.")
+    runs_in_flight: int = Field(description="The runs that go on, but are not retried.")
+
+
+class ResumedView(ScheduleView):
+    catch_up: bool = Field(description="The instants of the pause follow `missed_policy`. If false, none runs.")
+    instants_missed: int = Field(description="The instants that fell in the pause, apart from a cancelled one-off.")
+    truncated: bool = Field(description="Counting stopped early, so `instants_missed` is a lower bound.")
+    runs_requeued: int = Field(description="The runs that the pause cancelled, and `catch_up` has queued again.")
+    runs_cancelled: int = Field(description="The runs that the pause cancelled, and that stay cancelled.")
 
 
 class VersionView(Definition, View):

@@ -44,6 +44,7 @@ fire = sa.Table(
     optional("blocked_by", sa.Text),  # the run that an overlap skipped it for
     required("attempt_count", sa.Integer, default="0"),
     required("redrives", sa.Integer, default="0"),
+    optional("dismissed_at", Time),  # when it stopped being a dead letter without a redrive
     sa.PrimaryKeyConstraint(*FIRE_KEY),
     sa.Index("fire_by_time", "tenant_id", "scheduled_instant", "trigger_id", "sequence"),
     # By cause and not by state, so that a run that goes well is updated in place.

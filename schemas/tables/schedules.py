@@ -76,6 +76,8 @@ trigger_pause = sa.Table(
     optional("resumed_at", Time),
     required("actor", sa.Text),
     optional("reason", sa.Text),
+    optional("catch_up_after", Time),  # the instants after this are owed after all, and count as missed
+    required("records_one_offs", sa.Boolean, default="true"),  # a one-off in it has a cancelled run
     sa.Index("trigger_pause_by_trigger", "trigger_id", "pause_id"),
 )
 
@@ -99,6 +101,16 @@ due_index_row = sa.Table(
     required("amended", sa.Boolean),  # edited, paused or deleted while overdue
     required("finished", sa.Boolean),
     required("to_delete", sa.Boolean),  # finished, under `delete_when_done`
+    # Deferral, a long catch-up and a restore: see `scheduler.decisions.position`.
+    optional("deferred_after", Time),
+    optional("deferred_for", sa.Text),
+    optional("deferred_through", Time),
+    optional("catch_up_through", Time),
+    optional("ahead_through", Time),
+    optional("replay_through", Time),
+    partial_index(
+        "due_index_row_deferred", "tenant_id", "deferred_for", "trigger_id", where="deferred_after IS NOT NULL"
+    ),
     sa.Index("due_index_row_by_trigger", "trigger_id", unique=True),
     partial_index("due_index_row_finished", "tenant_id", where="finished"),
     partial_index("due_index_row_to_delete", "partition_id", where="to_delete"),

@@ -103,7 +103,12 @@ async def test_dead_letters_show_their_attempts_and_can_be_redriven(live):
     receiver.status = 200
     assert (await api.post(f"{T}/runs/{first}/redrive"))["redrives"] == 1
     assert (await api.post(f"{T}/redrive", {"dry_run": True}))["count"] == 1
-    assert (await api.post(f"{T}/redrive", {"target": "hook"})).json == {"dry_run": False, "count": 1, "more": False}
+    assert (await api.post(f"{T}/redrive", {"target": "hook"})).json == {
+        "dry_run": False,
+        "count": 1,
+        "more": False,
+        "refused": [],
+    }
     await world.go(1)
     assert [run["state"] for run in await api.items(f"{T}/runs")] == ["succeeded"] * 2
     assert await api.items(f"{T}/dead-letters") == []

@@ -150,7 +150,12 @@ async def test_apply_prunes_only_within_its_labels(api, prune):
         "updated": ["b"],
         "unchanged": ["a"],
         "deleted": ["c"],
+        "paused": [],
+        "resumed": [],
+        "past": [],
         "changed": {"b": ["jitter_s"]},
+        "warnings": {},
+        "runs_cancelled": 0,
     }
     assert await names(api) == ["a", "b", "c", "manual"]
     assert (await api.post(f"{T}/apply", wanted)).json == {**plan, "dry_run": False}

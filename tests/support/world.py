@@ -8,7 +8,7 @@ from ipaddress import ip_network
 
 from scheduler.ids import new_id, new_process_id, parse_run_id, run_id
 from scheduler.key_ring import KeyRing
-from scheduler.operations import backfills, lifecycle, runs, schedules, verify
+from scheduler.operations import backfills, dead_letters, lifecycle, pauses, runs, schedules, verify
 from scheduler.operations.context import Resources, changing
 from scheduler.operations.explain import explain
 from scheduler.storage import installation, leases
@@ -27,6 +27,7 @@ TENANT = "acme"
 EVERYDAY_DUTIES = (
     "watch",
     "suspension",
+    "deferrals",
     "tick",
     "backfill",
     "deadlines",
@@ -163,16 +164,22 @@ class World:
             return await operation(change, *arguments, **options)
 
     async def pause(self, name="job", reason=None, **where):
-        await self.do(lifecycle.pause, name, reason, **where)
+        return await self.do(pauses.pause, name, reason, **where)
 
     async def resume(self, name="job", **where):
-        await self.do(lifecycle.resume, name, **where)
+        return await self.do(pauses.resume, name, **where)
 
     async def delete(self, name="job", **where):
         await self.do(lifecycle.delete, name, **where)
 
     async def run_now(self, name="job", scheduled_at=None, **where):
         return await self.do(runs.run_now, name, scheduled_at, **where)
+
+    async def redrive_all(self, *, tenant=TENANT, dry_run=False, **filters):
+        async with self.change(tenant) as change:
+            return await dead_letters.redrive_many(
+                change, await dead_letters.select(change, **filters), dry_run=dry_run
+            )
 
     async def backfill(self, first, last, name="job", **where):
         return await self.do(backfills.start, name, at(first), at(last), **where)
@@ -195,6 +202,19 @@ class World:
         for name, value in columns.items():
             value = json.dumps(value) if name == "limits" else value
             await self.sql(f"UPDATE tenant_entitlement SET {name} = %s WHERE tenant_id = %s", value, tenant)
+
+    async def block(self, bar, tenant=TENANT):
+        """Blocks the tenant as the platform does for that cause."""
+        if bar == "tenant_suspended":
+            await self.set_status("suspended", tenant)
+        elif bar == "not_entitled":
+            await self.set_entitlement(tenant, enabled=False)
+        else:
+            await self.set_entitlement(tenant, verdict="exceeded", verdict_version=0)
+
+    async def unblock(self, tenant=TENANT):
+        await self.set_status("active", tenant)
+        await self.set_entitlement(tenant, enabled=True, verdict=None)
 
     async def add_target(self, endpoint, name="hook", *, tenant=TENANT, kind="http", state="verified"):
         """Gives its secret."""

@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 FIRST_DAY = datetime(2027, 3, 1, tzinfo=UTC)
 STEP = timedelta(minutes=30)
 GRID = [FIRST_DAY + n * STEP for n in range(70 * 48)]
+JUST = timedelta(microseconds=1)
 FOREVER = datetime.max.replace(tzinfo=UTC)
 
 
@@ -67,6 +68,7 @@ class Schedule:
     decided: dict = field(default_factory=dict)  # instant: (state, cause, version number)
     backfilled: dict = field(default_factory=dict)  # instant: version number
     over_limit: set = field(default_factory=set)
+    deferred_through: datetime = FIRST_DAY  # the end of the last suspension
 
     def version_at(self, instant):
         number = max(1, sum(since < instant for since, _ in self.versions))
@@ -85,28 +87,36 @@ class Schedule:
         if terms != self.versions[-1][1]:
             self.versions.append((now, terms))
 
-    def pause(self, actor, now):
+    def _end_suspension(self, through):
+        if self.paused_by == "system":
+            self.deferred_through, self.paused_by = through, None
+
+    def pause(self, now):
+        self._end_suspension(now - JUST)
         if self.paused_by is None:
             self.pauses.append([now, FOREVER])
-        if self.paused_by is None or actor == "user":
-            self.paused_by = actor
+            self.paused_by = "user"
 
     def resume(self, now):
+        self._end_suspension(now)
         if self.paused_by:
             self.pauses[-1][1], self.paused_by = now, None
 
+    def delete(self, now):
+        self._end_suspension(now - JUST)
+        self.deleted_at = now
+
     def work(self, now, suspended):
-        if self.deleted_at == FOREVER:
-            if suspended:
-                self.pause("system", now)
-            elif self.paused_by == "system":
-                self.resume(now)
+        if suspended and self.deleted_at == FOREVER and self.paused_by != "user":
+            self.paused_by = "system"
+            return
+        self._end_suspension(now)
         due = [i for i in GRID if self.decided_through < i <= now and self.exists_at(i) and not self.paused_at(i)]
         for index, instant in enumerate(due):
             if not self.has_runs_left(instant):
                 continue
-            followed = any(map(self.has_runs_left, due[index + 1 :]))
-            state, cause = self._fate(instant, now, suspended, followed)
+            followed = any(self.has_runs_left(i) and not self.version_at(i)[1].excludes(i) for i in due[index + 1 :])
+            state, cause = self._fate(instant, now, followed)
             self.decided[instant] = (state, cause, self.version_at(instant)[0])
             self.counted += state != "skipped"
         self.over_limit.update(i for i in GRID if self.decided_through < i <= now and self._limit_reached_before(i))
@@ -116,15 +126,14 @@ class Schedule:
         limit = self.version_at(instant)[1].max_runs
         return limit and sum(i < instant and fate[0] != "skipped" for i, fate in self.decided.items()) >= limit
 
-    def _fate(self, instant, now, suspended, followed):
+    def _fate(self, instant, now, followed):
         terms, age_s = self.version_at(instant)[1], (now - instant).total_seconds()
         superseded = terms.missed_policy == "skip" or (terms.missed_policy == "latest" and followed)
-        if age_s > terms.late_after_s and (superseded or age_s > terms.catchup_horizon_s):
-            return "skipped", "missed"
+        deferred = instant <= self.deferred_through
         if terms.excludes(instant):
             return "skipped", "calendar"
-        if suspended:
-            return "skipped", "tenant_suspended"
+        if (deferred or age_s > terms.late_after_s) and (superseded or age_s > terms.catchup_horizon_s):
+            return "skipped", "tenant_suspended" if deferred else "missed"
         if self.deleted_at != FOREVER:
             return "cancelled", "deleted"
         return ("cancelled", "paused") if self.paused_by else ("succeeded", None)

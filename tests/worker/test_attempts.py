@@ -8,7 +8,7 @@ import pytest
 from standardwebhooks import Webhook
 
 from scheduler.decisions.slots import PER_TARGET
-from scheduler.operations import runs
+from scheduler.operations import dead_letters, runs
 from scheduler.settings import ExecCommand
 from schemas.errors import Conflict
 from tests.support.contracts import assert_valid_event
@@ -72,7 +72,7 @@ async def test_a_dead_endpoint_gets_its_budget_then_one_failure_and_one_dead_let
     assert "private" not in letter["body"]
 
     hook.script, hook.status = [503, 503], 200
-    await world.do(runs.redrive, run["key"])
+    await world.do(dead_letters.redrive, run["key"])
     for _ in range(3):
         await world.go(60)
     assert await world.story() == ["09:01:00 succeeded"]
@@ -80,14 +80,14 @@ async def test_a_dead_endpoint_gets_its_budget_then_one_failure_and_one_dead_let
     assert len(hook.requests) == 6
     assert len(await world.data("run.started")) == 1
     with pytest.raises(Conflict, match="delivered"):
-        await world.do(runs.redrive, run["key"])
+        await world.do(dead_letters.redrive, run["key"])
 
 
 async def test_a_second_failure_after_a_redrive_is_a_new_event(world, hook):
     hook.status = 410
     await world.put(**ONCE)
     await world.go(60)
-    await world.do(runs.redrive, (await world.runs())[0]["key"])
+    await world.do(dead_letters.redrive, (await world.runs())[0]["key"])
     await world.settle()
     assert await world.story() == ["09:01:00 failed rejected"]
     assert len({event["id"] for event in await world.events("schedule.run.failed")}) == 2
@@ -103,8 +103,8 @@ async def test_dead_letters_are_redriven_in_bulk_by_target_and_time(world, hook)
     since = world.now - timedelta(seconds=90)
     hook.status = 200
 
-    assert await world.do(runs.redrive_many, None, None, None, dry_run=True) == (6, False)
-    assert await world.do(runs.redrive_many, "hook", since, None) == (2, False)
+    assert await world.redrive_all(dry_run=True) == (6, False, [])
+    assert await world.redrive_all(target="hook", since=since) == (2, False, [])
     await world.settle()
     assert await world.story() == ["09:01:00 failed rejected", "09:02:00 succeeded", "09:03:00 succeeded"]
     assert {run["state"] for run in await world.runs("elsewhere")} == {"failed"}
@@ -134,7 +134,10 @@ async def test_an_unverified_target_gets_nothing(world, receiver):
     await world.go(60)
     assert await world.story() == ["09:01:00 failed target_unverified"]
     assert receiver.requests == []
-    assert [event["type"] for event in await world.events()][1:] == ["schedule.run.failed"]
+    assert [event["type"] for event in await world.events()][1:] == [
+        "schedule.run.failed",
+        "schedule.delivery.exhausted",
+    ]
 
 
 async def test_a_held_targets_runs_wait(world, hook):
@@ -240,11 +243,11 @@ async def test_null_turns_the_breaker_off(world, hook):
 @pytest.mark.parametrize("in_bulk", [False, True])
 async def test_a_schedule_that_deleted_itself_can_still_be_redriven_and_the_success_is_announced(world, hook, in_bulk):
     hook.script = [400]
-    await world.put(delete_when_done=True, **ONCE)
+    await world.put(cron="1 9 * * *", target="hook", max_runs=1, delete_when_done=True)
     await world.go(60)
     assert (await world.trigger())["state"] == "deleted"
     key = (await world.runs())[0]["key"]
-    await (world.do(runs.redrive_many, None, None, None) if in_bulk else world.do(runs.redrive, key))
+    await (world.redrive_all() if in_bulk else world.do(dead_letters.redrive, key))
     await world.go(1)
     assert [data["attempts"] for data in await world.data("run.succeeded")] == [2]
 
@@ -254,6 +257,6 @@ async def test_runs_that_met_an_unverified_target_are_redriven_in_bulk(world, re
     await world.put(**ONCE)
     await world.go(60)
     await world.sql("UPDATE target SET verification_state = 'verified'")
-    assert await world.do(runs.redrive_many, "hook", None, None) == (1, False)
+    assert await world.redrive_all(target="hook") == (1, False, [])
     await world.settle()
     assert await world.story() == ["09:01:00 succeeded"]

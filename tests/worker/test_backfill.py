@@ -1,6 +1,6 @@
 import pytest
 
-from scheduler.operations import backfills, reports, runs
+from scheduler.operations import backfills, dead_letters, reports, runs
 from scheduler.operations.backfills import PACED_WAITING
 from schemas.errors import Conflict, InvalidInput
 from tests.support.world import at
@@ -87,7 +87,7 @@ async def test_an_instant_is_not_both_backfilled_and_redriven(world):
     await world.settle()
     assert await world.story() == ["09:01:00 cancelled requested", "09:01:00 backfill succeeded"]
     with pytest.raises(Conflict, match="backfill"):
-        await world.do(runs.redrive, key)
+        await world.do(dead_letters.redrive, key)
 
 
 @pytest.mark.parametrize(

@@ -107,8 +107,6 @@ async def test_a_pause_cancels_waiting_runs_and_a_manual_run_still_works(world):
         "UPDATE trigger_version SET zone = 'Mars/Olympus' WHERE name = 'bad'",
         "UPDATE trigger_version SET payload_ref = 'garbage' WHERE name = 'bad'",
         "UPDATE trigger_version SET calendars = '7' WHERE name = 'bad'",
-        """UPDATE due_index_row SET version_id = gen_random_uuid()
-            WHERE trigger_id = (SELECT trigger_id FROM trigger WHERE name = 'bad')""",
     ],
 )
 async def test_a_corrupt_row_is_set_aside_and_its_batch_goes_on(world, damage):
@@ -123,9 +121,17 @@ async def test_a_corrupt_row_is_set_aside_and_its_batch_goes_on(world, damage):
     ]
 
     await world.put("bad", cron="* * * * *", payload="mended")
-    await world.resume("bad")
     await world.go(60)
-    assert await world.story("bad") == ["09:02:00 succeeded"]
+    assert (await world.story("bad"))[-1] == "09:02:00 succeeded"
+
+
+async def test_a_due_row_that_names_no_version_is_mended_and_loses_nothing(world):
+    for name in ("first", "bad", "last"):
+        await world.put(name, cron="* * * * *")
+    bad = (await world.trigger("bad"))["trigger_id"]
+    await world.sql("UPDATE due_index_row SET version_id = gen_random_uuid() WHERE trigger_id = %s", bad)
+    await world.go(60)
+    assert await world.story("bad") == ["09:01:00 succeeded"]
 
 
 async def test_a_schedule_set_aside_for_a_lost_key_runs_again_once_the_key_is_back(world):
@@ -135,10 +141,9 @@ async def test_a_schedule_set_aside_for_a_lost_key_runs_again_once_the_key_is_ba
     assert (await world.explain("09:01:00")).verdict == "paused"
 
     await world.new_worker(secret_keys=["another-key-of-32-characters-or-more", SECRET_KEYS])
-    await world.resume()
-    await world.backfill("09:01:00", "09:01:00")
-    await world.go(60)
-    assert await world.story() == ["09:01:00 backfill succeeded", "09:02:00 succeeded"]
+    await world.go(1)
+    await world.go(59)
+    assert await world.story() == ["09:01:00 succeeded", "09:02:00 succeeded"]
 
 
 async def test_a_clock_that_steps_back_repeats_nothing_even_through_an_edit_and_a_pause(world):

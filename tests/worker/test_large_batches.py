@@ -153,7 +153,7 @@ def test_an_envelope_takes_about_as_much_memory_as_its_text():
 
 
 async def test_a_prune_that_would_end_too_many_runs_is_refused(world, hook, monkeypatch):
-    monkeypatch.setattr("scheduler.operations.schedules.MAX_PRUNED_RUNS", 4)
+    monkeypatch.setattr("scheduler.operations.schedules.MAX_ENDED_RUNS", 4)
     await world.do(schedules.apply, items(range(5), target="hook"), None)
     world.move(60)
     await world.step("tick")

@@ -68,9 +68,10 @@ async def test_catch_up_is_paced_and_leaves_the_rate_to_on_time_runs(world):
 
     started = [data["schedule_name"] for data in await world.data("triggered")]
     assert sorted(started) == ["late"] * 2 + [f"prompt-{number}" for number in range(6)]
-    assert len(await world.runs("late")) == CATCH_UP_WAITING + 2
+    on_time = 6  # those of the last minute, which are decided ahead of the catch-up
+    assert len(await world.runs("late")) == CATCH_UP_WAITING + 2 + on_time
     await world.go(1)
-    assert len(await world.data("triggered")) == 10
+    assert len(await world.data("triggered")) == 10 + on_time
     assert "backlog_full" not in {run["cause"] for run in await world.runs("late")}
 
 
@@ -97,7 +98,10 @@ async def test_after_downtime_catch_up_waits_for_a_suspension_that_is_still_on_t
     await world.set_status("suspended")
     await world.sql("UPDATE projection_progress SET current_at = %s", at("10:30:01"))
     await world.go(2)
-    assert await world.story() == ["10:00:00 skipped tenant_suspended"]
+    assert await world.story() == []
+    await world.set_status("active")
+    await world.go(2)
+    assert await world.story() == ["10:00:00 succeeded"]
 
 
 async def test_catch_up_waits_no_more_than_a_minute_for_the_projections(world):

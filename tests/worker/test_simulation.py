@@ -71,7 +71,7 @@ class Simulation:
             schedule.edit(terms, now)
         elif roll < 0.47:
             await world.pause(name, tenant=tenant)
-            schedule.pause("user", now)
+            schedule.pause(now)
         elif roll < 0.55 or (barred and roll < 0.9):
             self.suspended[tenant] = not barred
             await world.set_status("active" if barred else "suspended", tenant)
@@ -85,7 +85,7 @@ class Simulation:
             schedule.backfill(first, last)
         elif roll < 0.93 and not barred:
             await world.delete(name, tenant=tenant)
-            schedule.deleted_at = now
+            schedule.delete(now)
             await self.create(tenant)
         elif roll >= 0.97:
             await self.work()
@@ -111,6 +111,9 @@ class Simulation:
             else:
                 await self.work()
                 down_for = dice.choice([0] * 10 + [3, 15])
+        for tenant in TENANTS:
+            self.suspended[tenant] = False
+            await world.set_status("active", tenant)
         await self.work()
 
 
@@ -136,7 +139,9 @@ async def test_the_stored_runs_verify_and_explain_agree_with_the_model(database_
                     continue
                 covered = {first} | {i for i in schedule.decided if first <= i <= (run["missed_through"] or first)}
                 assert not covered & decided.keys()
-                decided |= dict.fromkeys(covered, fate)
+                # A missed stretch takes in the instants that a calendar excludes.
+                excluded = {i for i in covered if run["missed_through"] and schedule.version_at(i)[1].excludes(i)}
+                decided |= dict.fromkeys(covered, fate) | dict.fromkeys(excluded, ("skipped", "calendar", fate[2]))
                 fates.add(fate[:2])
             assert (decided, backfilled) == (schedule.decided, schedule.backfilled), name
 

@@ -19,12 +19,12 @@ async def test_a_suspension_stops_runs_at_the_next_tick_and_then_pauses(world):
     await world.set_status("suspended")
     world.move(60)
     await world.step("tick")
-    assert await world.story() == ["09:01:00 skipped tenant_suspended"]
+    assert await world.story() == []
 
     await world.go(1)
     await world.go(60)
     assert [(data["actor"], data["reason"]) for data in await world.data("paused")] == [("system", "tenant_suspended")]
-    assert await world.story() == ["09:01:00 skipped tenant_suspended"]
+    assert await world.story() == []
     assert await world.story(tenant="other") == ["09:01:00 succeeded", "09:02:00 succeeded"]
 
 
@@ -74,15 +74,17 @@ async def test_a_flip_in_the_middle_of_a_large_tenant_is_undone_by_another_worke
         ({"verdict": "exceeded", "verdict_version": 0}, "quota_exceeded"),
     ],
 )
-async def test_a_barred_tenants_runs_are_skipped_with_the_cause_and_its_requests_refused(world, entitlement, cause):
-    await world.put(cron="* * * * *")
+async def test_a_blocked_tenants_instants_are_skipped_by_policy_with_the_cause_and_its_requests_refused(
+    world, entitlement, cause
+):
+    await world.put(cron="* * * * *", missed_policy="skip")
     await world.put("paused", cron="* * * * *")
     await world.pause("paused")
     await world.run_now()
     await world.set_entitlement(**entitlement)
     await world.go(60)
 
-    assert await world.story() == [f"09:00:00 manual skipped {cause}", f"09:01:00 skipped {cause}"]
+    assert await world.story() == ["09:00:00 manual pending", f"09:01:00 skipped {cause}"]
     for refused in (world.put("new", cron="* * * * *"), world.run_now(), world.resume("paused")):
         with pytest.raises(Conflict, match=cause):
             await refused

@@ -22,13 +22,15 @@ async def start_backfill(call: Call, body: BackfillBody) -> Answer:
     async def start(change: Change) -> Answer:
         await matching_schedule(change.conn, call)
         backfill_id = await backfills.start(change, call.name, body.start, body.to)
-        return await _answer(change.conn, call, backfill_id, 201)
+        warnings = await backfills.warnings_for(change.conn, call.tenant_id, call.name, body.start, body.to)
+        return Answer((await _answer(change.conn, call, backfill_id)).body | {"warnings": warnings}, 201)
 
     if not body.dry_run:
         return await change_once(call, body, start)
     async with call.reading() as conn:
         await matching_schedule(conn, call)
         found = await backfills.estimate(conn, call.resources, call.tenant_id, call.name, body.start, body.to)
+        warnings = await backfills.warnings_for(conn, call.tenant_id, call.name, body.start, body.to)
     return Answer(
         {
             "dry_run": True,
@@ -36,6 +38,7 @@ async def start_backfill(call: Call, body: BackfillBody) -> Answer:
             "already_ran": found.already_ran,
             "truncated": found.truncated,
             "sample": [format_instant(instant) for instant in found.sample],
+            "warnings": warnings,
         }
     )
 
@@ -59,11 +62,11 @@ async def cancel_backfill(call: Call) -> Answer:
         return await _answer(change.conn, call, call.id)
 
 
-async def _answer(conn: Connection, call: Call, backfill_id: str, status: int = 200) -> Answer:
+async def _answer(conn: Connection, call: Call, backfill_id: str) -> Answer:
     backfill = await stored_backfills.get(conn, await history_id(conn, call), backfill_id)
     if backfill is None:
         raise NotFound(f"there is no backfill {backfill_id}")
-    return Answer(_view(backfill, call.name), status)
+    return Answer(_view(backfill, call.name))
 
 
 def _view(backfill: Backfill, schedule_name: str) -> dict[str, Any]:

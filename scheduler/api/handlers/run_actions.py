@@ -1,4 +1,4 @@
-"""Starting, reporting on, cancelling and redriving runs."""
+"""Starting, reporting on and cancelling runs."""
 
 from scheduler.api.call import Answer, Call, time_or_null
 from scheduler.api.idempotency import change_once
@@ -7,7 +7,7 @@ from scheduler.api.schedule_lookup import matching_schedule
 from scheduler.ids import RunKey, parse_run_id
 from scheduler.operations import reports, runs
 from scheduler.operations.context import Change, existing_tenant
-from schemas.api.runs import OutcomeBody, RedriveBody, RunNowBody
+from schemas.api.runs import OutcomeBody, RunNowBody
 
 
 async def run_schedule(call: Call, body: RunNowBody) -> Answer:
@@ -24,27 +24,6 @@ async def cancel_run(call: Call) -> Answer:
     async with call.changing() as change:
         await runs.cancel(change, key)
         return Answer(await run_view(change.conn, key))
-
-
-async def redrive_run(call: Call) -> Answer:
-    key = parse_run_id(call.tenant_id, call.id)
-
-    async def redrive(change: Change) -> Answer:
-        await runs.redrive(change, key)
-        return Answer(await run_view(change.conn, key))
-
-    return await change_once(call, None, redrive)
-
-
-async def redrive_dead_letters(call: Call, body: RedriveBody) -> Answer:
-    async def redrive(change: Change) -> Answer:
-        done = await runs.redrive_many(change, body.target, body.since, body.until, dry_run=body.dry_run)
-        return Answer({"dry_run": body.dry_run, "count": done.count, "more": done.more})
-
-    if not body.dry_run:
-        return await change_once(call, body, redrive)
-    async with call.changing() as change:
-        return await redrive(change)
 
 
 async def report_outcome(call: Call, body: OutcomeBody) -> Answer:

@@ -5,6 +5,7 @@ from scheduler.api.call import Answer, Call, instant_or_null
 from scheduler.api.run_views import run_view, run_views
 from scheduler.api.schedule_lookup import history_id
 from scheduler.ids import RunKey, parse_run_id
+from scheduler.operations import lifecycle
 from scheduler.operations.explain import explain
 from scheduler.storage.database import Connection
 from scheduler.storage.listings import runs
@@ -28,14 +29,9 @@ async def list_schedule_runs(call: Call, query: RunsQuery) -> Answer:
 
 
 async def list_dead_letters(call: Call, query: DeadLettersQuery) -> Answer:
-    wanted = RunFilter(
-        call.tenant_id,
-        since=query.since,
-        until=query.until,
-        causes=("attempts_exhausted", "rejected"),
-        target=query.target,
-    )
     async with call.reading() as conn:
+        trigger_id = await lifecycle.history_id(conn, call.tenant_id, query.schedule) if query.schedule else None
+        wanted = RunFilter(call.tenant_id, trigger_id, query.since, query.until, target=query.target, dead_letters=True)
         return await _page(conn, wanted, query)
 
 

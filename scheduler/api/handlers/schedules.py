@@ -6,13 +6,13 @@ from scheduler.api.inputs import validated
 from scheduler.api.preconditions import check_preconditions
 from scheduler.api.schedule_lookup import history_id, matching_schedule, named_schedule, schedule_etag
 from scheduler.api.schedule_views import add_recent_runs, schedule_views, version_views
-from scheduler.operations import lifecycle, schedules
+from scheduler.operations import lifecycle, pauses, schedules
 from scheduler.operations.context import Change
 from scheduler.storage.database import Connection
 from scheduler.storage.listings import schedules as listing
 from schemas.api.definition import Definition
 from schemas.api.queries import DryRunQuery, PageQuery, SchedulesQuery
-from schemas.api.schedules import PauseBody, SchedulePatch
+from schemas.api.schedules import PauseBody, ResumeBody, SchedulePatch
 from schemas.times import format_instant
 
 _RECENT_RUN_BYTES = 150
@@ -50,15 +50,17 @@ async def put_schedule(call: Call, body: Definition, query: DryRunQuery) -> Answ
 async def patch_schedule(call: Call, body: SchedulePatch, query: DryRunQuery) -> Answer:
     async with call.changing() as change:
         await matching_schedule(change.conn, call)
-        current = await schedules.current_definition(change, call.name)
         named = {name: getattr(body, name) for name in body.model_fields_set}
-        return await _save(change, call, validated(Definition, current | named), query.dry_run)
+        patched = await schedules.patched_definition(change, call.name, named)
+        return await _save(change, call, validated(Definition, patched), query.dry_run)
 
 
 async def _save(change: Change, call: Call, definition: Definition, dry_run: bool) -> Answer:
     saved = await schedules.save(change, call.name, definition, dry_run=dry_run)
     if not dry_run:
-        return await _answer(change.conn, call, 201 if saved.outcome == "created" else 200)
+        answer = await _answer(change.conn, call, 201 if saved.outcome == "created" else 200)
+        answer.body["warnings"][:0] = saved.warnings
+        return answer
     return Answer(
         {
             "dry_run": True,
@@ -81,15 +83,15 @@ async def delete_schedule(call: Call) -> Answer:
 async def pause_schedule(call: Call, body: PauseBody) -> Answer:
     async with call.changing() as change:
         await matching_schedule(change.conn, call)
-        await lifecycle.pause(change, call.name, body.reason)
-        return await _answer(change.conn, call)
+        stopped = await pauses.pause(change, call.name, body.reason)
+        return await _answer(change.conn, call, runs_cancelled=stopped.cancelled, runs_in_flight=stopped.in_flight)
 
 
-async def resume_schedule(call: Call) -> Answer:
+async def resume_schedule(call: Call, body: ResumeBody) -> Answer:
     async with call.changing() as change:
         await matching_schedule(change.conn, call)
-        await lifecycle.resume(change, call.name)
-        return await _answer(change.conn, call)
+        resumed = await pauses.resume(change, call.name, catch_up=body.catch_up)
+        return await _answer(change.conn, call, **resumed._asdict())
 
 
 async def list_versions(call: Call, query: PageQuery) -> Answer:
@@ -100,7 +102,7 @@ async def list_versions(call: Call, query: PageQuery) -> Answer:
         return page.answer(await version_views(conn, call.resources.key_ring, page.rows))
 
 
-async def _answer(conn: Connection, call: Call, status: int = 200) -> Answer:
+async def _answer(conn: Connection, call: Call, status: int = 200, **more: int) -> Answer:
     row = await named_schedule(conn, call)
     [view] = await schedule_views(conn, call.resources.key_ring, call.tenant_id, [row])
-    return Answer(view, status, schedule_etag(row))
+    return Answer(view | more, status, schedule_etag(row))

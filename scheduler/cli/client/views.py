@@ -5,7 +5,7 @@ from typing import Any
 
 from scheduler.cli.client import screen
 from scheduler.cli.client.screen import Columns, Item
-from scheduler.cli.files.fields import DEFAULTS
+from scheduler.cli.files.fields import defaults_for
 
 PAYLOAD_SHOWN = 400
 _SHOWN_APART = ("zone", "target", "description", "labels", "payload")
@@ -69,7 +69,8 @@ _ATTEMPT_COLUMNS: Columns = {
 
 def print_schedule(schedule: Item) -> None:
     pause, payload = schedule["pause"], schedule["payload"]
-    others = [field for field in DEFAULTS if field not in _SHOWN_APART and schedule[field] != DEFAULTS[field]]
+    defaults = defaults_for(schedule)
+    others = [field for field in defaults if field not in _SHOWN_APART and schedule[field] != defaults[field]]
     screen.print_facts(
         [
             ("Name", schedule["name"]),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from scheduler.cli.files.documents import read_documents
-from scheduler.cli.files.fields import DEFAULTS
+from scheduler.cli.files.fields import DEFAULTS, defaults_for
 from scheduler.cli.files.nodes import Node
 from scheduler.cli.files.spans import iso_duration, joined_offset, to_instant
 from scheduler.cli.files.text import Source
@@ -39,7 +39,7 @@ def read_schedules(source: Source) -> list[Entry]:
 def exported(schedule: Mapping[str, Any]) -> dict[str, Any]:
     """A schedule as the API shows it, cut down to what differs from the defaults."""
     entry = {"name": schedule["name"], "recurrence": without_nulls(schedule["recurrence"])}
-    entry |= {field: schedule[field] for field, default in DEFAULTS.items() if schedule[field] != default}
+    entry |= {field: schedule[field] for field, default in defaults_for(schedule).items() if schedule[field] != default}
     if schedule["pause"] and schedule["pause"]["actor"] != SYSTEM_ACTOR:
         entry["paused"] = True
     return entry

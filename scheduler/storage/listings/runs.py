@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from scheduler.ids import RunKey, id_range_of_tenant
 from scheduler.storage.database import Connection, as_json, fetch_dicts
+from scheduler.storage.dead_letters import IS_DEAD_LETTER
 from scheduler.storage.fires import KEY_TYPES, same_key
 from schemas.tables import fire, open_run, trigger_version
 from schemas.vocabulary import Cause, Origin, RunState
@@ -46,6 +47,7 @@ class RunFilter:
     causes: Sequence[Cause] = ()
     origin: Origin | None = None
     target: str | None = None
+    dead_letters: bool = False
 
 
 async def page_of_keys(conn: Connection, wanted: RunFilter, before: RunKey | None, limit: int) -> list[dict[str, Any]]:
@@ -88,7 +90,9 @@ def _ended_conditions(wanted: RunFilter) -> list[sa.ColumnElement[bool]]:
     conditions = [fire.c.state == wanted.state] if wanted.state else []
     if wanted.causes:
         conditions.append(sa.func.coalesce(skip_cause, end_cause).in_(wanted.causes))
-    if wanted.causes or wanted.state not in (None, "succeeded"):
+    if wanted.dead_letters:
+        conditions.append(sa.literal_column(IS_DEAD_LETTER, sa.Boolean))
+    if wanted.causes or wanted.dead_letters or wanted.state not in (None, "succeeded"):
         conditions.append(skip_cause.is_not(None) | end_cause.is_not(None))  # the index `fire_with_cause`
     return conditions
 

@@ -1,0 +1,201 @@
+"""Redriving runs that were not delivered, and dismissing dead letters."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from scheduler.decisions.overlap import MAX_WAITING, OpenRuns
+from scheduler.decisions.owed import FATES, Fate, is_dead_letter
+from scheduler.decisions.runs import Run
+from scheduler.decisions.timeline import LONG_AGO, NEVER
+from scheduler.decisions.versions import Version
+from scheduler.ids import BACKFILLED, SCHEDULED, RunKey
+from scheduler.operations import ledger, lifecycle, self_deletion
+from scheduler.operations.context import Change
+from scheduler.operations.runs import audit_run, lock_run, queue_requested
+from scheduler.storage import attempts, dead_letters, fires, open_runs, references, triggers, versions
+from scheduler.storage.database import Connection
+from scheduler.storage.dead_letters import Selection
+from schemas.errors import Conflict, InvalidInput
+
+MAX_RUNS_A_REQUEST = 10_000
+_MOST_REFUSALS_LISTED = 100
+# A bulk redrive leaves room in a schedule's backlog, so that its own instants are not skipped.
+_REDRIVE_UP_TO_WAITING = MAX_WAITING // 2
+
+
+class Obstacle(NamedTuple):
+    """Why a version's runs cannot be delivered now."""
+
+    cause: str
+    detail: str
+
+
+class Handled(NamedTuple):
+    """What a bulk request did. While `more` is true, repeating it takes further runs."""
+
+    runs: int
+    more: bool
+    refused: Sequence[tuple[Obstacle, int]] = ()
+
+
+async def select(
+    change: Change,
+    *,
+    target: str | None = None,
+    schedule: str | None = None,
+    since: datetime | None = None,
+    until: datetime | None = None,
+    include_paused: bool = False,
+) -> Selection:
+    """Turns a request's filters into a selection."""
+    if since and until and until < since:
+        raise InvalidInput("until", "is before since")
+    trigger_id = await lifecycle.history_id(change.conn, change.tenant_id, schedule) if schedule else None
+    paused_since = LONG_AGO if include_paused else None
+    return Selection(change.tenant_id, since or LONG_AGO, until or NEVER, target, trigger_id, True, paused_since)
+
+
+async def redrive(change: Change, key: RunKey) -> None:
+    """Gives one undelivered run a fresh budget under the same id, or refuses with the cause."""
+    change.refuse_if_barred("redrive a run")
+    await lifecycle.lock(change.conn, [key.trigger_id] if await fires.get(change.conn, key) else [])
+    run = await lock_run(change.conn, key)
+    now = await change.now()
+    await _check_undelivered(change.conn, run, now)
+    for obstacle in (await _obstacles(change.conn, [run.version])).values():
+        raise Conflict(f"the run cannot be redriven: {obstacle.detail}", cause=obstacle.cause)
+    audit_run(change, "run.redrive", run, now)
+    await requeue(change, [run], now)
+
+
+async def _check_undelivered(conn: Connection, run: Run, now: datetime) -> None:
+    if run.is_open:
+        raise Conflict(f"the run is still {run.state}", cause="run_open")
+    if run.state == "skipped":
+        why = "the run was skipped, so it has no delivery to repeat; a backfill runs a skipped instant"
+        raise Conflict(why, cause="run_skipped")
+    last = await attempts.last_result(conn, run.key)  # a cancelled run's attempt may have got through since
+    if (
+        run.delivered_at
+        or FATES[run.state, run.cause] is Fate.DELIVERED
+        or (last and last.transport_result == "delivered")
+    ):
+        why = "the run was delivered, and only an undelivered run can be redriven; start a manual run instead"
+        raise Conflict(why, cause="run_delivered")
+    if await dead_letters.has_attempt_in_flight(conn, run.key, now):
+        raise Conflict("an attempt of the run is still in flight; wait for its result", cause="attempt_in_flight")
+    if run.sequence == SCHEDULED and await fires.get(conn, run.key._replace(sequence=BACKFILLED)):
+        raise Conflict("a backfill has already run this instant", cause="run_backfilled")
+
+
+async def _obstacles(conn: Connection, found: Collection[Version]) -> dict[str, Obstacle]:
+    """Return, by version id, what stands in the way of the versions whose runs cannot be delivered."""
+    schedules = await triggers.by_ids(conn, {version.trigger_id for version in found})
+    targets = await references.targets_by_id(conn, {v.rules.target_id for v in found if v.rules.target_id})
+    obstacles = {}
+    for version in found:
+        rules, target = version.rules, targets.get(version.rules.target_id or "")
+        # A schedule that deletes itself when done must not take its runs' second chance with it.
+        if schedules[version.trigger_id].state == "deleted" and not rules.delete_when_done:
+            obstacle = Obstacle("schedule_deleted", f"the schedule {version.name} is deleted")
+        elif rules.target_id and (target is None or target.kind != rules.action):
+            why = f"there is no {rules.action} target {rules.target_name} any more; create it again"
+            obstacle = Obstacle("target_deleted", why)
+        elif target and target.verification_state != "verified":
+            why = f"the target {target.name} is not verified ({target.verification_state}); verify it first"
+            obstacle = Obstacle("target_unverified", why)
+        else:
+            continue
+        obstacles[version.version_id] = obstacle
+    return obstacles
+
+
+async def redrive_many(change: Change, selection: Selection, *, dry_run: bool = False) -> Handled:
+    """Redrives the oldest of the selected runs that can be delivered, and says why the others cannot."""
+    change.refuse_if_barred("redrive runs")
+    conn = change.conn
+    counts = await dead_letters.count_by_version(conn, selection)
+    obstacles = await _obstacles(conn, (await versions.load(conn, counts)).values())
+    refused: Counter[Obstacle] = Counter()
+    for version_id, obstacle in obstacles.items():
+        refused[obstacle] += counts[version_id]
+    possible = sum(counts.values()) - refused.total()
+    listed = refused.most_common(_MOST_REFUSALS_LISTED)
+    if listed and not possible and not dry_run and (selection.target or selection.trigger_id):
+        raise Conflict(f"none of the runs can be redriven: {listed[0][0].detail}", cause=listed[0][0].cause)
+    if dry_run or not possible:
+        return Handled(min(possible, MAX_RUNS_A_REQUEST), possible > MAX_RUNS_A_REQUEST, listed)
+
+    keys = await dead_letters.oldest(conn, selection, MAX_RUNS_A_REQUEST, but_not_versions=obstacles)
+    await lifecycle.lock(conn, {key.trigger_id for key in keys})
+    now = await change.now()
+    count = await requeue(change, await fires.lock_undelivered(conn, keys), now, paced=True)
+    change.audit("run.redrive_many", now, selection.target, **_for_audit(selection, count))
+    return Handled(count, possible > count, listed)
+
+
+async def requeue(
+    change: Change, runs: Sequence[Run], now: datetime, *, paced: bool = False, up_to_waiting: int | None = None
+) -> int:
+    """Queues ended runs again, and returns how many fitted. The caller holds their locks and their schedules'.
+
+    Paced runs leave room in each schedule's backlog. Any other is refused if the backlog is full.
+    """
+    conn, trigger_ids = change.conn, {run.version.trigger_id for run in runs}
+    current = {each.trigger.trigger_id: each.version for each in await lifecycle.lock(conn, trigger_ids)}
+    counts = await open_runs.count(conn, trigger_ids)
+    reopened = []
+    for run in runs:
+        others = counts.setdefault(run.version.trigger_id, OpenRuns())
+        if paced and others.waiting >= (up_to_waiting or _REDRIVE_UP_TO_WAITING):
+            continue
+        run.paced = paced and change.tenant.catchup_rate_pct > 0
+        run.redrives += 1
+        run.cause = run.finished_at = None
+        queue_requested(run, current.get(run.version.trigger_id, run.version).rules.overlap_policy, others)
+        if run.ready_at:
+            run.ready_at = now
+        reopened.append(run)
+    await ledger.reopen(change, reopened)
+    await self_deletion.reconsider(conn, reopened)
+    return len(reopened)
+
+
+async def dismiss(change: Change, key: RunKey, reason: str | None) -> None:
+    """Takes one dead letter off the list. Its record stays, and it can still be redriven by its id."""
+    await lifecycle.lock(change.conn, [key.trigger_id] if await fires.get(change.conn, key) else [])
+    run = await lock_run(change.conn, key)
+    if not is_dead_letter(run.state, run.cause):
+        raise Conflict(f"the run is not a dead letter: it is {run.state}", cause="not_a_dead_letter")
+    now = await change.now()
+    if await _dismiss(change.conn, [run], now):
+        audit_run(change, "run.dismiss", run, now, reason=reason)
+
+
+async def dismiss_many(change: Change, selection: Selection, reason: str | None, *, dry_run: bool = False) -> Handled:
+    keys = await dead_letters.oldest(change.conn, selection, MAX_RUNS_A_REQUEST + 1)
+    keys, more = keys[:MAX_RUNS_A_REQUEST], len(keys) > MAX_RUNS_A_REQUEST
+    if dry_run or not keys:
+        return Handled(len(keys), more)
+    await lifecycle.lock(change.conn, {key.trigger_id for key in keys})
+    now = await change.now()
+    count = await _dismiss(change.conn, await fires.lock_undelivered(change.conn, keys), now)
+    change.audit("run.dismiss_many", now, selection.target, **_for_audit(selection, count, reason=reason))
+    return Handled(count, more)
+
+
+async def _dismiss(conn: Connection, runs: Sequence[Run], now: datetime) -> int:
+    await self_deletion.reconsider(conn, runs)
+    return await dead_letters.dismiss(conn, [run.key for run in runs], now)
+
+
+def _for_audit(selection: Selection, count: int, **more: Any) -> Mapping[str, Any]:
+    detail = {
+        "since": None if selection.since == LONG_AGO else selection.since,
+        "until": None if selection.until == NEVER else selection.until,
+        "include_paused": selection.paused_since is not None,
+        "count": count,
+    }
+    return {"trigger_id": selection.trigger_id, "detail": detail | more}

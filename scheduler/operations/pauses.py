@@ -1,0 +1,93 @@
+"""An owner's pause and resume of one schedule, and how many runs each touches."""
+
+import asyncio
+from dataclasses import replace
+from datetime import datetime
+from itertools import islice
+from typing import NamedTuple
+
+from scheduler.decisions.overlap import MAX_WAITING
+from scheduler.decisions.runs import Run
+from scheduler.decisions.tick import excluding_calendar
+from scheduler.decisions.timeline import LONG_AGO, NEVER, walk
+from scheduler.operations import lifecycle
+from scheduler.operations.context import Change
+from scheduler.operations.dead_letters import requeue
+from scheduler.operations.lifecycle import Locked, StoppedRuns
+from scheduler.storage import dead_letters, fires, open_runs, references, triggers
+from scheduler.storage.dead_letters import Selection
+from schemas.vocabulary import SYSTEM_ACTOR
+
+MOST_INSTANTS_COUNTED = 10_000
+_INSTANTS_A_TURN = 100
+
+
+class Resumed(NamedTuple):
+    catch_up: bool = False  # the instants of the pause now follow `missed_policy`
+    instants_missed: int = 0  # those that fell in the pause and have no record
+    truncated: bool = False  # there were more than are counted
+    runs_requeued: int = 0
+    runs_cancelled: int = 0  # those that the pause cancelled, and that stay so
+
+
+async def pause(change: Change, name: str, reason: str | None) -> StoppedRuns:
+    """Pauses a schedule. A user's pause replaces the system's, so that the system does not undo it."""
+    schedule = await lifecycle.lock_named(change, name)
+    if schedule.trigger.paused_by_owner:
+        return StoppedRuns(0, 0)
+    return await lifecycle.pause_all(change, [schedule], change.actor, reason)
+
+
+async def resume(change: Change, name: str, *, catch_up: bool = False) -> Resumed:
+    """Resumes a schedule from now or, with `catch_up`, as if the pause had been an outage."""
+    change.refuse_if_barred("resume a schedule")
+    schedule = await lifecycle.lock_named(change, name)
+    trigger, position, _ = schedule
+    if trigger.state != "paused":
+        return Resumed()
+    conn, now = change.conn, await change.now()
+    paused_at = await triggers.paused_since(conn, trigger.trigger_id)
+    after = max(paused_at, position.last_instant or LONG_AGO)
+    missed, truncated = await _count_instants(change, schedule, after, now)
+    if catch_up:
+        await triggers.catch_up_pauses(conn, trigger.trigger_id, after)
+        position.deferred_for = position.deferred_for if position.deferred_after else "paused"
+        position.deferred_after = min(position.timeline_since, after)
+    await lifecycle.resume_all(change, [schedule], change.actor, None, now)
+
+    everything = Selection(change.tenant_id, LONG_AGO, NEVER, trigger_id=trigger.trigger_id)
+    selection = replace(everything, dead_letters=False, paused_since=paused_at)
+    cancelled = sum((await dead_letters.count_by_version(conn, selection)).values())
+    requeued = 0
+    if catch_up:
+        await open_runs.allow_retries(conn, trigger.trigger_id)
+        runs = await fires.lock_undelivered(conn, await dead_letters.oldest(conn, selection, MAX_WAITING))
+        wanted = [run for run in runs if run.instant <= paused_at or _runs_late(run, now)]
+        requeued = await requeue(change, wanted, now, paced=True, up_to_waiting=MAX_WAITING)
+    caught_up = catch_up or (trigger.pause_actor == SYSTEM_ACTOR and position.deferred_after is not None)
+    return Resumed(caught_up, missed, truncated, requeued, cancelled - requeued)
+
+
+def _runs_late(one_off: Run, now: datetime) -> bool:
+    """Whether a one-off that fell in the pause would still run after an outage."""
+    rules = one_off.version.rules
+    return rules.missed_policy != "skip" and (now - one_off.instant).total_seconds() <= rules.catchup_horizon_s
+
+
+async def _count_instants(change: Change, schedule: Locked, after: datetime, through: datetime) -> tuple[int, bool]:
+    """Counts the instants in the range that no calendar excludes, and says whether it stopped early."""
+    trigger_id = schedule.trigger.trigger_id
+    timeline = (await triggers.timelines(change.conn, [trigger_id], after))[trigger_id]
+    names = {name for version in timeline.versions for name in version.rules.calendars}
+    calendars = await references.calendars_of(change.conn, change.tenant_id, names)
+    instants = walk([span for span in timeline.backfill_spans() if span.version.rules.is_readable], after, through)
+    count = 0
+    for _ in range(MOST_INSTANTS_COUNTED // _INSTANTS_A_TURN):
+        if not (part := list(islice(instants, _INSTANTS_A_TURN))):
+            break
+        count += sum(not excluding_calendar(due.version.rules, calendars, due.instant) for due in part)
+        await asyncio.sleep(0)
+    limit = timeline.current.rules.max_runs
+    if limit is not None and count >= (left := max(0, limit - schedule.position.runs_counted)):
+        return left, False
+    return count, any(instants)

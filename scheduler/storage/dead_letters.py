@@ -1,0 +1,72 @@
+"""Finding and dismissing dead letters, and the other undelivered runs that a bulk redrive can take."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, dataclass
+from datetime import datetime
+
+from scheduler.decisions.owed import DEAD_LETTER_CAUSES
+from scheduler.ids import BACKFILLED, SCHEDULED, RunKey
+from scheduler.storage.database import Connection, as_json, fetch_all, fetch_as, fetch_value, id_array
+from scheduler.storage.fires import KEY, KEY_TYPES, by_day, day_table, same_key
+
+# The condition on a row of `fire`. It is the SQL of `owed.is_dead_letter`, made from the same table.
+IS_DEAD_LETTER = f"(end_cause IN ({', '.join(map(repr, DEAD_LETTER_CAUSES))}) AND dismissed_at IS NULL)"
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which of a tenant's undelivered runs to take. `since` and `until` are on the instant, and both included."""
+
+    tenant_id: str
+    since: datetime
+    until: datetime
+    target: str | None = None
+    trigger_id: str | None = None
+    dead_letters: bool = True
+    paused_since: datetime | None = None  # also the runs that a pause cancelled from this time on
+
+
+_SELECTED = f"""
+    fire f WHERE f.tenant_id = %(tenant_id)s AND scheduled_instant BETWEEN %(since)s AND %(until)s
+       AND (%(trigger_id)s::uuid IS NULL OR f.trigger_id = %(trigger_id)s)
+       AND (%(target)s::text IS NULL
+            OR (SELECT target_name FROM trigger_version WHERE version_id = f.version_id) = %(target)s)
+       AND end_cause IS NOT NULL AND (
+         %(dead_letters)s AND {IS_DEAD_LETTER}
+         OR end_cause = 'paused' AND finished_at >= %(paused_since)s AND delivered_at IS NULL
+            AND (sequence <> {SCHEDULED} OR (
+                   SELECT true FROM fire b WHERE (b.tenant_id, b.trigger_id, b.scheduled_instant, b.sequence)
+                     = (f.tenant_id, f.trigger_id, f.scheduled_instant, {BACKFILLED})) IS NULL))"""
+
+
+async def count_by_version(conn: Connection, selection: Selection) -> dict[str, int]:
+    rows = await fetch_all(conn, f"SELECT version_id, count(*) FROM {_SELECTED} GROUP BY 1", asdict(selection))
+    return {row[0]: row[1] for row in rows}
+
+
+async def oldest(
+    conn: Connection, selection: Selection, limit: int, *, but_not_versions: Collection[str] = ()
+) -> list[RunKey]:
+    sql = f"""SELECT {", ".join(RunKey._fields)} FROM {_SELECTED} AND version_id <> ALL(%(others)s::uuid[])
+               ORDER BY scheduled_instant, trigger_id, sequence LIMIT %(limit)s"""
+    values = asdict(selection) | {"others": id_array(but_not_versions), "limit": limit}
+    return await fetch_as(RunKey, conn, sql, values)
+
+
+async def dismiss(conn: Connection, keys: Sequence[RunKey], now: datetime) -> int:
+    """Marks those of the runs that are dead letters as dismissed, and returns how many they were."""
+    dismissed = 0
+    for day, rows in by_day(key._asdict() for key in keys).items():
+        cursor = await conn.execute(
+            f"""UPDATE {day_table("fire", day)} f SET dismissed_at = %s FROM json_to_recordset(%s) wanted({KEY_TYPES})
+                 WHERE {same_key("f", "wanted")} AND {IS_DEAD_LETTER}""",
+            [now, as_json(rows)],
+        )
+        dismissed += cursor.rowcount
+    return dismissed
+
+
+async def has_attempt_in_flight(conn: Connection, key: RunKey, now: datetime) -> bool:
+    sql = f"""SELECT true FROM attempt
+               WHERE {KEY} = (%s, %s, %s, %s) AND transport_result IS NULL AND deadline > %s LIMIT 1"""
+    return bool(await fetch_value(conn, sql, [*key, now]))

@@ -1,0 +1,48 @@
+"""What `fire` says about one-offs: whether one has run, under this schedule or an earlier one of its name."""
+
+from collections.abc import Mapping
+from datetime import datetime
+
+from scheduler.ids import FIRST_MANUAL, SCHEDULED
+from scheduler.storage.database import Connection, as_json, fetch_column
+
+
+async def not_run(conn: Connection, instants: Mapping[tuple[str, str], datetime]) -> set[str]:
+    """Takes each one-off's instant by tenant and schedule id, and returns the ids of those that are still to be run.
+
+    Such a one-off has a record. Neither it nor a later run was delivered, and its owner has not cancelled or
+    dismissed it.
+    """
+    wanted = [{"tenant": tenant, "id": trigger_id, "at": at} for (tenant, trigger_id), at in instants.items()]
+    of_schedule = "SELECT true FROM fire WHERE tenant_id = wanted.tenant AND trigger_id = wanted.id"
+    sql = f"""SELECT id FROM json_to_recordset(%(wanted)s) wanted(tenant text, id uuid, at timestamptz)
+               WHERE ({of_schedule} AND scheduled_instant >= %(first)s AND scheduled_instant = wanted.at
+                         AND sequence = {SCHEDULED} LIMIT 1)
+                 AND ({of_schedule} AND scheduled_instant >= %(first)s AND scheduled_instant >= wanted.at
+                         AND (delivered_at IS NOT NULL OR dismissed_at IS NOT NULL
+                              OR end_cause = 'requested' AND sequence < {FIRST_MANUAL}) LIMIT 1) IS NULL"""
+    return set(await fetch_column(conn, sql, {"wanted": as_json(wanted), "first": min(instants.values())}))
+
+
+async def spent(conn: Connection, tenant_id: str, instants: Mapping[str, datetime]) -> set[str]:
+    """Takes instants by schedule name, and returns the names under which that one-off has started or waits to."""
+    sql = f"""SELECT name FROM json_to_recordset(%(wanted)s) wanted(name text, at timestamptz) WHERE (
+                SELECT true FROM (
+                    SELECT trigger_id FROM trigger
+                     WHERE tenant_id = %(tenant)s AND name = wanted.name AND state <> 'deleted'
+                     UNION ALL
+                    SELECT trigger_id FROM trigger
+                     WHERE tenant_id = %(tenant)s AND name = wanted.name AND state = 'deleted'
+                       AND deleted_at >= wanted.at) named, LATERAL (
+                  SELECT FROM fire f WHERE tenant_id = %(tenant)s AND trigger_id = named.trigger_id
+                     AND (SELECT recurrence ? 'at' FROM trigger_version WHERE version_id = f.version_id)
+                     AND scheduled_instant BETWEEN %(first)s AND %(last)s AND scheduled_instant = wanted.at
+                     AND sequence < {FIRST_MANUAL} AND (started_at IS NOT NULL OR state = 'pending') LIMIT 1) run
+                 LIMIT 1)"""
+    values = {
+        "wanted": as_json([{"name": name, "at": at} for name, at in instants.items()]),
+        "tenant": tenant_id,
+        "first": min(instants.values()),
+        "last": max(instants.values()),
+    }
+    return set(await fetch_column(conn, sql, values))
