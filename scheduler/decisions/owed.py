@@ -7,7 +7,9 @@ drop it. Two tables hold the rule, and every other module asks them:
 - `pause_effect` says what each kind of pause does to the runs that wait and to the instants that fall in it.
 """
 
+from datetime import datetime, timedelta
 from enum import Enum
+from typing import NamedTuple
 
 from schemas.vocabulary import SYSTEM_ACTOR, Cause, RunState
 
@@ -41,11 +43,27 @@ FATES: dict[tuple[RunState, Cause | None], Fate] = {
     ("skipped", "backlog_full"): Fate.BACKFILLABLE,
 }
 
+_RECOVERABLE_FOR = timedelta(days=14)  # as long as `schedule-dlq` keeps its record
+
 DEAD_LETTER_CAUSES = tuple(cause for (_, cause), fate in FATES.items() if cause and fate is Fate.DEAD_LETTER)
 
 
 def is_dead_letter(state: RunState, cause: Cause | None, *, dismissed: bool = False) -> bool:
     return not dismissed and FATES.get((state, cause)) is Fate.DEAD_LETTER
+
+
+class Recoverable(NamedTuple):
+    """Which undelivered runs can still be redriven: those whose instant is in history, and those that ended lately.
+
+    The second covers a run that waited longer than history is kept, as through a long suspension.
+    """
+
+    instant_from: datetime
+    ended_from: datetime
+
+    @classmethod
+    def at(cls, now: datetime, history: timedelta) -> "Recoverable":
+        return cls(now - history, now - min(history, _RECOVERABLE_FOR))
 
 
 class PauseEffect(Enum):

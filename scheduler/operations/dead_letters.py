@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from scheduler.decisions.overlap import MAX_WAITING, OpenRuns
-from scheduler.decisions.owed import FATES, Fate, is_dead_letter
+from scheduler.decisions.owed import FATES, Fate, Recoverable, is_dead_letter
 from scheduler.decisions.runs import Run
 from scheduler.decisions.timeline import LONG_AGO, NEVER
 from scheduler.decisions.versions import Version
@@ -53,8 +53,15 @@ async def select(
     if since and until and until < since:
         raise InvalidInput("until", "is before since")
     trigger_id = await lifecycle.history_id(change.conn, change.tenant_id, schedule) if schedule else None
-    paused_since = LONG_AGO if include_paused else None
-    return Selection(change.tenant_id, since or LONG_AGO, until or NEVER, target, trigger_id, True, paused_since)
+    return Selection(
+        change.tenant_id,
+        Recoverable.at(await change.now(), change.resources.history),
+        since or LONG_AGO,
+        until or NEVER,
+        target,
+        trigger_id,
+        paused_since=LONG_AGO if include_paused else None,
+    )
 
 
 async def redrive(change: Change, key: RunKey) -> None:
@@ -64,6 +71,9 @@ async def redrive(change: Change, key: RunKey) -> None:
     run = await lock_run(change.conn, key)
     now = await change.now()
     await _check_undelivered(change.conn, run, now)
+    recoverable = Recoverable.at(now, change.resources.history)
+    if run.instant < recoverable.instant_from and (run.finished_at or now) < recoverable.ended_from:
+        raise Conflict("the run is beyond the retention of history", cause="run_expired")
     for obstacle in (await _obstacles(change.conn, [run.version])).values():
         raise Conflict(f"the run cannot be redriven: {obstacle.detail}", cause=obstacle.cause)
     audit_run(change, "run.redrive", run, now)

@@ -9,13 +9,12 @@ from typing import NamedTuple
 from scheduler.decisions.overlap import MAX_WAITING
 from scheduler.decisions.runs import Run
 from scheduler.decisions.tick import excluding_calendar
-from scheduler.decisions.timeline import LONG_AGO, NEVER, walk
+from scheduler.decisions.timeline import LONG_AGO, walk
 from scheduler.operations import lifecycle
 from scheduler.operations.context import Change
-from scheduler.operations.dead_letters import requeue
+from scheduler.operations.dead_letters import requeue, select
 from scheduler.operations.lifecycle import Locked, StoppedRuns
 from scheduler.storage import dead_letters, fires, open_runs, references, triggers
-from scheduler.storage.dead_letters import Selection
 from schemas.vocabulary import SYSTEM_ACTOR
 
 MOST_INSTANTS_COUNTED = 10_000
@@ -55,8 +54,7 @@ async def resume(change: Change, name: str, *, catch_up: bool = False) -> Resume
         position.deferred_after = min(position.timeline_since, after)
     await lifecycle.resume_all(change, [schedule], change.actor, None, now)
 
-    everything = Selection(change.tenant_id, LONG_AGO, NEVER, trigger_id=trigger.trigger_id)
-    selection = replace(everything, dead_letters=False, paused_since=paused_at)
+    selection = replace(await select(change, schedule=name), dead_letters=False, paused_since=paused_at)
     cancelled = sum((await dead_letters.count_by_version(conn, selection)).values())
     requeued = 0
     if catch_up:

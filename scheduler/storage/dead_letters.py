@@ -1,10 +1,12 @@
 """Finding and dismissing dead letters, and the other undelivered runs that a bulk redrive can take."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass
-from datetime import datetime
+from dataclasses import dataclass
+from datetime import date, datetime
+from typing import Any
 
-from scheduler.decisions.owed import DEAD_LETTER_CAUSES
+from scheduler.decisions.owed import DEAD_LETTER_CAUSES, Recoverable
+from scheduler.decisions.timeline import LONG_AGO, NEVER
 from scheduler.ids import BACKFILLED, SCHEDULED, RunKey
 from scheduler.storage.database import Connection, as_json, fetch_all, fetch_as, fetch_value, id_array
 from scheduler.storage.fires import KEY, KEY_TYPES, by_day, day_table, same_key
@@ -18,16 +20,21 @@ class Selection:
     """Which of a tenant's undelivered runs to take. `since` and `until` are on the instant, and both included."""
 
     tenant_id: str
-    since: datetime
-    until: datetime
+    recoverable: Recoverable
+    since: datetime = LONG_AGO
+    until: datetime = NEVER
     target: str | None = None
     trigger_id: str | None = None
     dead_letters: bool = True
     paused_since: datetime | None = None  # also the runs that a pause cancelled from this time on
 
+    def values(self) -> dict[str, Any]:
+        return vars(self) | self.recoverable._asdict()
+
 
 _SELECTED = f"""
     fire f WHERE f.tenant_id = %(tenant_id)s AND scheduled_instant BETWEEN %(since)s AND %(until)s
+       AND (scheduled_instant >= %(instant_from)s OR finished_at >= %(ended_from)s)
        AND (%(trigger_id)s::uuid IS NULL OR f.trigger_id = %(trigger_id)s)
        AND (%(target)s::text IS NULL
             OR (SELECT target_name FROM trigger_version WHERE version_id = f.version_id) = %(target)s)
@@ -40,7 +47,7 @@ _SELECTED = f"""
 
 
 async def count_by_version(conn: Connection, selection: Selection) -> dict[str, int]:
-    rows = await fetch_all(conn, f"SELECT version_id, count(*) FROM {_SELECTED} GROUP BY 1", asdict(selection))
+    rows = await fetch_all(conn, f"SELECT version_id, count(*) FROM {_SELECTED} GROUP BY 1", selection.values())
     return {row[0]: row[1] for row in rows}
 
 
@@ -49,7 +56,7 @@ async def oldest(
 ) -> list[RunKey]:
     sql = f"""SELECT {", ".join(RunKey._fields)} FROM {_SELECTED} AND version_id <> ALL(%(others)s::uuid[])
                ORDER BY scheduled_instant, trigger_id, sequence LIMIT %(limit)s"""
-    values = asdict(selection) | {"others": id_array(but_not_versions), "limit": limit}
+    values = selection.values() | {"others": id_array(but_not_versions), "limit": limit}
     return await fetch_as(RunKey, conn, sql, values)
 
 
@@ -64,6 +71,13 @@ async def dismiss(conn: Connection, keys: Sequence[RunKey], now: datetime) -> in
         )
         dismissed += cursor.rowcount
     return dismissed
+
+
+async def any_ended_since(conn: Connection, day: date, moment: datetime) -> bool:
+    """Whether that day of history holds a dead letter or a cancelled run that ended at or after the given time."""
+    sql = f"""SELECT true FROM {day_table("fire", day)}
+               WHERE end_cause IS NOT NULL AND delivered_at IS NULL AND finished_at >= %s LIMIT 1"""
+    return bool(await fetch_value(conn, sql, [moment]))
 
 
 async def has_attempt_in_flight(conn: Connection, key: RunKey, now: datetime) -> bool:

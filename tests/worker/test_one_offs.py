@@ -4,6 +4,7 @@ import pytest
 
 from scheduler.operations import dead_letters, runs, schedules
 from schemas.api.definition import NamedDefinition
+from schemas.errors import Conflict
 
 AT = "2027-01-05T09:01:00Z"
 
@@ -182,3 +183,24 @@ async def test_apply_does_not_undo_the_breakers_pause(world, hook):
     await world.go(60)
     assert (await apply(world, item)).resumed == []
     assert await state(world) == "paused"
+
+
+async def test_one_that_waited_longer_than_history_is_kept_stays_a_dead_letter_for_two_weeks(world):
+    for name in ("job", "forgotten"):
+        await world.put(name, at=AT)
+    await world.block("tenant_suspended")
+    await world.go(1)
+    await world.go(days=100)
+    await world.unblock()
+    await world.go(1)
+    world.move(days=13)
+    await world.finish("retention")
+    assert await world.redrive_all(schedule="job") == (1, False, [])
+    await world.settle()
+    assert await world.story() == ["09:01:00 succeeded"]
+
+    world.move(days=2)
+    with pytest.raises(Conflict, match="beyond the retention"):
+        await world.do(dead_letters.redrive, (await world.runs("forgotten"))[0]["key"])
+    await world.finish("retention")
+    assert await world.runs("forgotten") == []

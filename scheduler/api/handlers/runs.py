@@ -4,6 +4,7 @@ from scheduler.api import paging
 from scheduler.api.call import Answer, Call, instant_or_null
 from scheduler.api.run_views import run_view, run_views
 from scheduler.api.schedule_lookup import history_id
+from scheduler.decisions.owed import Recoverable
 from scheduler.ids import RunKey, parse_run_id
 from scheduler.operations import lifecycle
 from scheduler.operations.explain import explain
@@ -31,7 +32,8 @@ async def list_schedule_runs(call: Call, query: RunsQuery) -> Answer:
 async def list_dead_letters(call: Call, query: DeadLettersQuery) -> Answer:
     async with call.reading() as conn:
         trigger_id = await lifecycle.history_id(conn, call.tenant_id, query.schedule) if query.schedule else None
-        wanted = RunFilter(call.tenant_id, trigger_id, query.since, query.until, target=query.target, dead_letters=True)
+        kept = Recoverable.at(await call.resources.clock.now(conn), call.resources.history)
+        wanted = RunFilter(call.tenant_id, trigger_id, query.since, query.until, target=query.target, dead_letters=kept)
         return await _page(conn, wanted, query)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from scheduler.decisions.owed import Recoverable
 from scheduler.ids import RunKey, id_range_of_tenant
 from scheduler.storage.database import Connection, as_json, fetch_dicts
 from scheduler.storage.dead_letters import IS_DEAD_LETTER
@@ -47,7 +48,7 @@ class RunFilter:
     causes: Sequence[Cause] = ()
     origin: Origin | None = None
     target: str | None = None
-    dead_letters: bool = False
+    dead_letters: Recoverable | None = None  # only the dead letters that are within this
 
 
 async def page_of_keys(conn: Connection, wanted: RunFilter, before: RunKey | None, limit: int) -> list[dict[str, Any]]:
@@ -92,6 +93,8 @@ def _ended_conditions(wanted: RunFilter) -> list[sa.ColumnElement[bool]]:
         conditions.append(sa.func.coalesce(skip_cause, end_cause).in_(wanted.causes))
     if wanted.dead_letters:
         conditions.append(sa.literal_column(IS_DEAD_LETTER, sa.Boolean))
+        instant_from, ended_from = wanted.dead_letters
+        conditions.append((fire.c.scheduled_instant >= instant_from) | (fire.c.finished_at >= ended_from))
     if wanted.causes or wanted.dead_letters or wanted.state not in (None, "succeeded"):
         conditions.append(skip_cause.is_not(None) | end_cause.is_not(None))  # the index `fire_with_cause`
     return conditions
