@@ -23,7 +23,8 @@ from tests.support.receiver import receiving
 from tests.support.waiting import eventually
 
 SUSPENDED = "/v1/tenants/unpaid"
-NEVER_MISSED = {"recurrence": EVERY_SECOND, "late_after_s": 3600}
+# By the time of the restore, these are long past `late_after_s`.
+SOON_MISSED = {"recurrence": EVERY_SECOND, "late_after_s": 5}
 
 
 async def succeeded(api, tenant, schedule):
@@ -33,9 +34,9 @@ async def succeeded(api, tenant, schedule):
 async def define(api, receiver):
     for tenant in (T, SUSPENDED):
         await created(api, tenant, {})
-        await created(api, f"{tenant}/schedules/beat", NEVER_MISSED)
+        await created(api, f"{tenant}/schedules/beat", SOON_MISSED)
     await created(api, f"{T}/targets/hook", {"kind": "http", "endpoint": receiver.url, "verified": True})
-    await created(api, f"{T}/schedules/job", NEVER_MISSED | {"target": "hook", "payload": "kept"})
+    await created(api, f"{T}/schedules/job", SOON_MISSED | {"target": "hook", "payload": "kept"})
 
 
 async def runs_after(api, moment):
@@ -82,6 +83,7 @@ async def test_after_a_restore_nothing_goes_out_until_released_and_then_under_th
             await platform.caught_up()
             await outbox_drained(api)
         assert await asyncio.to_thread(everything.stop) == 0
+        settings["STOPPED_AT"] = datetime.now(UTC).isoformat()
         sent_before, published_before = list(receiver.requests), copies(reader)
 
         settings["DUECOURSE_DATABASE_URL"] = empty_database_url
