@@ -7,6 +7,7 @@ from scheduler.api.handlers import (
     backfills,
     calendars,
     dead_letters,
+    installation,
     keys,
     overview,
     previews,
@@ -19,6 +20,7 @@ from scheduler.api.handlers import (
 from scheduler.api.route import MAX_LARGE_BODY_BYTES, Route
 from scheduler.json_text import parse_json_with_any_text
 from schemas.api.calendars import CalendarView
+from schemas.api.installation import ClockConfirmedView, InstallationView
 from schemas.api.overview import DispatchView, OverviewView, RejectedEventView
 from schemas.api.previews import PreviewView, ZonesView
 from schemas.api.runs import (
@@ -56,6 +58,10 @@ ROUTES = [
     Route("GET", "/v1/overview", OPERATOR, overview.get_overview, "Show the service's health", {200: OverviewView}),
     Route("POST", "/v1/dispatch/hold", OPERATOR, overview.hold_dispatch, "Make all runs wait", {200: DispatchView}),
     Route("POST", "/v1/dispatch/release", OPERATOR, overview.release_dispatch, "Let runs go", {200: DispatchView}),
+    Route("GET", "/v1/installation", OPERATOR, installation.get_installation,
+          "Show the shared settings, and where processes disagree", {200: InstallationView}),
+    Route("POST", "/v1/clock/confirm", OPERATOR, installation.confirm_clock,
+          "Accept the database's time after a step", {200: ClockConfirmedView}),
     Route("GET", "/v1/rejected-events", OPERATOR, overview.list_rejected_events,
           "List unreadable platform events, newest first", {200: Page[RejectedEventView]}),
 

@@ -58,6 +58,7 @@ def _examine(session: Session) -> Iterator[Finding]:
     database = list(_check_database(settings, overview))
     yield from database
     yield _check_topics(settings)
+    through_api = overview is not None
     if overview is None and all(finding.status == "ok" for finding in database):
         from scheduler.cli.checkup.servers import read_overview
 
@@ -67,8 +68,8 @@ def _examine(session: Session) -> Iterator[Finding]:
             yield Finding(check, "skipped", "needs the API with the operator's token, or the database")
     else:
         yield from judge(overview, asked_at, answered_at)
-        if settings and settings.database_url and all(finding.status == "ok" for finding in database):
-            yield from installation.judge_installation(_read_installation())
+        found = session.api.get("/v1/installation") if through_api else _read_installation()
+        yield from installation.judge_installation(found)
 
 
 def _read_installation() -> Item:

@@ -10,6 +10,7 @@ from scheduler.decisions.reckoning import Fault, Reckoning
 from scheduler.decisions.timeline import TICK, Timeline, walk
 from scheduler.ids import FIRST_ID, LAST_ID, id_range_of_tenant
 from scheduler.operations.context import Resources, existing_tenant
+from scheduler.operations.verify_clock import allow_for_clock
 from scheduler.recurrence import TZDATA_VERSION
 from scheduler.storage import due, records, standings, triggers
 from scheduler.storage.database import Connection
@@ -76,6 +77,8 @@ async def _check_page(
             faults = await _check(conn, trigger, position, timelines[trigger.trigger_id], since, now, tally)
         except (DuecourseError, KeyError) as error:
             faults = [Fault("unreadable", None, None, f"its definition cannot be read: {error}")]
+        if position:
+            faults = await allow_for_clock(conn, position, faults, now)
         if position is None and trigger.state != "deleted":
             faults.append(Fault("unreadable", None, None, "it has no due row, so it will never be decided"))
         findings += [Finding(trigger.tenant_id, trigger.name, fault) for fault in faults]

@@ -6,21 +6,21 @@ from datetime import datetime
 from scheduler.storage.database import Connection, fetch_column, fetch_value, id_array
 
 _OF_SCHEDULE = "tenant_id = %(tenant)s AND trigger_id = %(id)s AND sequence = 0"
+_DECIDED_AFTER = "greatest(computed_after, ahead_through) > %s"
 _STAMPS = {
     "trigger": ("created_at", "updated_at", "deleted_at"),
     "trigger_version": ("effective_at", "created_at"),
-    "trigger_pause": ("paused_at", "resumed_at"),
+    "trigger_pause": ("paused_at", "resumed_at", "catch_up_after"),
 }
 
 
 async def count_positions(conn: Connection, after: datetime) -> int:
-    return int(await fetch_value(conn, "SELECT count(*) FROM due_index_row WHERE computed_after > %s", [after]))
+    return int(await fetch_value(conn, f"SELECT count(*) FROM due_index_row WHERE {_DECIDED_AFTER}", [after]))
 
 
 async def positions(conn: Connection, partitions: Collection[int], after: datetime, limit: int) -> list[str]:
     """Return schedules whose position was computed from a later time. It reads all due rows of the partitions."""
-    sql = """SELECT trigger_id FROM due_index_row
-              WHERE partition_id = ANY(%s::smallint[]) AND computed_after > %s LIMIT %s"""
+    sql = f"SELECT trigger_id FROM due_index_row WHERE partition_id = ANY(%s::smallint[]) AND {_DECIDED_AFTER} LIMIT %s"
     return await fetch_column(conn, sql, [list(partitions), after, limit])
 
 
@@ -76,3 +76,10 @@ async def release_open_runs(conn: Connection, trigger_ids: Collection[str], now:
 async def forget_projection_times(conn: Connection, after: datetime) -> None:
     """Make a projection that claims to be current as of a later time prove it again."""
     await conn.execute("UPDATE projection_progress SET current_at = NULL WHERE current_at > %s", [after])
+
+
+async def instants_decided_after(conn: Connection, tenant_id: str, trigger_id: str, now: datetime) -> set[datetime]:
+    """Return a schedule's future instants that were decided while the clock was ahead."""
+    sql = f"""SELECT scheduled_instant FROM fire
+               WHERE {_OF_SCHEDULE} AND scheduled_instant > %(now)s AND decided_at >= scheduled_instant"""
+    return set(await fetch_column(conn, sql, {"tenant": tenant_id, "id": trigger_id, "now": now}))

@@ -85,7 +85,7 @@ async def end_lapsed_owners(conn: Connection, successor: str) -> None:
 async def longest_unchanged_s(conn: Connection) -> float:
     """No client can have stalled for longer than this."""
     sql = f"SELECT extract(epoch FROM now() - min(state_change))::float8 FROM {_OPEN_TRANSACTIONS}"
-    return float(await fetch_value(conn, sql) or 0)
+    return max(0.0, float(await fetch_value(conn, sql) or 0))  # it is negative after a step back of the clock
 
 
 async def end_stalled_clients(conn: Connection, stalled_s: float) -> int:

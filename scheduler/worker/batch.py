@@ -17,6 +17,7 @@ from scheduler.operations.context import Work
 from scheduler.operations.retiming import retime
 from scheduler.storage import due, fires, open_runs, references, standings, suspensions, switches, triggers
 from scheduler.storage.database import Connection
+from scheduler.worker.self_check import is_at_fault
 from scheduler.worker.shift import PROJECTIONS_AWAITED, Shift
 from scheduler.worker.version_cache import SMALL_PAYLOAD_BYTES
 
@@ -69,6 +70,8 @@ class Decider:
             if stale or plan.moved:
                 plans.append((position, plan))
 
+        if faults and await is_at_fault(work, self._shift.fitness, [p.trigger_id for p in positions], faults):
+            faults.clear()
         await _skip_backfilled(conn, plans, now)
         payloads = await self._payloads(work, plans, timelines, faults)
         plans = [(position, plan) for position, plan in plans if position.trigger_id not in faults]

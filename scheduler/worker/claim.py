@@ -14,6 +14,7 @@ from scheduler.key_ring import Undecryptable
 from scheduler.metrics import observe_delays
 from scheduler.operations import ledger
 from scheduler.operations.context import Work
+from scheduler.operations.installation import require_all_keys
 from scheduler.storage import attempts, open_runs, references, standings, switches
 from scheduler.storage.references import Target
 from scheduler.storage.wakeups import Lane
@@ -87,6 +88,8 @@ class Claim:
         observe_delays((run.due_at for run in starting if not run.paced and not run.started_at), now)
         for run in starting:
             self._start(work, run, payloads.get(run.version.version_id), now)
+        if any(run.cause == "rejected" for run in starting):
+            await require_all_keys(conn, work.resources.key_ring)
         if self._flights:
             await attempts.insert(conn, [flight.attempt for flight in self._flights], now)
         await ledger.settle(work, [*ended, *starting], now, self._failures)
@@ -160,7 +163,7 @@ class Claim:
             if payload is None:
                 raise Undecryptable("the payload does not open with DUECOURSE_SECRET_KEYS")
             route = self._route(target_id, now) if target_id else None
-        except Undecryptable as error:  # a dead letter, to be redriven once the key is back
+        except Undecryptable as error:  # damaged, unless this worker lacks a key, which `run` then finds
             run.end("failed", "rejected", now)
             self._failures[run.id] = Failure(error=str(error))
             if target_id:

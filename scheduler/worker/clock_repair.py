@@ -76,11 +76,10 @@ async def _rewind(work: Work, positions: list[Position], now: datetime) -> None:
         if number := await future.first_run_number_after(conn, position.tenant_id, position.trigger_id, now):
             position.runs_counted = number - 1
         undone_from = await future.undo_unsent(conn, position.tenant_id, position.trigger_id, now)
-        position.computed_after = after = min(now, undone_from - TICK) if undone_from else now
-        position.next_instant, position.last_instant, position.last_offset_s = after + TICK, None, None
-        position.amended = True
+        after = min(now, position.computed_after, undone_from - TICK if undone_from else now)
+        _move_back(position, after, now)
         timeline = (await triggers.timelines(conn, [position.trigger_id], after)).get(position.trigger_id)
-        if timeline:
+        if timeline and not position.deferred_after:
             with suppress(DuecourseError):  # damaged, and now due, so the tick sets it aside
                 advance(position, timeline, after)
         name = timeline.current.name if timeline else None
@@ -88,3 +87,14 @@ async def _rewind(work: Work, positions: list[Position], now: datetime) -> None:
         work.audit_entries.append(entry)
         work.wakeups.instant_due(position.partition_id, position.next_instant)
     await due.save(conn, positions)
+
+
+def _move_back(position: Position, after: datetime, now: datetime) -> None:
+    """Make the instants after `after` undecided. A row that a deferral has put to rest stays there."""
+    if not (position.deferred_after and position.dormant):
+        position.next_instant = after + TICK
+    position.computed_after, position.amended = after, True
+    position.last_instant = position.last_offset_s = position.catch_up_through = position.ahead_through = None
+    position.deferred_after = position.deferred_after and min(position.deferred_after, after)
+    position.deferred_through = position.deferred_through and min(position.deferred_through, now)
+    position.replay_through = position.replay_through and min(position.replay_through, now)

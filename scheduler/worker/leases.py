@@ -52,6 +52,8 @@ class Leases(Duty):
             workers, free, from_the_future = await leases.survey(conn)
             if from_the_future and (ended := await leases.end_from_the_future(conn, shift.owner_id)):
                 log.warning("ended leases that were granted while the clock was ahead", extra={"partitions": ended})
+            if free:
+                await shift.resources.clock.now(conn)  # notices a step, which makes every lease look as if it ran out
             share = share_of(shift.owner_id, workers) if await self._is_active(conn, shift.owner_id in workers) else 0
             # One that ran out is new even if we take it again at once: another may have held it meanwhile.
             shift.partitions = {number: since for number, since in shift.partitions.items() if number in held}

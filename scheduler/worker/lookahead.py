@@ -33,6 +33,9 @@ class Lookahead(Duty):
         shift = self._shift
         now = self._tick.last_seen  # near enough, and it spares an idle worker a query
         partitions = self._tick.due_by(now + AHEAD)
+        if any(place.instant > now + AHEAD for place in self._read_to.values()):  # the clock has stepped back
+            self._read_to.clear()
+            self._loaded.clear()
         while self._loaded and self._loaded[0][0] < now:
             self._loaded.popleft()
         if not partitions or sum(size for _, size in self._loaded) > 0.9 * CAPACITY_BYTES:

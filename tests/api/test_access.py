@@ -10,6 +10,8 @@ OPERATOR_PATHS = {
     "/v1/overview",
     "/v1/dispatch/hold",
     "/v1/dispatch/release",
+    "/v1/installation",
+    "/v1/clock/confirm",
     "/v1/rejected-events",
     "/v1/tenants",
     "/v1/tenants/{tenant}",

@@ -1,5 +1,6 @@
 """Who sees what, the operator's pages, and what must hold on every page."""
 
+import psycopg
 from playwright.sync_api import expect
 
 from tests.console.chromium import TIME_LIMIT
@@ -134,6 +135,18 @@ def test_an_operator_creates_limits_suspends_and_deletes_a_tenant(console):
     console.confirm("Delete tenant")
     console.sees(console.tenant, ".table")
     assert "globex" not in console.page.locator(".shell").inner_text()
+
+
+def test_the_overview_shows_a_step_of_the_clock_and_confirms_it(console, service):
+    stepped = "generation = generation + 1, step_s = 600, stepped_from = now() - interval '600 s', doubted_at = now()"
+    with psycopg.connect(service.settings["DUECOURSE_DATABASE_URL"]) as conn:
+        conn.execute(f"UPDATE clock_state SET {stepped}")
+    console.sign_in(TOKEN, "overview")
+    console.sees("clock has stepped forward by 10")
+    console.press("Confirm the new time")
+    console.confirm("Confirm the time")
+    assert Api(f"{console.url}/v1").get("/installation")["audit"][0]["action"] == "clock.confirm"
+    service.wait_ready()
 
 
 def test_the_overview_plots_runs_and_holds_dispatch(console):

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from scheduler.ids import new_id
+from scheduler.key_ring import KeyRing
 from scheduler.localstack.ports import HOST, free_port
 from schemas.kafka import Topics
 from tests.operations.operating import YEARLY, all_ready, api_of, created, only_line, reaches, run_now, settings_for
@@ -11,6 +13,7 @@ from tests.streams.rig import query
 from tests.support.api import T
 from tests.support.processes import SECRET_KEYS, run_duecourse
 from tests.support.receiver import receiving
+from tests.support.release import migrate_to_first_schema
 from tests.support.waiting import eventually
 
 TYPO = SECRET_KEYS.upper()
@@ -91,3 +94,35 @@ def test_a_recorded_setting_is_changed_by_a_checked_and_audited_command(database
     assert shown["settings"] == {"history_days": 30, "egress_allow": [], "exec_commands": ["a", "b"]}
     assert [(entry["actor"], entry["subject"]) for entry in shown["audit"]][-1] == ("operator", "history_days")
     assert "installation.set history_days by operator" in run("show").stdout
+
+
+async def test_a_release_database_refuses_a_wrong_key_and_keeps_its_year_of_history(empty_database_url, serve):
+    url, ids = empty_database_url, (new_id(), new_id())
+    migrate_to_first_schema(url)
+    query(url, "INSERT INTO tenant (tenant_id, partition_id) VALUES ('acme', 0)")
+    query(
+        url,
+        """INSERT INTO target (target_id, tenant_id, name, kind, endpoint, verification_state, secret, timeout_s,
+                               created_at, updated_at)
+           VALUES (%s, 'acme', 'hook', 'http', 'http://127.0.0.1:1', 'verified', %s, 10, now(), now())""",
+        *(new_id(), KeyRing([SECRET_KEYS]).seal("acme", b"secret")),
+    )
+    query(url, "INSERT INTO projection_progress (consumer_group) VALUES ('billing-tenant-status')")
+    query(url, "SELECT ensure_history_day(current_date - 365)")
+    query(
+        url,
+        """INSERT INTO fire (tenant_id, trigger_id, scheduled_instant, sequence, version_id, origin, state, decided_at,
+                             tzdata_version, utc_offset_s)
+           VALUES ('acme', %s, current_date - 365 + time '12:00', 0, %s, 'sched', 'succeeded', now(), '', 0)""",
+        *ids,
+    )
+    assert run_duecourse("migrate", settings={"DUECOURSE_DATABASE_URL": url}).returncode == 0
+
+    settings = settings_for(url, f"{HOST}:{free_port()}", Topics())
+    assert "DUECOURSE_SECRET_KEYS lacks the key" in refusal(settings, "api", SECRET_KEYS=TYPO)
+    assert "this installation uses billing" in refusal(settings, "streams")
+    serve("worker", settings)
+    made_by_retention = "SELECT 1 FROM pg_tables WHERE tablename = 'fire_' || to_char(current_date + 1, 'YYYYMMDD')"
+    await eventually(lambda: query(url, made_by_retention))
+    assert any("HISTORY_DAYS is 90, but the installation holds more" in detail for _, detail in disagreements(url))
+    assert len(query(url, "SELECT 1 FROM fire")) == 1

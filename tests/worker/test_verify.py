@@ -80,6 +80,7 @@ async def test_the_command_lists_holes_and_exits_non_zero(database_url):
         await world.put(every="PT1M", max_runs=3)
         for _ in range(3):
             await world.go(60)
+        await world.step("leases")  # or they would be from the future
         settings = {"DUECOURSE_DATABASE_URL": database_url}
         clean = run_duecourse("verify", "--tenant", "acme", "--since", "2h", settings=settings)
         await world.sql("DELETE FROM fire WHERE run_number = 3")

@@ -1,0 +1,42 @@
+"""Telling damaged schedules from a faulty worker, when most of a batch cannot be decided."""
+
+import logging
+from collections.abc import Collection, Mapping
+from datetime import datetime
+
+from scheduler.operations.context import Work
+from scheduler.storage import samples, versions
+from scheduler.worker.fitness import Fitness
+
+log = logging.getLogger(__name__)
+
+_FEWEST_FAILURES = 3  # fewer say nothing about the worker
+
+
+async def is_at_fault(work: Work, fitness: Fitness, batch: Collection[str], faults: Mapping[str, str]) -> bool:
+    """Whether the worker is to blame for these faults, which are by schedule id. If so, it must pause nothing.
+
+    It tries a sample of other schedules. If it can decide most of those, the failed ones are damaged.
+    """
+    if fitness.fault:
+        return True
+    if 2 * len(faults) <= len(batch):
+        return False
+    now = await work.now()
+    sample = await samples.current_versions(work.conn, other_than=batch)
+    failed = [version_id for version_id in sample if not await _can_decide(work, version_id, now)]
+    if len(faults) + len(failed) < _FEWEST_FAILURES or (sample and 2 * len(failed) <= len(sample)):
+        return False
+    cause = f"this worker cannot decide most schedules, and pauses none of them: {next(iter(faults.values()))}"
+    fitness.note_fault(cause)
+    log.error(cause, extra={"batch": len(batch), "failed": len(faults)})
+    return True
+
+
+async def _can_decide(work: Work, version_id: str, now: datetime) -> bool:
+    loaded = await versions.load(work.conn, [version_id])
+    try:
+        loaded[version_id].rules.next_after(now)
+    except Exception:
+        return False
+    return True
