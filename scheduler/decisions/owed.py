@@ -40,7 +40,7 @@ FATES: dict[tuple[RunState, Cause | None], Fate] = {
     ("skipped", "tenant_suspended"): Fate.DROPPED_BY_OWNER,
     ("skipped", "not_entitled"): Fate.DROPPED_BY_OWNER,
     ("skipped", "quota_exceeded"): Fate.DROPPED_BY_OWNER,
-    ("skipped", "backlog_full"): Fate.BACKFILLABLE,
+    ("skipped", "backlog_full"): Fate.BACKFILLABLE,  # never under `missed_policy: all`
 }
 
 _RECOVERABLE_FOR = timedelta(days=14)  # as long as `schedule-dlq` keeps its record

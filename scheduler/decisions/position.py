@@ -175,6 +175,8 @@ def defer(position: Position, cause: DeferralCause) -> None:
     """Remembers where the row stands. The caller then moves it out of the tick's way."""
     position.deferred_after = position.deferred_after or position.computed_after
     position.deferred_for = cause
+    if position.ahead_through is None:
+        position.catch_up_through = None  # a catch-up that was under way becomes part of the next
 
 
 def wake(position: Position, at: datetime) -> None:

@@ -85,11 +85,14 @@ class _Planner:
         deferred = position.deferred_through is not None and run.instant <= position.deferred_through
         late = (self.situation.now - run.instant).total_seconds() > rules.late_after_s
         if not (late or deferred or self._bar):
+            if self.others.waiting >= MAX_WAITING and self._missed_policy(run, late=False) == "all":
+                self._wait_for_room()  # its owner wants every instant, so a full backlog drops none
+                return False
             self._admit(run, takes_turn=rules.overlap_policy != "allow" and self._is_behind(run, due))
             return True
         if rules.is_one_off and self._end_if_unwanted(run):
             return True
-        policy = self._missed_policy(run)
+        policy = self._missed_policy(run, late=late)
         if last := self._lost_through(due, policy, deferred=deferred, late=late):
             cause = _BARS.get(position.deferred_for) if deferred else None if late else self._bar
             self._end_lost(run, last, cause or "missed")
@@ -117,11 +120,11 @@ class _Planner:
     def _is_replayed(self, instant: datetime) -> bool:
         return self.position.replay_through is not None and instant <= self.position.replay_through
 
-    def _missed_policy(self, run: Run) -> MissedPolicy:
+    def _missed_policy(self, run: Run, *, late: bool) -> MissedPolicy:
         rules = run.version.rules
         if self._is_replayed(run.instant):
             return "all"
-        if not self.situation.tenant.catchup_rate_pct:
+        if late and not self.situation.tenant.catchup_rate_pct:
             return "skip"  # with no share of the rate, a missed instant would hold its schedule back for good
         return "all" if rules.is_one_off and rules.missed_policy == "latest" else rules.missed_policy
 
@@ -168,13 +171,18 @@ class _Planner:
             return True
         if policy != "all" or self.others.waiting < CATCH_UP_WAITING:
             return False
+        self._wait_for_room()
+        return True
+
+    def _wait_for_room(self) -> None:
+        """Marks where the catch-up ends, the first time that it does not fit in the backlog."""
+        position = self.position
         if position.catch_up_through is None:
-            late_before = now - timedelta(seconds=self.timeline.current.rules.late_after_s)
+            late_before = self.situation.now - timedelta(seconds=self.timeline.current.rules.late_after_s)
             position.catch_up_through = max(
                 late_before, position.next_instant, position.deferred_through or late_before
             )
             self.plan.moved = True
-        return True
 
     def _move_past(self, run: Run) -> Due | None:
         position = self.position

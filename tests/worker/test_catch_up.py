@@ -2,6 +2,7 @@
 
 import pytest
 
+from scheduler.decisions.overlap import MAX_WAITING
 from scheduler.decisions.tick import CATCH_UP_WAITING
 
 
@@ -73,3 +74,26 @@ async def test_instants_that_come_due_behind_a_long_catch_up_of_turns_are_not_pa
     for _ in range(14):
         await world.go(1)
     assert await world.story() == [f"09:00:{second:02} succeeded" for second in range(1, 21)]
+
+
+async def test_under_all_a_full_backlog_drops_no_instant(world):
+    await world.set_tenant(quota_dispatch_per_s=0)
+    await world.put(every="PT1S", missed_policy="all", late_after_s=MAX_WAITING + 10)
+    await world.go(MAX_WAITING + 5)
+    await world.go(MAX_WAITING + 5)
+    assert [run["state"] for run in await world.runs()] == ["pending"] * MAX_WAITING
+
+    await world.set_tenant(quota_dispatch_per_s=None)
+    await world.go(1)
+    assert [run["state"] for run in await world.runs()] == ["succeeded"] * (2 * MAX_WAITING + 11)
+    assert await world.faults() == []
+
+
+async def test_a_short_block_loses_nothing_even_with_no_share_for_catch_up(world):
+    await world.set_tenant(catchup_rate_pct=0, quota_dispatch_per_s=10)
+    await world.put(cron="5 0 9 5 * *")
+    await world.block("quota_exceeded")
+    await world.go(7)
+    await world.unblock()
+    await world.go(1)
+    assert await world.story() == ["09:00:05 succeeded"]
