@@ -81,7 +81,8 @@ def show(session: Session, name: str) -> None:
 def update(session: Session, name: str, headers: Headers, no_headers: bool, **fields: Any) -> None:
     """Change only what is named.
 
-    --header replaces all the headers. A new URL takes effect once it is verified.
+    --header replaces all the headers. A new URL and its headers take effect once it is verified. The stored headers
+    do not follow a URL to another scheme, host or port: give them again.
     """
     named = {field: value for field, value in fields.items() if value is not None and value is not False}
     if headers or no_headers:
@@ -93,7 +94,14 @@ def update(session: Session, name: str, headers: Headers, no_headers: bool, **fi
     body = {"kind": current["kind"], "endpoint": current["pending_endpoint"] or current["endpoint"]}
     if named.get("kind", current["kind"]) == current["kind"]:
         body["timeout_s"] = current["timeout_s"]
-    session.show(session.api.send("PUT", path, body | named, headers={"If-Match": etag}).body, _print_target)
+    saved = session.api.send("PUT", path, body | named, headers={"If-Match": etag}).body
+    session.show(saved, _print_target)
+    if "headers" not in named and saved["kind"] == "http" and _newest_headers(current) and not _newest_headers(saved):
+        screen.note("The stored headers do not go to another origin. If the new URL needs them, give them with -H.")
+
+
+def _newest_headers(shown: Item) -> list[str]:
+    return list(shown["pending_header_names" if shown["pending_endpoint"] else "header_names"])
 
 
 @target.command()
@@ -112,13 +120,18 @@ def verify(session: Session, name: str) -> None:
     session.show(checked, _print_target)
     if checked["verification_state"] != "verified" or checked["pending_endpoint"]:
         raise DuecourseError(f"the endpoint is not verified: {checked['verification_error']}")
+    if checked["verification_error"]:
+        raise DuecourseError(f"the endpoint failed the challenge, but still gets runs: {checked['verification_error']}")
 
 
 @target.command()
 @_name_argument
 @click.option("--overlap", type=DURATION, help="How long the old secret also signs.  [default: 1d]")
 def rotate(session: Session, name: str, overlap: int | None) -> None:
-    """Make a new signing secret, and print it once."""
+    """Make a new signing secret, and print it once.
+
+    Earlier secrets sign until their own overlaps end. After a leak, --overlap 0 revokes them all at once.
+    """
     body = {} if overlap is None else {"overlap_s": overlap}
     session.show(session.api.post(session.path("targets", name, "rotate"), body), _print_target)
 
@@ -148,9 +161,10 @@ def _print_target(shown: Item) -> None:
             ("State", _state(shown)),
             ("Last error", shown["verification_error"]),
             ("Headers", shown["header_names"]),
+            ("Headers once verified", shown["pending_endpoint"] and (shown["pending_header_names"] or "none")),
             ("Timeout", f"{shown['timeout_s']:g}s"),
             ("Secret", shown.get("secret")),
-            ("Old secret until", shown["previous_secret_until"]),
+            ("Old secrets until", shown["previous_secrets_until"]),
         ]
     )
     if shown.get("secret"):

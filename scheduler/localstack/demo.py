@@ -34,7 +34,7 @@ def put_demo(api: Api, receiver: Receiver, endpoint: str) -> None:
 def _put_verified_target(api: Api, receiver: Receiver, endpoint: str) -> None:
     target = api.call("PUT", TARGET, {"kind": "http", "endpoint": endpoint})
     # A secret is shown only once and the receiver stores nothing, so a later start asks for a new one.
-    receiver.secret = target.get("secret") or api.call("POST", f"{TARGET}/rotate", {})["secret"]
+    receiver.secret = target.get("secret") or api.call("POST", f"{TARGET}/rotate", {"overlap_s": 0})["secret"]
     verdict = api.call("POST", f"{TARGET}/verify", {})
     if verdict["verification_error"]:
         raise LocalStackError(f"{endpoint} could not be verified: {verdict['verification_error']}")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from scheduler.ids import FIRST_ID
 from scheduler.key_ring import Undecryptable
 from scheduler.operations.context import Resources
+from scheduler.operations.url_encryption import encrypt_urls
 from scheduler.storage import sealed
 
 _BATCH = 200
@@ -17,7 +18,7 @@ class Tally:
 
 
 async def reencrypt_all(resources: Resources) -> Tally:
-    ring, tally = resources.key_ring, Tally()
+    ring, tally = resources.key_ring, Tally(resealed=await encrypt_urls(resources))
     for column in sealed.COLUMNS:
         last_id = FIRST_ID
         while True:

@@ -1,33 +1,32 @@
 """A target's life.
 
 An http target is verified by a challenge or by the operator's word. Once it is, a new URL waits as `pending_endpoint`
-and runs go on to the old one. A queue or exec target is verified for as long as the tenant has its grant.
+with its own headers, and runs go on to the old one. A failed challenge never takes a verification away. A queue or exec
+target is verified for as long as the tenant has its grant.
 """
 
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
-import orjson
-
 from scheduler.ids import new_id
 from scheduler.key_ring import KeyRing, Undecryptable
+from scheduler.operations import destinations
 from scheduler.operations.context import Change
+from scheduler.operations.destinations import Destination
 from scheduler.storage import targets, tenants
 from scheduler.storage.targets import StoredTarget
 from scheduler.storage.wakeups import Lane
-from schemas.api.targets import TargetBody
+from scheduler.target_secrets import origin_of, overlapping_secrets
+from schemas.api.targets import MAX_SIGNING_SECRETS, TargetBody
 from schemas.errors import Conflict, InvalidInput
 from schemas.placement import partition_of
+from schemas.times import format_time
 
 MAX_TARGETS = 10_000
 _DEFAULT_TIMEOUT_S = {"http": 10, "queue": 10, "exec": 3600}
 _MAX_TIMEOUT_S = {"http": 60, "queue": 60, "exec": 3600}
 _GRANTS = {"queue": "granted_topics", "exec": "granted_commands"}
-
-
-def headers_of(key_ring: KeyRing, target: StoredTarget) -> dict[str, str]:
-    return orjson.loads(key_ring.open(target.tenant_id, target.headers)) if target.headers else {}
 
 
 async def save(change: Change, name: str, body: TargetBody, stored: StoredTarget | None, secret: str) -> StoredTarget:
@@ -39,7 +38,7 @@ async def save(change: Change, name: str, body: TargetBody, stored: StoredTarget
     target = StoredTarget(new_id(), change.tenant_id, name, body.kind, body.endpoint, timeout_s, now, now)
     if stored is None:
         if await targets.count(change.conn, change.tenant_id) >= MAX_TARGETS:
-            raise Conflict(f"a tenant has at most {MAX_TARGETS:,} targets; delete one first")
+            raise Conflict(f"a tenant has at most {MAX_TARGETS:,} targets; delete one first", cause="too_many_targets")
     elif stored.kind == body.kind:
         target = replace(stored, timeout_s=timeout_s)
     else:
@@ -47,78 +46,92 @@ async def save(change: Change, name: str, body: TargetBody, stored: StoredTarget
         target = replace(target, target_id=stored.target_id, created_at=stored.created_at, held=stored.held)
 
     if body.kind == "http":
-        target = _with_secrets(change.resources.key_ring, _with_url(target, body, now), secret, body.headers)
+        key_ring = change.resources.key_ring
+        target = replace(target, secret=target.secret or key_ring.seal(target.tenant_id, secret.encode()))
+        target = _with_url(key_ring, target, body, now)
     elif body.endpoint in (await tenants.get(change.conn, change.tenant_id))[_GRANTS[body.kind]]:
-        target = _verified(target, body.endpoint, now)
+        target = _verified(target, Destination(body.endpoint), now)
     else:
         what = "topic" if body.kind == "queue" else "command"
         raise InvalidInput("endpoint", f"the operator has not granted this tenant the {what} {body.endpoint}")
     action = "target.update" if stored else "target.create"
-    return await _store(change, action, stored, target, now, vouched=body.verified)
+    return await _store(change, action, stored, target, now, **({"vouched": True} if body.verified else {}))
 
 
-def _with_url(target: StoredTarget, body: TargetBody, now: datetime) -> StoredTarget:
+def _with_url(key_ring: KeyRing, target: StoredTarget, body: TargetBody, now: datetime) -> StoredTarget:
+    wanted = destinations.requested(key_ring, target, body.endpoint, body.headers)
     if body.verified:
-        return _verified(target, body.endpoint, now)
-    if body.endpoint == (target.pending_endpoint or target.endpoint):
-        return target
+        return _verified(target, wanted, now)
+    if not destinations.has_url(key_ring, target.tenant_id, destinations.to_verify(target), body.endpoint):
+        target = replace(target, verification_error=None)  # it was about another URL
+    if destinations.has_url(key_ring, target.tenant_id, destinations.current(target), body.endpoint):
+        return _sending_to(target, wanted)
     if target.verification_state != "verified":
-        return replace(target, endpoint=body.endpoint, verification_state="pending", verification_error=None)
-    pending = None if body.endpoint == target.endpoint else body.endpoint
-    return replace(target, pending_endpoint=pending, verification_error=None)
+        return replace(_sending_to(target, wanted), verification_state="pending")
+    return replace(target, pending_endpoint=wanted.endpoint, pending_url=wanted.url, pending_headers=wanted.headers)
 
 
-def _with_secrets(key_ring: KeyRing, target: StoredTarget, secret: str, headers: dict[str, str] | None) -> StoredTarget:
-    if target.secret is None:
-        target = replace(target, secret=key_ring.seal(target.tenant_id, secret.encode()))
-    try:
-        if headers is None or headers == headers_of(key_ring, target):
-            return target
-    except Undecryptable:
-        pass  # new headers are the cure
-    return replace(target, headers=key_ring.seal(target.tenant_id, orjson.dumps(headers)) if headers else None)
+def _sending_to(target: StoredTarget, destination: Destination) -> StoredTarget:
+    target = replace(target, pending_endpoint=None, pending_url=None, pending_headers=None)
+    return replace(target, endpoint=destination.endpoint, url=destination.url, headers=destination.headers)
 
 
-def _verified(target: StoredTarget, endpoint: str, now: datetime) -> StoredTarget:
-    as_before = (target.verification_state, target.endpoint) == ("verified", endpoint)
+def _verified(target: StoredTarget, destination: Destination, now: datetime) -> StoredTarget:
+    same = (target.endpoint, target.url) == (destination.endpoint, destination.url)
     return replace(
-        target,
-        endpoint=endpoint,
-        pending_endpoint=None,
+        _sending_to(target, destination),
         verification_state="verified",
-        verified_at=target.verified_at if as_before else now,
+        verified_at=target.verified_at if same and target.verification_state == "verified" else now,
         verification_error=None,
     )
 
 
 async def record_verification(
-    change: Change, stored: StoredTarget, challenged: StoredTarget, error: str | None
+    change: Change, stored: StoredTarget, target_id: str, url: str, error: str | None
 ) -> StoredTarget:
-    """`challenged` is the target as it was read before its endpoint was called, with no lock held."""
-    url = challenged.pending_endpoint or challenged.endpoint
-    if (stored.target_id, stored.pending_endpoint or stored.endpoint) != (challenged.target_id, url):
-        raise Conflict("the target's URL changed while it was being verified; verify it again")
+    """Store the result of a challenge. `target_id` and `url` are what was challenged, with no lock held."""
+    challenged = destinations.to_verify(stored)
+    key_ring = change.resources.key_ring
+    if stored.target_id != target_id or not destinations.has_url(key_ring, stored.tenant_id, challenged, url):
+        raise Conflict("the target's URL changed while it was being verified; verify it again", cause="target_changed")
     now = await change.now()
     if error is None:
-        target = replace(_verified(stored, url, now), verified_at=now)
-    elif stored.pending_endpoint:
+        target = replace(_verified(stored, challenged, now), verified_at=now)
+    elif stored.verification_state == "verified":
         target = replace(stored, verification_error=error)
     else:
-        target = replace(stored, verification_state="failed", verified_at=None, verification_error=error)
+        target = replace(stored, verification_state="failed", verification_error=error)
     return await _store(change, "target.verify", stored, target, now)
 
 
 async def rotate(change: Change, stored: StoredTarget, secret: str, overlap_s: int) -> StoredTarget:
-    if stored.kind != "http":
-        raise Conflict(f"only an http target has a secret, and this one's kind is {stored.kind}")
-    now = await change.now()
+    """Replace the secret. Earlier secrets keep their own overlaps, unless `overlap_s` is 0, which revokes them all."""
+    if stored.secret is None:
+        why = f"only an http target has a secret, and this one's kind is {stored.kind}"
+        raise Conflict(why, cause="target_has_no_secret")
+    key_ring, tenant_id, now = change.resources.key_ring, change.tenant_id, await change.now()
+    previous: dict[str, datetime] = {}
+    if overlap_s:
+        until = stored.previous_secrets_until
+        try:
+            earlier = overlapping_secrets(key_ring, tenant_id, stored.previous_secrets, until, now)
+            previous = {key_ring.open(tenant_id, stored.secret).decode(): now + timedelta(seconds=overlap_s), **earlier}
+        except Undecryptable as fault:
+            why = f"an old secret cannot go on signing: {fault}; restore the key, or rotate with overlap_s: 0"
+            raise Conflict(why, cause="secret_unreadable") from None
+        if len(previous) >= MAX_SIGNING_SECRETS:
+            raise Conflict(
+                f"at most {MAX_SIGNING_SECRETS} secrets sign at once; rotate after {format_time(min(earlier.values()))}"
+                ", when an overlap ends, or revoke all the old secrets with overlap_s: 0",
+                cause="too_many_secrets",
+            )
     target = replace(
         stored,
-        secret=change.resources.key_ring.seal(change.tenant_id, secret.encode()),
-        previous_secret=stored.secret if overlap_s else None,
-        previous_secret_until=now + timedelta(seconds=overlap_s) if overlap_s else None,
+        secret=key_ring.seal(tenant_id, secret.encode()),
+        previous_secrets=key_ring.seal(tenant_id, "\n".join(previous).encode()) if previous else None,
+        previous_secrets_until=list(previous.values()),
     )
-    return await _store(change, "target.rotate", stored, target, now)
+    return await _store(change, "target.rotate", stored, target, now, overlap_s=overlap_s)
 
 
 async def set_held(change: Change, stored: StoredTarget, held: bool) -> StoredTarget:
@@ -142,7 +155,7 @@ async def follow_grants(change: Change) -> None:
     now = await change.now()
     for stored in await targets.needing_grants(change.conn, change.tenant_id):
         if stored.endpoint in tenant[_GRANTS[stored.kind]]:
-            await _store(change, "target.restore", stored, _verified(stored, stored.endpoint, now), now)
+            await _store(change, "target.restore", stored, _verified(stored, destinations.current(stored), now), now)
         else:
             why = "the operator withdrew the grant"
             revoked = replace(stored, verification_state="revoked", verified_at=None, verification_error=why)
@@ -151,9 +164,14 @@ async def follow_grants(change: Change) -> None:
 
 async def _refuse_if_in_use(change: Change, target: StoredTarget, what: str) -> None:
     if users := await targets.schedules_using(change.conn, target.target_id, 5):
-        raise Conflict(f"the target {target.name} cannot {what}: it is in use by schedules such as {', '.join(users)}")
+        raise Conflict(
+            f"the target {target.name} cannot {what}: it is in use by schedules such as {', '.join(users)}",
+            cause="target_in_use",
+        )
     if await targets.has_open_runs(change.conn, target):
-        raise Conflict(f"the target {target.name} cannot {what}: it is in use by runs that are still open")
+        raise Conflict(
+            f"the target {target.name} cannot {what}: it is in use by runs that are still open", cause="target_in_use"
+        )
 
 
 async def _store(
@@ -162,26 +180,27 @@ async def _store(
     stored: StoredTarget | None,
     target: StoredTarget,
     now: datetime,
-    *,
-    vouched: bool = False,
+    **noted: int,
 ) -> StoredTarget:
-    """Writes and audits nothing if nothing has changed."""
+    """Write and audit the target, unless nothing has changed. `noted` is added to the audit entry."""
     if target == stored:
         return target
     if stored:
         target = replace(target, revision=stored.revision + 1, updated_at=now)
     await targets.save(change.conn, target)
-    detail = _for_audit(target) | ({"vouched": True} if vouched else {})
+    detail = _for_audit(target) | noted
+    if stored and (stored.url, stored.pending_url) != (target.url, target.pending_url):
+        detail["url_changed"] = True  # which two equal origins would hide
     change.audit(action, now, target.name, prior_value=stored and _for_audit(stored), detail=detail)
     return target
 
 
 def _for_audit(target: StoredTarget) -> dict[str, Any]:
-    """Without a URL's query, where receivers often put a secret."""
+    """Describe the target without a URL's path and query, where receivers often put a secret."""
     return {
         "kind": target.kind,
-        "endpoint": target.endpoint.partition("?")[0],
-        "pending_endpoint": target.pending_endpoint and target.pending_endpoint.partition("?")[0],
+        "endpoint": origin_of(target.endpoint) if target.kind == "http" else target.endpoint,
+        "pending_endpoint": target.pending_endpoint and origin_of(target.pending_endpoint),
         "verification_state": target.verification_state,
         "timeout_s": target.timeout_s,
         "held": target.held,

@@ -22,9 +22,10 @@ class Target(NamedTuple):
     held: bool
     timeout_s: float
     secret: bytes | None
-    previous_secret: bytes | None
-    previous_secret_until: datetime | None
+    previous_secrets: bytes | None
+    previous_secrets_until: list[datetime]
     headers: bytes | None
+    url: bytes | None
 
 
 _TARGETS = f"SELECT {', '.join(Target._fields)} FROM target"

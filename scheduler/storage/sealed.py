@@ -21,8 +21,11 @@ class SealedValue(NamedTuple):
 COLUMNS = (
     SealedColumn("trigger_version", "version_id", "payload_ref"),
     SealedColumn("target", "target_id", "secret"),
-    SealedColumn("target", "target_id", "previous_secret"),
+    SealedColumn("target", "target_id", "previous_secrets"),
     SealedColumn("target", "target_id", "headers"),
+    SealedColumn("target", "target_id", "pending_headers"),
+    SealedColumn("target", "target_id", "url"),
+    SealedColumn("target", "target_id", "pending_url"),
 )
 
 

@@ -1,6 +1,6 @@
 """`target`, as the API reads and writes it. Writers hold the tenant's lock."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, field
 from datetime import datetime
 
 from scheduler.storage.database import Connection, fetch_as, fetch_column, fetch_value
@@ -10,7 +10,7 @@ from schemas.vocabulary import TargetKind, VerificationState
 
 @dataclass(frozen=True, slots=True)
 class StoredTarget:
-    """Secrets and headers are sealed."""
+    """URLs, secrets and headers are sealed. An http target's `endpoint` and `pending_endpoint` are origins."""
 
     target_id: str
     tenant_id: str
@@ -27,17 +27,30 @@ class StoredTarget:
     verified_at: datetime | None = None
     verification_error: str | None = None
     secret: bytes | None = None
-    previous_secret: bytes | None = None
-    previous_secret_until: datetime | None = None
+    previous_secrets: bytes | None = None
+    previous_secrets_until: list[datetime] = field(default_factory=list)
     headers: bytes | None = None
+    pending_headers: bytes | None = None
+    url: bytes | None = None
+    pending_url: bytes | None = None
 
 
 _NAMES = StoredTarget.__slots__
 _SELECT = f"SELECT {', '.join(_NAMES)} FROM target WHERE tenant_id = %s"
 
 
-async def find(conn: Connection, tenant_id: str, name: str) -> StoredTarget | None:
-    return next(iter(await fetch_as(StoredTarget, conn, f"{_SELECT} AND name = %s", [tenant_id, name])), None)
+async def find(conn: Connection, tenant_id: str, name: str, *, lock: bool = False) -> StoredTarget | None:
+    """A writer also locks the row, or it could put back a ciphertext that re-encryption has just replaced."""
+    sql = f"{_SELECT} AND name = %s {'FOR NO KEY UPDATE' if lock else ''}"
+    return next(iter(await fetch_as(StoredTarget, conn, sql, [tenant_id, name])), None)
+
+
+async def lock_with_clear_urls(conn: Connection, after_id: str, limit: int) -> list[StoredTarget]:
+    sql = f"""SELECT {", ".join(_NAMES)} FROM target
+               WHERE target_id > %s AND kind = 'http'
+                 AND (url IS NULL OR pending_endpoint IS NOT NULL AND pending_url IS NULL)
+               ORDER BY target_id LIMIT %s FOR NO KEY UPDATE"""
+    return await fetch_as(StoredTarget, conn, sql, [after_id, limit])
 
 
 async def page(conn: Connection, tenant_id: str, after: str | None, limit: int) -> list[StoredTarget]:

@@ -24,6 +24,7 @@ from scheduler.worker.retime import Retime
 from scheduler.worker.shift import Shift
 from scheduler.worker.suspension import Suspension
 from scheduler.worker.tick import Tick
+from scheduler.worker.url_encryption import UrlEncryption
 from scheduler.worker.version_cache import VersionCache
 from schemas.events import BestEffortEvent
 
@@ -64,6 +65,7 @@ class Crew:
             Breaker(shift),
             Announcements(shift),
             Removal(shift),
+            UrlEncryption(shift),
             Retention(shift),
         ]
         self.by_name = {duty.name: duty for duty in (*self.duties, self.leases, self.flights)}

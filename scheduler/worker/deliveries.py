@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-import orjson
-
 from scheduler.decisions import events
 from scheduler.decisions.runs import Run
 from scheduler.ids import new_id
@@ -15,6 +13,7 @@ from scheduler.run_tokens import RunClaims, issue_token
 from scheduler.settings import ExecCommand
 from scheduler.storage.attempts import NewAttempt
 from scheduler.storage.references import Target
+from scheduler.target_secrets import open_headers, open_url, origin_of, overlapping_secrets
 from scheduler.targets.delivery import Delivery, Sender
 from schemas.vocabulary import TargetKind
 
@@ -32,18 +31,20 @@ class Courier:
     report_url: str
 
     def route(self, target: Target, now: datetime) -> "Route":
-        rotating = target.previous_secret_until is not None and now < target.previous_secret_until
-        sealed = [target.secret, target.previous_secret if rotating else None]
-        secrets = tuple(self.key_ring.open(target.tenant_id, each).decode() for each in sealed if each)
-        headers = orjson.loads(self.key_ring.open(target.tenant_id, target.headers)) if target.headers else {}
+        ring, tenant_id = self.key_ring, target.tenant_id
+        previous = overlapping_secrets(ring, tenant_id, target.previous_secrets, target.previous_secrets_until, now)
+        secrets = (ring.open(tenant_id, target.secret).decode(), *previous) if target.secret else ()
+        headers = open_headers(ring, tenant_id, target.headers)
+        endpoint = open_url(ring, tenant_id, target.endpoint, target.url)
         command = self.commands.get(target.endpoint) if target.kind == "exec" else None
         timeout_s = min(target.timeout_s, command.timeout_s) if command else target.timeout_s
-        return Route(self, target, timeout_s, secrets, tuple(headers.items()))
+        return Route(self, target, endpoint, timeout_s, secrets, tuple(headers.items()))
 
 
 class Route(NamedTuple):
     courier: Courier
     target: Target
+    endpoint: str  # with a URL's path and query, so it is never recorded
     timeout_s: float
     secrets: tuple[str, ...]
     headers: tuple[tuple[str, str], ...]
@@ -70,8 +71,9 @@ def prepare(run: Run, route: Route, fields: events.Data, payload: bytes, now: da
             "token": issue_token(courier.key_ring, RunClaims(target.tenant_id, run_id, attempt_id)),
         }
     body = events.target_envelope(run, fields, payload, now, report)
+    recorded = origin_of(target.endpoint) if target.kind == "http" else target.endpoint
     return Flight(
-        NewAttempt(attempt_id, run, target.endpoint, attempt_id if report else None),
+        NewAttempt(attempt_id, run, recorded, attempt_id if report else None),
         courier.senders[target.kind],
-        Delivery(run_id, target.tenant_id, target.endpoint, body, now, route.timeout_s, route.secrets, route.headers),
+        Delivery(run_id, target.tenant_id, route.endpoint, body, now, route.timeout_s, route.secrets, route.headers),
     )

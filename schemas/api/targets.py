@@ -7,12 +7,16 @@ from schemas.api.definition import DAY_S
 from schemas.api.views import Time, View
 from schemas.vocabulary import TargetKind, VerificationState
 
+MAX_SIGNING_SECRETS = 10
+
 
 class TargetBody(Body):
     kind: TargetKind
     endpoint: str = Field(min_length=1, max_length=2048, description="A URL, a granted topic or a granted command.")
     headers: dict[str, str] | None = Field(
-        None, description="For `http`. Stored encrypted and never shown. If omitted, the stored ones stay."
+        None,
+        description="For `http`. Stored encrypted, never shown, and sent only to this URL. If omitted, the stored ones "
+        "stay, unless the URL has another origin.",
     )
     timeout_s: float | None = Field(
         None, gt=0, le=3600, description="For one attempt: 10 by default and at most 60; for `exec`, 3600."
@@ -21,22 +25,30 @@ class TargetBody(Body):
 
 
 class RotateBody(Body):
-    overlap_s: int = Field(DAY_S, ge=0, le=30 * DAY_S, description="How long the old secret also signs.")
+    overlap_s: int = Field(
+        DAY_S,
+        ge=0,
+        le=30 * DAY_S,
+        description="How long the old secret also signs. Earlier secrets keep their own overlaps, and at most "
+        f"{MAX_SIGNING_SECRETS} sign at once. 0 revokes the old secret and all earlier ones.",
+    )
 
 
 class TargetView(View):
     id: str
     name: str
     kind: TargetKind
-    endpoint: str
+    endpoint: str = Field(description="A topic, a command or a URL. A read key sees only a URL's origin.")
     pending_endpoint: str | None = Field(description="A new URL, which takes effect once it is verified.")
     verification_state: VerificationState
     verified_at: Time | None
-    verification_error: str | None
+    verification_error: str | None = Field(description="Why the last check failed. A verified target still gets runs.")
     header_names: list[str]
+    pending_header_names: list[str] = Field(description="The headers that go to `pending_endpoint`.")
     timeout_s: float
     held: bool
-    previous_secret_until: Time | None
+    previous_secret_until: Time | None = Field(description="When the last overlap ends.")
+    previous_secrets_until: list[Time] = Field(description="When each old secret stops signing, newest secret first.")
     revision: int
     created_at: Time
     updated_at: Time

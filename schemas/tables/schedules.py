@@ -123,14 +123,18 @@ target = sa.Table(
     required("tenant_id", Name, sa.ForeignKey("tenant.tenant_id")),
     required("name", Name),
     required("kind", sa.Text),
-    required("endpoint", sa.Text),
-    optional("pending_endpoint", sa.Text),  # a new URL, until it is verified
+    required("endpoint", sa.Text),  # a topic, a command, or the origin of `url`
+    optional("url", sa.LargeBinary),
+    # A new URL, until it is verified.
+    optional("pending_endpoint", sa.Text),
+    optional("pending_url", sa.LargeBinary),
+    optional("pending_headers", sa.LargeBinary),
     required("verification_state", sa.Text),
     optional("verified_at", Time),
     optional("verification_error", sa.Text),
     optional("secret", sa.LargeBinary),
-    optional("previous_secret", sa.LargeBinary),
-    optional("previous_secret_until", Time),
+    optional("previous_secrets", sa.LargeBinary),  # one to a line, newest first
+    required("previous_secrets_until", sa.ARRAY(Time), default="'{}'"),
     optional("headers", sa.LargeBinary),
     required("timeout_s", sa.Double),
     required("held", sa.Boolean, default="false"),
@@ -138,6 +142,11 @@ target = sa.Table(
     required("created_at", Time),
     required("updated_at", Time),
     sa.Index("target_by_name", "tenant_id", "name", unique=True),
+    partial_index(
+        "target_with_clear_url",
+        "target_id",
+        where="kind = 'http' AND (url IS NULL OR pending_endpoint IS NOT NULL AND pending_url IS NULL)",
+    ),
 )
 
 calendar = sa.Table(

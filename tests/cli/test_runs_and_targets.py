@@ -37,6 +37,21 @@ def test_a_new_url_waits_for_its_verification_and_the_rest_stays(cli, call):
     assert call("GET", "/targets")["items"] == []
 
 
+def test_an_update_keeps_the_whole_url_and_says_when_the_headers_stay_behind(cli, call):
+    with endpoint(503) as first, endpoint(503) as second:
+        url = f"{first.url}/path?query"
+        call("PUT", "/targets/hook", {"kind": "http", "endpoint": url, "verified": True, "headers": {"X-A": "1"}})
+        assert "still gets runs" in cli("target verify hook", code=1).stderr
+        kept = cli.json("target update hook --timeout 5s")
+        assert (kept["endpoint"], kept["pending_endpoint"], kept["header_names"]) == (url, None, ["X-A"])
+        assert "do not go to another origin" in cli(f"target update hook --endpoint {second.url}").stderr
+        cli("target update hook -H X-B=2")
+        cli("target verify hook", code=1)
+    assert [(each["X-A"], each["X-B"]) for each in first.requests + second.requests] == [("1", None), (None, "2")]
+    assert cli.json("target rotate hook")["previous_secret_until"]
+    assert cli.json("target rotate hook --overlap 0")["previous_secret_until"] is None
+
+
 def test_a_held_targets_run_waits_and_can_be_cancelled(cli, call):
     with endpoint(200) as receiver:
         call("PUT", "/targets/hook", {"kind": "http", "endpoint": receiver.url, "verified": True})

@@ -26,6 +26,8 @@ LIMITS = {
     "Headers": "scheduler.targets.checks:MAX_HEADERS",
     "One header's": "scheduler.targets.checks:MAX_HEADER_VALUE_LENGTH",
     "All headers": "scheduler.targets.checks:MAX_HEADERS_LENGTH",
+    "Secrets that sign": "schemas.api.targets:MAX_SIGNING_SECRETS",
+    "The head of an": "scheduler.targets.connections:MAX_HEAD_BYTES",
     "Backoff": "scheduler.decisions.retries:MAX_BACKOFF_S",
     "`Retry-After`": "scheduler.decisions.retries:MAX_RETRY_AFTER_S",
     "An endpoint's": "scheduler.targets.http:MAX_RESPONSE_BYTES",

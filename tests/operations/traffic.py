@@ -73,10 +73,12 @@ async def send_traffic(database_url, kafka_servers, topics, folder):
 
 
 async def _define(operator, api, receiver, secrets):
-    hook = {"kind": "http", "endpoint": receiver.url, "headers": {"X-Api-Key": HEADER}, "verified": True}
+    secrets["a URL's path and query"] = private = "private-part-of-a-url"
+    path = f"/{private}?token={private}"
+    hook = {"kind": "http", "endpoint": receiver.url + path, "headers": {"X-Api-Key": HEADER}, "verified": True}
     secrets["first target secret"] = (await created(operator, f"{T}/targets/hook", hook))["secret"]
     secrets["second target secret"] = (await api.post(f"{T}/targets/hook/rotate", {}))["secret"]
-    await created(operator, f"{T}/targets/closed", hook | {"endpoint": f"http://{HOST}:{free_port()}"})
+    await created(operator, f"{T}/targets/closed", hook | {"endpoint": f"http://{HOST}:{free_port()}{path}"})
     await created(api, f"{T}/targets/blab", {"kind": "exec", "endpoint": "blab"})
     for name, terms in {
         "beat": {"recurrence": EVERY_SECOND, "max_runs": 2},
@@ -105,7 +107,7 @@ async def _fail(api, receiver):
     receiver.status = 410
     for path in [await run_now(api, name) for name in ("refused", "unreachable", "command")]:
         await reaches(api, path, "failed")
-    assert (await api.post(f"{T}/targets/closed/verify"))["verification_state"] == "failed"
+    assert (await api.post(f"{T}/targets/closed/verify"))["verification_error"]
 
 
 async def _be_refused(api, database_url, process):

@@ -1,8 +1,8 @@
-"""Targets. A secret is shown when it is made, and never again."""
+"""Targets. A secret is shown when it is made, and never again. A read key sees only the origin of a URL."""
 
 import secrets
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -12,10 +12,12 @@ from scheduler.api.preconditions import check_preconditions, etag_of
 from scheduler.api.problems import Forbidden
 from scheduler.ids import new_id
 from scheduler.key_ring import KeyRing, Undecryptable
-from scheduler.operations import targets
+from scheduler.operations import destinations, targets
+from scheduler.operations.destinations import Destination
 from scheduler.storage import targets as stored_targets
 from scheduler.storage.database import Connection
 from scheduler.storage.targets import StoredTarget
+from scheduler.target_secrets import open_headers, open_url, origin_of, overlapping_secrets
 from scheduler.targets.checks import check_headers, check_topic, check_url
 from scheduler.targets.delivery import Delivery
 from scheduler.targets.signing import new_secret
@@ -29,7 +31,7 @@ from schemas.times import format_time
 async def list_targets(call: Call, query: PageQuery) -> Answer:
     async with call.reading() as conn:
         found = await stored_targets.page(conn, call.tenant_id, paging.position(query, paging.NAME), query.limit + 1)
-    views = [_view(call.resources.key_ring, target) for target in found]
+    views = [_view(call, target) for target in found]
     page = paging.page_of(views, query.limit, lambda view: view["name"], lambda view: len(orjson.dumps(view)))
     return page.answer(page.rows)
 
@@ -51,7 +53,7 @@ async def put_target(call: Call, body: TargetBody) -> Answer:
         check_topic(body.endpoint, call.shared.settings.topics())
     secret = new_secret()
     async with call.changing() as change:
-        stored = await stored_targets.find(change.conn, call.tenant_id, call.name)
+        stored = await stored_targets.find(change.conn, call.tenant_id, call.name, lock=True)
         check_preconditions(call.request, _etag(stored) if stored else None)
         saved = await targets.save(change, call.name, body, stored, secret)
     got_secret = saved.secret and not (stored and stored.secret)
@@ -68,7 +70,8 @@ async def verify_target(call: Call) -> Answer:
     """Holds no connection and no lock while it waits for the endpoint."""
     async with call.shared.verifications.take(call.tenant_id):
         async with call.reading() as conn:
-            challenged = await _matching(conn, call)
+            challenged = await _named(conn, call)
+            check_preconditions(call.request, _etag(challenged))
             now = await call.resources.clock.now(conn)
         if challenged.kind != "http":
             return _answer(call, challenged)
@@ -76,24 +79,25 @@ async def verify_target(call: Call) -> Answer:
         delivery = _challenge_delivery(call.resources.key_ring, challenged, challenge, now)
         error = await call.shared.sender.verify(delivery, challenge)
     async with call.changing() as change:
-        stored = await _named(change.conn, call)
-        return _answer(call, await targets.record_verification(change, stored, challenged, error))
+        stored = await _named(change.conn, call, lock=True)
+        recorded = await targets.record_verification(change, stored, challenged.target_id, delivery.endpoint, error)
+    return _answer(call, recorded)
 
 
 def _challenge_delivery(key_ring: KeyRing, target: StoredTarget, challenge: str, now: datetime) -> Delivery:
-    overlapping = target.previous_secret_until and target.previous_secret_until > now
-    sealed = [target.secret, target.previous_secret if overlapping else None]
+    tenant_id, destination = target.tenant_id, destinations.to_verify(target)
+    previous = overlapping_secrets(key_ring, tenant_id, target.previous_secrets, target.previous_secrets_until, now)
     event_id = new_id()
     data = {"challenge": challenge, "target": target.name}
     return Delivery(
         message_id=event_id,
         tenant_id=target.tenant_id,
-        endpoint=target.pending_endpoint or target.endpoint,
+        endpoint=open_url(key_ring, tenant_id, destination.endpoint, destination.url),
         body=encode_envelope(event_id, "target.verify", target.tenant_id, now, data),
         sent_at=datetime.now(UTC),
         timeout_s=target.timeout_s,
-        secrets=tuple(key_ring.open(target.tenant_id, each).decode() for each in sealed if each),
-        headers=tuple(targets.headers_of(key_ring, target).items()),
+        secrets=(key_ring.open(tenant_id, target.secret or b"").decode(), *previous),
+        headers=tuple(open_headers(key_ring, tenant_id, destination.headers).items()),
     )
 
 
@@ -114,15 +118,16 @@ async def release_target(call: Call) -> Answer:
         return _answer(call, await targets.set_held(change, await _matching(change.conn, call), False))
 
 
-async def _named(conn: Connection, call: Call) -> StoredTarget:
-    stored = await stored_targets.find(conn, call.tenant_id, call.name)
+async def _named(conn: Connection, call: Call, *, lock: bool = False) -> StoredTarget:
+    stored = await stored_targets.find(conn, call.tenant_id, call.name, lock=lock)
     if stored is None:
         raise NotFound(f"there is no target {call.name}")
     return stored
 
 
 async def _matching(conn: Connection, call: Call) -> StoredTarget:
-    stored = await _named(conn, call)
+    """Lock the target for a write, and check the request's preconditions."""
+    stored = await _named(conn, call, lock=True)
     check_preconditions(call.request, _etag(stored))
     return stored
 
@@ -132,29 +137,47 @@ def _etag(target: StoredTarget) -> str:
 
 
 def _answer(call: Call, target: StoredTarget, status: int = 200, secret: str | None = None) -> Answer:
-    view = _view(call.resources.key_ring, target)
+    view = _view(call, target)
     return Answer({**view, "secret": secret} if secret else view, status, _etag(target))
 
 
-def _view(key_ring: KeyRing, target: StoredTarget) -> dict[str, Any]:
-    error = target.verification_error
+class _Shown(NamedTuple):
+    endpoint: str | None = None
+    header_names: tuple[str, ...] = ()
+    fault: str | None = None
+
+
+def _shown(call: Call, target: StoredTarget, destination: Destination | None) -> _Shown:
+    """Return as much of a destination as the caller may see."""
+    if destination is None or target.kind != "http":
+        return _Shown(destination.endpoint if destination else None)
+    key_ring, endpoint = call.resources.key_ring, origin_of(destination.endpoint)
     try:
-        header_names = list(targets.headers_of(key_ring, target))
+        if call.caller.scope == "write":
+            endpoint = open_url(key_ring, target.tenant_id, destination.endpoint, destination.url)
+        return _Shown(endpoint, tuple(open_headers(key_ring, target.tenant_id, destination.headers)))
     except Undecryptable as fault:
-        header_names, error = [], f"the headers cannot be read: {fault}"
+        return _Shown(endpoint, fault=f"the URL or the headers cannot be read: {fault}")
+
+
+def _view(call: Call, target: StoredTarget) -> dict[str, Any]:
+    current = _shown(call, target, destinations.current(target))
+    pending = _shown(call, target, destinations.pending(target))
     return {
         "id": target.target_id,
         "name": target.name,
         "kind": target.kind,
-        "endpoint": target.endpoint,
-        "pending_endpoint": target.pending_endpoint,
+        "endpoint": current.endpoint,
+        "pending_endpoint": pending.endpoint,
         "verification_state": target.verification_state,
         "verified_at": time_or_null(target.verified_at),
-        "verification_error": error,
-        "header_names": header_names,
+        "verification_error": current.fault or pending.fault or target.verification_error,
+        "header_names": current.header_names,
+        "pending_header_names": pending.header_names,
         "timeout_s": target.timeout_s,
         "held": target.held,
-        "previous_secret_until": time_or_null(target.previous_secret_until),
+        "previous_secret_until": time_or_null(max(target.previous_secrets_until, default=None)),
+        "previous_secrets_until": [format_time(end) for end in target.previous_secrets_until],
         "revision": target.revision,
         "created_at": format_time(target.created_at),
         "updated_at": format_time(target.updated_at),

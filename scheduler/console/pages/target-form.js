@@ -15,7 +15,7 @@ const KINDS = [
 const isHttp = (of) => of("kind") === "http";
 
 function fields(target) {
-  const storedHeaders = target?.header_names.join(", ");
+  const storedHeaders = (target?.pending_endpoint ? target.pending_header_names : target?.header_names)?.join(", ");
   return [
     !target && { name: "name", label: "Name", required: true, wide: true },
     { name: "kind", label: "Kind", control: controls.oneOf, options: KINDS, wide: true },
@@ -41,7 +41,7 @@ function fields(target) {
       control: controls.checkbox,
       wide: true,
       when: isHttp,
-      hint: storedHeaders,
+      hint: `${storedHeaders}. They do not follow the URL to another scheme, host or port.`,
     },
     {
       name: "headers",

@@ -33,6 +33,8 @@ function describe(view, api, target) {
   const { name, verification_error: error } = target;
   const related = (label, section) => button(label, withQuery(view.href(section), { target: name }), { look: "small" });
   const unverified = target.kind === "http" && target.verification_state !== "verified";
+  const stillWorks = target.verification_state === "verified" && !target.pending_endpoint;
+  const losesHeaders = target.pending_endpoint && target.header_names.length > 0 && !target.pending_header_names.length;
   return [
     pageHeader({
       title: name,
@@ -40,9 +42,10 @@ function describe(view, api, target) {
       badges: targetBadges(target),
       actions: actions(view, api, target),
     }),
-    error && notice("bad", "Verification failed.", capitalised(error)),
+    error && notice("bad", `Verification failed${stillWorks ? ", but it still gets runs" : ""}.`, capitalised(error)),
     unverified && notice("warn", "It gets no runs until it is verified.", HOW_TO_VERIFY),
     target.pending_endpoint && notice("warn", "Runs go to the old URL until the new one is verified.", HOW_TO_VERIFY),
+    losesHeaders && notice("warn", "The new URL gets no headers.", "If it needs them, edit the target and add them."),
     target.held && notice("warn", "Held.", "Its runs wait until you release it."),
     card(
       "Details",
@@ -58,9 +61,10 @@ function details(target) {
     ["Endpoint", h("code", target.endpoint)],
     ["New endpoint", target.pending_endpoint && h("code", target.pending_endpoint)],
     ["Headers", chips(target.header_names)],
+    ["New endpoint's headers", chips(target.pending_header_names)],
     ["Time-out", duration(target.timeout_s)],
     ["Verified", time(target.verified_at)],
-    ["Old secret signs until", time(target.previous_secret_until)],
+    ...target.previous_secrets_until.map((end) => ["An old secret signs until", time(end)]),
     ["Created", time(target.created_at)],
     ["Changed", time(target.updated_at)],
   ]);
@@ -93,7 +97,7 @@ function actions(view, api, target) {
 function askToRotate(view, api, target) {
   ask({
     title: `Rotate the secret of ${target.name}`,
-    text: "Deliveries carry two signatures for a while, so that you can switch without losing one.",
+    text: "Deliveries also carry the old secret's signature for a while, so that you can switch without losing one.",
     fields: [
       {
         name: "overlap_s",
@@ -101,6 +105,7 @@ function askToRotate(view, api, target) {
         control: controls.seconds,
         required: true,
         wide: true,
+        hint: "Earlier secrets keep their own overlaps. After a leak, 0 revokes them all at once.",
       },
     ],
     values: { overlap_s: 86400 },

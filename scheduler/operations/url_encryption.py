@@ -1,0 +1,46 @@
+"""Encrypting the URLs that a migration leaves in the clear, because `duecourse migrate` runs without the keys."""
+
+from dataclasses import replace
+
+from scheduler.ids import FIRST_ID
+from scheduler.key_ring import KeyRing, Undecryptable
+from scheduler.operations.context import Resources
+from scheduler.storage import targets
+from scheduler.storage.targets import StoredTarget
+from scheduler.target_secrets import origin_of
+
+_BATCH = 200
+
+
+async def encrypt_urls(resources: Resources) -> int:
+    """Encrypt every URL that is stored in the clear, and return the number of targets that had one."""
+    done, last_id = 0, FIRST_ID
+    while True:
+        async with resources.database.transaction() as conn:
+            found = await targets.lock_with_clear_urls(conn, last_id, _BATCH)
+            for target in found:
+                if _is_readable(resources.key_ring, target):
+                    await targets.save(conn, _encrypted(resources.key_ring, target))
+                    done += 1
+        if len(found) < _BATCH:
+            return done
+        last_id = found[-1].target_id
+
+
+def _is_readable(key_ring: KeyRing, target: StoredTarget) -> bool:
+    """Whether the ring opens the target's secret. A mistyped key must not lock away the only copy of a URL."""
+    try:
+        key_ring.open(target.tenant_id, target.secret or b"")
+    except Undecryptable:
+        return False
+    return True
+
+
+def _encrypted(key_ring: KeyRing, target: StoredTarget) -> StoredTarget:
+    if target.url is None:
+        url = key_ring.seal(target.tenant_id, target.endpoint.encode())
+        target = replace(target, endpoint=origin_of(target.endpoint), url=url)
+    if target.pending_endpoint and target.pending_url is None:
+        url = key_ring.seal(target.tenant_id, target.pending_endpoint.encode())
+        target = replace(target, pending_endpoint=origin_of(target.pending_endpoint), pending_url=url)
+    return target
