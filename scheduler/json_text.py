@@ -1,23 +1,25 @@
 """Reading JSON that came from outside, so that it can be stored and written back as it was meant."""
 
 import json
+import math
 import re
-from array import array
 from collections import Counter
 from decimal import Decimal, InvalidOperation
-from itertools import accumulate
 from typing import Any, NoReturn
 
 import orjson
 
+from scheduler.recurrence.effort import checkpoint, with_checkpoints
 from schemas.errors import InvalidInput
 from schemas.free_text import UNSTORABLE
 
 MAX_DEPTH = 64
 MAX_VALUES = 1_000_000
+MAX_MEMBERS = 50_000  # of one object; the largest payload has room for fewer
 
 _NOT_STRUCTURE = bytes(byte for byte in range(256) if byte not in b'"[]{},')
-_DEPTH_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+_COMMA = ord(",")
+_ROOM_OF_OPENER = {ord("{"): MAX_MEMBERS, ord("["): math.inf}
 _STRING = re.compile(r'"[^"]*(?:"|$)')
 _RISKY_ESCAPE = re.compile(rb"\\u(?:0000|[dD][89a-fA-F])")
 
@@ -66,16 +68,34 @@ def _check_shape(raw: bytes) -> None:
     marks = raw.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
     if marks.count(b'"') > 4 * MAX_VALUES:
         raise too_many
+    checkpoint()
     # As text, because joining bytes takes 80 more of them for each piece.
     marks = _STRING.sub("", marks.replace(b'""', b"").decode()).encode()
-    steps = marks.translate(_DEPTH_STEPS, b",")
-    if max(accumulate(array("b", steps[: 2 * MAX_VALUES])), default=0) > MAX_DEPTH:
-        raise InvalidInput("body", f"has nesting deeper than {MAX_DEPTH} levels")
-    if len(marks) - len(steps) // 2 > MAX_VALUES:
+    _check_containers(marks[: 2 * MAX_VALUES])
+    if (len(marks) + marks.count(b",")) // 2 > MAX_VALUES:
         raise too_many
 
 
+def _check_containers(marks: bytes) -> None:
+    """Refuse deep nesting, and an object so large that building or checking it would take long without a pause."""
+    enclosing: list[float] = []
+    room = math.inf  # for further members of the innermost container
+    for mark in with_checkpoints(marks):
+        if mark == _COMMA:
+            room -= 1
+            if not room:
+                raise InvalidInput("body", f"has an object with more than {MAX_MEMBERS:,} members")
+        elif mark in _ROOM_OF_OPENER:
+            enclosing.append(room)
+            room = _ROOM_OF_OPENER[mark]
+            if len(enclosing) > MAX_DEPTH:
+                raise InvalidInput("body", f"has nesting deeper than {MAX_DEPTH} levels")
+        elif enclosing:
+            room = enclosing.pop()
+
+
 def _check_texts(value: Any, path: str) -> None:
+    checkpoint()
     if isinstance(value, str):
         if found := UNSTORABLE.search(value):
             what = "a NUL" if found[0] == "\0" else "a lone surrogate"
@@ -90,6 +110,7 @@ def _check_texts(value: Any, path: str) -> None:
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    checkpoint()
     members = dict(pairs)
     if len(members) < len(pairs):
         repeated, _ = Counter(key for key, _ in pairs).most_common(1)[0]
@@ -98,12 +119,14 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _integer(text: str) -> int | orjson.Fragment:
+    checkpoint()
     if len(text) <= 20 and -(2**63) <= (number := int(text)) < 2**63:
         return number
     return orjson.Fragment(text)
 
 
 def _fraction(text: str) -> float | orjson.Fragment:
+    checkpoint()
     number = float(text)
     shortest = repr(number)
     try:

@@ -8,6 +8,7 @@ from enum import Enum
 
 from scheduler.api.problems import Forbidden, Unauthenticated
 from scheduler.api.rate_limit import RateLimit
+from scheduler.api.turns import Turns
 from scheduler.ids import parse_run_id
 from scheduler.operations.context import Resources
 from scheduler.operations.keys import KEY_PREFIX, hash_token
@@ -44,6 +45,7 @@ class Gate:
         self._operator_hash = hash_token(settings.operator_token())
         self._resources = resources
         self._rate_limit = RateLimit(settings.api_rate_limit)
+        self._lookups = Turns(2)  # for each token, so that one caller's burst does not queue on the pool
 
     async def identify(self, authorization: str) -> Caller:
         """Keys are looked up on every request, so that a revocation holds at once."""
@@ -55,7 +57,8 @@ class Gate:
         if hmac.compare_digest(digest, self._operator_hash):
             return Caller("operator", None)
         self._rate_limit.admit(digest, time.monotonic())
-        caller = await (self._key_holder(digest) if token.startswith(KEY_PREFIX) else self._job(token))
+        async with self._lookups.take(digest.hex()):
+            caller = await (self._key_holder(digest) if token.startswith(KEY_PREFIX) else self._job(token))
         if caller is None:
             raise Unauthenticated("the token is not known, or has been revoked")
         return caller

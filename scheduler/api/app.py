@@ -7,6 +7,7 @@ import orjson
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from scheduler.api.bodies import drop_unread_compressed
 from scheduler.api.call import Shared
 from scheduler.api.console import add_console
 from scheduler.api.openapi import openapi_document
@@ -24,7 +25,7 @@ def add_api(app: web.Application, settings: Settings, resources: Resources) -> N
     async def close_sender(_: web.Application) -> None:
         await shared.sender.close()
 
-    app.middlewares.append(as_problems)
+    app.middlewares.extend([drop_unread_compressed, as_problems])
     app.on_cleanup.append(close_sender)
     app.add_routes([web.get("/openapi.json", _openapi), web.get("/asyncapi.json", _asyncapi)])
     add_console(app)

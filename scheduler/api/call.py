@@ -1,24 +1,29 @@
 """What a handler is given, and what it gives back."""
 
-import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 import orjson
 from aiohttp import web
+from psycopg.pq import TransactionStatus
 
 from scheduler.api.access import Caller, Gate
+from scheduler.api.bodies import Memory
+from scheduler.api.costs import Costs
+from scheduler.api.metering import CpuQueue, Meter
+from scheduler.api.places import COSTLY_PLACES, ORDINARY_PLACES, Place, Places
 from scheduler.api.turns import Turns
 from scheduler.operations.context import Change, Resources, changing, existing_tenant
 from scheduler.settings import Settings
-from scheduler.storage.database import Connection
+from scheduler.storage.database import Connection, DatabaseClock
 from scheduler.targets.http import HttpSender
 from schemas.times import format_instant, format_time
 
-POOL_SIZE = 16
+POOL_SIZE = ORDINARY_PLACES + COSTLY_PLACES + 2  # The rest look up keys.
 # Then the request lets go of its locks and starts again. Otherwise a frozen API could be handed a lock long after it
 # froze, and only from then on would it count as stalled.
 LOCK_WAIT_S = 2
@@ -37,9 +42,10 @@ class Shared:
         self.reports = Turns(POOL_SIZE // 4)
         self.verifications = Turns(8)
         self.previews = Turns(1)
-        # A large body takes many times its size once it is parsed.
-        self.large_uploads = Turns(1)
-        self.large_bodies = asyncio.Semaphore(2)
+        self.costs = Costs()
+        self.cpu_queue = CpuQueue()
+        self.memory = Memory(self.costs)
+        self.places = Places(self.costs)
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,7 @@ class Call:
     shared: Shared
     request: web.Request
     caller: Caller
+    meter: Meter
 
     @property
     def resources(self) -> Resources:
@@ -66,9 +73,17 @@ class Call:
     def id(self) -> str:
         return self.request.match_info["id"]
 
+    def place(self) -> Place:
+        return Place(self.shared.places, self.meter)
+
     @asynccontextmanager
     async def reading(self) -> AsyncIterator[Connection]:
-        async with self.shared.reads.take(self.tenant_id), self.resources.database.connection() as conn:
+        async with (
+            self.shared.reads.take(self.tenant_id),
+            self.place() as place,
+            self.resources.database.connection() as conn,
+            place.restartable(),
+        ):
             if self.caller.is_operator:  # a key is proof that its tenant exists
                 await existing_tenant(conn, self.tenant_id)
             yield conn
@@ -77,9 +92,20 @@ class Call:
     async def changing(self, *, create: bool = False) -> AsyncIterator[Change]:
         async with (
             self.shared.writes.take(self.tenant_id),
+            self.place() as place,
             changing(self.resources, self.tenant_id, self.caller.actor, create=create) as change,
+            place.restartable(),
         ):
-            yield change
+            self.meter.keep_alive = partial(_keep_alive, change.conn)
+            try:
+                yield change
+            finally:
+                self.meter.keep_alive = None
+
+
+async def _keep_alive(conn: Connection) -> None:
+    if conn.info.transaction_status is TransactionStatus.INTRANS:  # not in the middle of a COPY
+        await DatabaseClock().now(conn)
 
 
 @dataclass(frozen=True)

@@ -1,24 +1,19 @@
 """Reading and checking a request's path, query string and body."""
 
-import asyncio
 import re
 from collections.abc import Callable
 from typing import Any, TypeVar, get_origin
 
 from aiohttp import web
-from aiohttp.http import HttpProcessingError
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from scheduler.api.problems import TooLarge, TooSlow
-from scheduler.json_text import MalformedJson
+from scheduler.recurrence.effort import checkpoint
 from schemas.errors import InvalidInput, NotFound
 from schemas.vocabulary import NAME_PATTERN
 
 Model = TypeVar("Model", bound=BaseModel)
 
-BODY_WITHIN_S = 60
-_PARSE_IN_THREAD_BYTES = 128 * 1024
 _MOST_FAULTS_LISTED = 1000
 _NAME = re.compile(NAME_PATTERN)
 _NAME_RULE = "must be 1 to 128 letters, digits, dots, colons, _ or -, and start with a letter or digit"
@@ -55,32 +50,13 @@ def read_query(request: web.Request, model: type[Model]) -> Model:
     return validated(model, values)
 
 
-async def read_bytes(request: web.Request, limit: int) -> bytes:
-    too_large = TooLarge(f"body: is larger than this route's limit of {limit // 2**20} MiB")
-    if (request.content_length or 0) > limit:
-        raise too_large
-    body = bytearray()
-    try:
-        async with asyncio.timeout(BODY_WITHIN_S):
-            while chunk := await request.content.read(2**16):
-                body += chunk
-                if len(body) > limit:
-                    raise too_large
-    except TimeoutError:
-        raise TooSlow(f"body: did not arrive within {BODY_WITHIN_S} seconds") from None
-    except (web.RequestPayloadError, HttpProcessingError, ConnectionError):
-        raise MalformedJson("body", "is cut short, or does not match its Content-Encoding") from None
-    return bytes(body)
-
-
-async def read_document(raw: bytes, parse: Callable[[bytes], Any]) -> Any:
+def read_document(raw: bytes, parse: Callable[[bytes], Any]) -> Any:
     """No body at all is an empty object."""
-    if not raw or raw.isspace():
-        return {}
-    return await asyncio.to_thread(parse, raw) if len(raw) > _PARSE_IN_THREAD_BYTES else parse(raw)
+    return {} if not raw or raw.isspace() else parse(raw)
 
 
 def validated(model: type[Model], value: Any) -> Model:
+    checkpoint()
     try:
         return model.model_validate(value)
     except ValidationError as error:

@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -13,7 +13,8 @@ from schemas.vocabulary import NAME_PATTERN
 
 Row = TypeVar("Row")
 
-MAX_PAGE_BYTES = 8 * 2**20
+MAX_PAGE_BYTES = 2 * 2**20
+_ROWS_A_STEP = 25
 FOREIGN_CURSOR = "is not the `next` of a page of this list"
 
 NAME = NAME_PATTERN.strip("^$")
@@ -60,3 +61,19 @@ def page_of(
     if count == len(rows):
         return Page(rows, None)
     return Page(rows[:count], base64.urlsafe_b64encode(str(key(rows[count - 1])).encode()).decode().rstrip("="))
+
+
+async def page_in_steps(
+    read: Callable[[Row | None, int], Awaitable[Sequence[Row]]],
+    limit: int,
+    key: Callable[[Row], object],
+    size: Callable[[Row], int],
+) -> Page[Row]:
+    """Read a page of rows that may be large, a few at a time. `read` takes the last row so far, and a count."""
+    rows: list[Row] = []
+    while True:
+        found = await read(rows[-1] if rows else None, _ROWS_A_STEP)
+        rows += found
+        page = page_of(rows, limit, key, size)
+        if page.next or len(found) < _ROWS_A_STEP:
+            return page

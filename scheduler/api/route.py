@@ -13,8 +13,11 @@ from aiohttp import web
 from pydantic import BaseModel
 
 from scheduler.api.access import Access, authorize
+from scheduler.api.bodies import Buffer, read_body, room_to_parse, send_answer
 from scheduler.api.call import Answer, Call, Shared
-from scheduler.api.inputs import check_path, read_bytes, read_document, read_query, validated
+from scheduler.api.inputs import check_path, read_document, read_query, validated
+from scheduler.api.metering import Meter
+from scheduler.api.places import Displaced
 from scheduler.json_text import parse_json
 from schemas.api.base import Body
 from schemas.api.queries import Query
@@ -56,33 +59,38 @@ async def respond(route: Route, shared: Shared, request: web.Request) -> web.Res
     authorize(caller, route.access, request.match_info)
     check_path(request)
     query = read_query(request, route.query or Query)
-    call = Call(shared, request, caller)
-    if route.max_body_bytes <= MAX_BODY_BYTES or 0 < (request.content_length or 0) <= MAX_BODY_BYTES:
-        return await _handle(route, call, query, await read_bytes(request, route.max_body_bytes))
-    async with shared.large_uploads.take(call.tenant_id):
-        raw = await read_bytes(request, route.max_body_bytes)
-        async with shared.large_bodies:
-            return await _handle(route, call, query, raw)
+    tenant_id = caller.tenant_id or request.match_info.get("tenant", "")
+    # Jobs' reports have an account of their own, so that they never wait behind the tenant's other requests.
+    account = f"{tenant_id} reports" if route.access is Access.REPORT else tenant_id
+    meter = Meter(shared.costs, shared.cpu_queue, tenant_id, account, f"{route.method} {route.path}")
+    return await meter.run(_exchange(route, Call(shared, request, caller, meter), query))
+
+
+async def _exchange(route: Route, call: Call, query: BaseModel) -> web.Response:
+    memory, request = call.shared.memory, call.request
+    with Buffer(memory, call.meter) as buffer:
+        response = await _handle(route, call, query, await read_body(request, route.max_body_bytes, buffer))
+        await send_answer(request, response, buffer, may_refuse=route.access is Access.READ)
+    return response
 
 
 async def _handle(route: Route, call: Call, query: BaseModel, raw: bytes) -> web.Response:
-    body = validated(route.body or Body, await read_document(raw, route.parse))
-    arguments = {"query": query} if route.query else {}
-    if route.body:
-        arguments["body"] = body
     try:
-        async with asyncio.timeout(ANSWER_WITHIN_S):
+        async with asyncio.timeout(ANSWER_WITHIN_S), room_to_parse(call.shared.memory, call.meter, raw):
+            body = validated(route.body or Body, read_document(raw, route.parse))
+            arguments = {"query": query} if route.query else {}
+            if route.body:
+                arguments["body"] = body
             answer = await _past_deadlocks(lambda: _past_long_waits(lambda: route.handler(call, **arguments)))
     except TimeoutError:
-        raise Unavailable(
-            f"the request did not finish within {ANSWER_WITHIN_S} seconds; try again", cause="timed_out"
-        ) from None
+        detail = f"the request did not finish within {ANSWER_WITHIN_S} seconds; try again"
+        raise Unavailable(detail, cause="timed_out") from None
     return answer.response()
 
 
 async def _past_long_waits(attempt: Callable[[], Awaitable[Answer]]) -> Answer:
     while True:
-        with suppress(psycopg.errors.LockNotAvailable):
+        with suppress(psycopg.errors.LockNotAvailable, Displaced):
             return await attempt()
 
 

@@ -1,7 +1,5 @@
 """Schedules and versions as the API shows them. A damaged row is shown with a warning, so that it can be mended."""
 
-import asyncio
-import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -13,14 +11,13 @@ from scheduler.ids import run_id
 from scheduler.key_ring import KeyRing, Undecryptable
 from scheduler.operations.schedules import next_run_at
 from scheduler.recurrence import Calendar
+from scheduler.recurrence.effort import checkpoint
 from scheduler.storage import references, versions
 from scheduler.storage.database import Connection
 from scheduler.storage.listings import schedules
 from schemas.errors import InvalidInput
 from schemas.times import format_instant, format_time
 from schemas.vocabulary import MAX_PAYLOAD_BYTES
-
-_YIELD_EVERY_S = 0.01
 
 _Json = dict[str, Any]
 _Loaded = tuple[Version, bytes | None]
@@ -30,17 +27,14 @@ async def schedule_views(conn: Connection, key_ring: KeyRing, tenant_id: str, ro
     loaded = await _load(conn, [row["current_version"] for row in rows])
     names = {name for version, _ in loaded.values() for name in version.rules.calendars}
     calendars = await references.calendars_of(conn, tenant_id, names)
-    return await _built(lambda row: _schedule(key_ring, row, loaded[row["current_version"]], calendars), rows)
+    return _built(lambda row: _schedule(key_ring, row, loaded[row["current_version"]], calendars), rows)
 
 
-async def _built(view_of: Callable[[_Json], _Json], rows: Sequence[_Json]) -> list[_Json]:
-    """Reading a page of costly rules must not hold up the process's other work."""
-    views, yielded = [], time.monotonic()
+def _built(view_of: Callable[[_Json], _Json], rows: Sequence[_Json]) -> list[_Json]:
+    views = []
     for row in rows:
+        checkpoint()
         views.append(view_of(row))
-        if time.monotonic() - yielded > _YIELD_EVERY_S:
-            await asyncio.sleep(0)
-            yielded = time.monotonic()
     return views
 
 
@@ -59,7 +53,7 @@ async def add_recent_runs(conn: Connection, tenant_id: str, views: Sequence[_Jso
 
 async def version_views(conn: Connection, key_ring: KeyRing, rows: Sequence[_Json]) -> list[_Json]:
     loaded = await _load(conn, [row["version_id"] for row in rows])
-    return await _built(
+    return _built(
         lambda row: {
             **_definition(key_ring, loaded[row["version_id"]], []),
             "effective_at": format_time(loaded[row["version_id"]][0].effective_at),

@@ -68,7 +68,8 @@ async def _run_roles(monitor: Monitor, names: Collection[str], host: str, port: 
 
 
 async def _listen(app: web.Application, host: str, port: int) -> web.AppRunner:
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=5)
+    # A small buffer, because each connection fills its own before the request is admitted.
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=5, read_bufsize=2**14)
     await runner.setup()
     try:
         await web.TCPSite(runner, host, port, backlog=1024).start()

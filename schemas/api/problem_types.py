@@ -21,9 +21,9 @@ CAUSES_BY_STATUS: dict[int, tuple[str, ...]] = {
     412: ("etag_mismatch", "already_exists", "does_not_exist"),
     413: ("body_too_large",),
     422: ("invalid_input", "idempotency_key_reused", "event_too_large"),
-    429: ("rate_limited", "too_many_waiting"),
+    429: ("rate_limited", "too_many_waiting", "too_many_bytes"),
     500: ("internal_error",),
-    503: ("unavailable", "database_unavailable", "timed_out"),
+    503: ("unavailable", "database_unavailable", "timed_out", "overloaded"),
 }
 
 

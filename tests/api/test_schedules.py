@@ -121,8 +121,8 @@ async def test_a_page_of_large_schedules_ends_early(api):
     large = [{**DAILY, "name": f"s{n:02}", "payload": "x" * 250_000} for n in range(40)]
     await api.post(f"{T}/apply", {"schedules": large})
     first = await api.get(f"{T}/schedules")
-    assert len(first["items"]) == 34
-    assert len((await api.get(f"{T}/schedules", cursor=first["next"]))["items"]) == 6
+    assert len(first["items"]) == 9
+    assert [each["name"] for each in await api.items(f"{T}/schedules")] == [each["name"] for each in large]
 
 
 async def test_a_damaged_schedule_is_shown_with_warnings_and_can_be_replaced(api):

@@ -1,6 +1,5 @@
 """Many schedules at once, with every bad item listed."""
 
-import asyncio
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -13,7 +12,7 @@ from schemas.api.queries import DryRunQuery
 from schemas.api.schedules import ApplyBody, PruneScope
 from schemas.errors import InvalidInput
 
-MODELS_KEPT = 10_000
+MODELS_KEPT = 1000
 
 # An item's index, its field and the cause.
 _Fault = tuple[int, str, str]
@@ -24,7 +23,7 @@ async def apply_schedules(call: Call, body: ApplyBody, query: DryRunQuery) -> An
     if prune is not None and not prune:
         raise InvalidInput("prune", "must have at least one label, or it would delete every schedule not listed")
     dry_run = body.dry_run or query.dry_run
-    by_index, faults = await asyncio.to_thread(_read_items, body.schedules)
+    by_index, faults = _read_items(body.schedules)
     indexes = list(by_index)
 
     def items() -> Iterator[NamedDefinition]:

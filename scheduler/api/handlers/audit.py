@@ -24,9 +24,13 @@ async def list_schedule_audit(call: Call, query: PageQuery) -> Answer:
 
 
 async def _page(conn: Connection, tenant_id: str, trigger_id: str | None, query: PageQuery) -> Answer:
-    rows = await audit.page(conn, tenant_id, trigger_id, paging.numeric_position(query), query.limit + 1)
-    page = paging.page_of(
-        rows,
+    below = paging.numeric_position(query)
+
+    async def read(last: dict[str, Any] | None, count: int) -> list[dict[str, Any]]:
+        return await audit.page(conn, tenant_id, trigger_id, last["audit_id"] if last else below, count)
+
+    page = await paging.page_in_steps(
+        read,
         query.limit,
         lambda row: row["audit_id"],
         lambda row: len(row["prior_value"] or "") + len(row["detail"] or ""),

@@ -14,22 +14,19 @@ from scheduler.storage.database import Connection
 from schemas.api.calendars import CalendarBody
 from schemas.api.queries import PageQuery
 from schemas.errors import NotFound
+from schemas.json_bytes import compact_json
 from schemas.times import format_time
-
-# A calendar can be large, so a page is read in steps and ends once it is full.
-_STEP = 25
 
 
 async def list_calendars(call: Call, query: PageQuery) -> Answer:
     after = paging.position(query, paging.NAME)
-    views: list[tuple[str, bytes]] = []
+
+    async def read(last: tuple[str, bytes] | None, count: int) -> list[tuple[str, bytes]]:
+        found = await stored_calendars.page(conn, call.tenant_id, last[0] if last else after, count)
+        return [(calendar.name, compact_json(_view(calendar))) for calendar in found]
+
     async with call.reading() as conn:
-        while found := await stored_calendars.page(conn, call.tenant_id, after, _STEP):
-            views += [(calendar.name, orjson.dumps(_view(calendar))) for calendar in found]
-            after = found[-1].name
-            if len(views) > query.limit or sum(len(text) for _, text in views[:-1]) >= paging.MAX_PAGE_BYTES:
-                break
-    page = paging.page_of(views, query.limit, lambda view: view[0], lambda view: len(view[1]))
+        page = await paging.page_in_steps(read, query.limit, lambda view: view[0], lambda view: len(view[1]))
     return page.answer([orjson.Fragment(text) for _, text in page.rows])
 
 

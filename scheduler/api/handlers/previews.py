@@ -1,6 +1,5 @@
 """Previews of a recurrence, and the list of zones."""
 
-import asyncio
 from collections.abc import Sequence
 from datetime import datetime
 
@@ -19,16 +18,17 @@ async def list_zones(call: Call) -> Answer:
 
 
 async def preview_recurrence(call: Call, body: PreviewBody) -> Answer:
-    calendars = [_inline_calendar(index, calendar) for index, calendar in enumerate(body.calendars)]
-    return await _preview(call, body, calendars)
+    async with call.shared.previews.take(call.meter.tenant_id), call.place() as place, place.restartable():
+        calendars = [_inline_calendar(index, calendar) for index, calendar in enumerate(body.calendars)]
+        return _preview(body, body.after or await _now(call), calendars)
 
 
 async def preview_for_tenant(call: Call, body: TenantPreviewBody) -> Answer:
-    async with call.reading() as conn:
+    async with call.shared.previews.take(call.tenant_id), call.reading() as conn:
         calendars = await references.calendars_of(conn, call.tenant_id, body.calendars)
-    if unknown := [name for name in body.calendars if name not in calendars]:
-        raise InvalidInput("calendars", f"there is no calendar {unknown[0]}")
-    return await _preview(call, body, list(calendars.values()))
+        if unknown := [name for name in body.calendars if name not in calendars]:
+            raise InvalidInput("calendars", f"there is no calendar {unknown[0]}")
+        return _preview(body, body.after or await call.resources.clock.now(conn), list(calendars.values()))
 
 
 def _inline_calendar(index: int, body: CalendarBody) -> Calendar:
@@ -44,21 +44,18 @@ async def _now(call: Call) -> datetime:
         return await call.resources.clock.now(conn)
 
 
-async def _preview(call: Call, terms: PreviewTerms, calendars: Sequence[Calendar]) -> Answer:
-    # In a thread, one for each tenant: a thousand instants of a hard rule would hold up other requests.
-    async with call.shared.previews.take(call.caller.tenant_id or ""):
-        found = await asyncio.to_thread(
-            preview,
-            terms.recurrence.model_dump(),
-            terms.zone,
-            terms.after or await _now(call),
-            terms.count,
-            starts_at=terms.starts_at,
-            ends_at=terms.ends_at,
-            max_runs=terms.max_runs,
-            jitter_s=terms.jitter_s,
-            calendars=calendars,
-        )
+def _preview(terms: PreviewTerms, after: datetime, calendars: Sequence[Calendar]) -> Answer:
+    found = preview(
+        terms.recurrence.model_dump(),
+        terms.zone,
+        after,
+        terms.count,
+        starts_at=terms.starts_at,
+        ends_at=terms.ends_at,
+        max_runs=terms.max_runs,
+        jitter_s=terms.jitter_s,
+        calendars=calendars,
+    )
     details = [upcoming.as_json() for upcoming in found.details]
     return Answer(
         {

@@ -27,7 +27,7 @@ async def cancel_run(call: Call) -> Answer:
 
 
 async def report_outcome(call: Call, body: OutcomeBody) -> Answer:
-    async with call.shared.reports.take(call.tenant_id):
+    async with call.shared.reports.take(call.tenant_id), call.place():
         key = await _reported_run(call)
         await reports.report_outcome(call.resources, key, body.state, body.cause, call.caller.actor)
         async with call.resources.database.connection() as conn:
@@ -35,7 +35,7 @@ async def report_outcome(call: Call, body: OutcomeBody) -> Answer:
 
 
 async def send_heartbeat(call: Call) -> Answer:
-    async with call.shared.reports.take(call.tenant_id):
+    async with call.shared.reports.take(call.tenant_id), call.place():
         pulse = await reports.heartbeat(call.resources, await _reported_run(call))
     return Answer({**pulse._asdict(), "deadline": time_or_null(pulse.deadline)})
 

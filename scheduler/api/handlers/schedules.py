@@ -1,5 +1,7 @@
 """One schedule at a time, and the lists of schedules and versions."""
 
+from typing import Any
+
 from scheduler.api import paging
 from scheduler.api.call import NO_CONTENT, Answer, Call
 from scheduler.api.inputs import validated
@@ -16,18 +18,22 @@ from schemas.api.schedules import PauseBody, ResumeBody, SchedulePatch
 from schemas.times import format_instant
 
 _RECENT_RUN_BYTES = 150
+_CALENDAR_BYTES = 16 * 1024
 
 
 async def list_schedules(call: Call, query: SchedulesQuery) -> Answer:
     name, _, trigger_id = (paging.position(query, f"{paging.NAME} {paging.UUID}") or "").partition(" ")
+    calendars: set[str] = set()
+
+    def size(row: dict[str, Any]) -> int:
+        """Also count the calendars that the page must load to find next runs."""
+        further = set(row["calendars"]) - calendars
+        calendars.update(further)
+        return int(row["size"]) + query.recent * _RECENT_RUN_BYTES + len(further) * _CALENDAR_BYTES
+
     async with call.reading() as conn:
         rows = await listing.page(conn, call.tenant_id, query, (name, trigger_id) if name else None, query.limit + 1)
-        page = paging.page_of(
-            rows,
-            query.limit,
-            lambda row: f"{row['name']} {row['trigger_id']}",
-            lambda row: row["size"] + query.recent * _RECENT_RUN_BYTES,
-        )
+        page = paging.page_of(rows, query.limit, lambda row: f"{row['name']} {row['trigger_id']}", size)
         views = await schedule_views(conn, call.resources.key_ring, call.tenant_id, page.rows)
         if query.recent:
             await add_recent_runs(conn, call.tenant_id, views, query.recent)

@@ -1,0 +1,176 @@
+"""Measuring a request's processor time, and pausing it so that other work gets the event loop.
+
+A request's coroutine is driven inside a greenlet. So besides its own `await`s, it can be suspended at any
+`checkpoint()`, however deep in synchronous code. Once it has run for `TURN_S` it waits there in the `CpuQueue`.
+A thread would not do: the loop would wait for the interpreter's lock after every system call.
+"""
+
+import asyncio
+import contextvars
+import heapq
+import itertools
+import time
+import types
+from collections.abc import Awaitable, Callable, Coroutine, Generator
+from functools import partial
+from typing import Any, TypeVar
+
+from greenlet import getcurrent, greenlet
+
+from scheduler.api.costs import Costs
+from scheduler.api.metrics import CPU_SECONDS
+from scheduler.recurrence.effort import METER
+
+T = TypeVar("T")
+
+TURN_S = 0.004
+FREE_S = 0.02  # A request that takes less is not charged.
+MOST_FOR_A_STEP_S = 0.1  # One long step may be a garbage collection that another tenant caused.
+# The rest after costly work, as a share of its length: while other tenants are calling, and otherwise.
+REST_IN_COMPANY, REST_ALONE = 1.0, 0.15
+COMPANY_FOR_S = 1
+KEEP_ALIVE_EVERY_S = 1
+
+
+class CpuQueue:
+    """Resumes paused requests one at a time, the lowest rank first, and leaves the loop free after costly work."""
+
+    def __init__(self) -> None:
+        self._waiting: list[tuple[float, int, asyncio.Future[None]]] = []
+        self._arrivals = itertools.count()
+        self._resuming = False
+        self._rest_until = 0.0
+        self._last_caller = ""
+        self._company_until = 0.0
+
+    def note_caller(self, tenant_id: str) -> None:
+        if tenant_id != self._last_caller:
+            self._last_caller, self._company_until = tenant_id, time.monotonic() + COMPANY_FOR_S
+
+    def rest_after(self, tenant_id: str, spent_s: float) -> None:
+        self.note_caller(tenant_id)
+        now = time.monotonic()
+        self._rest_until = now + spent_s * (REST_IN_COMPANY if now < self._company_until else REST_ALONE)
+
+    async def turn(self, rank: float) -> None:
+        loop = asyncio.get_running_loop()
+        resumed = loop.create_future()
+        heapq.heappush(self._waiting, (rank, next(self._arrivals), resumed))
+        if not self._resuming:
+            self._resuming = True
+            loop.call_soon(self._resume_next, loop)
+        await resumed
+
+    def _resume_next(self, loop: asyncio.AbstractEventLoop) -> None:
+        if not self._waiting:
+            self._resuming = False
+        elif (rest_s := self._rest_until - time.monotonic()) > 0:
+            loop.call_later(rest_s, self._resume_next, loop)
+        else:
+            resumed = heapq.heappop(self._waiting)[-1]
+            if not resumed.cancelled():
+                resumed.set_result(None)
+            loop.call_soon(self._resume_next, loop)  # This runs after that request's turn.
+
+
+class Meter:
+    """The cost of one request, which is charged to `account`."""
+
+    def __init__(self, costs: Costs, queue: CpuQueue, tenant_id: str, account: str, route: str) -> None:
+        self.tenant_id = tenant_id
+        self.account = account
+        self.displaced = False
+        # Called now and then during long work, so that an open transaction is not taken for a frozen process's.
+        self.keep_alive: Callable[[], Awaitable[object]] | None = None
+        self._alive_at = time.monotonic()
+        self._route = route
+        self._costs = costs
+        self._queue = queue
+        self._runner: greenlet | None = None
+        self._spent_s = self._charged_s = 0.0
+        self._turn_s = 0.0  # spent since it last paused
+        self._turn_ends_at = 0.0
+        self._reported = False
+        queue.note_caller(tenant_id)
+
+    def is_costly(self) -> bool:
+        return self._costs.is_costly(self.account)
+
+    def charge(self, seconds: float, cause: str) -> None:
+        self._costs.charge(self.account, seconds)
+        if self.is_costly():
+            self.report_limited(cause)
+
+    def report_limited(self, cause: str) -> None:
+        if not self._reported:
+            self._reported = True
+            self._costs.report_limited(self.tenant_id, cause, self._route)
+
+    def check(self) -> None:
+        """Pause if the turn is over. A task or thread that merely inherited this meter is left alone."""
+        if time.perf_counter() >= self._turn_ends_at and (runner := getcurrent()) is self._runner and runner.parent:
+            runner.parent.switch(None)
+
+    async def run(self, work: Coroutine[Any, Any, T]) -> T:
+        """Await `work`. A bare `sleep(0)` in it counts as a pause."""
+        runner = self._runner = greenlet(self._drive)
+        runner.gr_context = contextvars.copy_context()
+        resume: Callable[[], Any] = partial(runner.switch, work)
+        try:
+            while True:
+                awaited = self._step(resume)
+                if runner.dead:
+                    result: T = awaited
+                    return result
+                try:
+                    await (self._pause() if awaited is None else _pass_to_task(awaited))
+                    resume = runner.switch
+                except BaseException as error:
+                    resume = partial(runner.throw, type(error), error)
+        finally:
+            self._runner = None
+            CPU_SECONDS.labels("costly" if self._reported else "ordinary").inc(self._spent_s)
+
+    def _drive(self, work: Coroutine[Any, Any, Any]) -> Any:
+        """In the greenlet: step the coroutine, and hand whatever it awaits to `run`."""
+        METER.set(self)
+        caller = getcurrent().parent
+        assert caller is not None
+        try:
+            awaited = work.send(None)
+            while True:
+                try:
+                    caller.switch(awaited)
+                except BaseException as error:
+                    awaited = work.throw(error)
+                else:
+                    awaited = work.send(None)
+        except StopIteration as done:
+            return done.value
+
+    def _step(self, resume: Callable[[], Any]) -> Any:
+        self._turn_ends_at = time.perf_counter() + TURN_S - self._turn_s
+        began = time.thread_time()
+        try:
+            return resume()
+        finally:
+            spent_s = time.thread_time() - began
+            self._spent_s += spent_s
+            self._turn_s += spent_s
+            if self._spent_s > FREE_S:
+                self.charge(min(self._spent_s - self._charged_s, MOST_FOR_A_STEP_S), "cpu")
+                self._charged_s = self._spent_s
+                self._queue.rest_after(self.tenant_id, spent_s)
+
+    async def _pause(self) -> None:
+        self._turn_s = 0.0
+        # The rank is a moment, so that even the tenant with the most debt gets its turn soon.
+        await self._queue.turn(time.monotonic() + self._costs.debt_s(self.account))
+        if self.keep_alive and time.monotonic() - self._alive_at > KEEP_ALIVE_EVERY_S:
+            await self.keep_alive()
+            self._alive_at = time.monotonic()
+
+
+@types.coroutine
+def _pass_to_task(future: object) -> Generator[object, None, None]:
+    yield future
