@@ -44,7 +44,7 @@ LIMITS = {
     "Partitions": "schemas.placement:PARTITIONS",
     "Outbox shards": "schemas.placement:OUTBOX_SHARDS",
     "An event": "schemas.events:MAX_ENVELOPE_BYTES",
-    "Time to send": "scheduler.api.inputs:BODY_WITHIN_S",
+    "Time to send": "scheduler.api.bodies:BODY_WITHIN_S",
     "Time to answer": "scheduler.api.route:ANSWER_WITHIN_S",
     "`occurred_at`": "streams.parsing:MAX_AHEAD",
     "`reason`": "schemas.platform_events:MAX_REASON_CHARACTERS",

@@ -122,6 +122,8 @@ def _check_against_document(method, path, reply):
                 response = document()["components"]["responses"][str(reply.status)]
             for header in ("ETag", "Retry-After", "WWW-Authenticate", "Idempotent-Replayed"):
                 assert header not in reply.headers or header in response["headers"], f"{header} is not declared"
+            if reply.status >= 400:
+                assert f"`{reply.json['type']}`" in response["description"], f"{reply.json['type']} is not declared"
             if "content" in response:
                 schema = response["content"][reply.headers["Content-Type"]]["schema"]
                 Draft202012Validator({**schema, "components": document()["components"]}).validate(reply.json)
