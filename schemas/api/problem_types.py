@@ -41,13 +41,14 @@ CAUSES_BY_STATUS: dict[int, tuple[str, ...]] = {
         "run_takes_no_reports",
         "run_not_dispatched",
         "outcome_already_reported",
+        "clock_steady",
     ),
     412: ("etag_mismatch", "already_exists", "does_not_exist"),
     413: ("body_too_large",),
     422: ("invalid_input", "idempotency_key_reused", "event_too_large"),
     429: ("rate_limited", "too_many_waiting", "too_many_bytes"),
     500: ("internal_error",),
-    503: ("unavailable", "database_unavailable", "timed_out", "overloaded", "clock_step"),
+    503: ("unavailable", "database_unavailable", "timed_out", "clock_step", "overloaded", "clock_step"),
 }
 
 
