@@ -3,9 +3,6 @@
 import json
 
 import psycopg
-import sqlalchemy as sa
-from alembic import command
-from alembic.config import Config
 
 from scheduler.ids import new_id
 from scheduler.key_ring import KeyRing
@@ -17,17 +14,10 @@ from schemas.placement import partition_of
 from tests.support.api import START, T, running_api
 from tests.support.processes import SECRET_KEYS
 from tests.support.receiver import receiving
+from tests.support.release import migrate_to_first_schema
 from tests.support.world import open_world
 
 RING = KeyRing([SECRET_KEYS])
-
-
-def first_schema(url):
-    engine = sa.create_engine("postgresql+psycopg://", creator=lambda: psycopg.connect(url), poolclass=sa.NullPool)
-    with engine.begin() as connection:
-        config = Config(attributes={"connection": connection})
-        config.set_main_option("script_location", "migrations:")
-        command.upgrade(config, "0001")
 
 
 def insert(conn, table, **row):
@@ -50,7 +40,7 @@ def store_target(conn, name, url, states, **columns):
 
 
 def store_release(database_url, origin):
-    first_schema(database_url)
+    migrate_to_first_schema(database_url)
     with psycopg.connect(database_url) as conn:
         insert(conn, "tenant", tenant_id="acme", partition_id=partition_of("acme"))
         rotated = {"previous_secret": RING.seal("acme", new_secret().encode()), "previous_secret_until": "2027-01-06Z"}
