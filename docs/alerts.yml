@@ -66,6 +66,12 @@ groups:
         labels: {severity: critical}
         annotations: {summary: "An event has waited {{ $value | humanizeDuration }} for Kafka."}
 
+      - alert: DuecourseOutboxFull
+        expr: sum(duecourse_outbox_full_tenants) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "The event runs of {{ $value }} tenants wait for room in the outbox."}
+
       - alert: DuecourseEventRefused
         expr: max(duecourse_relay_refused_tenants) > 0
         for: 1m

@@ -82,6 +82,7 @@ class Settings(BaseSettings):
     history_days: int = Field(90, ge=1, le=3650)
     audit_days: int = Field(400, ge=1, le=3650)
     outbox_limit: int = Field(1_000_000, ge=1)
+    outbox_limit_bytes: int = Field(2 * 2**30, ge=1)
     api_rate_limit: int = Field(2000, ge=1)  # requests a second, for one key on one process
 
     @field_validator("database_url")

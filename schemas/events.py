@@ -9,7 +9,7 @@ from schemas.errors import DuecourseError
 from schemas.json_bytes import compact_json
 from schemas.times import format_time
 
-# Well under Kafka's default limit of 1 MB: a record that the broker refuses would block its outbox shard.
+# Well under Kafka's default limit of 1 MB: a record that the broker refuses would hold back its tenant's events.
 MAX_ENVELOPE_BYTES = 512 * 1024
 
 
@@ -93,6 +93,7 @@ class Publication:
 
     outbox: list[OutboxEvent] = field(default_factory=list)
     best_effort: list[BestEffortEvent] = field(default_factory=list)
+    kinds: set[EventType] = field(default_factory=set)  # of all that were added, written already or not
 
     def add(
         self,
@@ -104,6 +105,7 @@ class Publication:
         follows: tuple[str | None, datetime] | None = None,
     ) -> None:
         body = encode_envelope(event_id, kind, tenant_id, occurred_at, data)
+        self.kinds.add(kind)
         if destination := _DESTINATIONS.get(kind):
             self.outbox.append(OutboxEvent(tenant_id, destination, body))
         else:

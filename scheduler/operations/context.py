@@ -14,8 +14,11 @@ from scheduler.storage.audit import AuditEntry
 from scheduler.storage.database import Clock, Connection, Database, DatabaseClock
 from scheduler.storage.wakeups import Wakeups
 from schemas.errors import Conflict, NotFound, Unavailable
-from schemas.events import Publication
+from schemas.events import EventType, Publication
 from schemas.vocabulary import SYSTEM_ACTOR, Cause, RunState
+
+# Pausing and deleting are always allowed. Without these, a tenant can do each only once for a schedule.
+_NEED_OUTBOX_ROOM = {EventType.CREATED, EventType.UPDATED, EventType.RESUMED}
 
 
 @dataclass
@@ -130,6 +133,12 @@ async def changing(resources: Resources, tenant_id: str, actor: str, *, create: 
             await standings.create_row(work.conn, tenant_id)
             await standings.lock(work.conn, tenant_id)
         yield Change(**vars(work), tenant=await existing_tenant(work.conn, tenant_id), actor=actor)
+        if work.events.kinds & _NEED_OUTBOX_ROOM and await outbox.is_overflowing(work.conn, tenant_id):
+            raise Unavailable(
+                "too many of this tenant's events are waiting for Kafka; until they have left, schedules can be paused "
+                "and deleted, but not saved or resumed",
+                cause="outbox_full",
+            )
 
 
 async def system_change(work: Work, tenant_id: str) -> Change | None:

@@ -21,7 +21,16 @@ log = logging.getLogger(__name__)
 _SERVERS = "kafka_bootstrap_servers"
 _USED_BY = {
     "api": (KEYS, "token", "history_days", "egress_allow", "api_rate_limit"),
-    "worker": (KEYS, *RETENTION, *ABILITIES, "events_topic", "outbox_limit", "report_url", _SERVERS),
+    "worker": (
+        KEYS,
+        *RETENTION,
+        *ABILITIES,
+        "events_topic",
+        "outbox_limit",
+        "outbox_limit_bytes",
+        "report_url",
+        _SERVERS,
+    ),
     "relay": ("events_topic", "dlq_topic", _SERVERS),
     "streams": (*(name for name in FIXED if name not in ("events_topic", "dlq_topic")), _SERVERS),
 }

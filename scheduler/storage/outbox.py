@@ -13,20 +13,26 @@ async def write(conn: Connection, events: Sequence[OutboxEvent]) -> None:
     await conn.execute(f"NOTIFY {OUTBOX_CHANNEL}")
 
 
-async def last_id(conn: Connection) -> int:
-    return int(await fetch_value(conn, "SELECT pg_sequence_last_value(pg_get_serial_sequence('outbox', 'id'))") or 0)
+async def count_by_tenant(conn: Connection) -> list[tuple[str, int, int]]:
+    """Returns each tenant's id, rows and bytes. It goes by the index, which passes over relayed rows quickly."""
+    sql = """SELECT held.* FROM outbox_shard s, LATERAL (
+               SELECT tenant_id, count(*), sum(octet_length(body)) FROM outbox WHERE shard = s.shard GROUP BY 1) held"""
+    return await fetch_all(conn, sql)
 
 
-async def oldest_id(conn: Connection) -> int | None:
-    """It steps over every relayed row that is not yet vacuumed."""
-    sql = """SELECT min(oldest.id) FROM outbox_shard s,
-               LATERAL (SELECT id FROM outbox WHERE shard = s.shard ORDER BY id LIMIT 1) oldest"""
-    oldest: int | None = await fetch_value(conn, sql)
-    return oldest
+async def mark_overflowing(conn: Connection, partitions: Collection[int], tenant_ids: Sequence[str]) -> None:
+    """Makes these the only tenants of those partitions that are marked as holding too much."""
+    await conn.execute(
+        """WITH cleared AS (
+               DELETE FROM outbox_overflow WHERE partition_id = ANY(%(owned)s) AND tenant_id <> ALL(%(ids)s))
+           INSERT INTO outbox_overflow (tenant_id, partition_id)
+           SELECT * FROM unnest(%(ids)s::text[], %(partitions)s::int[]) ON CONFLICT DO NOTHING""",
+        {"owned": list(partitions), "ids": list(tenant_ids), "partitions": [partition_of(each) for each in tenant_ids]},
+    )
 
 
-async def holds_at_least(conn: Connection, rows: int) -> bool:
-    return bool(await fetch_value(conn, "SELECT true FROM outbox OFFSET %s LIMIT 1", [rows - 1]))
+async def is_overflowing(conn: Connection, tenant_id: str) -> bool:
+    return bool(await fetch_value(conn, "SELECT true FROM outbox_overflow WHERE tenant_id = %s", [tenant_id]))
 
 
 async def holds_event(conn: Connection, tenant_id: str, event_id: str) -> bool:

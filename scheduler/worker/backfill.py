@@ -22,6 +22,6 @@ class Backfills(Duty):
         for backfill in running:
             async with shift.working() as work:
                 if await leases.hold(work.conn, shift.owner_id, [backfill.partition_id]):
-                    may_deliver = not shift.outbox_full and not await switches.dispatch_held(work.conn)
-                    moved |= await step(work, backfill, shift.versions.payloads, may_deliver=may_deliver)
+                    held = shift.outbox.is_full(backfill.tenant_id) or await switches.dispatch_held(work.conn)
+                    moved |= await step(work, backfill, shift.versions.payloads, may_deliver=not held)
         return 0 if moved else 0.1 if running else 5

@@ -102,11 +102,15 @@ class Decider:
             for name in version.rules.calendars
         }
         calendars = await references.calendars(work.conn, wanted)
-        may_deliver = not self._shift.outbox_full and not await switches.dispatch_held(work.conn)
+        held = await switches.dispatch_held(work.conn)
         informed = await self._informed_partitions(work, set(partitions.values()), now)
         return {
             tenant_id: Situation(
-                now, tenant, calendars.get(tenant_id, {}), partitions[tenant_id] in informed, may_deliver
+                now,
+                tenant,
+                calendars.get(tenant_id, {}),
+                partitions[tenant_id] in informed,
+                not held and not self._shift.outbox.is_full(tenant_id),
             )
             for tenant_id, tenant in tenants.items()
         }

@@ -98,7 +98,8 @@ class Claim:
         """How many of the lane's runs may start now. If none, it notes how long the lane should rest."""
         tenant, target = self._tenants[lane.tenant_id], self._targets.get(lane.target_id)
         room = 2**31
-        if tenant.bar or (target and target.held) or (lane.target_id == FIRST_ID and self._shift.outbox_full):
+        outbox_full = lane.target_id == FIRST_ID and self._shift.outbox.is_full(lane.tenant_id)
+        if tenant.bar or (target and target.held) or outbox_full:
             self.rests[lane] = _HELD_REST_S
             return 0
         if tenant.quota_dispatch_per_s is not None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 
+from scheduler.decisions.outbox_usage import Amount, OutboxUsage
 from scheduler.operations.context import Resources
 from scheduler.storage.wakeups import Wakeups
 from scheduler.worker.announcements import Announcements
@@ -19,6 +20,7 @@ from scheduler.worker.flights import Flights
 from scheduler.worker.housekeeping import Removal, Watch
 from scheduler.worker.leases import Leases
 from scheduler.worker.lookahead import Lookahead
+from scheduler.worker.outbox_count import OutboxCount
 from scheduler.worker.retention import Retention
 from scheduler.worker.retime import Retime
 from scheduler.worker.shift import Shift
@@ -37,13 +39,20 @@ class Crew:
         courier: Courier,
         send_best_effort: Callable[[Sequence[BestEffortEvent]], None],
         *,
-        outbox_limit: int,
+        outbox_limit: Amount,
         abilities: Collection[str],
         poll_s: float = 1.0,
     ) -> None:
         versions = VersionCache(resources.key_ring)
         self.shift = shift = Shift(
-            resources, owner_id, versions, send_best_effort, self.pass_on, poll_s, Fitness(abilities)
+            resources,
+            owner_id,
+            versions,
+            send_best_effort,
+            self.pass_on,
+            OutboxUsage(outbox_limit),
+            poll_s,
+            Fitness(abilities),
         )
         self.leases = Leases(shift, self.look_again)
         self.tick = Tick(shift)
@@ -51,7 +60,8 @@ class Crew:
         self.dispatch: Dispatch = Dispatch(shift, self.flights)
         # Those that stop first: `leases` and `flights` go on until the partitions and the attempts are settled.
         self.duties: list[Duty] = [
-            Watch(shift, outbox_limit),
+            Watch(shift),
+            OutboxCount(shift),
             Failover(shift),
             Suspension(shift),
             Deferrals(shift),

@@ -5,46 +5,32 @@ import time
 from scheduler.metrics import DISPATCH_HELD
 from scheduler.operations import lifecycle, self_deletion
 from scheduler.operations.context import system_change
-from scheduler.storage import due, leases, outbox, retention, switches, triggers
+from scheduler.storage import due, leases, retention, switches, triggers
 from scheduler.storage.database import Connection
 from scheduler.worker.duty import Duty
 from scheduler.worker.shift import Shift
 from schemas.vocabulary import SYSTEM_ACTOR
 
 _STALLED_S = 10  # under the sessions' own time-out, which would take the evidence away
-_UNCOMMITTED_ROWS = 100_000  # allowed for, since a look does not see them
 
 
 class Watch(Duty):
-    """Notices a full outbox, a hold on dispatch, and a frozen process that holds locks."""
+    """Notices a hold on dispatch, and a frozen process that holds locks."""
 
     name = "watch"
     thrift = 20
 
-    def __init__(self, shift: Shift, outbox_limit: int) -> None:
+    def __init__(self, shift: Shift) -> None:
         super().__init__()
         self._shift = shift
-        self._outbox_limit = outbox_limit
-        self._relayed_through = 0  # an outbox id, as of the last look
         self._no_stall_before = 0.0
 
     async def run_once(self) -> float:
         async with self._shift.resources.database.connection() as conn:
-            self._shift.outbox_full = await self._outbox_is_full(conn)
             DISPATCH_HELD.set(await switches.held_by_operator(conn))
             if time.monotonic() >= self._no_stall_before:
                 await self._end_stalls(conn)
         return 1
-
-    async def _outbox_is_full(self, conn: Connection) -> bool:
-        """Looks, and then counts, only when the span of the ids allows that many rows."""
-        last = await outbox.last_id(conn)
-        if 0 <= last - self._relayed_through < self._outbox_limit - _UNCOMMITTED_ROWS:
-            return False
-        oldest = await outbox.oldest_id(conn)
-        self._relayed_through = last if oldest is None else oldest - 1
-        limit = self._outbox_limit
-        return last - self._relayed_through >= limit and await outbox.holds_at_least(conn, limit)
 
     async def _end_stalls(self, conn: Connection) -> None:
         asked_at = time.monotonic()

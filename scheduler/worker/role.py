@@ -8,6 +8,7 @@ from contextlib import suppress
 import psycopg
 
 from relay.best_effort import BestEffortProducer
+from scheduler.decisions.outbox_usage import Amount
 from scheduler.ids import new_process_id
 from scheduler.operations.monitor import Monitor
 from scheduler.storage import leases, wakeups
@@ -46,7 +47,7 @@ class WorkerRole:
             owner_id,
             Courier(self._senders, settings.exec_commands, resources.key_ring, report_url or ""),
             self._producer.send,
-            outbox_limit=settings.outbox_limit,
+            outbox_limit=Amount(settings.outbox_limit, settings.outbox_limit_bytes),
             abilities=[*map(str, settings.egress_allow), *settings.exec_commands],
         )
 

@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
+from scheduler.decisions.outbox_usage import OutboxUsage
 from scheduler.decisions.timeline import LONG_AGO
 from scheduler.metrics import SUCCESSES_WITHHELD, count_runs
 from scheduler.operations.context import Resources, Work
@@ -26,13 +27,13 @@ class Shift:
     versions: VersionCache
     send_best_effort: Callable[[Sequence[BestEffortEvent]], None]
     on_wakeups: Callable[[Wakeups], None]
+    outbox: OutboxUsage  # replaced at each count
     poll_s: float = 1.0
     fitness: Fitness = field(default_factory=Fitness)
 
     # Kept current by the duties that watch them.
     partitions: dict[int, datetime] = field(default_factory=dict)  # those leased, and since when
     projections_awaited_since: datetime = LONG_AGO
-    outbox_full: bool = False
 
     @asynccontextmanager
     async def working(self) -> AsyncIterator[Work]:
@@ -40,6 +41,7 @@ class Shift:
         async with self.resources.database.transaction() as conn:
             work = Work(self.resources, conn)
             yield work
+            self.outbox.add(work.events.outbox)
             await work.flush()
             events = await self._in_order(work)
         if events:

@@ -1,7 +1,15 @@
 """Every table, as the migrations must yield it."""
 
 from schemas.tables.base import metadata
-from schemas.tables.coordination import announcement, outbox, outbox_shard, partition_lease, service_switch, worker
+from schemas.tables.coordination import (
+    announcement,
+    outbox,
+    outbox_overflow,
+    outbox_shard,
+    partition_lease,
+    service_switch,
+    worker,
+)
 from schemas.tables.installation import clock_state, installation_setting, process
 from schemas.tables.projections import projection_progress, rejected_event, tenant_entitlement, tenant_status
 from schemas.tables.runs import attempt, backfill, failure_streak, fire, open_run, work_outcome
@@ -24,6 +32,7 @@ __all__ = [
     "metadata",
     "open_run",
     "outbox",
+    "outbox_overflow",
     "outbox_shard",
     "partition_lease",
     "process",

@@ -39,6 +39,11 @@ outbox = sa.Table(
 
 outbox_shard = sa.Table("outbox_shard", metadata, key("shard", sa.SmallInteger))
 
+# The tenants that hold so much of the outbox that they may not save or resume schedules. The lease owner keeps it.
+outbox_overflow = sa.Table(
+    "outbox_overflow", metadata, key("tenant_id", Name), required("partition_id", sa.SmallInteger)
+)
+
 # Best-effort events recorded by the API, left for the lease owner to send.
 announcement = sa.Table(
     "announcement",

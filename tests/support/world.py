@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import datetime, timedelta
 from ipaddress import ip_network
 
+from scheduler.decisions.outbox_usage import Amount
 from scheduler.ids import new_id, new_process_id, parse_run_id, run_id
 from scheduler.key_ring import KeyRing
 from scheduler.operations import backfills, dead_letters, lifecycle, pauses, runs, schedules, verify
@@ -26,6 +27,7 @@ START = "2027-01-05T09:00:00.250Z"
 TENANT = "acme"
 EVERYDAY_DUTIES = (
     "watch",
+    "outbox",
     "suspension",
     "deferrals",
     "tick",
@@ -78,6 +80,7 @@ class World:
         self,
         *,
         outbox_limit=10**6,
+        outbox_limit_bytes=2**31,
         secret_keys=(SECRET_KEYS,),
         history=timedelta(days=90),
         egress_allow=("127.0.0.0/8",),
@@ -95,7 +98,7 @@ class World:
             owner_id,
             courier,
             lambda events: self.best_effort.extend(json.loads(event.body) for event in events),
-            outbox_limit=outbox_limit,
+            outbox_limit=Amount(outbox_limit, outbox_limit_bytes),
             abilities=[*egress_allow, *self.commands],
             poll_s=0,
         )

@@ -120,32 +120,6 @@ async def test_the_tick_sleeps_until_the_next_instant(world):
     assert 50 < await world.crew.tick.run_once() <= 59.75
 
 
-async def test_event_runs_wait_while_the_outbox_is_full(world):
-    await world.new_worker(outbox_limit=2)
-    await world.put(cron="* * * * *")
-    for _ in range(3):
-        await world.go(60)
-    assert await world.story() == ["09:01:00 succeeded", "09:02:00 pending", "09:03:00 pending"]
-
-    await world.sql("DELETE FROM outbox")
-    await world.settle()
-    assert [data["scheduled_at"][11:] for data in await world.data("triggered")] == ["09:02:00Z", "09:03:00Z"]
-
-
-async def test_a_large_outbox_limit_counts_the_rows_and_not_the_ids(world, monkeypatch):
-    async def is_full_after(rows, sql=""):
-        fill = "INSERT INTO outbox (shard, tenant_id, destination, body) SELECT 0, 'a', 'events', '' FROM "
-        await world.sql(f"{sql}; {fill} generate_series(1, {rows})")
-        await world.step("watch")
-        return world.crew.shift.outbox_full
-
-    monkeypatch.setattr("scheduler.worker.housekeeping._UNCOMMITTED_ROWS", 10)
-    await world.new_worker(outbox_limit=100)
-    assert [await is_full_after(60, "DELETE FROM outbox") for _ in range(4)] == [False] * 4
-    assert [await is_full_after(rows) for rows in (39, 1, 0)] == [False, True, True]
-    assert not await is_full_after(5, "DELETE FROM outbox WHERE id > 200")
-
-
 async def test_held_dispatch_decides_runs_and_sends_none(world):
     await world.put(cron="* * * * *")
     async with world.resources.database.connection() as conn:
