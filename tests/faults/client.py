@@ -11,18 +11,22 @@ from tests.faults.rig import PATIENCE_S
 from tests.support.processes import TOKEN
 
 _ROUTES = {
-    "put": ("PUT", ""),
-    "delete": ("DELETE", ""),
-    "pause": ("POST", "/pause"),
-    "resume": ("POST", "/resume"),
-    "run": ("POST", "/run"),
+    "put": ("PUT", "schedules/{}"),
+    "delete": ("DELETE", "schedules/{}"),
+    "pause": ("POST", "schedules/{}/pause"),
+    "resume": ("POST", "schedules/{}/resume"),
+    "run": ("POST", "schedules/{}/run"),
+    "backfill": ("POST", "schedules/{}/backfills"),
+    "redrive": ("POST", "redrive"),
+    "dismiss": ("POST", "dismiss"),
 }
 
 
 class Client:
     """It waits for a frozen process, since a request that it gave up on could take effect after a later one."""
 
-    def __init__(self, urls, history):
+    def __init__(self, urls, history, now=time.time):
+        self._now = now
         self._urls = itertools.cycle(urls)
         self._history = history
         self._session = aiohttp.ClientSession(
@@ -54,12 +58,21 @@ class Client:
         statuses, answer = await self.call("PUT", path, body)
         assert statuses[-1] < 300, answer
 
+    async def dead_letters(self, tenant):
+        """Return the ids on every page of the tenant's list."""
+        ids, cursor = [], ""
+        while cursor is not None:
+            _, page = await self.call("GET", f"/v1/tenants/{tenant}/dead-letters?limit=1000&cursor={cursor}")
+            ids += [run["id"] for run in page["items"]]
+            cursor = page["next"]
+        return ids
+
     async def write(self, kind, tenant, name, body=None, key=None):
         """Logs the write, and gives whether it was acknowledged."""
-        method, suffix = _ROUTES[kind]
-        began = time.time()
-        statuses, answer = await self.call(method, f"/v1/tenants/{tenant}/schedules/{name}{suffix}", body, key=key)
+        method, path = _ROUTES[kind]
+        began = self._now()
+        statuses, answer = await self.call(method, f"/v1/tenants/{tenant}/{path.format(name)}", body, key=key)
         kept = {field: answer[field] for field in ("id", "version", "detail") if field in answer}
-        write = Write(kind, tenant, name, body, key, began, time.time(), statuses, kept)
+        write = Write(kind, tenant, name, body, key, began, self._now(), statuses, kept)
         self._history.writes.append(write)
         return write.acknowledged

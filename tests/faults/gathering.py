@@ -8,7 +8,7 @@ from datetime import datetime
 import orjson
 import psycopg
 
-from tests.faults.history import Attempt, Event, Pause, Request, Run, Schedule, Standing, Version, Written
+from tests.faults.history import Attempt, Backfill, Event, Pause, Request, Run, Schedule, Standing, Version, Written
 from tests.faults.rig import PATIENCE_S, QUEUE_TOPIC, TOPICS
 from tests.support.kafka import TopicReader
 from tests.support.processes import run_duecourse
@@ -18,7 +18,7 @@ SELECT 'run_' || replace(f.trigger_id::text, '-', '')
        || lpad(to_hex(date_part('epoch', f.scheduled_instant)::bigint), 9, '0') || to_hex(f.sequence),
        f.tenant_id, f.trigger_id::text, v.number, v.action, date_part('epoch', f.scheduled_instant)::bigint, f.sequence,
        f.state, coalesce(f.non_dispatch_cause, f.end_cause), f.decided_at, f.started_at, f.delivered_at, f.finished_at,
-       date_part('epoch', f.missed_through)::bigint, f.attempt_count, o.terminal_state
+       date_part('epoch', f.missed_through)::bigint, f.attempt_count, o.terminal_state, f.redrives
   FROM fire f JOIN trigger_version v USING (version_id)
   LEFT JOIN work_outcome o
     ON (o.trigger_id, o.scheduled_instant, o.sequence) = (f.trigger_id, f.scheduled_instant, f.sequence)
@@ -26,24 +26,37 @@ SELECT 'run_' || replace(f.trigger_id::text, '-', '')
 """
 _TABLES = {
     "schedules": (Schedule, "SELECT trigger_id::text, tenant_id, name, deleted_at FROM trigger"),
-    "versions": (Version, "SELECT trigger_id::text, number, effective_at FROM trigger_version ORDER BY number"),
+    # A one-off that has just passed takes effect before it is saved.
+    "versions": (
+        Version,
+        "SELECT trigger_id::text, number, greatest(effective_at, created_at) FROM trigger_version ORDER BY number",
+    ),
     "pauses": (
         Pause,
         "SELECT trigger_id::text, paused_at, resumed_at, actor = 'system', reason FROM trigger_pause ORDER BY pause_id",
     ),
     "runs": (Run, _RUNS),
+    "backfills": (Backfill, "SELECT backfill_id::text, trigger_id::text, state, finished_at FROM backfill"),
     "attempts": (
         Attempt,
         "SELECT fire_key, n, dispatched_at, deadline, finished_at, transport_result FROM attempt ORDER BY n",
     ),
-    "outbox": (Written, "SELECT * FROM witness.outbox ORDER BY number"),
 }
+
+
+def read_tables(connection, history):
+    for name, (kind, sql) in _TABLES.items():
+        setattr(history, name, _rows(connection, kind, sql))
+
+
+def _rows(connection, kind, sql):
+    return [kind(*map(_plain, row)) for row in connection.execute(sql)]
 
 
 def gather(rig, history):
     with psycopg.connect(rig.database_url) as connection:
-        for name, (kind, sql) in _TABLES.items():
-            setattr(history, name, [kind(*map(_plain, row)) for row in connection.execute(sql)])
+        read_tables(connection, history)
+        history.outbox = _rows(connection, Written, "SELECT * FROM witness.outbox ORDER BY number")
         for source, state, at in connection.execute("SELECT source, state, at FROM witness.projection ORDER BY number"):
             history.projected += _standings(source, state, at.timestamp())
     for topic, name in (("events", TOPICS.events), ("dlq", TOPICS.dlq)):

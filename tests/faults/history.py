@@ -10,7 +10,7 @@ from typing import NamedTuple
 class Write(NamedTuple):
     """One API write, repeated until it got an answer below 500."""
 
-    kind: str  # put, pause, resume, delete or run
+    kind: str  # put, pause, resume, delete, run, backfill, redrive or dismiss
     tenant: str
     name: str
     body: dict | None
@@ -98,6 +98,14 @@ class Run(NamedTuple):
     missed_through: int | None
     attempts: int
     outcome: str | None
+    redrives: int = 0
+
+
+class Backfill(NamedTuple):
+    id: str
+    schedule: str
+    state: str
+    finished_at: float | None
 
 
 class Attempt(NamedTuple):
@@ -157,11 +165,13 @@ class History:
     reports: list[Report] = field(default_factory=list)
     published: list[Standing] = field(default_factory=list)
     requests: list[Request] = field(default_factory=list)
+    dead_letters: list[str] = field(default_factory=list)  # the ids that the API listed at the end
     # Postgres.
     schedules: list[Schedule] = field(default_factory=list)
     versions: list[Version] = field(default_factory=list)
     pauses: list[Pause] = field(default_factory=list)
     runs: list[Run] = field(default_factory=list)
+    backfills: list[Backfill] = field(default_factory=list)
     attempts: list[Attempt] = field(default_factory=list)
     outbox: list[Written] = field(default_factory=list)
     projected: list[Standing] = field(default_factory=list)

@@ -1,12 +1,13 @@
-"""Users who create, edit, pause, delete and run schedules. Each schedule has one user, so its writes have an order."""
+"""Users who change schedules and ask for runs. Each schedule has one user, so its writes have an order."""
 
 import asyncio
 import itertools
 import random
+import time
 from dataclasses import dataclass
 
 from tests.faults.history import grouped
-from tests.faults.population import QUOTAS, TENANTS, Kind, population
+from tests.faults.population import QUOTAS, TENANTS, Kind, instant_text, population
 from tests.faults.receiver import ENDPOINTS, TIMEOUT_S
 from tests.faults.rig import COMMAND, QUEUE_TOPIC
 
@@ -57,7 +58,8 @@ class User:
         ]
         while not stop.is_set():
             slot = self._random.choice(self._random.choice(kinds))
-            act = self._random.choice([self._edit] * 4 + [self._run] * 3 + [self._pause] * 2 + [self._replace])
+            changes = [self._edit] * 4 + [self._pause] * 3 + [self._replace]
+            act = self._random.choice(changes + [self._run, self._backfill, self._redrive] * 2)
             await (act if slot.name else self._edit)(slot)
             await asyncio.sleep(self._random.uniform(0, 0.8))
 
@@ -67,7 +69,9 @@ class User:
                 await self._write("pause", slot)
 
     async def _edit(self, slot):
-        """Or creates. A barred tenant is refused a new schedule."""
+        """Or creates, unless the tenant is barred. A one-off is left to run, and another takes its slot."""
+        if slot.kind.one_off:
+            slot.name, slot.revision = None, 0
         name = slot.name or f"{slot.kind.name}-{next(self._names)}"
         definition = slot.kind.definition(slot.revision + 1, self._random)
         if await self._client.write("put", slot.tenant, name, definition):
@@ -79,16 +83,29 @@ class User:
             await self._write("run", slot, key)
 
     async def _pause(self, slot):
+        if slot.kind.one_off:
+            await self._edit(slot)  # a new one, whose instant may fall in the pause
+            if not slot.name:
+                return
         await self._write("pause", slot)
         await asyncio.sleep(self._random.uniform(0, 2.5))
-        if meanwhile := self._random.choice([None, self._edit, self._run]):
+        if meanwhile := self._random.choice([None, self._run if slot.kind.one_off else self._edit, self._run]):
             await meanwhile(slot)
-        await self._write("resume", slot)
+        await self._write("resume", slot, body={"catch_up": self._random.random() < 0.5})
+
+    async def _backfill(self, slot):
+        last = time.time() - self._random.uniform(1, 10)
+        body = {"from": instant_text(last - self._random.uniform(0, 8)), "to": instant_text(last)}
+        await self._write("backfill", slot, next(self._names), body)
+
+    async def _redrive(self, slot):
+        body = {"schedule": slot.name, "include_paused": self._random.random() < 0.5}
+        await self._write("redrive", slot, next(self._names), body)
 
     async def _replace(self, slot):
         await self._write("delete", slot)
         slot.name, slot.revision = None, 0
         await self._edit(slot)
 
-    async def _write(self, kind, slot, key=None):
-        await self._client.write(kind, slot.tenant, slot.name, key=key)
+    async def _write(self, kind, slot, key=None, body=None):
+        await self._client.write(kind, slot.tenant, slot.name, body, key)

@@ -9,31 +9,88 @@ from datetime import datetime
 
 from tests.faults.history import grouped
 
+# For each cause of a block, the projection and the value that make it.
+BARS = {
+    "tenant_suspended": ("status", "suspended"),
+    "not_entitled": ("entitlement", False),
+    "quota_exceeded": ("verdict", "exceeded"),
+}
+
+
+def _seconds(text):
+    return int(datetime.fromisoformat(text).timestamp())
+
 
 def instants(recurrence, after, through):
-    """For `every` in seconds, and for `*/n * * * * *` where n divides 60."""
+    """For `at`, for `every` in seconds, and for `*/n * * * * *` where n divides 60."""
+    if "at" in recurrence:
+        return [instant for instant in [_seconds(recurrence["at"])] if after < instant <= through]
     if "every" in recurrence:
-        period = int(re.fullmatch(r"PT(\d+)S", recurrence["every"])[1])
-        anchor = int(datetime.fromisoformat(recurrence["anchor"]).timestamp())
+        period, anchor = int(re.fullmatch(r"PT(\d+)S", recurrence["every"])[1]), _seconds(recurrence["anchor"])
     else:
         period, anchor = int(re.fullmatch(r"\*/(\d+)( \*){5}", recurrence["cron"])[1]), 0
-    seconds = range(math.floor(after) + 1, math.floor(through) + 1)
-    return [second for second in seconds if (second - anchor) % period == 0]
+    first = math.floor(after) + 1
+    return list(range(first + (anchor - first) % period, math.floor(through) + 1, period))
+
+
+def is_asked_for(moment, writes):
+    """Whether one of the writes was under way at that moment."""
+    return moment is not None and any(write.began <= moment <= write.ended for write in writes)
+
+
+def caught_up_pauses(history):
+    """Return the pauses that a resume with `catch_up` ended, and the system's that those had replaced."""
+    resumes = grouped([w for w in history.writes if w.kind == "resume" and w.body and w.body["catch_up"]], "name")
+    pauses, found = grouped(history.pauses, "schedule"), set()
+    for schedule in history.schedules:
+        own = [write for write in resumes[schedule.name] if write.tenant == schedule.tenant]
+        own = [write for write in own if write.acknowledged or write.repeated]
+        replaced_at = None
+        for pause in reversed(pauses[schedule.id]):
+            if is_asked_for(pause.resumed_at, own) or (replaced_at and pause.resumed_at == replaced_at):
+                found.add(pause)
+            replaced_at = pause.paused_at if pause in found else None
+    return found
 
 
 def due_instants(history):
-    """By schedule id: each instant that was due, and the number of the version that governed it."""
-    definitions = history.definitions()
+    """By schedule id: each instant that was due, and the number of the version that governed it.
+
+    The owner's pause and the breaker's take away their instants, unless they are caught up. They never take a one-off.
+    """
+    definitions, caught_up = history.definitions(), caught_up_pauses(history)
     versions, pauses = grouped(history.versions, "schedule"), grouped(history.pauses, "schedule")
     due = {}
     for schedule in history.schedules:
         own = versions[schedule.id]
         ends = [version.effective_at for version in own[1:]] + [schedule.deleted_at or history.ended]
+        stops = [
+            (pause.paused_at, pause.resumed_at or math.inf)
+            for pause in pauses[schedule.id]
+            if pause not in caught_up and (not pause.by_system or pause.reason == "breaker")
+        ]
         governed = due[schedule.id] = {}
         for version, end in zip(own, ends, strict=True):
             if definition := definitions.get((schedule.id, version.number)):
-                governed |= dict.fromkeys(instants(definition["recurrence"], version.effective_at, end), version.number)
-        for pause in pauses[schedule.id]:
-            for second in range(math.floor(pause.paused_at) + 1, math.floor(pause.resumed_at or history.ended) + 1):
-                governed.pop(second, None)
+                recurrence = definition["recurrence"]
+                if "at" in recurrence:  # it may have passed while its write was repeated
+                    named = instants(recurrence, -math.inf, end)
+                else:
+                    named = instants(recurrence, version.effective_at, end)
+                    named = [instant for instant in named if not any(a < instant <= b for a, b in stops)]
+                governed |= dict.fromkeys(named, version.number)
     return due
+
+
+def backfilled_instants(history, schedule, write):
+    """Return the instants in a backfill's range. It ignores pauses, and the first version reaches back for ever."""
+    definitions = history.definitions()
+    own = [version for version in history.versions if version.schedule == schedule.id]
+    changes = [version.effective_at for version in own[1:]]
+    after, through = _seconds(write.body["from"]) - 1, _seconds(write.body["to"])
+    return [
+        instant
+        for version, start, end in zip(own, [after, *changes], [*changes, through], strict=True)
+        if (definition := definitions.get((schedule.id, version.number)))
+        for instant in instants(definition["recurrence"], max(start, after), min(end, through))
+    ]

@@ -1,7 +1,9 @@
 """The tenants, and the kinds of schedule that make up the load."""
 
 import itertools
+import time
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 PLAIN = [f"plain-{number}" for number in range(8)]
 GOVERNED = ["governed-0", "governed-1"]  # the platform suspends and bars these
@@ -35,14 +37,21 @@ class Kind:
     periods_s: tuple = _PERIODS_S
     work_s: float = 0
     heartbeat: bool = False
+    one_off: bool = False
 
     def definition(self, revision, random):
         """Every revision has another payload, so that a delivery shows the version it came from."""
         period = random.choice(self.periods_s)
         anchor = f"2020-01-01T00:00:0{random.randrange(period)}Z"
         recurrence = random.choice([{"every": f"PT{period}S", "anchor": anchor}, {"cron": f"*/{period} * * * * *"}])
+        if self.one_off:
+            recurrence = {"at": instant_text(time.time() + period + 1)}
         payload = {"revision": revision, "work_s": self.work_s, "heartbeat": self.heartbeat}
         return _USUAL | self.terms | {"recurrence": recurrence, "payload": payload}
+
+
+def instant_text(seconds):
+    return f"{datetime.fromtimestamp(int(seconds), UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
 def _jobs(policy, work_s):
@@ -69,6 +78,11 @@ KINDS = [
     _jobs("replace", 3),
     Kind("governed-event", GOVERNED, {}, least=4, share=0.02),
     Kind("governed-http", GOVERNED, {"target": "flaky"}),
+    *(Kind(f"governed-{policy}", GOVERNED, {"missed_policy": policy}) for policy in ("skip", "latest")),
+    Kind("governed-turns", GOVERNED, {"target": "steady", "overlap_policy": "skip"}),
+    Kind("one-off", PLAIN, {"target": "flaky", "missed_policy": "latest"}, least=4, one_off=True),
+    Kind("governed-one-off", GOVERNED, {"missed_policy": "latest"}, least=4, one_off=True),
+    Kind("governed-urgent", GOVERNED, {"missed_policy": "latest", "catchup_horizon_s": 0}, least=4, one_off=True),
     Kind("rated-event", ["rated"], {}, least=3),
     Kind("rated-http", ["rated"], {"target": "flaky"}),
     Kind("narrow-job", ["narrow"], {"target": "steady", "completion": "reported"}, least=3, work_s=0.2),

@@ -10,7 +10,7 @@ from tests.faults.client import Client
 from tests.faults.governor import Governor
 from tests.faults.history import History
 from tests.faults.load import set_up_tenants, users
-from tests.faults.population import QUOTAS
+from tests.faults.population import QUOTAS, TENANTS
 from tests.faults.receiver import Receiver
 from tests.faults.rig import Rig, in_threads
 
@@ -21,6 +21,8 @@ _LEAST_REST_S = 1
 _BACKLOGS = {
     "undecided instants": "due_index_row WHERE next_instant <= to_timestamp(%s)",
     "open runs": "open_run WHERE scheduled_instant <= to_timestamp(%s)",
+    "deferred instants": "due_index_row WHERE deferred_after <= to_timestamp(%s)",
+    "running backfills": "backfill WHERE state = 'running' AND created_at <= to_timestamp(%s)",
     "outbox rows": "outbox WHERE created_at <= to_timestamp(%s)",
     "lagging projections": "projection_progress WHERE coalesce(current_at <= to_timestamp(%s), true)",
     "suspension pauses": "trigger WHERE pause_reason = 'tenant_suspended' AND created_at <= to_timestamp(%s)",
@@ -66,6 +68,8 @@ async def play(plan, seed, folder, say=lambda _line: None):
         history.ended = time.time()
 
         say("Gathering the history")
+        for tenant in TENANTS:
+            history.dead_letters += await client.dead_letters(tenant)
         await in_threads(lambda: gathering.gather(rig, history))
     return history
 

@@ -124,6 +124,7 @@ def _add_runs(history):
     for run, n, at, accepted in [*tries, ("job@11", 1, 11.3, True)]:
         history.attempts.append(Attempt(run, n, at, at + 7, at + 0.1, "delivered" if accepted else "http_error"))
         history.requests.append(Request("http", run, n, {"revision": 1}, at + 0.05, accepted))
+    history.dead_letters = ["job@9"]
     history.reports = [Report("job@5", "succeeded", 7.9, (None, 200)), Report("job@11", "succeeded", 11.9, (200,))]
 
 

@@ -50,6 +50,20 @@ def run(run_id, **fields):
 
 
 BREAKAGES = {
+    # `test_lost_runs.py` has the ways in which a stop loses a run.
+    "no_owed_run_vanishes": {
+        "an instant has no record": drop("runs", id="tick@4"),
+        "a success never reached Kafka": drop("events", id="tick@4/triggered"),
+        "a success never reached its target": drop("requests", run="job@5", n=2),
+        "a manual run never reached its target": drop("requests", run="job@11"),
+        "a dead letter is not listed": lambda history: history.dead_letters.clear(),
+        "a run stays open for ever": both(run("job@9", state="pending", cause=None), lambda h: h.dead_letters.clear()),
+    },
+    "no_instant_runs_under_two_ids": {
+        "a backfill repeats an instant": both(
+            copy("runs", {"id": "job@5"}, id="twin", sequence=1), copy("requests", {"run": "job@5", "n": 2}, run="twin")
+        ),
+    },
     "each_instant_has_one_decision": {
         "an instant is lost": drop("runs", id="tick@4"),
         "an instant is decided twice": copy("runs", {"id": "tick@4"}),

@@ -1,8 +1,10 @@
 """The promises, as pure functions from a history to the ways in which it breaks them."""
 
-from tests.faults.checks import course, decisions, deliveries, events, limits, projections, writes
+from tests.faults.checks import course, decisions, deliveries, events, limits, owed, projections, writes
 
 CHECKS = [
+    owed.no_owed_run_vanishes,
+    owed.no_instant_runs_under_two_ids,
     decisions.each_instant_has_one_decision,
     decisions.nothing_runs_early,
     decisions.nothing_runs_while_paused,

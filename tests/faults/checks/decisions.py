@@ -4,13 +4,7 @@ import math
 from collections import Counter
 
 from tests.faults.history import grouped
-from tests.faults.model import due_instants
-
-_BARS = {
-    "tenant_suspended": ("status", "suspended"),
-    "not_entitled": ("entitlement", False),
-    "quota_exceeded": ("verdict", "exceeded"),
-}
+from tests.faults.model import BARS, due_instants
 
 
 def _scheduled(history):
@@ -77,10 +71,17 @@ def every_cause_is_true(history):
         match run.cause:
             case None:
                 lateness = run.decided_at - run.instant
-                return run.sequence or definition["missed_policy"] != "skip" or lateness <= definition["late_after_s"]
+                requested = run.sequence or run.redrives
+                return requested or definition["missed_policy"] != "skip" or lateness <= definition["late_after_s"]
+            case "missed" if run.state == "failed":
+                return run.decided_at - run.instant > definition.get("catchup_horizon_s", math.inf)
             case "missed":
                 lateness = run.decided_at - run.missed_through
-                return definition["missed_policy"] != "all" and lateness > definition["late_after_s"]
+                was_paused = any(
+                    pause.paused_at <= run.decided_at and run.missed_through <= (pause.resumed_at or math.inf)
+                    for pause in pauses[run.schedule]
+                )
+                return was_paused or (definition["missed_policy"] != "all" and lateness > definition["late_after_s"])
             case "overlap":
                 return definition["overlap_policy"] in ("skip", "buffer_one")
             case "replaced":
@@ -88,10 +89,9 @@ def every_cause_is_true(history):
             case "deleted":
                 return (schedules[run.schedule].deleted_at or 0) >= run.instant
             case "paused":
-                ends = [(pause.paused_at, pause.resumed_at or math.inf) for pause in pauses[run.schedule]]
-                return any(end >= run.instant for _, end in ends) or (run.tenant, "status", "suspended") in published
-            case cause if cause in _BARS:
-                return (run.tenant, *_BARS[cause]) in published
+                return any((pause.resumed_at or math.inf) >= run.instant for pause in pauses[run.schedule])
+            case cause if cause in BARS:
+                return (run.tenant, *BARS[cause]) in published
             case "reported" | "outcome_unknown":
                 return run.outcome == ("failed" if run.cause == "reported" else None)
         return run.cause in ("attempts_exhausted", "rejected")  # those are checked against the attempts

@@ -23,7 +23,9 @@ def attempts_stay_within_budget(history):
         budget = definitions.get((run.schedule, run.version), {}).get("attempt_budget", 0)
         if [attempt.n for attempt in own] != list(range(1, run.attempts + 1)):
             yield f"{run.id} counts {run.attempts} attempts and has the rows {[attempt.n for attempt in own]}"
-        elif run.attempts > budget or (run.cause == "attempts_exhausted" and run.attempts < budget):
+        elif run.attempts > budget * (1 + run.redrives) or (
+            run.cause == "attempts_exhausted" and run.attempts < budget
+        ):
             yield f"{run.id} is {run.state} after {run.attempts} attempts, on a budget of {budget}"
         elif run.state == "skipped" and (own or run.started_at):
             yield f"{run.id} is skipped, and was dispatched"

@@ -37,7 +37,7 @@ def runs_have_their_events(history):
     found = Counter((event.run, event.type) for event in history.first_copies())
     for run in history.runs:
         for kind in _owed(run):
-            if found[run.id, kind] != 1:
+            if not 1 <= found[run.id, kind] <= (1 if kind == TRIGGERED else 1 + run.redrives):
                 yield f"{run.id} is {run.state} and has {found[run.id, kind]} {kind} events"
 
 
@@ -46,7 +46,7 @@ def _owed(run):
         yield TRIGGERED
     if run.state in ("failed", "unknown"):
         yield FAILED
-    if run.cause in ("attempts_exhausted", "rejected"):
+    if run.state == "failed" and run.cause != "reported":
         yield DEAD_LETTER
 
 
@@ -54,6 +54,8 @@ def _allowed(run):
     yield from _owed(run)
     if run.outcome:  # a late report corrects a run whose failure was announced
         yield from (FAILED, DEAD_LETTER)
+    if run.redrives:
+        yield from (FAILED, DEAD_LETTER, SKIPPED)
     if run.started_at:
         yield STARTED
     if run.state == "succeeded":

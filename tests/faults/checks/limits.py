@@ -16,15 +16,18 @@ def _ends(history):
 
 
 def overlap_policies_hold(history):
-    """By the database, and by the jobs' own log of those that ran from their request to their report."""
+    """By the database, and by the jobs' own log of those that ran from their request to their report.
+
+    A redriven run is left out, because its record does not say when it was closed in between.
+    """
     definitions, ends = history.definitions(), _ends(history)
     requests = grouped([request for request in history.requests if request.at and request.accepted], "run")
     reported_at = {report.run: report.began for report in history.reports}
     for schedule, runs in grouped([run for run in history.runs if run.started_at], "schedule").items():
         if definitions.get((schedule, 1), {}).get("overlap_policy", "allow") == "allow":
             continue
-        recorded = [(run.started_at, ends[run.id], run.id) for run in runs]
-        reported = [run.id for run in runs if run.id in requests and reported_at.get(run.id, math.inf) <= ends[run.id]]
+        recorded = [(run.started_at, ends[run.id], run.id) for run in runs if not run.redrives]
+        reported = [run for _, end, run in recorded if run in requests and reported_at.get(run, math.inf) <= end]
         lived = [(requests[run][0].at, reported_at[run], run) for run in reported]
         for witness, spans in (("the database", recorded), ("the jobs", lived)):
             for (_, end, earlier), (start, _, later) in pairwise(sorted(spans)):

@@ -24,7 +24,7 @@ def acknowledged_writes_are_stored(history):
         return paused == (write.kind == "pause")
 
     for write in history.writes:
-        if write.acknowledged and write.kind != "run":
+        if write.acknowledged and write.kind in ("put", "delete", "pause", "resume"):
             schedule = schedules.get((write.tenant, write.name))
             if not schedule or not is_stored(write, schedule):
                 yield f"the {write.kind} of {write.tenant}/{write.name} at {write.began} is not in the database"
