@@ -45,6 +45,8 @@ def shown(settings: Settings, name: str) -> Any:
         return KeyRing(settings.key_ring()).ids
     if name == "token":
         return hashlib.pbkdf2_hmac("sha256", settings.operator_token().encode(), b"duecourse", 20_000, 2).hex()
+    if name == "report_url" and not settings.report_url:
+        return "that of DUECOURSE_URL" if settings.url else "missing"  # each process may name its own API
     value = getattr(settings, name)
     if name == _SERVERS and value:
         return ",".join(sorted(server.strip() for server in value.split(",")))
