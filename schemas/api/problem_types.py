@@ -48,7 +48,7 @@ CAUSES_BY_STATUS: dict[int, tuple[str, ...]] = {
     422: ("invalid_input", "idempotency_key_reused", "event_too_large"),
     429: ("rate_limited", "too_many_waiting", "too_many_bytes"),
     500: ("internal_error",),
-    503: ("unavailable", "database_unavailable", "outbox_full", "timed_out", "overloaded"),
+    503: ("unavailable", "database_unavailable", "outbox_full", "timed_out", "clock_step", "overloaded"),
 }
 
 
