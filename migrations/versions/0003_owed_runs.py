@@ -44,6 +44,14 @@ UPDATE open_run o SET stop_cause = NULL FROM trigger t
  WHERE t.trigger_id = o.trigger_id AND o.stop_cause = 'paused' AND t.pause_actor = 'system'
 """
 
+# An `Idempotency-Key` replays its stored answer, which must have the fields that the contract now requires.
+COMPLETE_STORED_ANSWERS = """
+UPDATE idempotency_key SET response = left(response, -1) || CASE
+    WHEN starts_with(response, '{"id":"run_') THEN ', "dead_letter": false, "dismissed_at": null}'
+    WHEN starts_with(response, '{"dry_run"') THEN ', "refused": []}'
+    ELSE ', "warnings": []}' END
+"""
+
 
 def upgrade() -> None:
     op.add_column("fire", sa.Column("dismissed_at", _TIME))
@@ -69,3 +77,4 @@ def upgrade() -> None:
     op.execute(DEFER_SYSTEM_PAUSES)
     op.execute(WAKE_PAUSED_ONE_OFFS)
     op.execute(RETRY_THROUGH_SYSTEM_PAUSES)
+    op.execute(COMPLETE_STORED_ANSWERS)

@@ -15,6 +15,7 @@ class Received:
     path: str
     headers: dict
     body: bytes
+    query: str
 
     @property
     def id(self):
@@ -43,7 +44,7 @@ class Receiver:
 
     async def handle(self, request):
         headers = {name.lower(): value for name, value in request.headers.items()}
-        self.requests.append(Received(request.path, headers, await request.read()))
+        self.requests.append(Received(request.path, headers, await request.read(), request.query_string))
         answer = self.script.pop(0) if self.script else self.status
         if answer == HANG:
             self.hanging += 1
