@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from tests.faults import role_faults as roles
 from tests.faults import server_faults as servers
+from tests.faults.failover import fail_over
 
 
 @dataclass(frozen=True)
@@ -29,11 +30,11 @@ class Plan:
 
 def short_plan():
     lanes = [
-        # In the workers' lane, because a crash would free a frozen worker's locks for it.
+        # In the workers' lane, because a crash or a failover would free a frozen worker's locks for it.
         Lane(
             "worker",
             0.5,
-            once=[roles.kill, roles.freeze_in_transaction, roles.lose_commit_reply, servers.crash_postgres],
+            once=[roles.kill, roles.freeze_in_transaction, roles.lose_commit_reply, servers.crash_postgres, fail_over],
         ),
         Lane("relay", 1, once=[roles.kill, roles.lose_commit_reply]),
         Lane("api", 3, once=[roles.lose_commit_reply, roles.terminate]),
@@ -52,7 +53,7 @@ def long_plan(faults, runs, rate, outage_s):
         Lane("relay", 14, of_writers),
         Lane("api", 15, of_writers),
         Lane("streams", 28, of_any),
-        Lane("postgres", 38, [servers.crash_postgres, servers.cut_all_connections]),
+        Lane("postgres", 38, [servers.crash_postgres, servers.cut_all_connections, fail_over]),
         Lane("kafka", 55, of_brokers, once=[servers.kafka_outage(outage_s), servers.roll_brokers]),
         Lane("roles", 150, once=[roles.rolling_restart]),
     ]

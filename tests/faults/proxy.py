@@ -40,7 +40,7 @@ class Proxy:
     def __init__(self, server_port):
         self.port = free_port()
         self.links = set()
-        self._server_port = server_port
+        self.server_port = server_port
         self._listener = None
         self._trap = None
 
@@ -84,7 +84,7 @@ class Proxy:
 
     async def _serve(self, from_client, client):
         try:
-            from_server, server = await asyncio.open_connection(HOST, self._server_port)
+            from_server, server = await asyncio.open_connection(HOST, self.server_port)
         except OSError:
             client.transport.abort()
             return

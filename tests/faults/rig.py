@@ -99,6 +99,7 @@ class Rig:
         self.bad_exits = bad_exits
         self.command_log = folder / "commands.jsonl"
         self.postgres = Postgres(folder / "postgres")
+        self.postgres_servers = [self.postgres]  # each failover adds one
         self.brokers = cluster_nodes(folder / "kafka", brokers)
         self.kafka_servers = ",".join(broker.bootstrap_servers for broker in self.brokers)
         self.database_url = self.postgres.url("duecourse")
@@ -129,14 +130,22 @@ class Rig:
             member.serve.kill()
         for broker in self.brokers:
             broker.destroy()
-        self.postgres.kill()
-        if self.postgres.process.log.exists():
-            self.postgres.process.log.replace(self.folder / "postgres.log")
-        self.postgres.destroy()
+        for postgres in self.postgres_servers:
+            postgres.kill()
+            if postgres.process.log.exists():
+                postgres.process.log.replace(self.folder / f"{postgres.folder.name}.log")
+            postgres.destroy()
         for member in self.everyone:
             await member.proxy.close()
         if self._connection:
             await self._connection.close()
+
+    def use_postgres(self, postgres):
+        """Leads every new connection to that server."""
+        self.postgres = postgres
+        self.database_url = self.settings["DUECOURSE_DATABASE_URL"] = postgres.url("duecourse")
+        for member in self.everyone:
+            member.proxy.server_port = postgres.port
 
     async def query(self, sql, *parameters):
         """Straight to Postgres, and waiting for it if it is down."""
@@ -144,7 +153,9 @@ class Rig:
         async def answer():
             try:
                 if self._connection is None or self._connection.closed:
-                    self._connection = await psycopg.AsyncConnection.connect(self.database_url, autocommit=True)
+                    self._connection = await psycopg.AsyncConnection.connect(
+                        self.database_url, autocommit=True, target_session_attrs="read-write"
+                    )
                 return [await (await self._connection.execute(sql, parameters or None)).fetchall()]
             except psycopg.OperationalError:
                 return None

@@ -24,6 +24,7 @@ def test_the_promises_hold_while_processes_and_servers_fail(tmp_path):
         ("worker", "lost_commit_reply"),
         ("relay", "sigkill"),
         ("postgres", "crash"),
+        ("postgres", "failover"),
         ("kafka", "outage"),
     }
     assert {run.action for run in history.runs if run.state == "succeeded"} == {"event", "http", "queue", "exec"}

@@ -17,9 +17,9 @@ def every_fault_took_effect(history):
 def takeovers(history):
     """Each fault that stopped a process, and the seconds until its partitions and locks had passed on.
 
-    Nothing can pass on while Postgres is down, so a crash in that time restarts the count when Postgres is back.
+    Nothing can pass on while Postgres is down, so a crash or a failover in that time restarts the count at its end.
     """
-    crashes = [fault for fault in history.faults if fault.kind == "crash"]
+    crashes = [fault for fault in history.faults if fault.kind in ("crash", "failover")]
     for fault in history.faults:
         if fault.kind in _STOPPING:
             done = fault.taken_over_at or math.inf
