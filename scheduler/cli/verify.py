@@ -2,6 +2,7 @@
 
 import json
 import sys
+import time
 from datetime import datetime
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     from scheduler.operations.context import Resources
     from scheduler.operations.verify import Finding
 
+PROGRESS_EVERY_S = 2
+
 
 @click.command()
 @click.option("--tenant", help="Only this tenant.")
@@ -23,14 +26,22 @@ def verify(tenant: str | None, since: datetime | None, as_json: bool) -> None:
     """Prove that every instant that was due has exactly one record.
 
     It recomputes the instants from versions and pauses, lists holes and strays, and exits with 1 if there are any.
+    A long check reports its progress on standard error.
     """
     from scheduler.operations import verify as checking
 
     tally = checking.Tally()
     faults = []
+    reported_at = time.monotonic()
+
+    def report_progress(total: int) -> None:
+        nonlocal reported_at
+        if time.monotonic() - reported_at >= PROGRESS_EVERY_S:
+            reported_at = time.monotonic()
+            click.echo(f"{tally.schedules:,} of {total:,} schedules, {tally.records:,} records so far", err=True)
 
     async def check(resources: "Resources") -> None:
-        async for finding in checking.verify(resources, tenant, since, tally):
+        async for finding in checking.verify(resources, tenant, since, tally, report_progress):
             faults.append(fault := _described(finding))
             if not as_json:
                 click.echo(_line(fault))

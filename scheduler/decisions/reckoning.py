@@ -48,8 +48,7 @@ class Reckoning:
         elif record.instant <= self._accounted_through:
             self._stray(record, "another record already covers it")
         else:
-            self._holes_before(record.instant)
-            self._match(record, self._timeline.next_after(record.instant - TICK, self._runs_counted))
+            self._match(record, self._holes_before(record.instant))
 
     def finish(self) -> None:
         self._holes_before(self._through + TICK)
@@ -77,7 +76,8 @@ class Reckoning:
         self._accounted_through = max(self._accounted_through, through)
         self._runs_counted = record.run_number or self._runs_counted
 
-    def _holes_before(self, moment: datetime) -> None:
+    def _holes_before(self, moment: datetime) -> Due | None:
+        """Note the instants before the moment that have no record, and return the first instant from it on."""
         while (due := self._timeline.next_after(self._accounted_through, self._runs_counted)) and due.instant < moment:
             last = due.span.last_before(moment, due.instant) or due.instant
             self._accounted_through = last
@@ -85,6 +85,7 @@ class Reckoning:
                 left = min(limit - self._runs_counted, 100_000)
                 *_, (last, _) = islice(walk([due.span], due.instant - TICK, last), left)
             self.faults.append(Fault("hole", due.instant, last, "no record"))
+        return due
 
     def _stray(self, record: Record, why: str) -> None:
         self.faults.append(Fault("stray", record.instant, record.missed_through or record.instant, why))

@@ -15,7 +15,7 @@ from scheduler.decisions.timeline import LONG_AGO, NEVER, TICK, Timeline, walk
 from scheduler.ids import BACKFILLED, FIRST_MANUAL, SCHEDULED, RunKey
 from scheduler.operations.context import Resources, existing_tenant
 from scheduler.recurrence import load_zone, parse_moment, resolve_wall
-from scheduler.storage import attempts, due, fires, open_runs, outbox, records, references, switches, triggers
+from scheduler.storage import attempts, due, failover, fires, open_runs, outbox, records, references, switches, triggers
 from scheduler.storage.database import Connection
 from scheduler.storage.triggers import Trigger
 from schemas.api.base import EARLIEST, LATEST
@@ -163,7 +163,7 @@ class _Case:
         # Other zone rules may have put this wall time at another instant.
         rules = self.timeline.version_at(instant).rules
         wall = instant + timedelta(seconds=rules.offset_s(instant))
-        for record in filter(None, [earlier, *await records.after(self.conn, self.trigger, instant, 1)]):
+        for record in filter(None, [earlier, await records.first_after(self.conn, self.trigger, instant)]):
             moved = record.utc_offset_s != self.timeline.version_at(record.instant).rules.offset_s(record.instant)
             if moved and record.instant + timedelta(seconds=record.utc_offset_s) == wall:
                 return await self._get(record.instant, SCHEDULED)
@@ -241,8 +241,10 @@ class _Case:
             return (
                 f"it waits out its {'backoff' if run.attempt_count else 'jitter'} until {format_instant(row.ready_at)}"
             )
-        if await switches.dispatch_held(self.conn):
+        if await switches.held_by_operator(self.conn):
             return "an operator is holding all dispatch"
+        if await failover.awaiting_projections(self.conn):
+            return "Postgres has failed over or restarted, and runs wait until platform events are current"
         targets = await references.targets_by_id(self.conn, [rules.target_id] if rules.target_id else [])
         if any(target.held for target in targets.values()):
             return f"its target {rules.target_name} is held"

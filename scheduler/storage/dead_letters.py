@@ -1,5 +1,6 @@
 """Finding and dismissing dead letters, and the other undelivered runs that a bulk redrive can take."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
@@ -8,8 +9,10 @@ from typing import Any
 from scheduler.decisions.owed import DEAD_LETTER_CAUSES, Recoverable
 from scheduler.decisions.timeline import LONG_AGO, NEVER
 from scheduler.ids import BACKFILLED, SCHEDULED, RunKey
-from scheduler.storage.database import Connection, as_json, fetch_all, fetch_as, fetch_value, id_array
+from scheduler.storage import windows
+from scheduler.storage.database import Connection, as_json, fetch_value, id_array
 from scheduler.storage.fires import KEY, KEY_TYPES, by_day, day_table, same_key
+from scheduler.storage.windows import IN_WINDOW
 
 # The condition on a row of `fire`. It is the SQL of `owed.is_dead_letter`, made from the same table.
 IS_DEAD_LETTER = f"(end_cause IN ({', '.join(map(repr, DEAD_LETTER_CAUSES))}) AND dismissed_at IS NULL)"
@@ -33,7 +36,7 @@ class Selection:
 
 
 _SELECTED = f"""
-    fire f WHERE f.tenant_id = %(tenant_id)s AND scheduled_instant BETWEEN %(since)s AND %(until)s
+    fire f WHERE f.tenant_id = %(tenant_id)s AND {IN_WINDOW}
        AND (scheduled_instant >= %(instant_from)s OR finished_at >= %(ended_from)s)
        AND (%(trigger_id)s::uuid IS NULL OR f.trigger_id = %(trigger_id)s)
        AND (%(target)s::text IS NULL
@@ -42,13 +45,17 @@ _SELECTED = f"""
          %(dead_letters)s AND {IS_DEAD_LETTER}
          OR end_cause = 'paused' AND finished_at >= %(paused_since)s AND delivered_at IS NULL
             AND (sequence <> {SCHEDULED} OR (
-                   SELECT true FROM fire b WHERE (b.tenant_id, b.trigger_id, b.scheduled_instant, b.sequence)
-                     = (f.tenant_id, f.trigger_id, f.scheduled_instant, {BACKFILLED})) IS NULL))"""
+                   SELECT true FROM fire b WHERE {IN_WINDOW}
+                      AND (b.tenant_id, b.trigger_id, b.scheduled_instant, b.sequence)
+                        = (f.tenant_id, f.trigger_id, f.scheduled_instant, {BACKFILLED})) IS NULL))"""
 
 
 async def count_by_version(conn: Connection, selection: Selection) -> dict[str, int]:
-    rows = await fetch_all(conn, f"SELECT version_id, count(*) FROM {_SELECTED} GROUP BY 1", selection.values())
-    return {row[0]: row[1] for row in rows}
+    sql = f"SELECT version_id, count(*) FROM {_SELECTED} GROUP BY 1"
+    counts: Counter[str] = Counter()
+    for window in await windows.oldest_first(conn, selection.since, selection.until):
+        counts.update({row[0]: row[1] for row in await windows.fetch_in(conn, window, sql, selection.values())})
+    return counts
 
 
 async def oldest(
@@ -56,8 +63,13 @@ async def oldest(
 ) -> list[RunKey]:
     sql = f"""SELECT {", ".join(RunKey._fields)} FROM {_SELECTED} AND version_id <> ALL(%(others)s::uuid[])
                ORDER BY scheduled_instant, trigger_id, sequence LIMIT %(limit)s"""
-    values = selection.values() | {"others": id_array(but_not_versions), "limit": limit}
-    return await fetch_as(RunKey, conn, sql, values)
+    values = selection.values() | {"others": id_array(but_not_versions)}
+    keys: list[RunKey] = []
+    for window in await windows.oldest_first(conn, selection.since, selection.until):
+        keys += map(RunKey._make, await windows.fetch_in(conn, window, sql, values | {"limit": limit - len(keys)}))
+        if len(keys) == limit:
+            break
+    return keys
 
 
 async def dismiss(conn: Connection, keys: Sequence[RunKey], now: datetime) -> int:

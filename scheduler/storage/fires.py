@@ -8,7 +8,7 @@ from psycopg.errors import UniqueViolation
 
 from scheduler.decisions.runs import Run
 from scheduler.ids import BACKFILLED, FIRST_MANUAL, SCHEDULED, RunKey
-from scheduler.storage import versions
+from scheduler.storage import versions, windows
 from scheduler.storage.database import (
     Connection,
     as_json,
@@ -20,6 +20,7 @@ from scheduler.storage.database import (
     savepoint,
     time_text,
 )
+from scheduler.storage.windows import IN_WINDOW
 from schemas.vocabulary import Cause
 
 KEY = "(tenant_id, trigger_id, scheduled_instant, sequence)"
@@ -107,9 +108,13 @@ async def insert(conn: Connection, runs: Sequence[Run], now: datetime) -> Sequen
 
 
 async def existing(conn: Connection, keys: Sequence[RunKey]) -> set[RunKey]:
-    sql = f"""SELECT wanted.* FROM json_to_recordset(%s) wanted({KEY_TYPES}),
-                LATERAL (SELECT FROM fire f WHERE {same_key("f", "wanted")} LIMIT 1) found"""
-    return set(await fetch_as(RunKey, conn, sql, [as_json([key._asdict() for key in keys])]))
+    return await _among(conn, keys, "true")
+
+
+async def _among(conn: Connection, keys: Iterable[RunKey], condition: str) -> set[RunKey]:
+    sql = f"""SELECT wanted.* FROM json_to_recordset(%(keys)s) wanted({KEY_TYPES}), LATERAL (
+                SELECT FROM fire f WHERE {same_key("f", "wanted")} AND {IN_WINDOW} AND {condition} LIMIT 1) found"""
+    return {key for values in windows.key_groups(keys) for key in await fetch_as(RunKey, conn, sql, values)}
 
 
 def declared(columns: Mapping[str, str]) -> str:
@@ -157,10 +162,10 @@ async def get(conn: Connection, key: RunKey, *, lock: bool = False) -> Run | Non
 
 async def lock_undelivered(conn: Connection, keys: Collection[RunKey]) -> list[Run]:
     """Locks those of the runs that have ended without a delivery. A late report may have settled the others."""
-    sql = f"""SELECT found.* FROM json_to_recordset(%s) wanted({KEY_TYPES}), LATERAL (
+    sql = f"""SELECT found.* FROM json_to_recordset(%(keys)s) wanted({KEY_TYPES}), LATERAL (
                 {_RUN} WHERE {same_key("f", "wanted")} AND f.state IN ('failed', 'cancelled') AND delivered_at IS NULL
-                 LIMIT 1 FOR UPDATE OF f) found"""
-    return [_run(row) for row in await fetch_all(conn, sql, [as_json([key._asdict() for key in keys])])]
+                   AND {IN_WINDOW} LIMIT 1 FOR UPDATE OF f) found"""
+    return [_run(row) for values in windows.key_groups(keys) for row in await fetch_all(conn, sql, values)]
 
 
 async def instants_run_by_hand(
@@ -180,9 +185,7 @@ async def next_manual_sequence(conn: Connection, tenant_id: str, trigger_id: str
 
 
 async def cancelled_among(conn: Connection, keys: Sequence[RunKey]) -> set[RunKey]:
-    sql = f"""SELECT wanted.* FROM json_to_recordset(%s) wanted({KEY_TYPES}),
-                LATERAL (SELECT FROM fire f WHERE {same_key("f", "wanted")} AND state = 'cancelled' LIMIT 1) found"""
-    return set(await fetch_as(RunKey, conn, sql, [as_json([key._asdict() for key in keys])]))
+    return await _among(conn, keys, "state = 'cancelled'")
 
 
 async def instants_on_record(

@@ -6,7 +6,7 @@ from typing import Any
 
 from scheduler.decisions.agreement import Process
 from scheduler.key_ring import KEY_ID_BYTES
-from scheduler.storage import retention, sealed
+from scheduler.storage import sealed, windows
 from scheduler.storage.audit import AuditEntry
 from scheduler.storage.database import Connection, as_json, fetch_all, fetch_as, fetch_dicts, fetch_value
 from scheduler.storage.fires import day_table
@@ -79,7 +79,7 @@ async def values_by_key(conn: Connection, key_ids: Collection[str]) -> Mapping[s
 
 async def oldest_history(conn: Connection) -> datetime | None:
     """Return the start of the oldest day that has a run."""
-    for day in await retention.history_days(conn):
+    for day in await windows.history_days(conn):
         if await fetch_value(conn, f"SELECT true FROM {day_table('fire', day)} LIMIT 1"):
             return datetime.combine(day, time(), UTC)
     return None

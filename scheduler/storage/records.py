@@ -1,67 +1,128 @@
 """Reading `fire` as evidence, for `verify` and `explain`."""
 
+from collections.abc import Callable, Collection, Sequence
 from datetime import datetime
 
 from scheduler.decisions.reckoning import Record
-from scheduler.ids import BACKFILLED, SCHEDULED
-from scheduler.storage.database import Connection, fetch_all, fetch_as
+from scheduler.decisions.timeline import TICK
+from scheduler.ids import BACKFILLED, FIRST_ID, LAST_ID, SCHEDULED, id_range_of_tenant
+from scheduler.storage import windows
+from scheduler.storage.database import Connection, as_json, fetch_value, rehearsal
 from scheduler.storage.triggers import Trigger
+from scheduler.storage.windows import IN_WINDOW
 
-_RECORDS = f"""SELECT scheduled_instant, missed_through, version_id, run_number, tzdata_version, utc_offset_s
-                 FROM fire WHERE tenant_id = %s AND trigger_id = %s AND sequence = {SCHEDULED}"""
-_COUNTED = "AND run_number IS NOT NULL"
+_RECORD = "scheduled_instant, missed_through, version_id, run_number, tzdata_version, utc_offset_s"
+_ROWS_A_FETCH = 5000
+
+_OF_RANGES = f"""
+    SELECT found.* FROM json_to_recordset(%(ranges)s) wanted(tenant text, low uuid, high uuid), LATERAL (
+      SELECT trigger_id, CASE WHEN sequence = {BACKFILLED} THEN (
+               SELECT started_at FROM fire WHERE {IN_WINDOW} AND (tenant_id, trigger_id, scheduled_instant, sequence)
+                 = (f.tenant_id, f.trigger_id, f.scheduled_instant, {SCHEDULED})) IS NOT NULL END, {_RECORD}
+        FROM fire f WHERE tenant_id = wanted.tenant AND trigger_id BETWEEN wanted.low AND wanted.high
+         AND {IN_WINDOW} AND sequence IN ({SCHEDULED}, {BACKFILLED})
+       ORDER BY trigger_id, scheduled_instant) found"""
 
 
 async def use_one_snapshot(conn: Connection) -> None:
+    """The transaction locks no row, so it may take its time over costly rules between two statements."""
     await conn.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+    await conn.execute("SET LOCAL idle_in_transaction_session_timeout = '5min'")
 
 
-async def after(
-    conn: Connection, trigger: Trigger, moment: datetime, limit: int, *, counted: bool = False
-) -> list[Record]:
-    """`counted` leaves out the skipped."""
-    sql = f"{_RECORDS} AND scheduled_instant > %s {_COUNTED if counted else ''} ORDER BY scheduled_instant LIMIT %s"
-    return await fetch_as(Record, conn, sql, [trigger.tenant_id, trigger.trigger_id, moment, limit])
+async def scan(
+    conn: Connection, triggers: Sequence[Trigger], since: datetime, visit: Callable[[str, bool | None, Record], None]
+) -> None:
+    """Visit the scheduled and backfilled runs of schedules that are neighbours by id, each schedule's in order.
+
+    `visit` gets the schedule's id, which may also be that of another between the given ones. Its second argument is
+    None for a scheduled run, and for a backfilled one whether the scheduled run started too.
+    """
+    ranges: dict[str, dict[str, str]] = {}
+    for trigger in sorted(triggers):
+        bounds = ranges.setdefault(trigger.tenant_id, {"tenant": trigger.tenant_id, "low": trigger.trigger_id})
+        bounds["high"] = trigger.trigger_id
+    wanted = {"ranges": as_json(list(ranges.values()))}
+    # Day by day, the schedules that share rules ask them for the same instants, which the rules remember.
+    for window in await windows.oldest_first(conn, since, days=1):
+        async with rehearsal(conn), conn.cursor("records") as cursor:
+            await cursor.execute(_OF_RANGES, wanted | window._asdict())
+            while rows := await cursor.fetchmany(_ROWS_A_FETCH):
+                for row in rows:
+                    visit(row[0], row[1], Record._make(row[2:]))
 
 
-async def last_through(conn: Connection, trigger: Trigger, moment: datetime, *, counted: bool = False) -> Record | None:
-    sql = (
-        f"{_RECORDS} AND scheduled_instant <= %s {_COUNTED if counted else ''} ORDER BY scheduled_instant DESC LIMIT 1"
-    )
-    return next(iter(await fetch_as(Record, conn, sql, [trigger.tenant_id, trigger.trigger_id, moment])), None)
+async def _nearest(
+    conn: Connection, triggers: Collection[Trigger], moment: datetime, *, later: bool, counted: bool
+) -> dict[str, Record]:
+    """Return by schedule id the first record after the moment, or the last up to it. `counted` omits the skipped."""
+    sql = f"""SELECT wanted.id, found.* FROM json_to_recordset(%(wanted)s) wanted(tenant text, id uuid), LATERAL (
+                SELECT {_RECORD} FROM fire WHERE tenant_id = wanted.tenant AND trigger_id = wanted.id
+                   AND sequence = {SCHEDULED} AND {IN_WINDOW} {"AND run_number IS NOT NULL" if counted else ""}
+                 ORDER BY scheduled_instant {"ASC" if later else "DESC"} LIMIT 1) found"""
+    found: dict[str, Record] = {}
+    if not triggers:
+        return found
+    for window in await (
+        windows.oldest_first(conn, moment + TICK) if later else windows.newest_first(conn, None, moment)
+    ):
+        wanted = [
+            {"tenant": each.tenant_id, "id": each.trigger_id} for each in triggers if each.trigger_id not in found
+        ]
+        if not wanted:
+            break
+        rows = await windows.fetch_in(conn, window, sql, {"wanted": as_json(wanted)})
+        found |= {row[0]: Record._make(row[1:]) for row in rows}
+    return found
+
+
+async def last_of_each(conn: Connection, triggers: Collection[Trigger], moment: datetime) -> dict[str, Record]:
+    """Return by schedule id the last record up to the moment."""
+    return await _nearest(conn, triggers, moment, later=False, counted=False)
+
+
+async def last_through(conn: Connection, trigger: Trigger, moment: datetime) -> Record | None:
+    return (await last_of_each(conn, [trigger], moment)).get(trigger.trigger_id)
+
+
+async def first_after(conn: Connection, trigger: Trigger, moment: datetime) -> Record | None:
+    return (await _nearest(conn, [trigger], moment, later=True, counted=False)).get(trigger.trigger_id)
+
+
+async def runs_counted_of_each(conn: Connection, triggers: Collection[Trigger], moment: datetime) -> dict[str, int]:
+    """Return the counts toward `max_runs` at a moment, even if the runs before it have left history.
+
+    A schedule with no counted run on record is left out.
+    """
+    earlier = await _nearest(conn, triggers, moment, later=False, counted=True)
+    others = [trigger for trigger in triggers if trigger.trigger_id not in earlier]
+    later = await _nearest(conn, others, moment, later=True, counted=True)
+    counts = {trigger_id: record.run_number or 0 for trigger_id, record in earlier.items()}
+    return counts | {trigger_id: (record.run_number or 1) - 1 for trigger_id, record in later.items()}
 
 
 async def runs_counted_at(conn: Connection, trigger: Trigger, moment: datetime, counted_now: int) -> int:
-    """The count toward `max_runs` at a moment, even if the runs before it have left history."""
-    if earlier := await last_through(conn, trigger, moment, counted=True):
-        return earlier.run_number or 0
-    later = await after(conn, trigger, moment, 1, counted=True)
-    return (later[0].run_number or 1) - 1 if later else counted_now
-
-
-async def backfilled_after(
-    conn: Connection, trigger: Trigger, moment: datetime, limit: int
-) -> list[tuple[datetime, str, bool]]:
-    """Each backfilled instant, its zone rules, and whether its scheduled run started too."""
-    sql = f"""SELECT scheduled_instant, tzdata_version, (
-                       SELECT started_at FROM fire WHERE (tenant_id, trigger_id, scheduled_instant, sequence)
-                         = (b.tenant_id, b.trigger_id, b.scheduled_instant, {SCHEDULED})) IS NOT NULL
-                FROM fire b WHERE tenant_id = %s AND trigger_id = %s AND sequence = {BACKFILLED}
-                 AND scheduled_instant > %s ORDER BY scheduled_instant LIMIT %s"""
-    rows = await fetch_all(conn, sql, [trigger.tenant_id, trigger.trigger_id, moment, limit])
-    return [(row[0], row[1], row[2]) for row in rows]
+    return (await runs_counted_of_each(conn, [trigger], moment)).get(trigger.trigger_id, counted_now)
 
 
 async def orphans(
     conn: Connection, tenant_id: str | None, since: datetime
 ) -> list[tuple[str, str, datetime, datetime]]:
     """The tenant, trigger id and range of runs whose schedule does not exist."""
-    sql = """SELECT * FROM (SELECT tenant_id, trigger_id, min(scheduled_instant), max(scheduled_instant) FROM fire
-                             WHERE scheduled_instant >= %(since)s
-                               AND (%(tenant)s::text IS NULL OR tenant_id = %(tenant)s)
-                             GROUP BY 1, 2) f
-              WHERE NOT EXISTS (
-                SELECT FROM trigger t WHERE (t.tenant_id, t.trigger_id) = (f.tenant_id, f.trigger_id))"""
-    return [
-        (row[0], row[1], row[2], row[3]) for row in await fetch_all(conn, sql, {"since": since, "tenant": tenant_id})
-    ]
+    sql = f"""SELECT * FROM (SELECT tenant_id, trigger_id, min(scheduled_instant), max(scheduled_instant) FROM fire
+                              WHERE {IN_WINDOW} AND (%(tenant)s::text IS NULL OR tenant_id = %(tenant)s)
+                              GROUP BY 1, 2) f
+               WHERE NOT EXISTS (
+                 SELECT FROM trigger t WHERE (t.tenant_id, t.trigger_id) = (f.tenant_id, f.trigger_id))"""
+    found: dict[str, tuple[str, str, datetime, datetime]] = {}
+    for window in await windows.oldest_first(conn, since):
+        for owner, trigger_id, first, last in await windows.fetch_in(conn, window, sql, {"tenant": tenant_id}):
+            found[trigger_id] = (owner, trigger_id, found[trigger_id][2] if trigger_id in found else first, last)
+    return list(found.values())
+
+
+async def count_schedules(conn: Connection, tenant_id: str | None) -> int:
+    """Count those that `verify` goes through, deleted ones too."""
+    sql = "SELECT count(*) FROM trigger WHERE trigger_id BETWEEN %s AND %s AND tenant_id = coalesce(%s, tenant_id)"
+    first, last = id_range_of_tenant(tenant_id) if tenant_id else (FIRST_ID, LAST_ID)
+    return int(await fetch_value(conn, sql, [first, last, tenant_id]))

@@ -4,12 +4,15 @@ from collections.abc import Collection, Sequence
 from datetime import UTC, date, datetime, time, timedelta
 
 from scheduler.ids import id_range_of_tenant
-from scheduler.storage.database import Connection, fetch_all, fetch_column, fetch_value
+from scheduler.storage import windows
+from scheduler.storage.database import Connection, fetch_column, fetch_value, id_array
 from scheduler.storage.fires import day_table
+from scheduler.storage.windows import IN_WINDOW
 
 # `fire` is last: while its partition exists, the day counts as there.
 HISTORY_TABLES = ("attempt", "work_outcome", "fire")
 
+_TABLES_A_PURGE = 15  # each stays locked, with its indexes, until the commit
 _BY_TRIGGER_ID = ("due_index_row", "open_run", "failure_streak")
 _BY_TENANT = (
     "target",
@@ -20,15 +23,6 @@ _BY_TENANT = (
     "tenant_status",
     "tenant_entitlement",
 )
-
-
-async def history_days(conn: Connection) -> list[date]:
-    names = await fetch_column(
-        conn,
-        r"""SELECT relname::text FROM pg_class WHERE relname ~ '^fire_\d{8}$' AND relkind = 'r'
-               AND relnamespace = current_schema()::regnamespace ORDER BY 1""",
-    )
-    return [date.fromisoformat(name[-8:]) for name in names]
 
 
 async def day_is_needed(conn: Connection, day: date, history_from: datetime) -> bool:
@@ -50,15 +44,24 @@ async def day_is_needed(conn: Connection, day: date, history_from: datetime) -> 
 
 
 async def drop_day(conn: Connection, day: date) -> None:
-    """Outside any transaction. Detaching waits for others and blocks nobody, and is taken up again if interrupted."""
-    for parent in HISTORY_TABLES:
-        table = day_table(parent, day)
-        sql = "SELECT inhdetachpending FROM pg_inherits WHERE inhrelid = to_regclass(%s)"
-        for (pending,) in await fetch_all(conn, sql, [table]):
-            await conn.execute(
-                f"ALTER TABLE {parent} DETACH PARTITION {table} {'FINALIZE' if pending else 'CONCURRENTLY'}"
-            )
-        await conn.execute(f"DROP TABLE IF EXISTS {table}")
+    """Drop the day's tables, outside any transaction. Detaching waits for others and blocks nobody.
+
+    Postgres detaches nothing from a table while an interrupted detach is pending, so those days are finished first.
+    """
+    pending = await fetch_column(
+        conn,
+        """SELECT (SELECT relname::text FROM pg_class WHERE oid = inhrelid) FROM pg_inherits
+            WHERE inhparent = ANY(%s::regclass[]) AND inhdetachpending""",
+        [list(HISTORY_TABLES)],
+    )
+    for table in pending:
+        await conn.execute(f"ALTER TABLE {table.rpartition('_')[0]} DETACH PARTITION {table} FINALIZE")
+    for dropped in sorted({day, *(date.fromisoformat(table[-8:]) for table in pending)}):
+        for parent in HISTORY_TABLES:
+            table = day_table(parent, dropped)
+            if await fetch_value(conn, "SELECT true FROM pg_inherits WHERE inhrelid = to_regclass(%s)", [table]):
+                await conn.execute(f"ALTER TABLE {parent} DETACH PARTITION {table} CONCURRENTLY")
+            await conn.execute(f"DROP TABLE IF EXISTS {table}")
 
 
 async def _delete_some(conn: Connection, table: str, condition: str, values: Sequence[object], limit: int) -> int:
@@ -68,16 +71,32 @@ async def _delete_some(conn: Connection, table: str, condition: str, values: Seq
 
 async def expire_leftovers(conn: Connection, now: datetime, history_from: datetime, limit: int) -> int:
     """Idempotency keys after a day; rejected events, backfills and deleted schedules with the history."""
-    no_runs = """(SELECT true FROM fire WHERE (tenant_id, trigger_id) = (trigger.tenant_id, trigger.trigger_id)
-                   LIMIT 1) IS NULL"""
-    not_due = "(SELECT true FROM due_index_row WHERE trigger_id = trigger.trigger_id) IS NULL"
-    gone = f"state = 'deleted' AND deleted_at < %s AND {no_runs} AND {not_due}"
     return (
         await _delete_some(conn, "idempotency_key", "created_at < %s", [now - timedelta(days=1)], limit)
         + await _delete_some(conn, "rejected_event", "rejected_at < %s", [history_from], limit)
         + await _delete_some(conn, "backfill", "finished_at < %s", [history_from], limit)
-        + await _delete_some(conn, "trigger", gone, [history_from], limit)
+        + await _expire_schedules(conn, history_from, limit)
     )
+
+
+async def _expire_schedules(conn: Connection, history_from: datetime, limit: int) -> int:
+    """Delete the schedules that were deleted before history starts, and have no run and no due row left."""
+    no_runs = f"""(SELECT true FROM fire WHERE (tenant_id, trigger_id) = (trigger.tenant_id, trigger.trigger_id)
+                      AND {IN_WINDOW} LIMIT 1) IS NULL"""
+    # Any runs that they have left are most likely on the days just before history.
+    likely, *_ = await windows.newest_first(conn, until=history_from)
+    ids = await fetch_column(
+        conn,
+        f"""SELECT trigger_id FROM trigger WHERE state = 'deleted' AND deleted_at < %(before)s AND {no_runs}
+               AND (SELECT true FROM due_index_row WHERE trigger_id = trigger.trigger_id) IS NULL LIMIT %(limit)s""",
+        {"before": history_from, "limit": limit, **likely._asdict()},
+    )
+    if not ids:
+        return 0
+    for window in await windows.oldest_first(conn):
+        sql = f"SELECT trigger_id FROM trigger WHERE trigger_id = ANY(%(ids)s::uuid[]) AND {no_runs}"
+        ids = await fetch_column(conn, sql, {"ids": id_array(ids), **window._asdict()})
+    return (await conn.execute("DELETE FROM trigger WHERE trigger_id = ANY(%s::uuid[])", [id_array(ids)])).rowcount
 
 
 async def tenants_to_purge(conn: Connection, partitions: Collection[int]) -> list[str]:
@@ -89,17 +108,24 @@ async def purge_some(conn: Connection, tenant_id: str, now: datetime, limit: int
     """Deletes one batch, first from the tables that could lead to new rows. The last call leaves only the tombstone."""
     in_range = "trigger_id BETWEEN %s AND %s AND tenant_id = %s"
     ranged = [*id_range_of_tenant(tenant_id), tenant_id]
-    history = [day_table(parent, day) for day in await history_days(conn) for parent in HISTORY_TABLES]
+    history = [day_table(parent, day) for day in await windows.history_days(conn) for parent in HISTORY_TABLES]
     steps: list[tuple[str, str, list[str]]] = [
         *((table, in_range, ranged) for table in _BY_TRIGGER_ID),
         *((table, "tenant_id = %s", [tenant_id]) for table in history),
         ("trigger", in_range, ranged),
         *((table, "tenant_id = %s", [tenant_id]) for table in _BY_TENANT),
     ]
+    tables_left = _TABLES_A_PURGE
     for table, condition, values in steps:
-        exists = await fetch_value(conn, "SELECT to_regclass(%s)", [table])  # retention may be half way through a day
-        limit -= await _delete_some(conn, table, condition, values, limit) if exists else 0
-        if limit <= 0:
+        async with conn.transaction() as step:
+            exists = await fetch_value(
+                conn, "SELECT to_regclass(%s)", [table]
+            )  # retention may be half way through a day
+            deleted = await _delete_some(conn, table, condition, values, limit) if exists else 0
+            step.force_rollback = not deleted  # which gives the table's locks back
+        limit -= deleted
+        tables_left -= bool(deleted)
+        if limit <= 0 or not tables_left:
             return
     await conn.execute(
         """UPDATE tenant SET purged_at = %s, admin_emails = NULL, granted_topics = '{}', granted_commands = '{}'

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from scheduler.decisions.owed import Recoverable
 from scheduler.decisions.timeline import LONG_AGO
-from scheduler.storage import audit, clock_state, dead_letters, fires, installation, leases, retention
+from scheduler.storage import audit, clock_state, dead_letters, fires, installation, leases, retention, windows
 from scheduler.worker.duty import Duty
 from scheduler.worker.shift import Shift
 
@@ -40,7 +40,7 @@ class Retention(Duty):
             removed += await retention.expire_leftovers(conn, now, history_from, _BATCH)
             await leases.forget_workers(conn)
             ended_from = Recoverable.at(now - _GRACE, now - _GRACE - history_from).ended_from
-            for day in await retention.history_days(conn):
+            for day in await windows.history_days(conn):
                 if day >= history_from.date() or await retention.day_is_needed(conn, day, history_from):
                     continue
                 if not await dead_letters.any_ended_since(conn, day, ended_from):

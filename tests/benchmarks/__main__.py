@@ -14,7 +14,16 @@ from pathlib import Path
 
 def cases():
     # Imported late, because the listeners' processes import this module again and must stay small.
-    from tests.benchmarks import api_calls, bursts, fairness, memory, platform_events, punctuality, webhooks
+    from tests.benchmarks import (
+        api_calls,
+        bursts,
+        fairness,
+        memory,
+        platform_events,
+        punctuality,
+        verification,
+        webhooks,
+    )
 
     # They run in this order. Those from `reads` to `overdue` share a database, and the later ones change it most.
     return {
@@ -26,6 +35,7 @@ def cases():
         "downtime": punctuality.downtime,
         "payloads": memory.payloads,
         "streams": platform_events.streams,
+        "verify": verification.verify,
         "steady": punctuality.steady,
         "reads": api_calls.reads,
         "lone": punctuality.lone,

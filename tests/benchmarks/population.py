@@ -85,10 +85,20 @@ def add_targets(conn, tenants, endpoint):
     return secrets
 
 
-def store(conn, cohort, count, tenants=TENANTS, *, payload_bytes=PAYLOAD_BYTES, to_target=False, since=None):
+def store(
+    conn,
+    cohort,
+    count,
+    tenants=TENANTS,
+    *,
+    payload_bytes=PAYLOAD_BYTES,
+    to_target=False,
+    since=None,
+    rules_for=rules.at_rest,
+):
     """Schedules `COHORT-0` upward, dealt round the tenants. Made at `since`, they have every run due since then."""
     now = datetime.now(UTC)
-    resting = rules.at_rest(now)
+    resting = rules_for(now)
     add_tenants(conn, tenants)
     with conn.transaction():
         conn.execute("CREATE TABLE IF NOT EXISTS bench_member (cohort text, n int, trigger_id uuid)")

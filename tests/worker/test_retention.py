@@ -65,3 +65,25 @@ async def test_dropping_a_day_does_not_block_the_tick_and_survives_an_interrupti
 
     await world.finish("retention")
     assert await world.sql("SELECT to_regclass('fire_20270105') AS found") == [{"found": None}]
+
+
+async def test_a_newer_day_whose_detach_was_interrupted_does_not_stop_an_older_one_from_going(world):
+    await world.put("open", at="2027-01-05T12:00:00Z", completion="reported")
+    await world.put("done", at="2027-01-06T12:00:00Z")
+    await world.go(to="12:00:00")
+    await world.sql("UPDATE open_run SET deadline = 'infinity'")
+    world.move(to="2027-01-06T12:00:00Z")
+    await world.step("tick")
+    world.move(days=100)
+
+    async with world.resources.database.transaction() as reader:
+        await reader.execute("SELECT count(*) FROM fire")
+        dropping = asyncio.create_task(world.finish("retention"))
+        pending = "SELECT 1 FROM pg_inherits WHERE inhdetachpending AND inhrelid = to_regclass('fire_20270106')"
+        await eventually(lambda: world.sql(pending))
+        dropping.cancel()
+        await asyncio.wait([dropping])
+
+    await world.sql("DELETE FROM open_run")
+    await world.finish("retention")
+    assert await world.sql("SELECT relname FROM pg_class WHERE relname ~ '_2027010[56]$'") == []

@@ -3,38 +3,40 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from operator import itemgetter
 from typing import Any
 
 import sqlalchemy as sa
 
 from scheduler.decisions.owed import Recoverable
 from scheduler.ids import RunKey, id_range_of_tenant
-from scheduler.storage.database import Connection, as_json, fetch_dicts
+from scheduler.storage import windows
+from scheduler.storage.database import Connection, fetch_dicts
 from scheduler.storage.dead_letters import IS_DEAD_LETTER
 from scheduler.storage.fires import KEY_TYPES, same_key
+from scheduler.storage.windows import IN_WINDOW
 from schemas.tables import fire, open_run, trigger_version
 from schemas.vocabulary import Cause, Origin, RunState
 
+_key_of = itemgetter(*RunKey._fields)
 _SEQUENCES = {"sched": (0, 0), "backfill": (1, 1), "manual": (2, 2**31 - 1)}
 
 # The view's `attempts` and `outcome` cannot be narrowed to some days. Reading them plans and locks every partition,
 # some 470 locks at 90 days, so they are read here with the days named.
-_IN_DAYS = "scheduled_instant BETWEEN %(first)s AND %(last)s"
 _LOAD = f"""
     SELECT h.*, v.*,
            (SELECT ready_at FROM open_run o WHERE {same_key("o", "h")} AND attempt_count > 0) AS ready_at,
            (SELECT coalesce(json_agg(made ORDER BY n), '[]') FROM (
               SELECT n, endpoint, dispatched_at, finished_at, transport_result, http_status, error FROM attempt a
-               WHERE h.attempt_count > 0 AND {same_key("a", "h")} AND {_IN_DAYS}) made) AS attempts,
+               WHERE h.attempt_count > 0 AND {same_key("a", "h")} AND {IN_WINDOW}) made) AS attempts,
            (SELECT to_json(reported) FROM (
               SELECT terminal_state AS state, cause, reported_at, reported_by FROM work_outcome w
-               WHERE {same_key("w", "h")} AND {_IN_DAYS}) reported) AS outcome
-      FROM ROWS FROM (json_to_recordset(%(keys)s) AS ({KEY_TYPES})) WITH ORDINALITY wanted,
+               WHERE {same_key("w", "h")} AND {IN_WINDOW}) reported) AS outcome
+      FROM ROWS FROM (json_to_recordset(%(keys)s) AS ({KEY_TYPES})) wanted,
            LATERAL (SELECT {", ".join(fire.c.keys())}, cause FROM history_row r
-                     WHERE {same_key("r", "wanted")} AND {_IN_DAYS} LIMIT 1) h,
+                     WHERE {same_key("r", "wanted")} AND {IN_WINDOW} LIMIT 1) h,
            LATERAL (SELECT name, number, zone, action, target_name FROM trigger_version
                      WHERE version_id = h.version_id LIMIT 1) v
-     ORDER BY wanted.ordinality
 """
 
 
@@ -69,11 +71,18 @@ async def page_of_keys(conn: Connection, wanted: RunFilter, before: RunKey | Non
         target = sa.select(trigger_version.c.target_name).where(trigger_version.c.version_id == run.version_id)
         conditions.append(target.scalar_subquery() == wanted.target)
     if before:
-        # Only the plain comparison rules out partitions.
-        conditions.append(run.scheduled_instant <= before.scheduled_instant)
         conditions.append(sa.tuple_(*order) < (before.scheduled_instant, before.trigger_id, before.sequence))
     keys = sa.select(run.tenant_id, *order, run.attempt_count).where(run.tenant_id == wanted.tenant_id, *conditions)
-    return await fetch_dicts(conn, keys.order_by(*(column.desc() for column in order)).limit(limit))
+    keys = keys.order_by(*(column.desc() for column in order))
+    if is_open:
+        return await fetch_dicts(conn, keys.limit(limit))
+    until = min(filter(None, [wanted.until, before and before.scheduled_instant]), default=None)
+    rows: list[dict[str, Any]] = []
+    for window in await windows.newest_first(conn, wanted.since, until):
+        rows += await fetch_dicts(conn, keys.where(run.scheduled_instant.between(*window)).limit(limit - len(rows)))
+        if len(rows) == limit:
+            break
+    return rows
 
 
 def _open_conditions(wanted: RunFilter) -> list[sa.ColumnElement[bool]]:
@@ -102,8 +111,7 @@ def _ended_conditions(wanted: RunFilter) -> list[sa.ColumnElement[bool]]:
 
 async def load(conn: Connection, keys: Sequence[RunKey]) -> list[dict[str, Any]]:
     """In the order of the keys, leaving out those that do not exist."""
-    if not keys:
-        return []
-    instants = [key.scheduled_instant for key in keys]
-    values = {"keys": as_json([key._asdict() for key in keys]), "first": min(instants), "last": max(instants)}
-    return await fetch_dicts(conn, _LOAD, values)
+    found: dict[RunKey, dict[str, Any]] = {}
+    for values in windows.key_groups(keys):
+        found |= {_key_of(row): row for row in await fetch_dicts(conn, _LOAD, values)}
+    return [found[key] for key in keys if key in found]

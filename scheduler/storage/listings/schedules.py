@@ -1,11 +1,12 @@
 """Schedules and their versions, without the definitions, which are loaded once a page has been cut to size."""
 
+from collections import Counter
 from collections.abc import Collection
 from typing import Any
 
 import sqlalchemy as sa
 
-from scheduler.storage import targets
+from scheduler.storage import targets, windows
 from scheduler.storage.database import Connection, fetch_dicts, id_array
 from schemas.api.queries import SchedulesQuery
 from schemas.tables import due_index_row, trigger, trigger_version
@@ -78,8 +79,17 @@ async def versions_page(conn: Connection, trigger_id: str, below: int | None, li
 async def recent_runs(
     conn: Connection, tenant_id: str, trigger_ids: Collection[str], count: int
 ) -> list[dict[str, Any]]:
-    sql = """SELECT f.* FROM unnest(%s::uuid[]) wanted(id), LATERAL (
+    """Return up to `count` runs of each schedule, newest first."""
+    sql = f"""SELECT f.* FROM unnest(%(ids)s::uuid[], %(counts)s::int[]) wanted(id, most), LATERAL (
                SELECT trigger_id, scheduled_instant, sequence, state, coalesce(non_dispatch_cause, end_cause) AS cause
-                 FROM fire WHERE (tenant_id, trigger_id) = (%s, wanted.id)
-                ORDER BY scheduled_instant DESC, sequence DESC LIMIT %s) f"""
-    return await fetch_dicts(conn, sql, [id_array(trigger_ids), tenant_id, count])
+                 FROM fire WHERE (tenant_id, trigger_id) = (%(tenant)s, wanted.id) AND {windows.IN_WINDOW}
+                ORDER BY scheduled_instant DESC, sequence DESC LIMIT wanted.most) f"""
+    runs = []
+    missing = Counter(dict.fromkeys(trigger_ids, count))
+    for window in await windows.newest_first(conn):
+        if not missing:
+            break
+        values = {"ids": id_array(missing), "counts": list(missing.values()), "tenant": tenant_id, **window._asdict()}
+        runs += (found := await fetch_dicts(conn, sql, values))
+        missing -= Counter(run["trigger_id"] for run in found)
+    return runs
