@@ -54,7 +54,14 @@ class Standby(Postgres):
         assert ask(self, "SELECT pg_promote()")
 
     def _initialise(self, data):
-        options = ["--write-recovery-conf", "--checkpoint=fast", "--no-sync", "--no-manifest"]
+        options = [
+            "--write-recovery-conf",
+            "--create-slot",
+            "--slot=standby",
+            "--checkpoint=fast",
+            "--no-sync",
+            "--no-manifest",
+        ]
         command = [self._programs.postgres() / "pg_basebackup", "-D", data, "-d", self.primary.url(), *options]
         Process("basebackup", self.folder).run(command, account=self._account)
 

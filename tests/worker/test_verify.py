@@ -1,8 +1,11 @@
+import asyncio
 import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from click.testing import CliRunner
 
+from scheduler.cli import verify as command
 from tests.support.processes import run_duecourse
 from tests.support.world import at, open_world
 
@@ -89,3 +92,27 @@ async def test_the_command_lists_holes_and_exits_non_zero(database_url):
     assert (clean.returncode, "Checked 3 records of 1 schedules" in clean.stdout) == (0, True), clean.stderr
     (fault,) = json.loads(damaged.stdout)["faults"]
     assert (damaged.returncode, fault["kind"], fault["schedule"], fault["from"]) == (1, "hole", "job", fault["through"])
+
+
+async def test_faults_are_found_across_days_tenants_and_pages(world):
+    for tenant in ("acme", "other"):
+        await world.put_many(150, tenant, recurrence={"cron": "0 12 * * *"})
+    for day in (5, 6, 7, 8):
+        await world.go(to=f"2027-01-0{day}T12:00:00Z")
+    await world.sql(
+        """DELETE FROM fire WHERE run_number IN (2, 3) AND trigger_id IN (
+             (SELECT trigger_id FROM trigger ORDER BY 1 LIMIT 1),
+             (SELECT trigger_id FROM trigger ORDER BY 1 DESC LIMIT 1))"""
+    )
+    assert [(fault.kind, fault.first.day, fault.last.day) for fault in await world.faults()] == [("hole", 6, 7)] * 2
+
+
+async def test_progress_goes_to_standard_error_and_leaves_the_json_whole(database_url, monkeypatch):
+    async with open_world(database_url, datetime.now(UTC)) as world:
+        await world.put_many(201, recurrence={"cron": "0 0 1 1 *"})
+    monkeypatch.setattr(command, "PROGRESS_EVERY_S", 0)
+    runner = CliRunner(env={"DUECOURSE_DATABASE_URL": database_url})
+    result = await asyncio.to_thread(runner.invoke, command.verify, ["--json"])
+
+    assert json.loads(result.stdout)["schedules"] == 201
+    assert result.stderr.splitlines() == [f"{count} of 201 schedules, 0 records so far" for count in (200, 201)]
