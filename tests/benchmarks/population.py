@@ -27,9 +27,8 @@ PAYLOAD_BYTES = 200
 TARGET = "hook"
 
 _KEY_RING = KeyRing([SECRET_KEYS])
-_DEFAULTS = {
-    name: field.default for name, field in Terms.model_fields.items() if isinstance(field.default, int | float | str)
-}
+_TERMS = Terms.model_validate({"recurrence": {"cron": "0 0 * * *"}}).model_dump()
+_DEFAULTS = {name: value for name, value in _TERMS.items() if isinstance(value, int | float | str)}
 del _DEFAULTS["zone"]
 
 
