@@ -22,6 +22,12 @@ groups:
         labels: {severity: critical}
         annotations: {summary: "A due instant has waited {{ $value | humanizeDuration }} for its decision."}
 
+      - alert: DuecourseTenantThrottled
+        expr: duecourse_throttled_due_age_seconds > 30 or rate(duecourse_throttled_cpu_seconds_total[5m]) > 0.1
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "A tenant's costly rules or calendars delay its own runs on {{ $labels.instance }}."}
+
       - alert: DuecourseDispatchSlow
         expr: histogram_quantile(0.99, sum by (le) (rate(duecourse_dispatch_delay_seconds_bucket[10m]))) > 5
         for: 15m

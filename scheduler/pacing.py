@@ -6,7 +6,7 @@ A thread would make the loop wait for the interpreter's lock after every system 
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from greenlet import greenlet
@@ -16,21 +16,32 @@ from scheduler.recurrence.effort import METER
 T = TypeVar("T")
 
 TURN_S = 0.003
+_KEEP_ALIVE_EVERY_S = 1
 
 
 class Pacer:
-    """Runs one tenant's evaluations in turns of `TURN_S`, and rests after each turn for as long as it took."""
+    """Runs one tenant's evaluations in turns of `TURN_S`, and rests after each turn for `rest_ratio` times as long."""
 
-    def __init__(self, tenant_id: str, clock: Callable[[], float] = time.thread_time) -> None:
+    def __init__(
+        self,
+        tenant_id: str,
+        clock: Callable[[], float] = time.thread_time,
+        keep_alive: Callable[[], Awaitable[object]] | None = None,
+    ) -> None:
         self.tenant_id = tenant_id
         self.spent_s = 0.0
+        self.rest_ratio: Callable[[], float] = lambda: 1
         self._clock = clock
+        self._keep_alive = keep_alive
+        self._alive_at = time.monotonic()
         self._rested_s = 0.0  # how much of `spent_s` it has rested for
         self._resumed_at = 0.0
         self._caller: greenlet | None = None
 
     async def run(self, evaluate: Callable[[], T]) -> T:
         """Return the result of `evaluate`, or raise its error."""
+        if METER.get():
+            return evaluate()  # The caller is paced already, as a request to the API is.
 
         def metered() -> T:
             METER.set(self)  # A greenlet has a context of its own.
@@ -42,7 +53,7 @@ class Pacer:
             while True:
                 if (owed_s := self.spent_s - self._rested_s) >= TURN_S:
                     self._rested_s = self.spent_s
-                    await asyncio.sleep(owed_s)
+                    await self._rest(owed_s)
                 self._resumed_at = self._clock()
                 try:
                     result: T = runner.switch()
@@ -53,6 +64,12 @@ class Pacer:
         finally:
             if runner:  # It was cancelled while it rested.
                 runner.throw()
+
+    async def _rest(self, owed_s: float) -> None:
+        await asyncio.sleep(owed_s * self.rest_ratio())
+        if self._keep_alive and time.monotonic() - self._alive_at >= _KEEP_ALIVE_EVERY_S:
+            await self._keep_alive()
+            self._alive_at = time.monotonic()
 
     def check(self) -> None:
         if self._caller is not None and self.spent_s - self._rested_s + self._clock() - self._resumed_at >= TURN_S:

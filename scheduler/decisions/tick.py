@@ -10,7 +10,7 @@ from scheduler.decisions.overlap import MAX_WAITING, OpenRuns, admit, is_spared
 from scheduler.decisions.position import Position, advance, defer, end_deferral, resume_point
 from scheduler.decisions.runs import Run, jittered
 from scheduler.decisions.standing import Standing
-from scheduler.decisions.timeline import NEVER, TICK, Due, Timeline
+from scheduler.decisions.timeline import LONG_AGO, NEVER, TICK, Due, Timeline
 from scheduler.decisions.versions import Rules
 from scheduler.ids import SCHEDULED
 from scheduler.recurrence import Calendar, load_zone
@@ -58,7 +58,9 @@ class _Planner:
         position, plan, now = self.position, self.plan, self.situation.now
         stood_at = position.next_instant
         if position.deferred_after:
-            due, plan.moved = end_deferral(position, self.timeline, stood_at - TICK), True
+            # A resume that left the rest to the tick has noted when the deferral ended.
+            ended_at = max(stood_at - TICK, position.deferred_through or LONG_AGO)
+            due, plan.moved = end_deferral(position, self.timeline, ended_at), True
         else:
             due = resume_point(position, self.timeline)
         while due and due.instant <= now and len(plan.runs) < limit:

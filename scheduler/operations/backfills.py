@@ -18,6 +18,7 @@ from scheduler.recurrence import Calendar
 from scheduler.storage import backfills, due, fires, open_runs, references, standings, triggers
 from scheduler.storage.backfills import Backfill
 from scheduler.storage.database import Connection
+from scheduler.storage.keep_alive import pacer_for
 from schemas.errors import Conflict, DuecourseError, InvalidInput, NotFound
 from schemas.times import format_instant
 
@@ -26,6 +27,7 @@ PACED_WAITING = 20  # it adds runs only while fewer of the schedule's runs wait
 ESTIMATED_INSTANTS = 100_000
 _MANUAL_RUNS_CHECKED = 1000
 _INSTANTS_A_STEP = 200
+_VERSIONS_A_STEP = 4
 _BYTES_A_STEP = 2 * 1024 * 1024
 
 PayloadSource = Callable[[Connection, Collection[Version]], Awaitable[Mapping[str, bytes]]]
@@ -54,10 +56,11 @@ class _Stretch(NamedTuple):
 
 
 async def _stretch(conn: Connection, timeline: Timeline, after: datetime, through: datetime, limit: int) -> _Stretch:
-    instants = list(islice(walk(timeline.backfill_spans(), after, through), limit))
+    tenant_id, trigger_id = timeline.current.tenant_id, timeline.current.trigger_id
+    walking = islice(walk(timeline.backfill_spans(), after, through), limit)
+    instants = await pacer_for(conn, tenant_id).run(lambda: list(walking))
     if not instants:
         return _Stretch([], set(), {}, {})
-    tenant_id, trigger_id = timeline.current.tenant_id, timeline.current.trigger_id
     known = await fires.instants_on_record(conn, tenant_id, trigger_id, instants[0].instant, instants[-1].instant)
     names = {name for version in timeline.versions for name in version.rules.calendars}
     return _Stretch(instants, *known, await references.calendars_of(conn, tenant_id, names))
@@ -181,7 +184,8 @@ async def step(work: Work, known: Backfill, payloads_of: PayloadSource, *, may_d
 
 async def _next_runs(conn: Connection, backfill: Backfill, through: datetime, situation: Situation) -> list[Run]:
     trigger_id = backfill.trigger_id
-    timeline = (await triggers.timelines(conn, [trigger_id], backfill.done_through))[trigger_id]
+    timeline, true_through = await triggers.timeline_part(conn, trigger_id, backfill.done_through, _VERSIONS_A_STEP)
+    through = min(through, true_through)
     others = (await open_runs.count(conn, [trigger_id])).get(trigger_id, OpenRuns())
     stretch = await _stretch(conn, timeline, backfill.done_through, through, _INSTANTS_A_STEP)
     runs: list[Run] = []

@@ -17,7 +17,7 @@ from scheduler.json_text import parse_json
 from scheduler.key_ring import Undecryptable
 from scheduler.operations.context import Change
 from scheduler.recurrence import parse
-from scheduler.storage import one_offs, references, triggers, versions
+from scheduler.storage import one_offs, parsed_calendars, references, triggers, versions
 from scheduler.storage.references import Target
 from scheduler.storage.triggers import Trigger
 from schemas.api.definition import Definition, NamedDefinition
@@ -73,7 +73,8 @@ class Drafter:
         existing = await triggers.by_names(conn, tenant_id, {name for _, (name, _) in part})
         current = await versions.load(conn, [trigger.current_version for trigger in existing.values()])
         targets = await references.targets_by_name(conn, tenant_id, {item.target for item in items if item.target})
-        calendars = await references.calendars_of(conn, tenant_id, {name for item in items for name in item.calendars})
+        named = {(tenant_id, name) for item in items for name in item.calendars}
+        calendars = {entry.name for entry in await parsed_calendars.listed(conn, named)}
 
         drafts, indexes = [], {}
         for index, (name, definition) in part:

@@ -16,10 +16,13 @@ from scheduler.operations import lifecycle
 from scheduler.operations.context import Change
 from scheduler.operations.drafts import NULL, Draft
 from scheduler.operations.lifecycle import Locked
-from scheduler.storage import due, triggers, versions
+from scheduler.storage import changes, due, triggers, versions
+from scheduler.storage.database import Connection
+from schemas.errors import Conflict
 from schemas.events import EventType
 
 DRAFTS_A_PART = 500
+MAX_UNDECIDED_BYTES = 16 * 2**20
 _DRAFTS_A_TURN = 8
 
 # A draft, where its schedule then stands, and its sealed payload.
@@ -63,7 +66,19 @@ async def _store(change: Change, ready: Sequence[_Ready], now: datetime) -> None
     if edited := [(draft.version, position) for draft, position, _ in ready if draft.previous]:
         await triggers.set_versions(conn, [version for version, _ in edited], now)
         await due.save(conn, [position for _, position in edited])
+        await _check_undecided_versions(conn, [position for _, position in edited])
     await change.flush()
+
+
+async def _check_undecided_versions(conn: Connection, positions: Sequence[Position]) -> None:
+    """Refuse to lengthen a timeline beyond what a worker may hold, as it reads all that it has not yet passed."""
+    since = {each.trigger_id: each.timeline_since for each in positions if each.amended or each.deferred_after}
+    if since and (name := await changes.first_heavier(conn, since, MAX_UNDECIDED_BYTES)):
+        raise Conflict(
+            f"the versions of {name} that no worker has reached would take over {MAX_UNDECIDED_BYTES // 2**20} MiB; "
+            "edit it again once it has caught up, or delete it",
+            cause="too_many_edits",
+        )
 
 
 def _passed_at(draft: Draft, now: datetime) -> datetime | None:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
@@ -25,6 +26,7 @@ from scheduler.operations.context import Change, Work
 from scheduler.storage import backfills, due, open_runs, streaks, triggers, versions
 from scheduler.storage.audit import AuditEntry
 from scheduler.storage.database import Connection
+from scheduler.storage.keep_alive import pacer_for
 from scheduler.storage.triggers import Trigger
 from schemas.errors import DuecourseError, NotFound
 from schemas.events import EventType
@@ -158,16 +160,22 @@ async def resume_all(
     now = now or await work.now()
     moments = {schedule.trigger.trigger_id: schedule.position.change_time(now) for schedule in schedules}
     await triggers.set_state(work.conn, moments, "live")
-    timelines = await deferred_timelines(work.conn, schedules)
+    # A whole tenant's rules may be costly, so the tick ends these deferrals, within the tenant's share.
+    left_to_tick = actor == SYSTEM_ACTOR and reason == "tenant_activated"
+    timelines = {} if left_to_tick else await deferred_timelines(work.conn, schedules)
+    pacer = pacer_for(work.conn, schedules[0].trigger.tenant_id if schedules else "")
     positions = []
     for schedule in schedules:
         position, moment = replace(schedule.position), moments[schedule.trigger.trigger_id]
         catch_up = position.deferred_after is not None
         try:
-            if catch_up:
-                catch_up_from_deferral(position, timelines[position.trigger_id], moment)
+            if not catch_up:
+                await pacer.run(partial(after_change, position, Timeline([schedule.version]), moment))
+            elif left_to_tick:
+                position.deferred_through = moment
+                wake(position, moment)
             else:
-                after_change(position, Timeline([schedule.version]), moment)
+                await pacer.run(partial(catch_up_from_deferral, position, timelines[position.trigger_id], moment))
         except DuecourseError:
             if actor != SYSTEM_ACTOR:
                 raise
@@ -184,9 +192,10 @@ async def resume_all(
 
 async def deferred_timelines(conn: Connection, schedules: Sequence[Locked]) -> dict[str, Timeline]:
     """Return, by id, the timelines of those schedules that are deferred."""
-    deferred = {each.trigger.trigger_id: each.position for each in schedules if each.position.deferred_after}
-    since = min((position.timeline_since for position in deferred.values()), default=LONG_AGO)
-    return await triggers.timelines(conn, deferred, since)
+    since = {
+        each.trigger.trigger_id: each.position.timeline_since for each in schedules if each.position.deferred_after
+    }
+    return await triggers.timelines(conn, since, since)
 
 
 def catch_up_from_deferral(position: Position, timeline: Timeline, now: datetime) -> None:

@@ -60,12 +60,15 @@ async def running_among(conn: Connection, trigger_ids: Collection[str]) -> list[
     return await fetch_column(conn, sql, [id_array(trigger_ids)])
 
 
-async def next_in_turn(conn: Connection, partitions: Collection[int], limit: int) -> list[Backfill]:
-    """Of each tenant, the running backfill that has waited longest for a step."""
+async def next_in_turn(
+    conn: Connection, partitions: Collection[int], limit: int, but_not: Collection[str]
+) -> list[Backfill]:
+    """Of each tenant outside `but_not`, the running backfill that has waited longest for a step."""
     sql = f"""SELECT * FROM (SELECT DISTINCT ON (tenant_id) {_COLUMNS} FROM backfill
-                              WHERE state = 'running' AND partition_id = ANY(%s) ORDER BY tenant_id, stepped_at) turns
+                              WHERE state = 'running' AND partition_id = ANY(%s) AND tenant_id <> ALL(%s::text[])
+                              ORDER BY tenant_id, stepped_at) turns
                ORDER BY stepped_at LIMIT %s"""
-    return await fetch_as(Backfill, conn, sql, [list(partitions), limit])
+    return await fetch_as(Backfill, conn, sql, [list(partitions), list(but_not), limit])
 
 
 async def cancel_of_schedules(conn: Connection, trigger_ids: Collection[str], now: datetime) -> None:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from scheduler.decisions.position import DeferralCause, Position
 from scheduler.decisions.rotation import Place
 from scheduler.decisions.timeline import NEVER
+from scheduler.ids import id_range_of_tenant
 from scheduler.storage.database import (
     Connection,
     as_json,
@@ -46,6 +47,8 @@ _SAVE = f"""
       FROM json_to_recordset(%s) moved("row" tid, {", ".join(f"{name} {kind}" for name, kind in _MOVING.items())})
      WHERE d.ctid = moved."row"
 """
+_BUT_NOT = "tenant_id <> ALL(%s::text[])"
+_LOCKING = "FOR UPDATE SKIP LOCKED"
 
 
 class Scan(NamedTuple):
@@ -66,29 +69,36 @@ def _scans(scans: Sequence[Scan]) -> str:
     )
 
 
-def _scanning(columns: str, locking: str = "") -> str:
+def _scanning(columns: str, whose: str, locking: str = "") -> str:
     return f"""
         SELECT scan.ordinality - 1, found.*
           FROM ROWS FROM (json_to_recordset(%s) AS (p smallint, i timestamptz, t uuid, z timestamptz, n int))
                WITH ORDINALITY scan, LATERAL (
             SELECT {columns} FROM due_index_row
              WHERE partition_id = scan.p AND (next_instant, trigger_id) >= (scan.i, scan.t) AND next_instant <= scan.z
-             ORDER BY next_instant, trigger_id LIMIT scan.n {locking}) found"""
+               AND {whose} ORDER BY next_instant, trigger_id LIMIT scan.n {locking}) found"""
 
 
-async def take(conn: Connection, scans: Sequence[Scan]) -> list[list[Position]]:
-    """Locks the rows of each scan, passing over those that an edit holds."""
+async def take(conn: Connection, scans: Sequence[Scan], but_not: Collection[str] = ()) -> list[list[Position]]:
+    """Lock the rows of each scan, passing over those that an edit holds and those of the tenants in `but_not`."""
     taken: list[list[Position]] = [[] for _ in scans]
-    for row in await fetch_all(conn, _scanning(_COLUMNS, "FOR UPDATE SKIP LOCKED"), [_scans(scans)]):
+    for row in await fetch_all(conn, _scanning(_COLUMNS, _BUT_NOT, _LOCKING), [_scans(scans), list(but_not)]):
         taken[row[0]].append(Position(*row[1:]))
     return taken
 
 
-async def peek(conn: Connection, scans: Sequence[Scan]) -> list[list[tuple[Place, str]]]:
+async def take_of_tenant(conn: Connection, tenant_id: str, scan: Scan) -> list[Position]:
+    """The same for one tenant's rows. The range of its ids lets the index pass over the other tenants'."""
+    sql = _scanning(_COLUMNS, "trigger_id BETWEEN %s AND %s AND tenant_id = %s", _LOCKING)
+    rows = await fetch_all(conn, sql, [_scans([scan]), *id_range_of_tenant(tenant_id), tenant_id])
+    return [Position(*row[1:]) for row in rows]
+
+
+async def peek(conn: Connection, scans: Sequence[Scan], but_not: Collection[str] = ()) -> list[list[tuple[Place, str]]]:
     """The places and version ids of each scan's rows, locked or not."""
     seen: list[list[tuple[Place, str]]] = [[] for _ in scans]
-    sql = _scanning("next_instant, trigger_id, version_id")
-    for index, instant, trigger_id, version_id in await fetch_all(conn, sql, [_scans(scans)]):
+    sql = _scanning("next_instant, trigger_id, version_id", _BUT_NOT)
+    for index, instant, trigger_id, version_id in await fetch_all(conn, sql, [_scans(scans), list(but_not)]):
         seen[index].append((Place(instant, trigger_id), version_id))
     return seen
 
@@ -169,8 +179,17 @@ async def mark_for_replay(conn: Connection, through: datetime) -> int:
     return (await conn.execute(sql, [through, through])).rowcount
 
 
-async def computed_before(conn: Connection, partition_id: int, tzdata_version: str, limit: int) -> list[str]:
-    """Schedules whose next instant comes from older zone rules."""
-    sql = """SELECT trigger_id FROM due_index_row
-              WHERE partition_id = %s AND next_instant < %s AND tzdata_version < %s ORDER BY next_instant LIMIT %s"""
-    return await fetch_column(conn, sql, [partition_id, NEVER, tzdata_version, limit])
+async def computed_before(
+    conn: Connection,
+    partition_id: int,
+    tzdata_version: str,
+    limit: int,
+    *,
+    only: str | None = None,
+    but_not: Collection[str] = (),
+) -> list[str]:
+    """Return schedules whose next instant comes from older zone rules, of `only` one tenant or of all but some."""
+    sql = f"""SELECT trigger_id FROM due_index_row
+               WHERE partition_id = %s AND next_instant < %s AND tzdata_version < %s
+                 AND tenant_id = coalesce(%s, tenant_id) AND {_BUT_NOT} ORDER BY next_instant LIMIT %s"""
+    return await fetch_column(conn, sql, [partition_id, NEVER, tzdata_version, only, list(but_not), limit])

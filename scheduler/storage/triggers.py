@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from scheduler.decisions.timeline import Pause, Timeline
+from scheduler.decisions.timeline import NEVER, Pause, Timeline
 from scheduler.decisions.versions import Version
 from scheduler.storage import versions
 from scheduler.storage.database import (
@@ -169,15 +169,29 @@ async def catch_up_pauses(conn: Connection, trigger_id: str, after: datetime) ->
     )
 
 
-async def timelines(conn: Connection, trigger_ids: Collection[str], since: datetime) -> dict[str, Timeline]:
-    """True from `since` onward."""
+async def timeline_part(
+    conn: Connection, trigger_id: str, after: datetime, most_versions: int
+) -> tuple[Timeline, datetime]:
+    """Return a timeline without pauses that is true after the given time, and up to when it is true."""
+    trigger = (await by_ids(conn, [trigger_id]))[trigger_id]
+    some, through = await versions.load_next(conn, trigger_id, after, most_versions)
+    current = list((await versions.load(conn, [trigger.current_version])).values()) if through else []
+    return Timeline([*some, *current], (), trigger.deleted_at), through or NEVER
+
+
+async def timelines(
+    conn: Connection, trigger_ids: Collection[str], since: datetime | Mapping[str, datetime]
+) -> dict[str, Timeline]:
+    """Return timelines that are true from `since` onward, which may be a time for each schedule."""
     if not trigger_ids:
         return {}
-    histories = await versions.load_histories(conn, trigger_ids, since)
+    starts = {each: since if isinstance(since, datetime) else since[each] for each in trigger_ids}
+    histories = await versions.load_histories(conn, starts)
     pauses: dict[str, list[Pause]] = {}
-    sql = f"""SELECT trigger_id, {", ".join(Pause._fields)} FROM trigger_pause
-              WHERE trigger_id = ANY(%s::uuid[]) AND coalesce(resumed_at >= %s, true) ORDER BY trigger_id, pause_id"""
-    for trigger_id, *pause in await fetch_all(conn, sql, [id_array(trigger_ids), since]):
+    sql = f"""SELECT trigger_id, {", ".join(Pause._fields)} FROM {versions.SINCE_EACH}, LATERAL (
+                SELECT * FROM trigger_pause WHERE trigger_id = wanted.id AND coalesce(resumed_at >= wanted.since, true)
+                 ORDER BY pause_id) p"""
+    for trigger_id, *pause in await fetch_all(conn, sql, [versions.since_each(starts)]):
         pauses.setdefault(trigger_id, []).append(Pause(*pause))
     return {
         trigger_id: Timeline(histories[trigger_id], pauses.get(trigger_id, ()), trigger.deleted_at)

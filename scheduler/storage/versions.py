@@ -1,7 +1,7 @@
 """`trigger_version`, whose rows never change."""
 
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from functools import lru_cache
 from operator import attrgetter
@@ -10,7 +10,17 @@ from typing import Any
 import orjson
 
 from scheduler.decisions.versions import RULE_FIELDS, Version, rule_values, shared_rules
-from scheduler.storage.database import Connection, copy_rows, fetch_all, id_array, time_text
+from scheduler.storage.database import (
+    Connection,
+    as_json,
+    copy_rows,
+    fetch_all,
+    fetch_column,
+    fetch_value,
+    id_array,
+    time_text,
+)
+from scheduler.storage.sizes import is_large
 
 _OWN = ("version_id", "trigger_id", "tenant_id", "name", "number", "effective_at", "payload_bytes", "description")
 _NAMES = (*_OWN, "labels", *RULE_FIELDS)
@@ -23,6 +33,21 @@ _own_values = attrgetter(*_NAMES[:_RULES_FROM])
 
 # For `version_of`, from a table called v.
 COLUMNS = ", ".join(f"v.{name}::text" if name in _JSON else f"v.{name}" for name in _NAMES)
+# The columns that can be long, and whether one of them is.
+TEXTS = ("v.recurrence", "v.labels", "v.description")
+LARGE = is_large(*TEXTS)
+# A time for each of some schedules, from the parameter that `since_each` makes.
+SINCE_EACH = "json_to_recordset(%s) wanted(id uuid, since timestamptz)"
+
+
+def since_each(since: Mapping[str, datetime]) -> str:
+    return as_json([{"id": trigger_id, "since": moment} for trigger_id, moment in since.items()])
+
+
+def first_number_since(comparison: str) -> str:
+    """Return SQL for the number of the last version that took effect before (`<`) or by (`<=`) `wanted.since`."""
+    return f"""coalesce((SELECT number FROM trigger_version WHERE trigger_id = wanted.id
+                            AND effective_at {comparison} wanted.since ORDER BY number DESC LIMIT 1), 1)"""
 
 
 @lru_cache(maxsize=1024)
@@ -49,12 +74,19 @@ async def load(conn: Connection, version_ids: Collection[str]) -> dict[str, Vers
 
 
 async def load_with_payloads(
-    conn: Connection, version_ids: Collection[str], up_to_bytes: int
+    conn: Connection, version_ids: Collection[str], up_to_bytes: int, *, large: bool = True
 ) -> list[tuple[Version, bytes | None]]:
-    """Each version with its sealed payload, if it has one and that is small."""
+    """Each version with its sealed payload, if it has one and that is small. `large=False` omits `LARGE` ones."""
     sql = f"""SELECT {COLUMNS}, CASE WHEN payload_bytes <= %s THEN payload_ref END
-                FROM trigger_version v WHERE version_id = ANY(%s::uuid[])"""
+                FROM trigger_version v WHERE version_id = ANY(%s::uuid[]) {"" if large else f"AND NOT {LARGE}"}"""
     return [(version_of(row), row[-1]) for row in await fetch_all(conn, sql, [up_to_bytes, id_array(version_ids)])]
+
+
+async def in_turns(conn: Connection, version_ids: Collection[str]) -> list[str]:
+    """Return the ids that exist: one of each tenant first, then a second of each, and so on."""
+    sql = """SELECT version_id FROM trigger_version WHERE version_id = ANY(%s::uuid[])
+              ORDER BY row_number() OVER (PARTITION BY tenant_id)"""
+    return await fetch_column(conn, sql, [id_array(version_ids)])
 
 
 async def load_payloads(conn: Connection, version_ids: Collection[str]) -> dict[str, bytes]:
@@ -70,17 +102,29 @@ async def load_payloads(conn: Connection, version_ids: Collection[str]) -> dict[
     return dict(await cursor.fetchall())
 
 
-async def load_histories(conn: Connection, trigger_ids: Collection[str], since: datetime) -> dict[str, list[Version]]:
-    """Each schedule's versions, oldest first, from the one that was in force at `since`."""
-    sql = f"""SELECT {COLUMNS} FROM unnest(%s::uuid[]) wanted(id), LATERAL (
-                SELECT * FROM trigger_version WHERE trigger_id = wanted.id AND number >= coalesce(
-                  (SELECT number FROM trigger_version WHERE trigger_id = wanted.id AND effective_at < %s
-                    ORDER BY number DESC LIMIT 1), 1)
+async def load_histories(conn: Connection, since: Mapping[str, datetime]) -> dict[str, list[Version]]:
+    """Return each schedule's versions, oldest first, from the one that was in force at the schedule's time."""
+    sql = f"""SELECT {COLUMNS} FROM {SINCE_EACH}, LATERAL (
+                SELECT * FROM trigger_version WHERE trigger_id = wanted.id AND number >= {first_number_since("<")}
                  ORDER BY number) v"""
     histories: dict[str, list[Version]] = {}
-    for row in await fetch_all(conn, sql, [id_array(trigger_ids), since]):
+    for row in await fetch_all(conn, sql, [since_each(since)]):
         histories.setdefault(row[1], []).append(version_of(row))
     return histories
+
+
+async def load_next(
+    conn: Connection, trigger_id: str, after: datetime, limit: int
+) -> tuple[list[Version], datetime | None]:
+    """Return the first versions that govern instants after the given time, and when a later one first takes effect."""
+    sql = f"""SELECT {COLUMNS} FROM {SINCE_EACH}, LATERAL (
+                SELECT * FROM trigger_version WHERE trigger_id = wanted.id AND number >= {first_number_since("<=")}
+                 ORDER BY number LIMIT %s) v"""
+    found = [version_of(row) for row in await fetch_all(conn, sql, [since_each({trigger_id: after}), limit])]
+    if len(found) < limit:
+        return found, None
+    sql = "SELECT min(effective_at) FROM trigger_version WHERE trigger_id = %s AND number > %s"
+    return found, await fetch_value(conn, sql, [trigger_id, found[-1].number])
 
 
 async def insert(conn: Connection, new: Sequence[tuple[Version, bytes | None]], now: datetime, actor: str) -> None:

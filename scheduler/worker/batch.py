@@ -4,6 +4,7 @@ import logging
 import random
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from functools import partial
 
 from scheduler.decisions.overlap import OpenRuns, is_spared
 from scheduler.decisions.position import Position, is_stale
@@ -15,8 +16,10 @@ from scheduler.metrics import SET_ASIDE, observe_delays
 from scheduler.operations import ledger, lifecycle
 from scheduler.operations.context import Work
 from scheduler.operations.retiming import retime
-from scheduler.storage import due, fires, open_runs, references, standings, suspensions, switches, triggers
+from scheduler.storage import due, fires, open_runs, standings, suspensions, switches
 from scheduler.storage.database import Connection
+from scheduler.worker.evaluators import Evaluator, PutOff
+from scheduler.worker.reading import Calendars, read_timelines
 from scheduler.worker.self_check import is_at_fault
 from scheduler.worker.shift import PROJECTIONS_AWAITED, Shift
 from scheduler.worker.version_cache import SMALL_PAYLOAD_BYTES
@@ -34,22 +37,23 @@ class Decider:
     def __init__(self, shift: Shift) -> None:
         self._shift = shift
 
-    async def decide(self, work: Work, positions: Sequence[Position]) -> set[str]:
-        """Gives the ids of the schedules that moved."""
+    async def decide(self, work: Work, positions: Sequence[Position], evaluator: Evaluator) -> set[str]:
+        """Return the ids of the schedules that moved."""
         if not positions:
             return set()
         conn = work.conn
         now = await work.now()
-        timelines = await self._timelines(work, positions)
-        situations = await self._situations(work, positions, timelines, now)
+        timelines, unread = await read_timelines(conn, positions, self._shift.versions, evaluator)
+        calendars = await Calendars.named_by(conn, timelines.values())
+        situations = await self._situations(work, positions, calendars, now)
         others, put_off = await _open_runs(conn, positions)
 
-        faults = {
-            p.trigger_id: "its version or its tenant is missing" for p in positions if p.trigger_id not in timelines
-        }
+        missing = [p.trigger_id for p in positions if p.trigger_id not in timelines and p.trigger_id not in unread]
+        faults = dict.fromkeys(missing, "its version or its tenant is missing")
         readable = [p for p in positions if p.trigger_id in timelines and p.trigger_id not in put_off]
-        # The smallest payloads go first, so that large ones can only ever delay each other.
-        readable.sort(key=lambda position: _event_bytes(timelines[position.trigger_id]))
+        if not evaluator.in_order:
+            # The smallest payloads go first, so that large ones can only ever delay each other.
+            readable.sort(key=lambda position: _event_bytes(timelines[position.trigger_id]))
         plans: list[tuple[Position, Plan]] = []
         room, instants = _BYTES_A_BATCH, min(_MOST_INSTANTS_A_ROW, max(1, 2 * BATCH // len(positions)))
         for position in readable:
@@ -57,17 +61,19 @@ class Decider:
             size = _event_bytes(timeline)
             if size > room:
                 continue
+            open_now = others.get(position.trigger_id) or OpenRuns()
+            limit = min(instants, room // (size or 1))
+            planning = partial(_plan, work, position, timeline, open_now, situations, limit)
             try:
-                if stale := is_stale(position):
-                    retime(work, position, timeline, now)
-                open_now = others.get(position.trigger_id) or OpenRuns()
-                limit = min(instants, room // (size or 1))
-                plan = plan_tick(position, timeline, open_now, situations[position.tenant_id], limit)
-            except Exception as error:
-                faults[position.trigger_id] = first_line(error)
+                evaluator.admit(position)
+                await calendars.read(timeline, evaluator)
+                plan = await evaluator.run(position.tenant_id, planning)
+            except PutOff:
                 continue
-            room -= size * len(plan.runs)
-            if stale or plan.moved:
+            if isinstance(plan, str):
+                faults[position.trigger_id] = plan
+            elif plan.moved:
+                room -= size * len(plan.runs)
                 plans.append((position, plan))
 
         if faults and await is_at_fault(work, self._shift.fitness, [p.trigger_id for p in positions], faults):
@@ -80,35 +86,18 @@ class Decider:
             await self._set_aside(work, [p for p in positions if p.trigger_id in faults], faults, now)
         return {position.trigger_id for position, _ in plans} | faults.keys()
 
-    async def _timelines(self, work: Work, positions: Sequence[Position]) -> dict[str, Timeline]:
-        """A row that nothing has changed under needs only its one version."""
-        plain = [position for position in positions if not position.amended and not position.deferred_after]
-        versions = await self._shift.versions.get(work.conn, [position.version_id for position in plain])
-        timelines = {p.trigger_id: Timeline([versions[p.version_id]]) for p in plain if p.version_id in versions}
-        if amended := [position for position in positions if position.amended or position.deferred_after]:
-            since = min(position.timeline_since for position in amended)
-            timelines |= await triggers.timelines(work.conn, [position.trigger_id for position in amended], since)
-        return timelines
-
     async def _situations(
-        self, work: Work, positions: Sequence[Position], timelines: Mapping[str, Timeline], now: datetime
+        self, work: Work, positions: Sequence[Position], calendars: Calendars, now: datetime
     ) -> dict[str, Situation]:
         partitions = {position.tenant_id: position.partition_id for position in positions}
         tenants = await standings.load(work.conn, partitions)
-        wanted = {
-            (version.tenant_id, name)
-            for timeline in timelines.values()
-            for version in timeline.versions
-            for name in version.rules.calendars
-        }
-        calendars = await references.calendars(work.conn, wanted)
         held = await switches.dispatch_held(work.conn)
         informed = await self._informed_partitions(work, set(partitions.values()), now)
         return {
             tenant_id: Situation(
                 now,
                 tenant,
-                calendars.get(tenant_id, {}),
+                calendars.of(tenant_id),
                 partitions[tenant_id] in informed,
                 not held and not self._shift.outbox.is_full(tenant_id),
             )
@@ -176,6 +165,30 @@ class Decider:
             log.error("pausing a schedule that cannot be decided", extra=where | {"error": faults[position.trigger_id]})
         await lifecycle.set_aside(work, faults, now)
         SET_ASIDE.inc(len(faults))
+
+
+def _plan(
+    work: Work,
+    position: Position,
+    timeline: Timeline,
+    others: OpenRuns,
+    situations: Mapping[str, Situation],
+    limit: int,
+) -> Plan | str:
+    """Return the row's plan, or why it cannot be decided."""
+    audited = len(work.audit_entries)
+    try:
+        situation = situations[position.tenant_id]
+        if stale := is_stale(position):
+            retime(work, position, timeline, situation.now)
+        plan = plan_tick(position, timeline, others, situation, limit)
+    except PutOff:
+        del work.audit_entries[audited:]
+        raise
+    except Exception as error:
+        return first_line(error)
+    plan.moved = plan.moved or stale
+    return plan
 
 
 async def _open_runs(conn: Connection, positions: Sequence[Position]) -> tuple[dict[str, OpenRuns], set[str]]:

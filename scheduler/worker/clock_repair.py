@@ -8,6 +8,7 @@ import logging
 import time
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 
 from scheduler.decisions.clock_steps import SMALLEST_STEP
 from scheduler.decisions.position import Position, advance
@@ -15,6 +16,7 @@ from scheduler.decisions.timeline import TICK
 from scheduler.operations.context import Work
 from scheduler.storage import clock_state, due, future, triggers
 from scheduler.storage.audit import AuditEntry
+from scheduler.storage.keep_alive import pacer_for
 from scheduler.worker.duty import Duty
 from scheduler.worker.shift import Shift
 from schemas.errors import DuecourseError
@@ -81,7 +83,7 @@ async def _rewind(work: Work, positions: list[Position], now: datetime) -> None:
         timeline = (await triggers.timelines(conn, [position.trigger_id], after)).get(position.trigger_id)
         if timeline and not position.deferred_after:
             with suppress(DuecourseError):  # damaged, and now due, so the tick sets it aside
-                advance(position, timeline, after)
+                await pacer_for(conn, position.tenant_id).run(partial(advance, position, timeline, after))
         name = timeline.current.name if timeline else None
         entry = AuditEntry(position.tenant_id, SYSTEM_ACTOR, "schedule.rewind", now, name, position.trigger_id, prior)
         work.audit_entries.append(entry)

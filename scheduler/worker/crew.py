@@ -1,5 +1,6 @@
 """All the duties of one worker, wired together."""
 
+import time
 from collections.abc import Callable, Collection, Sequence
 
 from scheduler.decisions.outbox_usage import Amount, OutboxUsage
@@ -23,8 +24,10 @@ from scheduler.worker.lookahead import Lookahead
 from scheduler.worker.outbox_count import OutboxCount
 from scheduler.worker.retention import Retention
 from scheduler.worker.retime import Retime
+from scheduler.worker.shares import Shares
 from scheduler.worker.shift import Shift
 from scheduler.worker.suspension import Suspension
+from scheduler.worker.throttled_tick import THROTTLED_TICK_NAMES, ThrottledTick
 from scheduler.worker.tick import Tick
 from scheduler.worker.url_encryption import UrlEncryption
 from scheduler.worker.version_cache import VersionCache
@@ -42,6 +45,7 @@ class Crew:
         outbox_limit: Amount,
         abilities: Collection[str],
         poll_s: float = 1.0,
+        cpu_clock: Callable[[], float] = time.thread_time,
     ) -> None:
         versions = VersionCache(resources.key_ring)
         self.shift = shift = Shift(
@@ -50,12 +54,14 @@ class Crew:
             versions,
             send_best_effort,
             self.pass_on,
+            Shares(self._throttling_changed, cpu_clock),
             OutboxUsage(outbox_limit),
             poll_s,
             Fitness(abilities),
         )
         self.leases = Leases(shift, self.look_again)
         self.tick = Tick(shift)
+        self.throttled_ticks = [ThrottledTick(shift, name) for name in THROTTLED_TICK_NAMES]
         self.flights = Flights(shift, courier, lambda: self.dispatch.wake())
         self.dispatch: Dispatch = Dispatch(shift, self.flights)
         # Those that stop first: `leases` and `flights` go on until the partitions and the attempts are settled.
@@ -69,6 +75,7 @@ class Crew:
             Retime(shift),
             Lookahead(shift, self.tick),
             self.tick,
+            *self.throttled_ticks,
             Backfills(shift),
             self.dispatch,
             Deadlines(shift, self.flights),
@@ -89,6 +96,11 @@ class Crew:
             self.dispatch.room_freed(wakeups.freed)
         for name in wakeups.duties & self.by_name.keys():
             self.by_name[name].wake()
+
+    def _throttling_changed(self) -> None:
+        self.tick.poll.hurry()
+        for duty in (self.tick, *self.throttled_ticks):
+            duty.wake()
 
     def look_again(self) -> None:
         """For when there may be work that no hint told of."""

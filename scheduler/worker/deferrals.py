@@ -6,17 +6,21 @@ A suspension pauses its tenant's schedules, so `suspension.py` ends those deferr
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from scheduler.decisions.overlap import OpenRuns
 from scheduler.decisions.position import wake
 from scheduler.decisions.tick import Situation, plan_tick
+from scheduler.decisions.timeline import Timeline
 from scheduler.ids import FIRST_ID
 from scheduler.operations import lifecycle
 from scheduler.operations.context import Change, system_change
 from scheduler.operations.lifecycle import Locked
-from scheduler.storage import due, references, standings
+from scheduler.storage import due, standings
 from scheduler.storage.due import Deferral
 from scheduler.worker.duty import Duty
+from scheduler.worker.evaluators import BATCH_S, Paced
+from scheduler.worker.reading import Calendars
 from scheduler.worker.shift import Shift
 from schemas.vocabulary import SYSTEM_ACTOR
 
@@ -58,30 +62,45 @@ class Deferrals(Duty):
             ids = await due.deferred_ids(work.conn, deferral, after_id, _BATCH)
             schedules = [each for each in await lifecycle.lock(work.conn, ids) if each.position.deferred_after]
             if deferral.cause == "undecidable":
-                if readable := await self._readable(change, [each for each in schedules if _is_set_aside(each)]):
+                readable, stopped_at = await self._readable(change, [each for each in schedules if _is_set_aside(each)])
+                if readable:
                     await lifecycle.resume_all(change, readable, SYSTEM_ACTOR, "readable")
                     log.info("resumed schedules that can be decided again", extra={"schedules": len(readable)})
+                if stopped_at:
+                    return stopped_at
             else:
                 await _wake(change, [each for each in schedules if not _is_paused_for_suspension(each)])
         return ids[-1] if len(ids) == _BATCH else None
 
-    async def _readable(self, change: Change, schedules: Sequence[Locked]) -> list[Locked]:
-        """Return those that the tick could decide now, found by trying it on a copy of each due row."""
+    async def _readable(self, change: Change, schedules: Sequence[Locked]) -> tuple[list[Locked], str | None]:
+        """Return those that the tick could decide now, found by trying it on a copy of each due row.
+
+        Also return the last id that it tried, if it ran out of time.
+        """
         conn, now = change.conn, await change.now()
-        timelines = await lifecycle.deferred_timelines(conn, schedules)
+        evaluator = Paced(self._shift.shares, change.tenant_id, conn)
         readable = []
-        for schedule in schedules:
-            position, timeline = replace(schedule.position), timelines[schedule.trigger.trigger_id]
-            names = {name for version in timeline.versions for name in version.rules.calendars}
-            situation = Situation(now, change.tenant, await references.calendars_of(conn, change.tenant_id, names))
-            try:
-                lifecycle.catch_up_from_deferral(position, timeline, now)
-                plan_tick(position, timeline, OpenRuns(), situation, 2)
-            except Exception:
-                continue  # the tick logged the cause when it paused the schedule
-            if await self._shift.versions.payloads(conn, [schedule.version]):
+        for schedule in sorted(schedules, key=lambda each: each.trigger.trigger_id):
+            timeline = (await lifecycle.deferred_timelines(conn, [schedule]))[schedule.trigger.trigger_id]
+            calendars = await Calendars.named_by(conn, [timeline])
+            await calendars.read(timeline, evaluator)
+            situation = Situation(now, change.tenant, calendars.of(change.tenant_id))
+            decidable = await evaluator.run(change.tenant_id, partial(_is_decidable, schedule, timeline, situation))
+            if decidable and await self._shift.versions.payloads(conn, [schedule.version]):
                 readable.append(schedule)
-        return readable
+            if evaluator.pacer.spent_s >= BATCH_S:
+                return readable, schedule.trigger.trigger_id
+        return readable, None
+
+
+def _is_decidable(schedule: Locked, timeline: Timeline, situation: Situation) -> bool:
+    position = replace(schedule.position)
+    try:
+        lifecycle.catch_up_from_deferral(position, timeline, situation.now)
+        plan_tick(position, timeline, OpenRuns(), situation, 2)
+    except Exception:
+        return False  # the tick logged the cause when it paused the schedule
+    return True
 
 
 def _is_set_aside(schedule: Locked) -> bool:

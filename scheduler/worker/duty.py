@@ -31,6 +31,7 @@ class Duty(ABC):
     name: str
     # Rests at least this many times as long as a pass took, which caps its share of the worker.
     thrift: float = 0
+    pass_within_s: float = PASS_WITHIN_S
     punctual = False  # its rests end exactly when it says
 
     def __init__(self) -> None:
@@ -56,7 +57,7 @@ class Duty(ABC):
             self._woken.clear()
             began = time.monotonic()
             try:
-                async with asyncio.timeout(PASS_WITHIN_S):
+                async with asyncio.timeout(self.pass_within_s):
                     rest_s = await self.run_once()
             except Exception as error:
                 self._report(error)

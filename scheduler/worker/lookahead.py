@@ -3,13 +3,16 @@
 from collections import deque
 from contextlib import suppress
 from datetime import datetime, timedelta
+from functools import partial
 
 from scheduler.decisions.rotation import Place
 from scheduler.decisions.timeline import TICK
+from scheduler.decisions.versions import Rules
 from scheduler.storage import due
 from scheduler.storage.due import Scan
 from scheduler.worker.batch import BATCH
 from scheduler.worker.duty import Duty
+from scheduler.worker.evaluators import PutOff, WithinShare
 from scheduler.worker.shift import Shift
 from scheduler.worker.tick import Tick
 from scheduler.worker.version_cache import CAPACITY_BYTES
@@ -43,15 +46,21 @@ class Lookahead(Duty):
         async with shift.resources.database.connection() as conn:
             start, limit = Place(now + TICK), -(-BATCH // len(partitions))
             scans = [Scan(n, max(start, self._read_to.get(n, start)), now + AHEAD, limit + 1) for n in partitions]
-            seen = await due.peek(conn, scans)
+            seen = await due.peek(conn, scans, shift.shares.throttled)
             rows = [row for found in seen for row in found]
-            versions = await shift.versions.get(conn, [version_id for _, version_id in rows])
+            versions, _ = await shift.versions.get_some(conn, [version_id for _, version_id in rows])
+        evaluator = WithinShare(shift.shares)
         for place, version_id in rows:
-            if version := versions.get(version_id):
-                with suppress(DuecourseError):  # the tick deals with it
-                    version.rules.offset_s(version.rules.next_after(place.instant) or place.instant)
+            if (version := versions.get(version_id)) and evaluator.has_room(version.tenant_id):
+                with suppress(DuecourseError, PutOff):  # the tick or the throttled tick deals with it
+                    await evaluator.run(version.tenant_id, partial(_compute, version.rules, place.instant))
         if rows:
             size = sum(map(shift.versions.weight_of, versions.values()))
             self._loaded.append((max(place.instant for place, _ in rows), size))
         self._read_to |= {scan.partition_id: found[-1][0] for scan, found in zip(scans, seen, strict=True) if found}
         return 0 if any(len(found) > limit for found in seen) else 1
+
+
+def _compute(rules: Rules, instant: datetime) -> None:
+    """Ask what the tick will ask. The rules remember the answers."""
+    rules.offset_s(rules.next_after(instant) or instant)

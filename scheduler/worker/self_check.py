@@ -3,9 +3,11 @@
 import logging
 from collections.abc import Collection, Mapping
 from datetime import datetime
+from functools import partial
 
 from scheduler.operations.context import Work
 from scheduler.storage import samples, versions
+from scheduler.storage.keep_alive import pacer_for
 from scheduler.worker.fitness import Fitness
 
 log = logging.getLogger(__name__)
@@ -36,7 +38,8 @@ async def is_at_fault(work: Work, fitness: Fitness, batch: Collection[str], faul
 async def _can_decide(work: Work, version_id: str, now: datetime) -> bool:
     loaded = await versions.load(work.conn, [version_id])
     try:
-        loaded[version_id].rules.next_after(now)
+        version = loaded[version_id]
+        await pacer_for(work.conn, version.tenant_id).run(partial(version.rules.next_after, now))
     except Exception:
         return False
     return True

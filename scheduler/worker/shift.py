@@ -9,8 +9,10 @@ from scheduler.decisions.outbox_usage import OutboxUsage
 from scheduler.decisions.timeline import LONG_AGO
 from scheduler.metrics import SUCCESSES_WITHHELD, count_runs
 from scheduler.operations.context import Resources, Work
+from scheduler.storage import leases
 from scheduler.storage.wakeups import Wakeups
 from scheduler.worker.fitness import Fitness
+from scheduler.worker.shares import Shares
 from scheduler.worker.version_cache import VersionCache
 from schemas.events import BestEffortEvent
 
@@ -20,6 +22,10 @@ START_SETTLED_AFTER = timedelta(minutes=1)
 PROJECTIONS_AWAITED = timedelta(minutes=1)
 
 
+class LeaseLost(Exception):
+    """The partition is no longer this worker's, so the transaction was rolled back."""
+
+
 @dataclass
 class Shift:
     resources: Resources
@@ -27,6 +33,7 @@ class Shift:
     versions: VersionCache
     send_best_effort: Callable[[Sequence[BestEffortEvent]], None]
     on_wakeups: Callable[[Wakeups], None]
+    shares: Shares
     outbox: OutboxUsage  # replaced at each count
     poll_s: float = 1.0
     fitness: Fitness = field(default_factory=Fitness)
@@ -48,6 +55,14 @@ class Shift:
             self.send_best_effort(events)
         count_runs(work.runs_ended)
         self.on_wakeups(work.wakeups)
+
+    @asynccontextmanager
+    async def working_slowly(self, partition_id: int) -> AsyncIterator[Work]:
+        """A transaction that may take long. It holds the lease only at its end, so a hand-over never waits for it."""
+        async with self.working() as work:
+            yield work
+            if not await leases.hold(work.conn, self.owner_id, [partition_id]):
+                raise LeaseLost
 
     async def _in_order(self, work: Work) -> list[BestEffortEvent]:
         """Drops a success that could overtake the start which another worker sent."""

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Collection
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from scheduler.decisions.rotation import END, START, Band, Place, Rotation
 from scheduler.decisions.timeline import LONG_AGO, NEVER, TICK
@@ -12,9 +12,11 @@ from scheduler.storage.database import Connection
 from scheduler.storage.due import Scan
 from scheduler.worker.batch import BATCH, Decider
 from scheduler.worker.duty import Duty, Poll
+from scheduler.worker.evaluators import WithinShare
 from scheduler.worker.shift import Shift
 
 _REST_S = 0.05
+_LOOK_PAST_THROTTLED_ROWS = timedelta(seconds=2)
 
 
 class Tick(Duty):
@@ -69,9 +71,15 @@ class Tick(Duty):
                 rotation.head = min(rotation.head, Place(instant))
 
     async def _find_heads(self, conn: Connection, partitions: Collection[int], *, from_start: bool) -> None:
-        scans = [Scan(n, START if from_start else self._rotations[n].head, NEVER - TICK, 1) for n in partitions]
-        for scan, found in zip(scans, await due.peek(conn, scans), strict=True):
-            self._rotations[scan.partition_id].head = found[0][0] if found else END
+        throttled = self._shift.shares.throttled
+        # Passing over a throttled tenant's rows takes time, so in its partition the search stops a little way ahead.
+        ends = {tenant.partition_id: self.last_seen + _LOOK_PAST_THROTTLED_ROWS for tenant in throttled.values()}
+        scans = [
+            Scan(n, START if from_start else self._rotations[n].head, ends.get(n, NEVER - TICK), 1) for n in partitions
+        ]
+        for scan, found in zip(scans, await due.peek(conn, scans, throttled), strict=True):
+            end = Place(scan.through) if scan.partition_id in ends else END
+            self._rotations[scan.partition_id].head = found[0][0] if found else end
 
     def _bands(self, now: datetime) -> list[tuple[int, Band]]:
         clock = time.monotonic()
@@ -87,11 +95,12 @@ class Tick(Duty):
         async with self._shift.working() as work:
             held = await leases.hold(work.conn, self._shift.owner_id, {number for number, _ in bands})
             scans = [Scan(number, band.start, band.through, limit if number in held else 0) for number, band in bands]
-            taken = await due.take(work.conn, scans)
+            taken = await due.take(work.conn, scans, self._shift.shares.throttled)
             lasts = [
                 Place(rows[-1].next_instant, rows[-1].trigger_id) if len(rows) == limit else None for rows in taken
             ]
-            moved = await self._decider.decide(work, [position for rows in taken for position in rows])
+            positions = [position for rows in taken for position in rows]
+            moved = await self._decider.decide(work, positions, WithinShare(self._shift.shares))
         rest_until = time.monotonic() + min(_REST_S, self._shift.poll_s)
         for (_, band), rows, last in zip(bands, taken, lasts, strict=True):
             progressed = any(position.trigger_id in moved for position in rows)

@@ -11,6 +11,8 @@ from scheduler.storage.database import Connection
 
 CAPACITY_BYTES = 52 * 1024 * 1024
 SMALL_PAYLOAD_BYTES = 4096  # a larger one is read each time it is needed
+_LARGE_BYTES_A_BATCH = 2 * 1024 * 1024
+_LARGE_A_READ = 32
 _ENTRY_BYTES = 720
 _RULES_BYTES = 1400  # counted once, however many versions share them
 
@@ -32,7 +34,8 @@ class VersionCache:
         """With its share of its rules."""
         return _own_bytes(version) + _RULES_BYTES // self._sharers.get(id(version.rules), 1)
 
-    async def get(self, conn: Connection, version_ids: Collection[str]) -> dict[str, Version]:
+    async def get(self, conn: Connection, version_ids: Collection[str], *, large: bool = True) -> dict[str, Version]:
+        """`large=False` leaves out the large versions that are not in the cache."""
         found = {}
         missing = set()
         for version_id in version_ids:
@@ -42,11 +45,22 @@ class VersionCache:
             else:
                 missing.add(version_id)
         if missing:
-            for version, sealed in await versions.load_with_payloads(conn, missing, SMALL_PAYLOAD_BYTES):
+            for version, sealed in await versions.load_with_payloads(conn, missing, SMALL_PAYLOAD_BYTES, large=large):
                 found[version.version_id] = version
                 small = version.payload_bytes <= SMALL_PAYLOAD_BYTES
                 self._keep(version, self._open(version, sealed) if small else None)
         return found
+
+    async def get_some(self, conn: Connection, version_ids: Collection[str]) -> tuple[dict[str, Version], set[str]]:
+        """Read large versions only up to a limit, for each tenant in turn. Also return the ids left unread."""
+        found = await self.get(conn, version_ids, large=False)
+        others = [version_id for version_id in version_ids if version_id not in found]
+        unread, room = await versions.in_turns(conn, others) if others else [], _LARGE_BYTES_A_BATCH
+        while unread and room > 0:
+            read, unread = await self.get(conn, unread[:_LARGE_A_READ]), unread[_LARGE_A_READ:]
+            room -= sum(map(_own_bytes, read.values()))
+            found |= read
+        return found, set(unread)
 
     async def payloads(self, conn: Connection, wanted: Collection[Version]) -> dict[str, bytes]:
         """As JSON, by version id. A damaged one is left out, and the lack of a key raises."""

@@ -40,6 +40,7 @@ LIMITS = {
     "A best-effort": "relay.best_effort:MESSAGE_TIMEOUT_S",
     "Lease": "scheduler.worker.leases:TTL_S",
     "Wait for the projections": "scheduler.worker.batch:PROJECTIONS_AWAITED",
+    "Versions made": "scheduler.operations.enactment:MAX_UNDECIDED_BYTES",
     "One pass": "scheduler.worker.duty:PASS_WITHIN_S",
     "Partitions": "schemas.placement:PARTITIONS",
     "Outbox shards": "schemas.placement:OUTBOX_SHARDS",

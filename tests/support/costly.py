@@ -1,10 +1,9 @@
 """Definitions within the documented limits that cost as much as we know how to make them."""
 
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 
-COUNTED_FROM_YEAR_ONE = (
-    "DTSTART:00010105T000000 RRULE:FREQ=SECONDLY;INTERVAL=1351;BYMINUTE=34;BYSECOND=39,40,41,42,43,44,45;COUNT={}"
-)
+_YEAR_ONE = datetime(1, 1, 5)
+_COUNTED = "DTSTART:0001{:%m%dT%H%M%S} RRULE:FREQ=SECONDLY;INTERVAL=1351;BYMINUTE={};BYSECOND={};COUNT={}"
 
 
 def full_calendar(number=0):
@@ -18,7 +17,14 @@ def full_calendar(number=0):
 
 def counted_rule(number=0):
     """Its COUNT has to be spent over two thousand years. It fires about once a week."""
-    return COUNTED_FROM_YEAR_ONE.format(99_961 - number)
+    return _COUNTED.format(_YEAR_ONE, 34, "39,40,41,42,43,44,45", 99_961 - number)
+
+
+def counted_rule_due_at(instant, number=0):
+    """The same, moved so that it fires at this UTC time."""
+    start = _YEAR_ONE + (instant.replace(tzinfo=None) - _YEAR_ONE) % timedelta(seconds=1351)
+    seconds = ",".join(str((instant.second + later) % 60) for later in range(7))
+    return _COUNTED.format(start, instant.minute, seconds, 99_961 - number)
 
 
 def rule_behind_exdates(last, number=0):

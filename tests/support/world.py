@@ -31,6 +31,7 @@ EVERYDAY_DUTIES = (
     "suspension",
     "deferrals",
     "tick",
+    "throttled_tick",
     "backfill",
     "deadlines",
     "dispatch",
@@ -68,6 +69,7 @@ class World:
         self.clock = SteppedClock(at(start))
         self.resources = None
         self.crew = None
+        self.cpu_clock = lambda: 0.0  # so that no tenant is costly, however busy the machine is
         self.commands = {}
         self.best_effort = []
         self._stack = stack
@@ -101,6 +103,7 @@ class World:
             outbox_limit=Amount(outbox_limit, outbox_limit_bytes),
             abilities=[*egress_allow, *self.commands],
             poll_s=0,
+            cpu_clock=lambda: self.cpu_clock(),
         )
         self._stack.callback(self.crew.flights.abort)
         await self.record(history_days=history.days, audit_days=400)
