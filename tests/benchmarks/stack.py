@@ -29,6 +29,7 @@ class Stack:
         self.roles = roles
         self.consumer = consumer
         self.armer = Armer(conn)
+        self.never_drained = []  # tenants whose events are meant to stay in the outbox
         self._topic = topic
         self._api = http.client.HTTPConnection(HOST, roles["api"][0].port, timeout=120)
         self.processes = {name: [psutil.Process(each.pid) for each in serves] for name, serves in roles.items()}
@@ -51,7 +52,8 @@ class Stack:
 
     def drain(self):
         """Until the outbox is empty and the last best-effort events have had time to arrive."""
-        wait_until(lambda: not self.value("SELECT EXISTS (SELECT FROM outbox)"), 300)
+        waiting = "SELECT EXISTS (SELECT FROM outbox WHERE tenant_id <> ALL(%s::text[]))"
+        wait_until(lambda: not self.value(waiting, self.never_drained), 300)
         time.sleep(0.3)
 
     def burst(self, members, notice_s):
@@ -72,10 +74,10 @@ class Stack:
             "costs": spent | {"Kafka events, uncompressed": self.consumer.extras["event_bytes"] / count},
         }
 
-    def health_rows(self):
+    def health_rows(self, bound_mb=MEMORY_BOUND_MB):
         """Peak memory by role since it started, and what the roles complained of."""
         rows = [
-            Row(f"peak memory, {name}", max(costs.peak_rss_mb(s.pid) for s in serves), "MB", "under", MEMORY_BOUND_MB)
+            Row(f"peak memory, {name}", max(costs.peak_rss_mb(s.pid) for s in serves), "MB", "under", bound_mb)
             for name, serves in self.roles.items()
         ]
         logs = "".join(serve.log() for serves in self.roles.values() for serve in serves)
