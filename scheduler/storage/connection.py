@@ -15,6 +15,8 @@ LIVENESS = {
 }
 # Of the hosts that the URL names, or of the addresses behind a name, take the one that accepts writes.
 WRITABLE = {"target_session_attrs": "read-write"}
+# A pool waits 5 s for a connection, which must leave time for the host after a dead one.
+SEVERAL_HOSTS = {"connect_timeout": "3"}
 
 _POOLER_PROBES = 4
 
@@ -22,12 +24,24 @@ _POOLER_PROBES = 4
 def conninfo(database_url: str, application: str) -> str:
     try:
         given = psycopg.conninfo.conninfo_to_dict(database_url)
+        defaults = LIVENESS | WRITABLE | (SEVERAL_HOSTS if "," in str(given.get("host")) else {})
         return psycopg.conninfo.make_conninfo(
-            "", **(LIVENESS | WRITABLE | given | {"application_name": f"duecourse {application}"})
+            "", **(defaults | given | {"application_name": f"duecourse {application}"})
         )
     except psycopg.ProgrammingError:
         # The driver's message may quote the password.
         raise Misconfigured("DUECOURSE_DATABASE_URL is not a valid postgresql:// URL") from None
+
+
+def with_host_first(info: str, host: str, port: int) -> dict[str, str]:
+    """Return the parameters that make a connection try this one of its hosts first. Empty if there is no choice."""
+    given = psycopg.conninfo.conninfo_to_dict(info)
+    hosts, ports = (str(given.get(name, "")).split(",") for name in ("host", "port"))
+    if len(hosts) == 1 or "hostaddr" in given:
+        return {}
+    places = zip(hosts, ports * len(hosts), strict=False)  # a single port is every host's
+    ordered = sorted(places, key=lambda place: place not in ((host, str(port)), (host, "")))
+    return {"host": ",".join(place[0] for place in ordered), "port": ",".join(place[1] for place in ordered)}
 
 
 def connect(database_url: str, application: str) -> psycopg.Connection:

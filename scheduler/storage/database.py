@@ -14,7 +14,7 @@ from psycopg.types.json import set_json_dumps, set_json_loads
 from psycopg.types.string import TextLoader
 from psycopg_pool import AsyncConnectionPool, PoolTimeout
 
-from scheduler.storage.connection import conninfo
+from scheduler.storage.connection import conninfo, with_host_first
 from schemas.postgres import WRITE_PROBE, connection_failure
 
 if TYPE_CHECKING:
@@ -53,21 +53,26 @@ async def _configure(lock_wait_s: float | None, conn: Connection) -> None:
         await conn.execute(f"SET lock_timeout = {round(lock_wait_s * 1000)}")
 
 
-def _noting_failures(failures: deque[str]) -> type[Connection]:
-    """Return a connection class that keeps why its last attempt failed. The pool reports only that it waited."""
+def _connection_class(failures: deque[str]) -> type[Connection]:
+    """Return a class for one pool's connections, which tries first the host that last answered.
 
-    class NotingConnection(Connection):
+    It also keeps why its last attempt failed, because the pool reports only that it waited.
+    """
+    hosts: dict[str, Any] = {}
+
+    class PoolConnection(Connection):
         @classmethod
-        async def connect(cls, *args: Any, **kwargs: Any) -> Self:
+        async def connect(cls, conninfo: str = "", **kwargs: Any) -> Self:
             try:
-                conn = await super().connect(*args, **kwargs)
+                conn = await super().connect(conninfo, **(kwargs | hosts))
             except psycopg.OperationalError as error:
                 failures.append(connection_failure(error))
                 raise
             failures.clear()
+            hosts.update(with_host_first(conninfo, conn.info.host, conn.info.port))
             return conn
 
-    return NotingConnection
+    return PoolConnection
 
 
 class Database:
@@ -78,7 +83,7 @@ class Database:
         self._last_failure: deque[str] = deque(maxlen=1)
         self._pool: AsyncConnectionPool[Connection] = AsyncConnectionPool(
             self.conninfo,
-            connection_class=_noting_failures(self._last_failure),
+            connection_class=_connection_class(self._last_failure),
             min_size=2,
             max_size=size,
             open=False,

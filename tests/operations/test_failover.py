@@ -1,9 +1,13 @@
 """A real primary and a real streaming standby, under a process with every role."""
 
 import asyncio
+from contextlib import AsyncExitStack
+from urllib.parse import urlsplit
 
 import pytest
 
+from scheduler.localstack.ports import HOST
+from scheduler.storage.database import Database
 from scheduler.storage.schema import migrate
 from tests.operations.operating import (
     EVERY_SECOND,
@@ -95,5 +99,19 @@ async def test_a_tenant_whose_suspension_a_failover_lost_does_not_run(pair, kafk
 
     await eventually(started, timeout=90)
     assert platform.statuses() == {"acme": "suspended"}
-    await eventually(lambda: not platform.query("SELECT FROM open_run"))
+    await eventually(lambda: platform.query("SELECT FROM trigger WHERE tenant_id = 'acme' AND state = 'paused'"))
     assert started() == ["other"]
+
+
+async def test_a_host_that_never_answers_is_passed_over_and_then_tried_last(database_url):
+    server = urlsplit(database_url)
+    tries = []
+    async with await asyncio.start_server(lambda _, writer: tries.append(writer), HOST, 0) as silent:
+        user, _, address = server.netloc.rpartition("@")
+        url = server._replace(netloc=f"{user}@{HOST}:{silent.sockets[0].getsockname()[1]},{address}").geturl()
+        async with Database(url, "test") as database, AsyncExitStack() as connections:
+            for _ in range(6):
+                await connections.enter_async_context(database.connection())
+        for writer in tries:
+            writer.close()
+    assert len(tries) <= 3  # those that began before any connection was made
