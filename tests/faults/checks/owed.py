@@ -112,8 +112,9 @@ class _Schedule:
         return self._by_instant.get(instant, [])
 
     def is_done_with(self, instant):
-        """It was delivered, or its owner dismissed its dead letter."""
-        return any(run.id in self._evidence.delivered or self._is_dismissed(run) for run in self.runs_at(instant))
+        """It or a later run by hand was delivered, or its owner dismissed such a run's dead letter."""
+        since = [run for run in self._runs if run.instant >= instant]
+        return any(run.id in self._evidence.delivered or self._is_dismissed(run) for run in since)
 
     def accounts_for(self, run, instant):
         if run.id in self._evidence.delivered or run.id in self._evidence.listed or self._is_dismissed(run):
