@@ -1,6 +1,7 @@
 """The platform: it suspends, bars and restores tenants, and sends stale events among the fresh ones."""
 
 import asyncio
+import itertools
 import json
 import random
 import time
@@ -11,10 +12,12 @@ from confluent_kafka import Producer
 from tests.faults.history import Standing
 from tests.faults.population import GOVERNED
 from tests.faults.rig import PATIENCE_S, TOPICS
+from tests.support.waiting import eventually
 
 
 class Governor:
-    def __init__(self, kafka_servers, history):
+    def __init__(self, kafka_servers, client, history):
+        self._client = client
         self._history = history
         self._random = random.Random(f"{history.seed}/platform")
         self._versions = dict.fromkeys(GOVERNED, 0)
@@ -33,16 +36,29 @@ class Governor:
         )
 
     async def work(self, stop):
-        for tenant in GOVERNED:
-            self._restore(tenant)
-        while not stop.is_set():
-            tenant = self._random.choice(GOVERNED)
-            self._random.choice([self._suspend, self._suspend, self._disable, self._exceed])(tenant)
-            await asyncio.sleep(self._random.uniform(0, 3))
+        first, second = GOVERNED
+        await asyncio.gather(
+            self._govern(first, [self._suspend, self._disable, self._suspend], stop),
+            self._govern(second, [self._exceed, self._suspend, self._disable], stop),
+        )
+
+    async def _govern(self, tenant, blocks, stop):
+        """A block's time counts from when the API shows it. Otherwise a lagging consumer would apply none."""
+
+        async def is_blocked():
+            return (await self._client.call("GET", f"/v1/tenants/{tenant}"))[1]["barred"]
+
+        self._restore(tenant)
+        for number, block in enumerate(itertools.cycle(blocks)):
+            if stop.is_set():
+                return
+            block(tenant)
+            await eventually(is_blocked, 2 * PATIENCE_S, what=f"the block of {tenant}")
+            await asyncio.sleep(self._random.uniform(0, 4) if number else 4)
             self._restore(tenant)
             await asyncio.sleep(self._random.uniform(0, 1))
             self._send_stale(tenant)
-            await asyncio.sleep(self._random.uniform(0, 1))
+            await asyncio.sleep(self._random.uniform(0, 4))
 
     async def flush(self):
         waiting = await asyncio.to_thread(self._producer.flush, PATIENCE_S)

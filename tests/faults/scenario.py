@@ -42,7 +42,7 @@ async def play(plan, seed, folder, say=lambda _line: None):
         receiver = Receiver(client, history)
         stack.push_async_callback(receiver.close)
         await receiver.start()
-        governor = Governor(rig.kafka_servers, history)
+        governor = Governor(rig.kafka_servers, client, history)
         stack.callback(governor.close)
 
         await set_up_tenants(client, receiver.url)
