@@ -154,15 +154,23 @@ async def _write_pause(
 
 
 async def resume_all(
-    work: Work, schedules: Sequence[Locked], actor: str, reason: str | None, now: datetime | None = None
+    work: Work,
+    schedules: Sequence[Locked],
+    actor: str,
+    reason: str | None,
+    now: datetime | None = None,
+    *,
+    activated_at: datetime | None = None,
 ) -> None:
-    """Resumes the schedules and resets their breakers. One that is deferred catches up; another continues from now."""
+    """Resumes the schedules and resets their breakers. One that is deferred catches up; another continues from now.
+
+    `activated_at` is when their tenant's suspension ended. The instants since then did not fall in it.
+    """
     now = now or await work.now()
     moments = {schedule.trigger.trigger_id: schedule.position.change_time(now) for schedule in schedules}
     await triggers.set_state(work.conn, moments, "live")
     # A whole tenant's rules may be costly, so the tick ends these deferrals, within the tenant's share.
-    left_to_tick = actor == SYSTEM_ACTOR and reason == "tenant_activated"
-    timelines = {} if left_to_tick else await deferred_timelines(work.conn, schedules)
+    timelines = {} if activated_at else await deferred_timelines(work.conn, schedules)
     pacer = pacer_for(work.conn, schedules[0].trigger.tenant_id if schedules else "")
     positions = []
     for schedule in schedules:
@@ -171,9 +179,9 @@ async def resume_all(
         try:
             if not catch_up:
                 await pacer.run(partial(after_change, position, Timeline([schedule.version]), moment))
-            elif left_to_tick:
-                position.deferred_through = moment
-                wake(position, moment)
+            elif activated_at:
+                position.deferred_through = max(position.decided_through, min(activated_at, moment))
+                wake(position, position.deferred_through)
             else:
                 await pacer.run(partial(catch_up_from_deferral, position, timelines[position.trigger_id], moment))
         except DuecourseError:

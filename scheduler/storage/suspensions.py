@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from datetime import datetime
 
-from scheduler.storage.database import Connection, fetch_all, fetch_column
+from scheduler.storage.database import Connection, fetch_all, fetch_column, fetch_value
 
 
 async def unreconciled(conn: Connection, partitions: Collection[int]) -> list[str]:
@@ -18,6 +18,14 @@ async def unreconciled(conn: Connection, partitions: Collection[int]) -> list[st
               AND (SELECT status FROM tenant_status WHERE tenant_id = t.tenant_id) IS DISTINCT FROM 'suspended'""",
         {"mine": list(partitions)},
     )
+
+
+async def status_since(conn: Connection, tenant_id: str) -> datetime | None:
+    """Return when the tenant got its present status, by the platform's word."""
+    since: datetime | None = await fetch_value(
+        conn, "SELECT occurred_at FROM tenant_status WHERE tenant_id = %s", [tenant_id]
+    )
+    return since
 
 
 async def mark(conn: Connection, tenant_id: str, has_pauses: bool) -> None:

@@ -49,7 +49,8 @@ async def _pause(change: Change) -> bool:
 async def _resume(change: Change) -> bool:
     paused = await triggers.paused_for_suspension(change.conn, change.tenant_id, _BATCH)
     if batch := await lifecycle.lock(change.conn, [trigger.trigger_id for trigger in paused]):
-        await lifecycle.resume_all(change, batch, SYSTEM_ACTOR, "tenant_activated")
+        activated_at = await suspensions.status_since(change.conn, change.tenant_id) or await change.now()
+        await lifecycle.resume_all(change, batch, SYSTEM_ACTOR, "tenant_activated", activated_at=activated_at)
     if len(paused) < _BATCH:
         await suspensions.mark(change.conn, change.tenant_id, False)
     return bool(batch)

@@ -198,9 +198,9 @@ class World:
 
     async def set_status(self, status, tenant=TENANT, admin_emails=None):
         await self.sql(
-            """INSERT INTO tenant_status (tenant_id, status, occurred_at, admin_emails) VALUES (%s, %s, now(), %s)
-               ON CONFLICT (tenant_id) DO UPDATE SET status = excluded.status""",
-            *(tenant, status, admin_emails),
+            """INSERT INTO tenant_status (tenant_id, status, occurred_at, admin_emails) VALUES (%s, %s, %s, %s)
+               ON CONFLICT (tenant_id) DO UPDATE SET status = excluded.status, occurred_at = excluded.occurred_at""",
+            *(tenant, status, self.now, admin_emails),
         )
 
     async def set_entitlement(self, tenant=TENANT, **columns):

@@ -106,11 +106,11 @@ class Schedule:
         self._end_suspension(now - JUST)
         self.deleted_at = now
 
-    def work(self, now, suspended):
+    def work(self, now, suspended, status_since):
         if suspended and self.deleted_at == FOREVER and self.paused_by != "user":
             self.paused_by = "system"
             return
-        self._end_suspension(now)
+        self._end_suspension(status_since)
         due = [i for i in GRID if self.decided_through < i <= now and self.exists_at(i) and not self.paused_at(i)]
         for index, instant in enumerate(due):
             if not self.has_runs_left(instant):

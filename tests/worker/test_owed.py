@@ -102,6 +102,17 @@ async def test_the_instants_of_a_block_count_as_missed_however_recent(world, bar
     assert await world.faults() == []
 
 
+async def test_an_instant_just_after_a_block_is_on_time_though_no_worker_has_seen_the_block_end(world, bar):
+    await world.put(cron="*/10 * * * * *", missed_policy="skip")
+    await world.block(bar)
+    await world.go(1)
+    await world.go(10)
+    await world.unblock()
+    await world.go(20)
+    assert await world.story() == [f"09:00:10 skipped {bar}", "09:00:20 succeeded", "09:00:30 succeeded"]
+    assert await world.faults() == []
+
+
 async def test_a_verdict_records_each_skip_as_soon_as_it_is_certain(world):
     await world.put(cron="* * * * *")
     await world.block("quota_exceeded")

@@ -47,6 +47,7 @@ class Simulation:
         self.world, self.dice = world, dice
         self.schedules = {}
         self.suspended = dict.fromkeys(TENANTS, False)
+        self.status_since = dict.fromkeys(TENANTS, START)
 
     async def create(self, tenant):
         if not self.suspended[tenant]:
@@ -54,10 +55,14 @@ class Simulation:
             await self.world.put(name, tenant=tenant, **fields_of(terms))
             self.schedules[tenant, name] = Schedule([(self.world.now, terms)], self.world.now)
 
+    async def set_suspended(self, tenant, suspended):
+        self.suspended[tenant], self.status_since[tenant] = suspended, self.world.now
+        await self.world.set_status("suspended" if suspended else "active", tenant)
+
     async def work(self):
         await self.world.settle(DUTIES)
         for (tenant, _), schedule in self.schedules.items():
-            schedule.work(self.world.now, self.suspended[tenant])
+            schedule.work(self.world.now, self.suspended[tenant], self.status_since[tenant])
 
     async def act(self):
         world, dice, now = self.world, self.dice, self.world.now
@@ -73,8 +78,7 @@ class Simulation:
             await world.pause(name, tenant=tenant)
             schedule.pause(now)
         elif roll < 0.55 or (barred and roll < 0.9):
-            self.suspended[tenant] = not barred
-            await world.set_status("active" if barred else "suspended", tenant)
+            await self.set_suspended(tenant, not barred)
         elif roll < 0.8:
             await world.resume(name, tenant=tenant)
             schedule.resume(now)
@@ -112,8 +116,7 @@ class Simulation:
                 await self.work()
                 down_for = dice.choice([0] * 10 + [3, 15])
         for tenant in TENANTS:
-            self.suspended[tenant] = False
-            await world.set_status("active", tenant)
+            await self.set_suspended(tenant, False)
         await self.work()
 
 
