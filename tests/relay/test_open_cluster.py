@@ -3,7 +3,7 @@
 from dataclasses import astuple
 
 import pytest
-from confluent_kafka import KafkaError
+from confluent_kafka import Consumer, KafkaError, TopicPartition
 
 from relay.acls import Principals
 from relay.topics import Declaration, apply
@@ -66,6 +66,18 @@ def test_an_open_topic_with_records_gets_its_first_acl_only_when_enforced(cluste
     assert apply(super_user, existing, declaration, enforce=True).drift == []
     assert error_of_writing(cluster.login("other"), existing.events) == DENIED
     assert error_of_writing(cluster.login("relay"), existing.events) is None
+
+
+def test_an_open_group_that_exists_gets_no_first_acl(cluster, super_user, existing):
+    add_acls(cluster, "other", "TOPIC", existing.platform, "READ")
+    group = f"{existing.platform}-entitlements"
+    consumer = Consumer(cluster.login("other").librdkafka() | {"group.id": group, "log_level": 0})
+    consumer.commit(offsets=[TopicPartition(existing.platform, 0, 0)], asynchronous=False)
+    consumer.close()
+
+    (line,) = apply(super_user, existing, declaring(streams="User:streams", group_prefix=existing.platform)).drift
+
+    assert f"group {group} has no ACL yet" in line
 
 
 def test_a_readers_acl_is_never_the_one_that_locks_the_relay_out(cluster, super_user):
