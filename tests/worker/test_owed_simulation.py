@@ -23,7 +23,7 @@ from tests.support.processes import SECRET_KEYS, TOKEN
 from tests.support.receiver import receiving
 from tests.support.world import open_world
 
-SEEDS = range(int(os.environ.get("SIMULATION_FIRST_SEED", "0")), int(os.environ.get("SIMULATION_SEEDS", "2")))
+SEEDS = range(int(os.environ.get("SIMULATION_SEEDS", "2")))
 STEPS = 70
 QUOTAS = {"free": {}, "rated": {"quota_dispatch_per_s": 12, "catchup_rate_pct": 25}}
 CHECKS = [
