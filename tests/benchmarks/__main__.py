@@ -17,6 +17,7 @@ def cases():
     from tests.benchmarks import (
         api_calls,
         bursts,
+        costly,
         fairness,
         memory,
         platform_events,
@@ -32,6 +33,7 @@ def cases():
         "apply": api_calls.apply,
         "hanging": fairness.hanging,
         "backfill": fairness.backfill,
+        "costly": costly.costly,
         "downtime": punctuality.downtime,
         "payloads": memory.payloads,
         "streams": platform_events.streams,

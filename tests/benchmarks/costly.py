@@ -10,14 +10,13 @@ import urllib.request
 from concurrent.futures import ProcessPoolExecutor
 from itertools import count
 
-from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
-
 from schemas.placement import partition_of, shard_of
 from tests.benchmarks import clients, population, rules
 from tests.benchmarks.figures import Outcome, Row, each_run_apart, percentile, soundness_row, tally
 from tests.benchmarks.probes import Probes, quiet_tenants
 from tests.benchmarks.stack import running
 from tests.support.costly import counted_rule_due_at, full_calendar, rule_behind_exdates
+from tests.support.kafka import limit_record_size
 from tests.support.waiting import wait_until
 
 COSTLY = "costly"
@@ -28,7 +27,7 @@ REFUSED = next(
     if (partition_of(name), shard_of(name)) == (partition_of(COSTLY), shard_of(COSTLY))
 )
 _WINDOW_S = 20
-_SET_UP_S = 12
+_SET_UP_S = 15
 _MEMORY_BOUND_MB = 300
 _RECORD_LIMIT = 180_000
 _EACH_SECOND = {"cron": "* * * * * *"}
@@ -62,16 +61,20 @@ def _costly_schedules(bench, first):
     return {name: terms | own for name, own in (calendars | counted | long).items()}
 
 
+def _warm_api(bench, stack):
+    """Have the API read the calendars, so that later saves take a known time. The workers' caches stay cold."""
+    for definition in _costly_schedules(bench, int(time.time())).values():
+        if "calendars" in definition:
+            stack.request("POST", f"{_ROUTE}/preview", {key: definition[key] for key in ("recurrence", "calendars")})
+
+
 def _bounds(first):
     return {"starts_at": rules.moment(first).isoformat(), "ends_at": rules.moment(first + _WINDOW_S - 1).isoformat()}
 
 
 def _add_refused_tenant(bench, stack, first):
     """Its events are larger than the topic takes, and come at 2.5 MB a second."""
-    entry = ConfigEntry("max.message.bytes", str(_RECORD_LIMIT), incremental_operation=AlterConfigOpType.SET)
-    admin = AdminClient({"bootstrap.servers": bench.kafka})
-    topic = ConfigResource("topic", stack.consumer.address, incremental_configs=[entry])
-    admin.incremental_alter_configs([topic])[topic].result()
+    limit_record_size(bench.kafka, stack.consumer.address, _RECORD_LIMIT)
     stack.request("PUT", f"/v1/tenants/{REFUSED}", {})
     for number in range(bench.scaled(10)):
         payload = base64.b64encode(os.urandom(195_000)).decode()
@@ -80,7 +83,7 @@ def _add_refused_tenant(bench, stack, first):
 
 
 def _key(stack, tenant, scope):
-    return json.loads(stack.request("POST", f"/v1/tenants/{tenant}/keys", {"scope": scope}))["token"]
+    return json.loads(stack.request("POST", f"/v1/tenants/{tenant}/keys", {"scope": scope}))["key"]
 
 
 def _floods(bench, stack):
@@ -125,6 +128,8 @@ def _signs(stack, leases_taken):
     signs = {
         "duecourse_throttled_cpu_seconds_total": _metric(stack, "worker", "duecourse_throttled_cpu_seconds_total"),
         "workers' log lines that name the costly tenant": _lines(stack, "worker", "throttling", f'"{COSTLY}"'),
+        "duecourse_api_limited_total": _metric(stack, "api", "duecourse_api_limited_total"),
+        "API's log lines that name the costly tenant": _lines(stack, "api", "limiting", f'"{COSTLY}"'),
         "duecourse_relay_refused_tenants": _metric(stack, "relay", "duecourse_relay_refused_tenants"),
         "relay's log lines that name the refused tenant": _lines(stack, "relay", f'"{REFUSED}"'),
     }
@@ -156,11 +161,10 @@ def costly(bench):
         with running(bench, url) as stack:
             probes = Probes(stack, groups)
             floods, quiet = _floods(bench, stack), _quiet_requests(stack, groups)
-            # A first save has the API read the calendars, which takes an unknown time. The second sets the start.
-            for first in (int(time.time()) + 3600, None):
-                first = first or int(time.time()) + _SET_UP_S
-                definitions = _costly_schedules(bench, first)
-                saved = {n: stack.request("PUT", f"{_ROUTE}/schedules/{n}", body) for n, body in definitions.items()}
+            _warm_api(bench, stack)
+            first = int(time.time()) + _SET_UP_S
+            definitions = _costly_schedules(bench, first)
+            saved = {n: stack.request("PUT", f"{_ROUTE}/schedules/{n}", body) for n, body in definitions.items()}
             _add_refused_tenant(bench, stack, first)
             assert time.time() < first, "setting up took so long that the first instants were passed"
             window, leases_taken = (first, first + _WINDOW_S), _lines(stack, "worker", "took partitions")
