@@ -29,6 +29,7 @@ def verify(tenant: str | None, since: datetime | None, as_json: bool) -> None:
     A long check reports its progress on standard error.
     """
     from scheduler.operations import verify as checking
+    from scheduler.operations.verify_clock import NO_TENANT, lease_faults
 
     tally = checking.Tally()
     faults = []
@@ -40,11 +41,17 @@ def verify(tenant: str | None, since: datetime | None, as_json: bool) -> None:
             reported_at = time.monotonic()
             click.echo(f"{tally.schedules:,} of {total:,} schedules, {tally.records:,} records so far", err=True)
 
+    def report(finding: "Finding") -> None:
+        faults.append(fault := _described(finding))
+        if not as_json:
+            click.echo(_line(fault))
+
     async def check(resources: "Resources") -> None:
         async for finding in checking.verify(resources, tenant, since, tally, report_progress):
-            faults.append(fault := _described(finding))
-            if not as_json:
-                click.echo(_line(fault))
+            report(finding)
+        async with resources.database.connection() as conn:
+            for partition, fault in [] if tenant else await lease_faults(conn):
+                report(checking.Finding(NO_TENANT, f"partition {partition}", fault))
 
     with_resources(check)
     assert tally.since

@@ -25,6 +25,8 @@ def test_the_promises_hold_while_processes_and_servers_fail(tmp_path):
         ("relay", "sigkill"),
         ("postgres", "crash"),
         ("postgres", "failover"),
+        ("postgres", "clock_step"),
+        ("settings", "wrong_key"),
         ("kafka", "outage"),
     }
     assert {run.action for run in history.runs if run.state == "succeeded"} == {"event", "http", "queue", "exec"}

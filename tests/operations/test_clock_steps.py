@@ -137,7 +137,7 @@ async def test_a_process_that_starts_in_a_step_waits_and_a_wrong_confirmation_is
         clock.set_ahead(0)
         verified = run_duecourse("verify", "--json", settings=settings)
         faults = json.loads(verified.stdout)["faults"]
-        assert len(faults) == 1 and all("in the future" in fault["detail"] for fault in faults)
+        assert len(faults) == 1 + 64 and all("in the future" in fault["detail"] for fault in faults)
         await asyncio.to_thread(process.launch().wait_ready)
         await eventually(
             lambda: count(url, "fire WHERE state = 'succeeded' AND decided_at < now() AND sequence = 0") > decided + 1
