@@ -12,7 +12,7 @@ from itertools import count
 
 from schemas.placement import partition_of, shard_of
 from tests.benchmarks import clients, population, rules
-from tests.benchmarks.figures import Outcome, Row, each_run_apart, percentile, soundness_row, tally
+from tests.benchmarks.figures import Outcome, Row, each_run_apart, percentile, tally
 from tests.benchmarks.probes import Probes, quiet_tenants
 from tests.benchmarks.stack import running
 from tests.support.costly import counted_rule_due_at, full_calendar, rule_behind_exdates
@@ -108,6 +108,7 @@ def _quiet_requests(stack, groups):
             body = json.dumps({"recurrence": {"cron": f"0 0 {day} 1 *"}}).encode()
             requests.append(("quiet tenants' requests", api, token, "PUT", f"{schedules}/edited", body))
             requests.append(("quiet tenants' requests", api, token, "GET", schedules, None))
+        stack.request("GET", schedules)  # The first list that a process serves imports its query builder.
     serves = [*stack.roles["worker"], *stack.roles["api"]]
     return requests + [("/healthz", serve.url, "", "GET", "/healthz", None) for serve in serves]
 
@@ -134,7 +135,10 @@ def _signs(stack, leases_taken):
         "relay's log lines that name the refused tenant": _lines(stack, "relay", f'"{REFUSED}"'),
     }
     lost = _lines(stack, "worker", "took partitions") - leases_taken
-    return [*(Row(what, n, "", "at least", 1) for what, n in signs.items()), Row("leases lost", lost, "", "exactly", 0)]
+    return [
+        *(Row(what, n, "", "at least", 0.1) for what, n in signs.items()),
+        Row("leases lost", lost, "", "exactly", 0),
+    ]
 
 
 def _request_rows(sampled, flooded):
@@ -149,6 +153,13 @@ def _request_rows(sampled, flooded):
         rows.append(Row(f"costly {kind} requests served", statuses[200], "", "at least", 1))
         rows.append(Row(f"costly {kind} requests turned away", statuses[429] + statuses[503]))
     return rows
+
+
+def _soundness(tallies):
+    """A refusal makes the relay send again what was in flight with it, so repeats are counted but are no fault."""
+    lost = sum(each["missed"] + each["unexpected"] for each in tallies)
+    repeats = sum(each["doubled"] for each in tallies)
+    return [Row("runs missed or unexpected", lost, "", "exactly", 0), Row("events that Kafka got twice", repeats)]
 
 
 @each_run_apart
@@ -190,4 +201,5 @@ def costly(bench):
     rows += [*request_rows, Row("the costly tenant's own worst lateness", own["max_ms"] / 1000, "s"), *signs]
     samples = sum(each["received"] for each in quiet_runs.values())
     note = f"{_WINDOW_S} s of load, and then until the costly tenant has caught up. A run has {samples:,} samples."
-    return Outcome([*rows, soundness_row([*quiet_runs.values(), own]), *health], [note], {"groups": quiet_runs})
+    details = {"groups": quiet_runs, "costly": own, "requests": sampling.result()}
+    return Outcome([*rows, *_soundness([*quiet_runs.values(), own]), *health], [note], details)
