@@ -62,7 +62,7 @@ async def _stretch(conn: Connection, timeline: Timeline, after: datetime, throug
     if not instants:
         return _Stretch([], set(), {}, {})
     known = await fires.instants_on_record(conn, tenant_id, trigger_id, instants[0].instant, instants[-1].instant)
-    names = {name for version in timeline.versions for name in version.rules.calendars}
+    names = {name for each in instants for name in each.version.rules.calendars}
     return _Stretch(instants, *known, await references.calendars_of(conn, tenant_id, names))
 
 

@@ -17,6 +17,7 @@ from scheduler.json_text import parse_json
 from scheduler.key_ring import Undecryptable
 from scheduler.operations.context import Change
 from scheduler.recurrence import parse
+from scheduler.recurrence.effort import checkpoint
 from scheduler.storage import one_offs, parsed_calendars, references, triggers, versions
 from scheduler.storage.references import Target
 from scheduler.storage.triggers import Trigger
@@ -78,6 +79,7 @@ class Drafter:
 
         drafts, indexes = [], {}
         for index, (name, definition) in part:
+            checkpoint()
             trigger = existing.get(name)
             try:
                 if name in self._seen:

@@ -3,7 +3,7 @@
 import asyncio
 import gzip
 import socket
-from contextlib import closing
+from contextlib import ExitStack, closing
 from datetime import date, timedelta
 
 import psycopg
@@ -16,6 +16,8 @@ from scheduler.api.call import POOL_SIZE, Call, Shared
 from scheduler.api.capacity import Capacity
 from scheduler.api.costs import Costs
 from scheduler.api.metering import CpuQueue, Meter
+from scheduler.cli.client.address import Address
+from scheduler.cli.client.api import Api as CommandLineApi
 from scheduler.recurrence.effort import checkpoint
 from scheduler.settings import Settings
 from tests.support.api import T
@@ -192,3 +194,19 @@ async def test_a_page_ends_early_when_its_schedules_need_many_calendars(api):
     assert len(await api.items(f"{T}/schedules")) == 10
     assert len({each["name"] for each in await api.items(f"{T}/calendars", limit=50)}) == 160
     assert len({entry["id"] for entry in await api.items(f"{T}/audit")}) == 1 + 160 + 10
+
+
+async def test_the_command_line_sends_a_write_again_when_the_api_was_overloaded(api):
+    await api.put(QUIET, {})
+    client = CommandLineApi(Address(api.url, api.token))
+    body = {"schedules": [{**DAILY, "name": f"s{n}", "payload": "x" * 250_000} for n in range(12)]}
+    before = limited("overloaded")
+    with ExitStack() as others:
+        for tenant, size in (("a", 16 * MIB), ("b", 12 * MIB), ("c", 6 * MIB), ("d", 3 * MIB)):
+            total = buffered() + size
+            others.enter_context(stalled_request(api, f"POST /v1/tenants/{tenant}/apply", size))
+            await eventually(lambda total=total: buffered() == total)
+        applying = asyncio.create_task(asyncio.to_thread(client.post, f"{QUIET}/apply", body))
+        await eventually(lambda: limited("overloaded") > before)
+    assert len((await applying)["created"]) == 12
+    await eventually(lambda: buffered() == 0)

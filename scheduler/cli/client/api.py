@@ -13,6 +13,7 @@ from urllib.parse import urlencode, urlsplit
 from scheduler.cli.client.address import Address
 from scheduler.cli.client.exits import Denied, Refused
 from scheduler.cli.files.exact_json import dump_json, load_json
+from schemas.api.problem_types import problem_type
 from schemas.errors import Conflict, DuecourseError, NotFound, PreconditionFailed, Unavailable
 
 TIMEOUT_S = 90.0
@@ -32,6 +33,12 @@ class Answer(NamedTuple):
     status: int
     body: Any
     etag: str | None
+
+
+def _was_turned_away(answer: Answer) -> bool:
+    """Tell whether the API was too busy to begin the request, so that even a write is safe to send again."""
+    kind = answer.body.get("type") if isinstance(answer.body, dict) else None
+    return answer.status == 429 or kind == problem_type("overloaded")
 
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
@@ -75,7 +82,7 @@ class Api:
         repeatable = method == "GET" or "Idempotency-Key" in fields
         answer = self._exchange(request)
         for _ in range(TRIES - 1):
-            if answer.status == 429 or (repeatable and answer.status in (502, 503, 504)):
+            if _was_turned_away(answer) or (repeatable and answer.status in (502, 503, 504)):
                 time.sleep(1)
                 answer = self._exchange(request)
         if answer.status >= 300 or (answer.status != 204 and not isinstance(answer.body, dict)):
