@@ -1,6 +1,6 @@
 """The egress guard: which addresses a tenant's target may make us dial."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 
 Network = IPv4Network | IPv6Network
@@ -44,6 +44,11 @@ def may_dial(host: str, allowed: Sequence[Network]) -> bool:
     if isinstance(address, IPv6Address) and address.ipv4_mapped:
         address = address.ipv4_mapped
     return any(address in network for network in allowed) or _is_public(address)
+
+
+def ranges_that_allow(hosts: Collection[str], ranges: Collection[str]) -> frozenset[str]:
+    """Return those of the ranges that would allow one of these refused addresses."""
+    return frozenset(each for each in ranges if any(may_dial(host, [ip_network(each)]) for host in hosts))
 
 
 def _is_public(address: IPv4Address | IPv6Address) -> bool:

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
-from ipaddress import ip_network
 from typing import Any
 
 from scheduler.decisions.runs import Run
@@ -14,7 +13,7 @@ from scheduler.operations.context import Work
 from scheduler.storage import attempts, installation
 from scheduler.targets.delivery import Receipt
 from scheduler.targets.dialling import refused_addresses
-from scheduler.targets.egress import may_dial
+from scheduler.targets.egress import ranges_that_allow
 from scheduler.worker.deliveries import Flight
 from scheduler.worker.fitness import Fitness
 
@@ -78,5 +77,4 @@ def _abilities_for(run: Run, refused: Sequence[str], recorded: Mapping[str, Any]
     """Return the installation's ranges or commands that would have allowed the attempt."""
     if run.version.rules.action == "exec":
         return frozenset(refused).intersection(recorded.get("exec_commands", ()))
-    ranges = recorded.get("egress_allow", ())
-    return frozenset(each for each in ranges if any(may_dial(address, [ip_network(each)]) for address in refused))
+    return ranges_that_allow(refused, recorded.get("egress_allow", ()))

@@ -50,7 +50,7 @@ async def test_a_wrong_key_or_topic_is_refused_by_name_and_shown_by_doctor(datab
 
 async def test_runs_wait_for_a_worker_that_has_the_range_and_the_command(database_url, settings, serve):
     able = settings | {"DUECOURSE_EXEC_COMMANDS": json.dumps({"done": {"argv": ["/bin/true"]}})}
-    front, worker = serve("api", able, wait=False), serve("worker", able)
+    front, worker = serve("api", able | {"DUECOURSE_EGRESS_ALLOW": ""}, wait=False), serve("worker", able)
     worker.stop()
     lacking = serve("worker", settings | {"DUECOURSE_EGRESS_ALLOW": ""})
     await all_ready(front)
@@ -70,9 +70,10 @@ async def test_runs_wait_for_a_worker_that_has_the_range_and_the_command(databas
         for name in ("barred", "unknown"):
             assert (await reaches(api, runs[name], "failed"))["cause"] == "rejected"
         await eventually(lambda: lacking.log().count("runs wait for another worker") == 2)
+        assert "DUECOURSE_EGRESS_ALLOW lacks" in (await api.post(f"{T}/targets/hook/verify")).refused(503)
         shown = disagreements(database_url)
         for words in ("DUECOURSE_EGRESS_ALLOW lacks 127.0.0.1/32", "DUECOURSE_EXEC_COMMANDS lacks done"):
-            assert [status for status, detail in shown if words in detail] == ["failed"]
+            assert {status for status, detail in shown if words in detail} == {"failed"}
         for name in ("hook", "done"):
             assert (await reaches(api, runs[name], "pending"))["attempts"] == []
 

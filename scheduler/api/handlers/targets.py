@@ -14,16 +14,19 @@ from scheduler.ids import new_id
 from scheduler.key_ring import KeyRing, Undecryptable
 from scheduler.operations import destinations, targets
 from scheduler.operations.destinations import Destination
+from scheduler.storage import installation
 from scheduler.storage import targets as stored_targets
 from scheduler.storage.database import Connection
 from scheduler.storage.targets import StoredTarget
 from scheduler.target_secrets import open_headers, open_url, origin_of, overlapping_secrets
 from scheduler.targets.checks import check_headers, check_topic, check_url
 from scheduler.targets.delivery import Delivery
+from scheduler.targets.dialling import refused_addresses
+from scheduler.targets.egress import ranges_that_allow
 from scheduler.targets.signing import new_secret
 from schemas.api.queries import PageQuery
 from schemas.api.targets import RotateBody, TargetBody
-from schemas.errors import InvalidInput, NotFound
+from schemas.errors import InvalidInput, NotFound, Unavailable
 from schemas.events import encode_envelope
 from schemas.times import format_time
 
@@ -77,11 +80,22 @@ async def verify_target(call: Call) -> Answer:
             return _answer(call, challenged)
         challenge = secrets.token_hex(32)
         delivery = _challenge_delivery(call.resources.key_ring, challenged, challenge, now)
+        refused_addresses.set(refused := list[str]())
         error = await call.shared.sender.verify(delivery, challenge)
+    if error and refused:
+        await _require_recorded_ranges(call, refused)
     async with call.changing() as change:
         stored = await _named(change.conn, call, lock=True)
         recorded = await targets.record_verification(change, stored, challenged.target_id, delivery.endpoint, error)
     return _answer(call, recorded)
+
+
+async def _require_recorded_ranges(call: Call, refused: list[str]) -> None:
+    """Raise if only this process may not call these addresses, which is no failure of the target."""
+    async with call.reading() as conn:
+        recorded = await installation.settings(conn)
+    if ranges_that_allow(refused, recorded.get("egress_allow", ())):
+        raise Unavailable("this process's DUECOURSE_EGRESS_ALLOW lacks the target's range; tell the operator")
 
 
 def _challenge_delivery(key_ring: KeyRing, target: StoredTarget, challenge: str, now: datetime) -> Delivery:
