@@ -20,6 +20,7 @@ T = TypeVar("T")
 
 BATCH_S = 0.05  # A tenant starts no further row of a batch once it has taken this long in it.
 _YIELD_EVERY_S = 0.02
+_MOST_FOR_A_READ_S = 0.8 * BATCH_S  # The clock also counts other tasks' work meanwhile.
 _HAND_OVER_S = 0.005  # charged for the rows that were read in vain
 
 
@@ -40,6 +41,9 @@ class Evaluator(ABC):
     @abstractmethod
     def admit_long(self, position: Position) -> None:
         """Ask to read a row's timeline, which has many versions or pauses."""
+
+    @abstractmethod
+    def timelines_read(self) -> None: ...
 
     @abstractmethod
     async def run(self, tenant_id: str, evaluate: Callable[[], T]) -> T: ...
@@ -69,6 +73,9 @@ class WithinShare(Evaluator):
 
     def admit_long(self, position: Position) -> None:
         self._hand_over(position.tenant_id)
+
+    def timelines_read(self) -> None:
+        """It reads no long one, so there is nothing to charge."""
 
     def _hand_over(self, tenant_id: str) -> NoReturn:
         if tenant_id not in self._shares.throttled:
@@ -117,7 +124,8 @@ class Paced(Evaluator):
         self.pacer.rest_ratio = lambda: max(1, 2 * sum(each.in_hand for each in shares.throttled.values()) - 1)
         self.left_over: set[str] = set()  # the ids of the rows that it had no time for
         self._conn = conn
-        self._read_long = False
+        self._clock = shares.cpu_clock
+        self._long_read_from: float | None = None
 
     def admit(self, position: Position) -> None:
         if self.pacer.spent_s >= BATCH_S:
@@ -125,10 +133,14 @@ class Paced(Evaluator):
             raise PutOff
 
     def admit_long(self, position: Position) -> None:
-        if self._read_long:
+        if self._long_read_from is not None:
             self.left_over.add(position.trigger_id)
             raise PutOff
-        self._read_long = True
+        self._long_read_from = self._clock()
+
+    def timelines_read(self) -> None:
+        if self._long_read_from is not None:  # Reading it is a cost too, and the pacer then rests for that.
+            self.pacer.spent_s += min(self._clock() - self._long_read_from, _MOST_FOR_A_READ_S)
 
     async def run(self, tenant_id: str, evaluate: Callable[[], T]) -> T:
         return await self.pacer.run(evaluate)

@@ -49,7 +49,9 @@ async def read_histories(
             large[tenant_id] += extent.large_versions
         except PutOff:
             put_off.add(position.trigger_id)
-    return await triggers.timelines(conn, since.keys() - put_off, since), put_off
+    timelines = await triggers.timelines(conn, since.keys() - put_off, since)
+    evaluator.timelines_read()
+    return timelines, put_off
 
 
 class Calendars:

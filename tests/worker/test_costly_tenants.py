@@ -233,6 +233,20 @@ async def test_a_timeline_of_many_changes_is_read_by_the_throttled_tick(world, c
     assert await world.faults() == []
 
 
+async def test_reading_a_long_timeline_counts_toward_its_tenants_cost(world, cpu):
+    await world.put(cron="1 9 * * *")
+    world.move(60)
+    for number in range(8):
+        await world.put(cron="1 9 * * *", payload=number)
+    await world.step("tick")
+    readings = iter([0.0])
+    world.cpu_clock = lambda: next(readings, 0.03)  # It advances only while the timeline is read.
+    counted = REGISTRY.get_sample_value("duecourse_throttled_cpu_seconds_total")
+    await world.step("throttled_tick")
+    assert REGISTRY.get_sample_value("duecourse_throttled_cpu_seconds_total") == pytest.approx(counted + 0.03)
+    assert await world.story() == ["09:01:00 succeeded"]
+
+
 async def test_edits_that_no_worker_has_reached_are_limited_in_bytes(world, monkeypatch):
     monkeypatch.setattr("scheduler.operations.enactment.MAX_UNDECIDED_BYTES", 25_000)
     await world.put(cron=EACH_MINUTE)
