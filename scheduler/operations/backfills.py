@@ -78,7 +78,7 @@ async def estimate(
 ) -> Estimate:
     trigger_id = (await lifecycle.named(conn, tenant_id, name)).trigger_id
     _check_range(resources, first, last, await resources.clock.now(conn))
-    timeline = (await triggers.timelines(conn, [trigger_id], first))[trigger_id]
+    timeline = (await triggers.timelines(conn, [trigger_id], first, rules_only=True))[trigger_id]
     through = min(last, (await due.read(conn, [trigger_id]))[trigger_id].decided_through)
     after, would_run, already_ran = first - TICK, 0, 0
     sample: list[datetime] = []
@@ -98,7 +98,7 @@ async def warnings_for(conn: Connection, tenant_id: str, name: str, first: datet
     """Return what a backfill of this range would run that its owner may not mean it to."""
     trigger = await lifecycle.named(conn, tenant_id, name)
     trigger_id, warnings = trigger.trigger_id, []
-    timeline = (await triggers.timelines(conn, [trigger_id], first))[trigger_id]
+    timeline = (await triggers.timelines(conn, [trigger_id], first, rules_only=True))[trigger_id]
     spans, began = timeline.backfill_spans(), timeline.versions[0].effective_at
     if first <= began and (earliest := next(walk(spans, first - TICK, min(last, began)), None)):
         warnings.append(

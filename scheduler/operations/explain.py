@@ -46,7 +46,7 @@ async def explain(conn: Connection, resources: Resources, tenant_id: str, name: 
     trigger = await _schedule_then(conn, tenant_id, name, near)
     now = await resources.clock.now(conn)
     position = (await due.read(conn, [trigger.trigger_id])).get(trigger.trigger_id)
-    timeline = (await triggers.timelines(conn, [trigger.trigger_id], LONG_AGO))[trigger.trigger_id]
+    timeline = (await triggers.timelines(conn, [trigger.trigger_id], LONG_AGO, rules_only=True))[trigger.trigger_id]
     case = _Case(conn, trigger, timeline, position, now, now - resources.history)
 
     instant, opening = (moment, None) if moment.tzinfo else case.instant_of_wall(moment, near)

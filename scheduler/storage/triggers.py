@@ -180,13 +180,17 @@ async def timeline_part(
 
 
 async def timelines(
-    conn: Connection, trigger_ids: Collection[str], since: datetime | Mapping[str, datetime]
+    conn: Connection,
+    trigger_ids: Collection[str],
+    since: datetime | Mapping[str, datetime],
+    *,
+    rules_only: bool = False,
 ) -> dict[str, Timeline]:
     """Return timelines that are true from `since` onward, which may be a time for each schedule."""
     if not trigger_ids:
         return {}
     starts = {each: since if isinstance(since, datetime) else since[each] for each in trigger_ids}
-    histories = await versions.load_histories(conn, starts)
+    histories = await versions.load_histories(conn, starts, rules_only=rules_only)
     pauses: dict[str, list[Pause]] = {}
     sql = f"""SELECT trigger_id, {", ".join(Pause._fields)} FROM {versions.SINCE_EACH}, LATERAL (
                 SELECT * FROM trigger_pause WHERE trigger_id = wanted.id AND coalesce(resumed_at >= wanted.since, true)

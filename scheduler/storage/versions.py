@@ -10,6 +10,7 @@ from typing import Any
 import orjson
 
 from scheduler.decisions.versions import RULE_FIELDS, Version, rule_values, shared_rules
+from scheduler.recurrence.effort import with_checkpoints
 from scheduler.storage.database import (
     Connection,
     as_json,
@@ -102,13 +103,19 @@ async def load_payloads(conn: Connection, version_ids: Collection[str]) -> dict[
     return dict(await cursor.fetchall())
 
 
-async def load_histories(conn: Connection, since: Mapping[str, datetime]) -> dict[str, list[Version]]:
-    """Return each schedule's versions, oldest first, from the one that was in force at the schedule's time."""
-    sql = f"""SELECT {COLUMNS} FROM {SINCE_EACH}, LATERAL (
+async def load_histories(
+    conn: Connection, since: Mapping[str, datetime], *, rules_only: bool = False
+) -> dict[str, list[Version]]:
+    """Return each schedule's versions, oldest first, from the one that was in force at the schedule's time.
+
+    `rules_only` leaves descriptions and labels empty, because in a long history they can take much memory.
+    """
+    columns = COLUMNS.replace("v.description", "NULL").replace("v.labels", "'{}'") if rules_only else COLUMNS
+    sql = f"""SELECT {columns} FROM {SINCE_EACH}, LATERAL (
                 SELECT * FROM trigger_version WHERE trigger_id = wanted.id AND number >= {first_number_since("<")}
                  ORDER BY number) v"""
     histories: dict[str, list[Version]] = {}
-    for row in await fetch_all(conn, sql, [since_each(since)]):
+    for row in with_checkpoints(await fetch_all(conn, sql, [since_each(since)])):
         histories.setdefault(row[1], []).append(version_of(row))
     return histories
 

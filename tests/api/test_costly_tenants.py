@@ -3,8 +3,10 @@
 import asyncio
 import gzip
 import socket
+import tracemalloc
 from contextlib import ExitStack, closing
 from datetime import date, timedelta
+from functools import partial
 
 import psycopg
 import pytest
@@ -210,3 +212,18 @@ async def test_the_command_line_sends_a_write_again_when_the_api_was_overloaded(
         await eventually(lambda: limited("overloaded") > before)
     assert len((await applying)["created"]) == 12
     await eventually(lambda: buffered() == 0)
+
+
+async def test_explain_does_not_load_the_labels_of_a_long_history(api):
+    labels = {f"key{n}": "x" * 256 for n in range(64)}
+    for n in range(50):
+        await api.put(f"{T}/schedules/job", {**DAILY, "labels": labels, "description": f"edit {n}"})
+    explain = partial(api.get, f"{T}/schedules/job/explain", at="2027-01-06T09:00:00Z")
+    await explain()  # so that lazy imports are not counted
+    tracemalloc.start()
+    try:
+        assert "(version 50)" in (await explain())["summary"]
+        _, peak_bytes = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak_bytes < 50 * 64 * 256
