@@ -179,7 +179,8 @@ def _plan(
     audited = len(work.audit_entries)
     try:
         situation = situations[position.tenant_id]
-        if stale := is_stale(position):
+        # A deferred row's `next_instant` tells when its deferral ended, and ending that recomputes the row anyway.
+        if stale := is_stale(position) and not position.deferred_after:
             retime(work, position, timeline, situation.now)
         plan = plan_tick(position, timeline, others, situation, limit)
     except PutOff:
