@@ -90,7 +90,8 @@ class _Planner:
             if self.others.waiting >= MAX_WAITING and self._missed_policy(run, late=False) == "all":
                 self._wait_for_room()  # its owner wants every instant, so a full backlog drops none
                 return False
-            self._admit(run, takes_turn=rules.overlap_policy != "allow" and self._is_behind(run, due))
+            behind = rules.overlap_policy != "allow" and self._is_behind(run, due)
+            self._admit(run, takes_turn=behind or self._is_replayed(run.instant))
             return True
         if rules.is_one_off and self._end_if_unwanted(run):
             return True
