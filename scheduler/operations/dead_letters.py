@@ -104,11 +104,13 @@ async def _obstacles(conn: Connection, found: Collection[Version]) -> dict[str, 
     """Return, by version id, what stands in the way of the versions whose runs cannot be delivered."""
     schedules = await triggers.by_ids(conn, {version.trigger_id for version in found})
     targets = await references.targets_by_id(conn, {v.rules.target_id for v in found if v.rules.target_id})
+    deleted = await versions.load(conn, {s.current_version for s in schedules.values() if s.state == "deleted"})
+    # A schedule that deletes itself when done must not take its runs' second chance with it.
+    gone = {last.trigger_id for last in deleted.values() if not last.rules.delete_when_done}
     obstacles = {}
     for version in found:
         rules, target = version.rules, targets.get(version.rules.target_id or "")
-        # A schedule that deletes itself when done must not take its runs' second chance with it.
-        if schedules[version.trigger_id].state == "deleted" and not rules.delete_when_done:
+        if version.trigger_id in gone:
             obstacle = Obstacle("schedule_deleted", f"the schedule {version.name} is deleted")
         elif rules.target_id and (target is None or target.kind != rules.action):
             why = f"there is no {rules.action} target {rules.target_name} any more; create it again"
@@ -141,9 +143,18 @@ async def redrive_many(change: Change, selection: Selection, *, dry_run: bool = 
     keys = await dead_letters.oldest(conn, selection, MAX_RUNS_A_REQUEST, but_not_versions=obstacles)
     await lifecycle.lock(conn, {key.trigger_id for key in keys})
     now = await change.now()
-    count = await requeue(change, await fires.lock_undelivered(conn, keys), now, paced=True)
+    runs = await _not_backfilled(conn, await fires.lock_undelivered(conn, keys))
+    count = await requeue(change, runs, now, paced=True)
     change.audit("run.redrive_many", now, selection.target, **_for_audit(selection, count))
     return Handled(count, possible > count, listed)
+
+
+async def _not_backfilled(conn: Connection, runs: Sequence[Run]) -> list[Run]:
+    """Leaves out the cancelled runs whose instants a backfill took before their schedules were locked."""
+    cancelled = [run.key for run in runs if run.state == "cancelled" and run.sequence == SCHEDULED]
+    backfilled = await fires.existing(conn, [key._replace(sequence=BACKFILLED) for key in cancelled])
+    taken = {key._replace(sequence=SCHEDULED) for key in backfilled}
+    return [run for run in runs if run.key not in taken]
 
 
 async def requeue(

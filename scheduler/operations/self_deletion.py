@@ -43,4 +43,4 @@ async def _with_one_off_not_run(conn: Connection, schedules: Iterable[Locked]) -
 
 async def reconsider(conn: Connection, runs: Iterable[Run]) -> None:
     """Puts the schedules of these runs back on the list, as their one-offs may now run or be dismissed."""
-    await due.reconsider_deletion(conn, {run.version.trigger_id for run in runs if run.version.rules.delete_when_done})
+    await due.reconsider_deletion(conn, {run.version.trigger_id for run in runs})

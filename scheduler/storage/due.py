@@ -151,7 +151,8 @@ async def done_with(conn: Connection, partitions: Collection[int], limit: int) -
 async def reconsider_deletion(conn: Connection, trigger_ids: Collection[str]) -> None:
     """Has `delete_when_done` looked at again for those that have finished. The caller holds their locks."""
     if trigger_ids:
-        sql = "UPDATE due_index_row SET to_delete = true WHERE trigger_id = ANY(%s::uuid[]) AND finished"
+        sql = """UPDATE due_index_row d SET to_delete = true WHERE trigger_id = ANY(%s::uuid[]) AND finished
+                    AND (SELECT delete_when_done FROM trigger_version WHERE version_id = d.version_id)"""
         await conn.execute(sql, [id_array(trigger_ids)])
 
 
