@@ -1,8 +1,4 @@
-"""`duecourse apply`.
-
-The API saves the definitions all or nothing. A pause is no part of a definition, so `paused` follows in requests of
-its own, and repeating the command completes whatever was left.
-"""
+"""`duecourse apply`."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -18,8 +14,6 @@ from scheduler.cli.client.session import Session
 from scheduler.cli.files.fields import DEFAULTS, defaults_for
 from scheduler.cli.files.schedule_file import Entry, read_schedules
 from scheduler.cli.files.text import read_source, refuse_all
-from schemas.errors import DuecourseError
-from schemas.vocabulary import SYSTEM_ACTOR
 
 READ_SINGLY = 50  # beyond this many, listing all is quicker
 _ITEM_FIELD = re.compile(r"schedules\[(\d+)\]\.?(.*)", re.DOTALL)
@@ -52,16 +46,13 @@ def apply(session: Session, files: tuple[str, ...], prune: tuple[tuple[str, str]
     entries = [entry for file in files for entry in read_schedules(read_source(file))]
     result = _send(session, entries, scope, dry_run=True)
     wanted = {entry.body["name"]: entry for entry in entries}
-    switched = {name for name, entry in wanted.items() if entry.paused is not None} - set(result["created"])
-    before = _current(session, switched | set(result["updated"]))
+    before = _current(session, result["updated"])
     if not dry_run:
         result = _send(session, entries, scope, dry_run=False)
-    pauses = {name: _is_paused(before.get(name)) for name in wanted}
-    result["paused"] = [name for name, entry in wanted.items() if entry.paused and not pauses[name]]
-    result["resumed"] = [name for name, entry in wanted.items() if entry.paused is False and pauses[name]]
-    if not dry_run:
-        _switch(session, result)
     session.show(result, lambda _: _print_difference(result, wanted, before))
+    for name, warnings in result["warnings"].items():
+        for warning in warnings:
+            screen.note(f"warning: {name}: {warning}")
     outside = [name for name, entry in wanted.items() if not scope.items() <= entry.body.get("labels", {}).items()]
     if outside:
         names = screen.abridged(", ".join(outside), 200)
@@ -91,23 +82,6 @@ def _current(session: Session, names: Collection[str]) -> dict[str, Item]:
     return {each["name"]: each for each in session.gather(session.path("schedules"))["items"]}
 
 
-def _is_paused(schedule: Item | None) -> bool:
-    """A file neither owns nor undoes the system's pauses, such as the breaker's."""
-    return bool(schedule and schedule["pause"] and schedule["pause"]["actor"] != SYSTEM_ACTOR)
-
-
-def _switch(session: Session, result: Item) -> None:
-    steps = [(name, "pause") for name in result["paused"]] + [(name, "resume") for name in result["resumed"]]
-    with screen.progress() as update:
-        for done, (name, action) in enumerate(steps):
-            update(f"Pausing and resuming: {done:,} of {len(steps):,}")
-            try:
-                session.api.post(session.path("schedules", name, action))
-            except DuecourseError:
-                screen.note(f"The definitions are saved, but {name} could not {action}. Apply the file again.")
-                raise
-
-
 def _print_difference(result: Item, wanted: Mapping[str, Entry], before: Mapping[str, Item]) -> None:
     for name in result["created"]:
         screen.say(f"+ {name}  {screen.abridged(views.rule_of(wanted[name].body), 80)}", "green")
@@ -122,6 +96,10 @@ def _print_difference(result: Item, wanted: Mapping[str, Entry], before: Mapping
             screen.say(f"~ {name}  {action}", "yellow")
     for name in result["deleted"]:
         screen.say(f"- {name}", "red")
-    kinds = ["created", "updated", "deleted", "unchanged", *(kind for kind in ("paused", "resumed") if result[kind])]
-    counts = ", ".join(f"{len(result[kind]):,} {kind}" for kind in kinds)
-    screen.say(f"Dry run, nothing saved: {counts}." if result["dry_run"] else f"{counts}.")
+    for name in result["past"]:
+        screen.say(f"= {name}  past: its time is over, so applying it runs nothing")
+    occasional = [kind for kind in ("paused", "resumed", "past") if result[kind]]
+    counts = [f"{len(result[kind]):,} {kind}" for kind in ("created", "updated", "deleted", "unchanged", *occasional)]
+    if result["runs_cancelled"]:
+        counts.append(f"{screen.counted(result['runs_cancelled'], 'waiting run')} cancelled")
+    screen.say(f"{'Dry run, nothing saved: ' if result['dry_run'] else ''}{', '.join(counts)}.")

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from scheduler.cli.client import screen
+from scheduler.cli.client import screen, views
 from scheduler.cli.client.commands import ClientGroup, dry_run_option, idempotency_option, paging, schedule_name
 from scheduler.cli.client.screen import Columns, Item, counted
 from scheduler.cli.client.session import Session
@@ -51,9 +51,12 @@ def start(session: Session, name: str, first: str, last: str, dry_run: bool, wai
         "to": to_instant(last, zone, "--to", ages=True, end=True),
     }
     if dry_run:
-        session.show(session.api.post(f"{path}/backfills", body | {"dry_run": True}), _print_estimate)
+        estimate = session.api.post(f"{path}/backfills", body | {"dry_run": True})
+        session.show(estimate, _print_estimate)
+        views.print_warnings(estimate)
         return
     job = session.api.post_once(f"{path}/backfills", body, key)
+    views.print_warnings(job)
     if wait:
         _follow(session, name, job)
     else:
@@ -97,7 +100,7 @@ def _follow(session: Session, name: str, job: Item) -> None:
                 bar = "#" * round(job["progress"] * BAR_WIDTH)
                 update(f"[{bar:-<{BAR_WIDTH}}] {job['progress']:.0%}, {counted(job['runs_created'], 'run')}")
                 time.sleep(POLL_S)
-                job = session.api.get(session.path("schedules", name, "backfills", job["id"]))
+                job = {**job, **session.api.get(session.path("schedules", name, "backfills", job["id"]))}
     except KeyboardInterrupt:
         screen.note(f"The backfill goes on. Stop it with `duecourse backfill cancel {name} {job['id']}`")
         raise

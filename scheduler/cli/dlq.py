@@ -1,13 +1,15 @@
 """`duecourse dlq`."""
 
+import math
 from typing import Any
 
 import click
 
 from scheduler.cli.client import screen, views
-from scheduler.cli.client.commands import ClientGroup, dry_run_option, names_of, paging, period
-from scheduler.cli.client.screen import Columns
+from scheduler.cli.client.commands import ClientGroup, dry_run_option, names_of, paging, period, several, yes_option
+from scheduler.cli.client.screen import Columns, Item
 from scheduler.cli.client.session import Session
+from schemas.errors import DuecourseError
 
 _COLUMNS: Columns = {
     "ID": "id",
@@ -17,17 +19,20 @@ _COLUMNS: Columns = {
     "CAUSE": "cause",
     "LAST ERROR": lambda run: screen.abridged(views.last_error(run) or "-", 100),
 }
-_target_option = click.option("--target", metavar="NAME", shell_complete=names_of("targets"), help="Only its runs.")
+_filter_options = several(
+    click.option("--target", metavar="NAME", shell_complete=names_of("targets"), help="Only this target's runs."),
+    click.option("--schedule", metavar="NAME", shell_complete=names_of("schedules"), help="Only this schedule's runs."),
+    period(),
+)
 
 
 @click.group(cls=ClientGroup)
 def dlq() -> None:
-    """List and redrive dead letters: the runs that could not be delivered."""
+    """List, redrive and dismiss dead letters: the runs that could not be delivered."""
 
 
 @dlq.command("list")
-@_target_option
-@period()
+@_filter_options
 @paging(50)
 def list_dead_letters(session: Session, **query: Any) -> None:
     """List dead letters, newest first."""
@@ -35,31 +40,82 @@ def list_dead_letters(session: Session, **query: Any) -> None:
 
 
 @dlq.command()
-@_target_option
-@period()
+@_filter_options
+@click.option("--include-paused", is_flag=True, help="Also the undelivered runs that a pause cancelled.")
 @dry_run_option
-def redrive(session: Session, dry_run: bool, **filters: str | None) -> None:
-    """Deliver the matching dead letters again. `run redrive` takes one."""
-    path = session.path("redrive")
-    matching = session.api.post(path, filters | {"dry_run": True})
+def redrive(session: Session, dry_run: bool, include_paused: bool, **filters: str | None) -> None:
+    """Deliver the matching dead letters again. `run redrive` takes one.
+
+    Exits with 1 if some cannot be delivered, such as those of an unverified target. The others are still redriven.
+    """
+    path, body = session.path("redrive"), filters | {"include_paused": include_paused}
+    answer = session.api.post(path, body | {"dry_run": True})
     if dry_run:
-        would = ("at least " if matching["more"] else "") + screen.counted(matching["count"], "run")
-        session.show(matching, f"Dry run: {would} would be redriven.")
+        session.show(answer, f"Dry run: {_how_many(answer, 'run')} would be redriven.")
+        _print_refusals(answer, "would be refused")
         return
-    # Runs that fail again match again, so the work is bounded by what there is now.
-    there = _count(session, filters) if matching["more"] else matching["count"]
+    if answer["count"]:
+        # Runs that fail again match again, so the work is bounded by what there is now.
+        there = _count(session, filters, include_paused) if answer["more"] else answer["count"]
+        answer = _repeat(session, path, body, there)
+    session.show(answer | {"dry_run": False}, f"Redrove {screen.counted(answer['count'], 'run')}.")
+    if answer["more"]:
+        screen.note("More runs match. Repeat this once the redriven runs have gone out.")
+    _print_refusals(answer, "refused")
+    if refused := sum(refusal["count"] for refusal in answer["refused"]):
+        raise DuecourseError(f"{screen.counted(refused, 'run')} could not be redriven")
+
+
+@dlq.command()
+@_filter_options
+@click.option("--reason", help="Why, for the audit trail.")
+@dry_run_option
+@yes_option
+def dismiss(session: Session, reason: str | None, dry_run: bool, yes: bool, **filters: str | None) -> None:
+    """Take the matching dead letters off the list. `run dismiss` takes one.
+
+    Their records stay, and `run redrive` can still deliver each.
+    """
+    path, body = session.path("dismiss"), filters | {"reason": reason}
+    answer = session.api.post(path, body | {"dry_run": True})
+    matching = _how_many(answer, "dead letter")
+    if dry_run:
+        session.show(answer, f"Dry run: {matching} would be dismissed.")
+        return
+    if answer["count"]:
+        session.confirm(f"Dismiss {matching}?", "nothing was dismissed", yes)
+        answer = _repeat(session, path, body)
+    session.show(answer | {"dry_run": False}, f"Dismissed {screen.counted(answer['count'], 'dead letter')}.")
+
+
+def _repeat(session: Session, path: str, body: Item, most: float = math.inf) -> dict[str, Any]:
+    """Sends a bulk request until it has taken all that it can, or `most` runs. Returns the last answer and the sum."""
     total = 0
     with screen.progress() as update:
         while True:
-            answer = session.api.post_once(path, filters, None)
+            answer = session.api.post_once(path, body, None)
             total += answer["count"]
-            update(f"Redriven {total:,} of {there:,}")
-            if not answer["more"] or not answer["count"] or total >= there:
-                break
-    session.show(answer | {"count": total}, f"Redrove {screen.counted(total, 'run')}.")
-    if answer["more"]:
-        screen.note("More dead letters match. Repeat this once the redriven runs have gone out.")
+            update(f"{screen.counted(total, 'run')} so far")
+            if not answer["more"] or not answer["count"] or total >= most:
+                return {**answer, "count": total}
 
 
-def _count(session: Session, filters: dict[str, Any]) -> int:
-    return len(session.gather(session.path("dead-letters"), **filters)["items"])
+def _count(session: Session, filters: dict[str, Any], include_paused: bool) -> int:
+    """Return an upper bound of the runs that a bulk redrive can take now."""
+    count = len(session.gather(session.path("dead-letters"), **filters)["items"])
+    if include_paused:
+        scope = ("schedules", filters["schedule"]) if filters["schedule"] else ()
+        paused = session.gather(
+            session.path(*scope, "runs"), cause="paused", since=filters["since"], until=filters["until"]
+        )
+        count += sum(filters["target"] in (None, run["target"]) for run in paused["items"])
+    return count
+
+
+def _how_many(answer: Item, noun: str) -> str:
+    return ("at least " if answer["more"] else "") + screen.counted(answer["count"], noun)
+
+
+def _print_refusals(answer: Item, verb: str) -> None:
+    for refusal in answer["refused"]:
+        screen.note(f"{screen.counted(refusal['count'], 'run')} {verb} ({refusal['cause']}): {refusal['detail']}")

@@ -17,9 +17,9 @@ from schemas.errors import DuecourseError, InvalidInput
 # name: (module in this package and its attribute, one line for --help)
 TENANT_COMMANDS = {
     "schedule": ("schedule:schedule", "Create, change, run and explain schedules."),
-    "run": ("run:run", "See runs, and cancel, redrive or report on one."),
+    "run": ("run:run", "See runs, and cancel, redrive, dismiss or report on one."),
     "backfill": ("backfill:backfill", "Run past instants that never ran."),
-    "dlq": ("dlq:dlq", "List and redrive the runs that could not be delivered."),
+    "dlq": ("dlq:dlq", "List, redrive and dismiss the runs that could not be delivered."),
     "target": ("target:target", "Say where runs are delivered."),
     "calendar": ("calendar:calendar", "Keep the times at which schedules do not run."),
     "key": ("key:key", "Create and revoke API keys."),

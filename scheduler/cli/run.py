@@ -20,7 +20,7 @@ wait_option = click.option("--wait", is_flag=True, help="Wait for the run's end,
 
 @click.group(cls=ClientGroup)
 def run() -> None:
-    """See runs, and cancel, redrive or report on one. `duecourse schedule run` starts one."""
+    """See runs, and cancel, redrive, dismiss or report on one. `duecourse schedule run` starts one."""
 
 
 @run.command("list")
@@ -64,12 +64,21 @@ def cancel(session: Session, run_id: str) -> None:
 @wait_option
 @idempotency_option
 def redrive(session: Session, run_id: str, wait: bool, key: str | None) -> None:
-    """Deliver a failed run again, under the same id."""
+    """Deliver a failed or cancelled run again, under the same id."""
     redriven = session.api.post_once(session.path("runs", run_id, "redrive"), {}, key)
     if wait:
         wait_for_end(session, redriven)
     else:
         session.show(redriven, _print_state)
+
+
+@run.command()
+@run_id_argument
+@click.option("--reason", help="Why, for the audit trail.")
+def dismiss(session: Session, run_id: str, reason: str | None) -> None:
+    """Take a dead letter off the list. `run redrive` can still deliver it."""
+    dismissed = session.api.post(session.path("runs", run_id, "dismiss"), {"reason": reason})
+    session.show(dismissed, f"Dismissed the run {dismissed['id']}")
 
 
 @run.command()

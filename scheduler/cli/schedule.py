@@ -131,15 +131,18 @@ def delete(session: Session, name: str, yes: bool) -> None:
 @click.option("--reason", help="Why, for whoever looks later.")
 def pause(session: Session, name: str, reason: str | None) -> None:
     """Pause a schedule, and cancel its runs that still wait."""
-    session.show(session.api.post(session.path("schedules", name, "pause"), {"reason": reason}), f"Paused {name}.")
+    session.show(session.api.post(session.path("schedules", name, "pause"), {"reason": reason}), _print_paused)
 
 
 @schedule.command()
 @schedule_name
-def resume(session: Session, name: str) -> None:
-    """Resume a schedule from now."""
-    resumed = session.api.post(session.path("schedules", name, "resume"))
-    session.show(resumed, f"Resumed {name}. {_next_run(resumed)}")
+@click.option("--catch-up", is_flag=True, help="Treat the pause as an outage, and queue the runs that it cancelled.")
+def resume(session: Session, name: str, catch_up: bool) -> None:
+    """Resume a schedule from now.
+
+    With --catch-up, the instants of the pause follow the schedule's missed_policy and horizon.
+    """
+    session.show(session.api.post(session.path("schedules", name, "resume"), {"catch_up": catch_up}), _print_resumed)
 
 
 @schedule.command("run")
@@ -191,6 +194,32 @@ def _next_run(saved: Item) -> str:
     if saved["state"] == "paused":
         return "It is paused."
     return f"Next run: {saved['next_run_at']}" if saved["next_run_at"] else "It has no run to come."
+
+
+def _print_paused(paused: Item) -> None:
+    text = f"Paused {paused['name']}. Cancelled {screen.counted(paused['runs_cancelled'], 'waiting run')}."
+    if paused["runs_in_flight"]:
+        text += f" {screen.counted(paused['runs_in_flight'], 'run')} in flight will go on, but without retries."
+    screen.say(text)
+
+
+def _print_resumed(resumed: Item) -> None:
+    name, missed = resumed["name"], resumed["instants_missed"]
+    instants = ("at least " if resumed["truncated"] else "") + screen.counted(missed, "instant")
+    screen.say(f"Resumed {name}. {_next_run(resumed)}")
+    if not (missed or resumed["runs_requeued"] or resumed["runs_cancelled"]):
+        screen.say("Nothing was missed or cancelled.")
+    if missed and resumed["catch_up"]:
+        screen.say(f"Catching up on {instants} under missed_policy={resumed['missed_policy']}.")
+    elif missed:
+        screen.say(f"Passed over {instants} of the pause. To run what was passed over:")
+        screen.say(f"  duecourse schedule backfill {name} --from {resumed['paused_at']} --to {resumed['resumed_at']}")
+    if resumed["runs_requeued"]:
+        screen.say(f"Queued {screen.counted(resumed['runs_requeued'], 'cancelled run')} again.")
+    if resumed["runs_cancelled"]:
+        cancelled = screen.counted(resumed["runs_cancelled"], "run")
+        screen.say(f"Left {cancelled} cancelled. To deliver all that its pauses cancelled, and its dead letters:")
+        screen.say(f"  duecourse dlq redrive --schedule {name} --include-paused")
 
 
 def _print_saved(verb: str, saved: Item) -> None:

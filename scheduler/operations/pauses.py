@@ -15,6 +15,7 @@ from scheduler.operations.context import Change
 from scheduler.operations.dead_letters import requeue, select
 from scheduler.operations.lifecycle import Locked, StoppedRuns
 from scheduler.storage import dead_letters, fires, open_runs, references, triggers
+from schemas.times import format_time
 from schemas.vocabulary import SYSTEM_ACTOR
 
 MOST_INSTANTS_COUNTED = 10_000
@@ -27,6 +28,8 @@ class Resumed(NamedTuple):
     truncated: bool = False  # there were more than are counted
     runs_requeued: int = 0
     runs_cancelled: int = 0  # those that the pause cancelled, and that stay so
+    paused_at: str | None = None  # with `resumed_at`, the range for a backfill of the pause
+    resumed_at: str | None = None
 
 
 async def pause(change: Change, name: str, reason: str | None) -> StoppedRuns:
@@ -63,7 +66,8 @@ async def resume(change: Change, name: str, *, catch_up: bool = False) -> Resume
         wanted = [run for run in runs if run.instant <= paused_at or _runs_late(run, now)]
         requeued = await requeue(change, wanted, now, paced=True, up_to_waiting=MAX_WAITING)
     caught_up = catch_up or (trigger.pause_actor == SYSTEM_ACTOR and position.deferred_after is not None)
-    return Resumed(caught_up, missed, truncated, requeued, cancelled - requeued)
+    period = format_time(paused_at), format_time(now)
+    return Resumed(caught_up, missed, truncated, requeued, cancelled - requeued, *period)
 
 
 def _runs_late(one_off: Run, now: datetime) -> bool:

@@ -101,6 +101,8 @@ class ResumedView(ScheduleView):
     truncated: bool = Field(description="Counting stopped early, so `instants_missed` is a lower bound.")
     runs_requeued: int = Field(description="The runs that the pause cancelled, and `catch_up` has queued again.")
     runs_cancelled: int = Field(description="The runs that the pause cancelled, and that stay cancelled.")
+    paused_at: Time | None = Field(description="When the pause began. Null if the schedule was not paused.")
+    resumed_at: Time | None = Field(description="A backfill from `paused_at` to this runs what was passed over.")
 
 
 class VersionView(Definition, View):

@@ -2,6 +2,8 @@ import json
 from decimal import Decimal
 
 from tests.cli.shell import SAMPLES
+from tests.support.scenes import held_run, moved_east, soon, wait_until_late
+from tests.support.waiting import wait_until
 
 YEARLY = {"recurrence": {"cron": "@yearly"}}
 PAYLOAD = """{"texts": ["no", "1e3", "2027-01-01", "007", "null", "", " a ", "1:30", "a\\nb\\n", "\\ud83d\\ude00"],
@@ -35,6 +37,45 @@ def test_a_pause_is_undone_only_by_a_file_that_says_so(cli, call):
         call("POST", f"/schedules/{name}/pause", {})
     cli("apply -f -", stdin=json.dumps([{"name": "a", **YEARLY}, {"name": "b", "paused": False, **YEARLY}]))
     assert [each["state"] for each in call("GET", "/schedules")["items"]] == ["paused", "live"]
+
+
+def test_apply_pauses_within_its_own_request_and_reports_what_it_touches(cli, call):
+    held_run(call, "held")
+    before, after = moved_east()
+    call("PUT", "/schedules/moved", before)
+    items = [
+        {"name": "held", **YEARLY, "target": "held", "paused": True},
+        {"name": "moved", **after},
+        {"name": "dense", "recurrence": {"cron": "* * * * * *"}, "paused": True},
+    ]
+    plan = cli("apply -f - --dry-run", stdin=json.dumps(items))
+    assert plan.stdout.endswith("1 unchanged, 2 paused, 1 waiting run cancelled.\n")
+    assert plan.stderr.startswith("warning: moved: the change of zone from UTC to Asia/Tokyo drops a run")
+
+    done = cli.json("apply -f -", stdin=json.dumps(items))
+    assert (done["paused"], done["resumed"], done["runs_cancelled"]) == (["held", "dense"], [], 1)
+    assert list(done["warnings"]) == ["moved"]
+    paused, created = call("GET", "/schedules/dense/audit")["items"]
+    assert paused["at"] == created["at"]
+
+
+def test_an_export_with_past_schedules_applies_anywhere_and_runs_nothing(cli, api, call, tenant):
+    instant = soon()
+    call("PUT", "/schedules/once", {"recurrence": {"at": instant}, "late_after_s": 1})
+    call("PUT", "/schedules/ended", {"recurrence": {"cron": "* * * * * *"}, "ends_at": instant})
+    wait_until_late(instant)
+    wait_until(lambda: all(each["finished"] for each in call("GET", "/schedules")["items"]))
+    call("POST", "/schedules/once/pause", {})
+    exported = cli("export").stdout
+    assert cli("apply -f -", stdin=exported).stdout.endswith("0 deleted, 2 unchanged, 1 past.\n")
+
+    api.call("PUT", f"/v1/tenants/{tenant}-copy", {})
+    copy = cli.having(tenant=f"{tenant}-copy")
+    lines = copy("apply -f -", stdin=exported).stdout.splitlines()
+    assert "= once  past: its time is over, so applying it runs nothing" in lines
+    assert lines[-1] == "2 created, 0 updated, 0 deleted, 0 unchanged, 1 paused, 2 past."
+    assert copy("export").stdout == exported
+    assert api.call("GET", f"/v1/tenants/{tenant}-copy/runs")["items"] == []
 
 
 def test_every_fault_is_given_with_its_line_and_nothing_is_saved(cli, call):
@@ -75,6 +116,8 @@ def test_what_import_prints_can_be_applied(cli, call):
     assert len(cli.json("apply -f -", stdin=f"{crontab.stdout}---\n{manifests.stdout}")["created"]) == 6
     assert len(call("GET", "/schedules?label=host=web1&q=web1.")["items"]) == 4
     assert call("GET", "/schedules/nightly-report")["state"] == "paused"
+    imported = call("GET", "/schedules?label=imported-from=kubernetes")["items"]
+    assert [each["catchup_horizon_s"] for each in imported] == [300, 30 * 86_400]  # the second has no deadline
 
 
 def test_import_prints_nothing_for_a_file_with_a_bad_job_unless_told_to(bare):

@@ -35,14 +35,17 @@ class Api:
             with refusal:
                 raise AssertionError(f"{method} {path}: {refusal.read().decode()}") from None
 
+    def call(self, method, path, body=None):
+        return json.loads(self.text(method, path, body))
+
     def get(self, path=""):
-        return json.loads(self.text("GET", path))
+        return self.call("GET", path)
 
     def put(self, path, body):
-        return json.loads(self.text("PUT", path, body))
+        return self.call("PUT", path, body)
 
     def post(self, path, body=None):
-        return json.loads(self.text("POST", path, body or {}))
+        return self.call("POST", path, body or {})
 
     def schedule(self, name, **definition):
         return self.put(f"/schedules/{name}", {"recurrence": YEARLY} | definition)

@@ -45,6 +45,7 @@ def test_a_new_schedule_is_previewed_with_its_clock_change_and_then_runs(console
     console.press("Explain")
     console.sees("and succeeded", ".explanation")
     console.press("Resume")
+    console.confirm("Resume schedule")
     console.sees_state("Live")
     console.press("Delete")
     console.confirm("Delete schedule")

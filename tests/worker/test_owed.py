@@ -199,7 +199,7 @@ async def test_a_pause_and_a_resume_say_how_many_runs_they_touch(world, hook):
     assert await world.pause() == (2, 1)
     assert await world.pause() == (0, 0)
     world.move(30)
-    assert await world.resume() == (False, 3, False, 0, 2)
+    assert (await world.resume())[:5] == (False, 3, False, 0, 2)
 
     assert await world.redrive_all() == (0, False, [])
     assert await world.redrive_all(include_paused=True) == (2, False, [])
@@ -227,7 +227,7 @@ async def test_a_resume_with_catch_up_treats_the_pause_as_an_outage(world, hook,
     await world.go(60)
     await world.pause()
     await world.go(130)
-    assert await world.resume(catch_up=True) == (True, 2, False, 1, 0)
+    assert (await world.resume(catch_up=True))[:5] == (True, 2, False, 1, 0)
     await world.settle()
     assert await world.story() == ["09:01:00 succeeded", *caught_up]
     assert await world.faults() == []

@@ -45,7 +45,12 @@ def definition_options() -> Callable[[F], F]:
         click.option("-l", "--label", "labels", type=PAIR, multiple=True, help="Repeatable."),
         click.option("--late-after", "late_after_s", type=DURATION, help="An instant decided later is missed."),
         click.option("--missed-policy", type=click.Choice(get_args(MissedPolicy)), help="Which missed instants run."),
-        click.option("--catchup-horizon", "catchup_horizon_s", type=DURATION, help="Older missed instants never run."),
+        click.option(
+            "--catchup-horizon",
+            "catchup_horizon_s",
+            type=DURATION,
+            help="Older missed instants never run.  [default: 30d under latest, otherwise 1d]",
+        ),
         click.option("--overlap-policy", type=click.Choice(get_args(OverlapPolicy)), help="While a run is open."),
         click.option("--completion", type=click.Choice(get_args(Completion)), help="What ends a run."),
         click.option("--work-timeout", "work_timeout_s", type=DURATION, help="Silence after which a run is unknown."),

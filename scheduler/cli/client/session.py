@@ -90,10 +90,13 @@ class Session:
         else:
             for_people(answer)
 
+    def confirm(self, question: str, otherwise: str, yes: bool) -> None:
+        """Asks, but only on a terminal, and fails with `otherwise` unless the user agrees."""
+        if not yes and sys.stdin.isatty() and not click.confirm(question, err=True):
+            raise DuecourseError(otherwise)
+
     def delete(self, what: str, path: str, yes: bool) -> None:
-        """Asks first only on a terminal."""
-        if not yes and sys.stdin.isatty() and not click.confirm(f"Delete {what}?", err=True):
-            raise DuecourseError("nothing was deleted")
+        self.confirm(f"Delete {what}?", "nothing was deleted", yes)
         self.api.send("DELETE", path)
         self.show({"deleted": path.rpartition("/")[2]}, f"Deleted {what}.")
 

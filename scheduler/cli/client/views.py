@@ -9,6 +9,10 @@ from scheduler.cli.files.fields import defaults_for
 
 PAYLOAD_SHOWN = 400
 _SHOWN_APART = ("zone", "target", "description", "labels", "payload")
+_WHY_NOT_SENT = {
+    "missed": "not sent: the one-off was missed, and could no longer catch up",
+    "target_unverified": "not sent: its target was not verified",
+}
 
 
 def with_cause(state: str, cause: str | None) -> str:
@@ -25,7 +29,12 @@ def state_of(schedule: Item) -> str:
 
 
 def last_error(run: Item) -> str | None:
-    return _attempt_detail(run["attempts"][-1]) if run["attempts"] else None
+    return _why_not_sent(run) or (_attempt_detail(run["attempts"][-1]) if run["attempts"] else None)
+
+
+def _why_not_sent(run: Item) -> str | None:
+    """Return the reason of a failure that no attempt explains."""
+    return _WHY_NOT_SENT.get(run["cause"]) if run["state"] == "failed" else None
 
 
 def _attempt_detail(attempt: Item) -> str | None:
@@ -104,6 +113,9 @@ def print_run(run: Item) -> None:
             ("Run", run["id"]),
             ("Schedule", f"{run['schedule_name']}, version {run['schedule_version']}"),
             ("State", with_cause(run["state"], run["cause"])),
+            ("Why", _why_not_sent(run)),
+            ("Dead letter", "yes, until it is redriven or dismissed" if run["dead_letter"] else None),
+            ("Dismissed", run["dismissed_at"]),
             ("Scheduled", f"{run['scheduled_at']} ({run['scheduled_local']} in {run['zone']})"),
             ("Missed", run["missed_from"] and f"{run['missed_from']} through {run['missed_through']}"),
             ("Blocked by", run["blocked_by"]),

@@ -19,7 +19,6 @@ _TEXT_FIELDS = ("recurrence", "zone", "target", "description", "calendars", "sta
 @dataclass(frozen=True)
 class Entry:
     body: dict[str, Any]  # as the API takes it
-    paused: bool | None  # None leaves it as it is
     source: Source
     node: Node
 
@@ -74,11 +73,10 @@ def _entry(source: Source, node: Node) -> Entry:
     if not isinstance(node.value, dict):
         raise source.fault(node.line, "a schedule must be a mapping with `name` and `recurrence`")
     body = {field: _field(field, value) for field, value in node.members().items()}
-    paused = body.pop("paused", None)
-    if paused is not None and not isinstance(paused, bool):
+    if not isinstance(body.get("paused"), bool | None):
         raise source.fault(node.at("paused").line, "`paused` must be true or false")
     _complete_times(body)
-    return Entry(body, paused, source, node)
+    return Entry(body, source, node)
 
 
 def _field(field: str, node: Node) -> Any:

@@ -3,29 +3,41 @@
 export const RUN_STATES = ["pending", "running", "succeeded", "failed", "skipped", "cancelled", "unknown"];
 export const ORIGINS = { sched: "Scheduled", manual: "Manual", backfill: "Backfill" };
 
+const LEFT_OUT = "The schedule's policy for missed instants, or its horizon, then left it out. A backfill can run it.";
+
 export const CAUSES = {
-  missed: "It was decided too late to run under the schedule's policy for missed instants.",
+  missed: `It was not decided in time. ${LEFT_OUT}`,
   overlap: "An earlier run was still open.",
   calendar: "A calendar excludes this instant.",
-  backlog_full: "Too many of the schedule's runs were already waiting.",
-  tenant_suspended: "The tenant was suspended.",
-  not_entitled: "The tenant was not entitled to schedules.",
-  quota_exceeded: "The tenant was over its quota.",
+  backlog_full: "Too many of the schedule's runs were already waiting. A backfill can run it.",
+  tenant_suspended: `It came due while the tenant was suspended. ${LEFT_OUT}`,
+  not_entitled: `It came due while the tenant was not entitled to schedules. ${LEFT_OUT}`,
+  quota_exceeded: `It came due while the tenant was over its quota. ${LEFT_OUT}`,
   attempts_exhausted: "No attempt got through. Repair the target, then redrive the run.",
   rejected: "The target refused the delivery in a way that a retry would not change. Repair it, then redrive the run.",
-  target_unverified: "The target was not verified. Verify it, then redrive the run.",
+  target_unverified: "It was not sent, because its target was not verified. Verify the target, then redrive the run.",
   reported: "The job reported a failure.",
   replaced: "A later run replaced it.",
-  paused: "The schedule was paused while the run waited.",
+  paused: "The schedule was paused before the run was delivered. A redrive delivers it.",
   deleted: "The schedule was deleted while the run waited.",
   requested: "Someone cancelled it.",
   outcome_unknown: "It was delivered, but no outcome or heartbeat came in time. A late report still settles it.",
 };
 
+/** Why a run ended as it did. Only a one-off fails as missed; other instants are skipped. */
+export function causeSentence({ state, cause }) {
+  if (state === "failed" && cause === "missed")
+    return "It was not sent, because the one-off was missed and could no longer catch up. Redrive it to run it now.";
+  return CAUSES[cause];
+}
+
 const SYSTEM_PAUSES = {
-  breaker: "Too many runs failed in a row. Repair the target, then resume the schedule.",
-  tenant_suspended: "The tenant is suspended. The schedule resumes when the tenant is active again.",
-  undecidable: "Its stored definition could not be read. Edit the schedule, then resume it.",
+  breaker:
+    "Too many runs failed in a row. Runs in retry go on, but no new instant runs. " +
+    "Repair the target, then resume the schedule, catching up if you want those instants.",
+  tenant_suspended:
+    "The tenant is suspended, so its runs wait. When it is active again, the schedule resumes and catches up.",
+  undecidable: "Its stored definition could not be read. Once it can, the schedule resumes and catches up by itself.",
 };
 
 export function pauseSentence({ actor, reason }) {

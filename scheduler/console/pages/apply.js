@@ -7,11 +7,12 @@ import { counted, number } from "../core/words.js";
 import { button } from "../ui/buttons.js";
 import { controls } from "../ui/controls.js";
 import { Form } from "../ui/form.js";
-import { notice } from "../ui/notices.js";
+import { notice, warningNotices } from "../ui/notices.js";
 import { badge, card, chips, facts, muted, pageHeader } from "../ui/parts.js";
 
 const MAX_BYTES = 16 * 2 ** 20;
 const LISTED = 100;
+const CHANGES = ["created", "updated", "deleted", "paused", "resumed"];
 const EXAMPLE = `{
   "schedules": [
     {"name": "nightly", "recurrence": {"cron": "0 2 * * *"}, "labels": {"team": "data"}}
@@ -71,7 +72,7 @@ export function applyPage(view) {
     pageHeader({
       title: "Apply JSON",
       trail: [["Schedules", view.href("schedules")]],
-      lead: "Creates, updates and prunes many schedules, all or nothing.",
+      lead: "Creates, updates, pauses and prunes many schedules, all or nothing.",
     }),
     h(
       "div.columns",
@@ -92,25 +93,32 @@ function bodyOf({ text }) {
 }
 
 function outcome(answer, apply) {
-  const count = answer.created.length + answer.updated.length + answer.deleted.length;
-  const named = (name) => (Object.hasOwn(answer.changed, name) ? `${name}: ${answer.changed[name].join(", ")}` : name);
+  const count = new Set(CHANGES.flatMap((kind) => answer[kind])).size;
   const group = (kind) => {
     const names = answer[kind];
+    const named = (name) => (kind === "updated" ? `${name}: ${answer.changed[name].join(", ")}` : name);
+    const caption = muted(" ", number(names.length), kind === "past" && " · Time is over, so applying runs nothing.");
     const rest = names.length > LISTED && muted(` and ${number(names.length - LISTED)} more`);
-    return (
-      names.length > 0 &&
-      h("div", badge(kind), muted(" ", number(names.length)), h("div", chips(names.slice(0, LISTED).map(named)), rest))
-    );
+    return names.length > 0 && h("div", badge(kind), caption, h("div", chips(names.slice(0, LISTED).map(named)), rest));
   };
-  const groups = ["created", "updated", "deleted", "unchanged"].map(group);
+  const groups = [consequences(answer), [...CHANGES, "past", "unchanged"].map(group)];
   if (!answer.dry_run) return [notice("good", `Applied ${counted(count, "change")}.`), groups];
   if (!count) return [notice("good", "Nothing to change."), groups];
-  const look = answer.deleted.length ? "destructive" : "primary";
+  const look = answer.deleted.length || answer.runs_cancelled ? "destructive" : "primary";
   return [
     notice("info", "Nothing is saved yet."),
     groups,
     h("div.actions", button(`Apply ${counted(count, "change")}`, apply, { look })),
   ];
+}
+
+function consequences({ dry_run: dryRun, runs_cancelled: cancelled, warnings }) {
+  const all = Object.entries(warnings).flatMap(([name, texts]) => texts.map((text) => `schedule ${name}: ${text}`));
+  return warningNotices([
+    ...(cancelled ? [`It ${dryRun ? "would cancel" : "cancelled"} ${counted(cancelled, "waiting run")}.`] : []),
+    ...all.slice(0, LISTED),
+    ...(all.length > LISTED ? [`And ${counted(all.length - LISTED, "more warning")}.`] : []),
+  ]);
 }
 
 function faults({ message, errors = [] }) {

@@ -1,14 +1,14 @@
 // A schedule's backfills: starting one after a dry run, following it, and cancelling it.
 
 import { onlyOnce } from "../core/api.js";
-import { h } from "../core/dom.js";
+import { h, show } from "../core/dom.js";
 import { now, stamp } from "../core/time.js";
 import { counted, number } from "../core/words.js";
 import { writeButton } from "../ui/buttons.js";
 import { controls } from "../ui/controls.js";
 import { ask } from "../ui/dialog.js";
 import { listing } from "../ui/listing.js";
-import { emptyState, notice, toast } from "../ui/notices.js";
+import { emptyState, notice, toast, warningNotices } from "../ui/notices.js";
 import { badge, chips, time, twoLines } from "../ui/parts.js";
 import { table } from "../ui/table.js";
 
@@ -20,7 +20,10 @@ const RANGE = [
 
 export async function backfillsTab(view, api) {
   const backfills = api.at("backfills");
-  const start = () => writeButton("Backfill…", () => askToBackfill(view, backfills), { look: "primary" });
+  const warnings = h("div.stack", { role: "status" });
+  const onStart = (started) => show(warnings, warningNotices(started.warnings));
+  const start = () =>
+    writeButton("Backfill…", () => askToBackfill(view, backfills, lastDay(), onStart), { look: "primary" });
   const list = await listing(view, {
     load: backfills.get,
     render: (items) => [h("div.actions", start()), table(columns(view, backfills), items)],
@@ -28,29 +31,34 @@ export async function backfillsTab(view, api) {
       emptyState("redrive", "No backfills", "A backfill runs the past instants that never ran, each once.", start()),
     everyMs: 1500,
   });
-  return list.element;
+  return [warnings, list.element];
 }
 
-function askToBackfill(view, backfills) {
-  const headers = onlyOnce();
+function lastDay() {
   const end = Math.floor(now() / 1000) * 1000 - 5000; // a little back, because the server refuses the future
+  return { from: new Date(end - DAY_MS).toJSON(), to: new Date(end).toJSON() };
+}
+
+export function askToBackfill(view, backfills, values, onStart) {
+  const headers = onlyOnce();
   ask({
     title: "Backfill",
     text: "Runs the instants in this range that never ran, each under the version that was then in force.",
     fields: RANGE,
-    values: { from: new Date(end - DAY_MS).toJSON(), to: new Date(end).toJSON() },
+    values,
     confirm: "Start backfill",
     preview: async (range) => estimate(await backfills.post({ ...range, dry_run: true })),
     async submit(range) {
-      await backfills.post(range, { headers });
+      onStart(await backfills.post(range, { headers }));
       await view.refresh();
     },
   });
 }
 
-function estimate({ would_run: count, already_ran: ran, truncated, sample }) {
+function estimate({ would_run: count, already_ran: ran, truncated, sample, warnings }) {
   const title = `${truncated ? "At least " : ""}${counted(count, "instant")} would run.`;
-  return notice("info", title, `${number(ran)} already ran.`, chips(sample.slice(0, 3).map(stamp)));
+  const counts = notice("info", title, `${number(ran)} already ran.`, chips(sample.slice(0, 3).map(stamp)));
+  return h("div.stack", counts, warningNotices(warnings));
 }
 
 function columns(view, backfills) {

@@ -12,7 +12,6 @@ export const RECURRENCE_PARTS = ["cron", "rrule", "every", "anchor", "at"];
 export const DEFAULTS = {
   missed_policy: "latest",
   late_after_s: 60,
-  catchup_horizon_s: 86400,
   overlap_policy: "allow",
   completion: "delivery",
   work_timeout_s: 3600,
@@ -22,6 +21,11 @@ export const DEFAULTS = {
   disable_after_s: 3600,
   jitter_s: 0,
 };
+
+/** What the API takes an omitted `catchup_horizon_s` to mean. */
+export function defaultHorizon(missedPolicy) {
+  return (missedPolicy === "latest" ? 30 : 1) * 86400;
+}
 
 const rulePart = (kind, part, spec) => ({
   name: `recurrence.${part}`,
@@ -128,8 +132,8 @@ export const TERM_FIELDS = [
     name: "catchup_horizon_s",
     label: "Catch-up horizon",
     control: seconds,
-    required: true,
-    hint: "Older missed instants never run.",
+    placeholder: "Default",
+    hint: "Older missed instants never run. If empty, 30 days when only the latest runs, and otherwise a day.",
   },
   { name: "attempt_budget", label: "Attempts per run", control: number, required: true, hint: "1 means at most once." },
   {

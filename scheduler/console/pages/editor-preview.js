@@ -7,7 +7,7 @@ import { relative, spelled } from "../core/time.js";
 import { capitalised, counted } from "../core/words.js";
 import { controls } from "../ui/controls.js";
 import { Form } from "../ui/form.js";
-import { notice } from "../ui/notices.js";
+import { notice, warningNotices } from "../ui/notices.js";
 import { muted } from "../ui/parts.js";
 
 const SHOWN = 6;
@@ -30,7 +30,7 @@ export function previewPanel(view, draft) {
     const warnings = new Set([...preview.warnings, ...edit.warnings]);
     patch(headline, h("p.rule-in-words", preview.description));
     patch(body, [
-      [...warnings].map((warning) => notice("warn", null, capitalised(warning))),
+      warningNotices([...warnings]),
       instants(preview.details.slice(0, SHOWN), zone),
       clockChanges(preview.details.slice(SHOWN)),
       draft.original && edit.outcome && effects(edit),

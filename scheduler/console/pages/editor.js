@@ -2,14 +2,15 @@
 
 import { Problem, resource, unchangedSince } from "../core/api.js";
 import { h, show } from "../core/dom.js";
-import { go } from "../core/locations.js";
 import { displayZone } from "../core/time.js";
 import { button, whileBusy } from "../ui/buttons.js";
+import { ask } from "../ui/dialog.js";
 import { Form } from "../ui/form.js";
-import { notice, toast } from "../ui/notices.js";
+import { notice, toast, warningNotices } from "../ui/notices.js";
 import { card, pageHeader } from "../ui/parts.js";
-import { DEFAULTS, editorFields, RECURRENCE_PARTS, TERM_FIELDS } from "./definition-fields.js";
+import { defaultHorizon, DEFAULTS, editorFields, RECURRENCE_PARTS, TERM_FIELDS } from "./definition-fields.js";
 import { previewPanel } from "./editor-preview.js";
+import { openSaved } from "./schedule.js";
 
 const NAME_FIELD = {
   name: "name",
@@ -44,13 +45,15 @@ export async function editorPage(view) {
   const preview = previewPanel(view, draft);
   const submit = h("button.button.primary", name ? "Save changes" : "Create schedule");
 
-  async function save() {
+  async function save({ warned = false } = {}) {
     form.clearFaults();
     try {
+      const warnings = warned ? [] : await draft.zoneWarnings();
+      if (warnings.length) return askToChangeZone(warnings, () => save({ warned: true }));
       const saved = await draft.send();
       view.hasUnsavedWork = () => false;
       toast(name ? `Saved. Version ${saved.version} is in force.` : `Created ${saved.name}.`);
-      go(view.href("schedules", saved.name));
+      openSaved(view, saved);
     } catch (problem) {
       if (problem.status === 412)
         show(
@@ -89,9 +92,15 @@ export async function editorPage(view) {
 function startingValues(schedule) {
   const { recurrence, ...terms } = schedule ?? { ...DEFAULTS, zone: displayZone(), recurrence: { cron: "0 9 * * *" } };
   const values = { ...terms, name: undefined };
+  // A default is shown as an empty field, because it follows the policy.
+  if (terms.catchup_horizon_s === defaultHorizon(terms.missed_policy)) values.catchup_horizon_s = null;
   values.kind = ["cron", "rrule", "every", "at"].find((kind) => recurrence[kind]);
   for (const part of RECURRENCE_PARTS) values[`recurrence.${part}`] = recurrence[part];
   return values;
+}
+
+function askToChangeZone(warnings, submit) {
+  ask({ title: "Change the time zone?", content: warningNotices(warnings), confirm: "Save anyway", submit });
 }
 
 function conflictNotice(saveAnyway) {
@@ -125,6 +134,13 @@ class Draft {
     return this.original ? this.#edit(query) : this.#create(query);
   }
 
+  /** The new warnings of an edit that changes the zone, which can repeat or drop a run. */
+  async zoneWarnings() {
+    if (!this.original || !this.form.touched().includes("zone")) return [];
+    const { warnings } = await this.send({ dry_run: true });
+    return warnings.filter((warning) => !this.original.warnings.includes(warning));
+  }
+
   async rebase() {
     this.original = await this.view.api.at("schedules", this.original.name).get();
   }
@@ -133,6 +149,8 @@ class Draft {
     const touched = this.form.touched();
     const changes = this.form.read(TERMS.filter((name) => touched.includes(name)));
     if (RULE.some((name) => touched.includes(name))) changes.recurrence = this.#recurrence();
+    if (changes.catchup_horizon_s === null)
+      changes.catchup_horizon_s = defaultHorizon(changes.missed_policy ?? this.original.missed_policy);
     const headers = unchangedSince(this.original);
     return this.view.api.at("schedules", this.original.name).patch(changes, { query, headers });
   }
@@ -141,6 +159,7 @@ class Draft {
     const { name } = this.form.read();
     if (/^\.+$/.test(name)) throw nameProblem("must start with a letter or a digit");
     const definition = { recurrence: this.#recurrence(), ...this.form.read(TERMS) };
+    definition.catchup_horizon_s ??= undefined;
     try {
       return await this.view.api.at("schedules", name).put(definition, { query, headers: unchangedSince(null) });
     } catch (problem) {

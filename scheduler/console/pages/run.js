@@ -2,8 +2,8 @@
 
 import { onlyOnce } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { between, relative, spelled, stamp } from "../core/time.js";
-import { capitalised, CAUSES, ORIGINS, spaced } from "../core/words.js";
+import { between, now, relative, spelled, stamp } from "../core/time.js";
+import { capitalised, causeSentence, ORIGINS, spaced } from "../core/words.js";
 import { writeButton } from "../ui/buttons.js";
 import { controls } from "../ui/controls.js";
 import { ask } from "../ui/dialog.js";
@@ -11,6 +11,7 @@ import { notice, toast } from "../ui/notices.js";
 import { badge, card, codeBlock, facts, muted, pageHeader, time, toneOf } from "../ui/parts.js";
 import { timeTaken } from "./runs.js";
 
+export const DISMISSAL_REASON = { name: "reason", label: "Reason", wide: true, hint: "Optional, for the audit trail." };
 const OUTCOME_FIELDS = [
   {
     name: "state",
@@ -39,7 +40,7 @@ function describe(view, api, run) {
         ["Runs", view.href("runs")],
         [name, view.href("schedules", name)],
       ],
-      badges: badge(run.state),
+      badges: [badge(run.state), run.dead_letter && badge("dead_letter"), run.dismissed_at && badge("dismissed")],
       actions: actions(view, api, run),
     }),
     reason(view, run),
@@ -49,15 +50,16 @@ function describe(view, api, run) {
 
 function reason(view, run) {
   if (run.state === "pending") {
-    if (run.attempts.length && run.next_attempt_at)
+    if (run.attempts.length && Date.parse(run.next_attempt_at) > now())
       return notice("warn", "It will be tried again", relative(run.next_attempt_at), ".");
-    return notice("info", "Waiting.", "Jitter, an open run, a hold or a quota can each make a run wait.");
+    const causes = "Jitter, an open run, a hold, a quota, a suspension or a lost entitlement can each make a run wait.";
+    return notice("info", "Waiting.", causes);
   }
   if (!run.cause) return null;
   return notice(
     { failed: "bad", unknown: "warn" }[run.state] ?? "info",
     `${capitalised(run.state)}: ${spaced(run.cause)}.`,
-    CAUSES[run.cause],
+    causeSentence(run),
     run.missed_through &&
       ` It stands for every instant from ${stamp(run.missed_from)} through ${stamp(run.missed_through)}.`,
     run.blocked_by && [" ", h("a", { href: view.href("runs", run.blocked_by) }, "See that run.")],
@@ -111,6 +113,7 @@ function details(view, run) {
     ["Finished", run.finished_at && [time(run.finished_at), run.started_at && muted(` took ${timeTaken(run)}`)]],
     ["Outcome", outcome && [badge(outcome.state), muted(` by ${outcome.reported_by} at `, time(outcome.reported_at))]],
     ["Reported cause", outcome?.cause],
+    ["Dismissed", time(run.dismissed_at)],
     ["Redrives", run.redrives || null],
     ["Zone rules", `tzdata ${run.tzdata_version}`],
     ["Id", h("code", run.id)],
@@ -124,6 +127,7 @@ function actions(view, api, run) {
     run.attempts.some((each) => each.transport_result === "delivered") ||
     (run.action === "event" && run.started_at);
   const awaitsReport = run.state === "unknown" || (run.state === "running" && delivered);
+  const canRedrive = run.dead_letter || run.dismissed_at || (run.state === "cancelled" && !delivered);
 
   async function heartbeat() {
     const { deadline } = await api.at("heartbeat").post();
@@ -131,9 +135,8 @@ function actions(view, api, run) {
   }
 
   return [
-    ["failed", "cancelled"].includes(run.state) &&
-      !delivered &&
-      redriveButton(view, run, { look: "primary", icon: "redrive" }),
+    canRedrive && redriveButton(view, run, { look: "primary", icon: "redrive" }),
+    run.dead_letter && dismissButton(view, run),
     awaitsReport && writeButton("Report outcome", () => askForOutcome(view, api)),
     awaitsReport && open && writeButton("Send heartbeat", heartbeat),
     open && writeButton("Cancel run", () => askToCancel(view, api), { look: "danger" }),
@@ -147,6 +150,21 @@ export function redriveButton(view, run, options) {
     await view.refresh();
   }
   return writeButton("Redrive", redrive, options);
+}
+
+export function dismissButton(view, run, options) {
+  const question = {
+    title: "Dismiss this dead letter?",
+    text: "It leaves the list without being delivered. Its record stays, and its page can still redrive it.",
+    fields: [DISMISSAL_REASON],
+    confirm: "Dismiss it",
+    danger: true,
+    async submit(values) {
+      await view.api.at("runs", run.id, "dismiss").post(values);
+      await view.refresh();
+    },
+  };
+  return writeButton("Dismiss", () => ask(question), options);
 }
 
 function askForOutcome(view, api) {

@@ -6,21 +6,17 @@ import { writeButton } from "../ui/buttons.js";
 import { controls } from "../ui/controls.js";
 import { ask } from "../ui/dialog.js";
 import { toast } from "../ui/notices.js";
+import { askToPause, askToResume } from "./pauses.js";
 
-export function scheduleActions(view, api, schedule) {
+/** `report(content)` shows on the page what an action did. */
+export function scheduleActions(view, api, schedule, report) {
   const { name } = schedule;
-
-  async function resume() {
-    await api.at("resume").post();
-    toast("Resumed. It continues from now.");
-    await view.refresh();
-  }
-
+  const resume = () => askToResume(view, api, schedule, report);
   // The system's pause can be replaced by a user's, so that the system does not undo it.
   const canPause = schedule.state === "live" || schedule.pause?.reason === "tenant_suspended";
   return [
     writeButton("Run now", () => askToRun(view, api, name), { icon: "play" }),
-    canPause && writeButton("Pause", () => askToPause(view, api, name), { icon: "pause" }),
+    canPause && writeButton("Pause", () => askToPause(view, api, name, report), { icon: "pause" }),
     schedule.state === "paused" && writeButton("Resume", resume, { look: "primary" }),
     writeButton("Edit", view.href("schedules", name, "edit"), { icon: "edit" }),
     writeButton("Duplicate", withQuery(view.href("new-schedule"), { copy: name })),
@@ -46,19 +42,6 @@ function askToRun(view, api, name) {
     async submit(values) {
       const run = await api.at("run").post(values, { headers });
       go(view.href("runs", run.id));
-    },
-  });
-}
-
-function askToPause(view, api, name) {
-  ask({
-    title: `Pause ${name}`,
-    text: "Runs that still wait are cancelled, and instants that pass during the pause do not run.",
-    fields: [{ name: "reason", label: "Reason", wide: true, hint: "Optional. It tells others why nothing ran." }],
-    confirm: "Pause schedule",
-    async submit(values) {
-      await api.at("pause").post(values);
-      await view.refresh();
     },
   });
 }

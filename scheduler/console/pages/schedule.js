@@ -1,10 +1,11 @@
 // One schedule: its state, what can be done to it, and a tab for each part of its story.
 
 import { Problem } from "../core/api.js";
-import { h } from "../core/dom.js";
+import { h, show } from "../core/dom.js";
+import { go } from "../core/locations.js";
 import { relative, stamp } from "../core/time.js";
-import { capitalised, pauseSentence, ruleInWords, ruleText, scheduleState } from "../core/words.js";
-import { notice } from "../ui/notices.js";
+import { pauseSentence, ruleInWords, ruleText, scheduleState } from "../core/words.js";
+import { notice, warningNotices } from "../ui/notices.js";
 import { badge, card, codeBlock, facts, labelChips, pageHeader, tile } from "../ui/parts.js";
 import { auditList } from "./audit.js";
 import { backfillsTab } from "./backfills.js";
@@ -22,24 +23,43 @@ const TABS = {
   audit: ["Audit trail", (view, api) => auditList(view, api.at("audit"))],
 };
 
+let justSaved = null;
+
+/** Goes to a schedule's page with the answer to its save, whose warnings about that edit no later answer repeats. */
+export function openSaved(view, saved) {
+  justSaved = saved;
+  go(view.href("schedules", saved.name));
+}
+
 export async function schedulePage(view) {
   const { name, tab = "runs" } = view.params;
   if (!Object.hasOwn(TABS, tab)) throw new Problem(404, "A schedule has no such tab.");
   const api = view.api.at("schedules", name);
+  const news = h("div.stack", { role: "status" });
+  const report = (content) => show(news, content);
+  const saved = justSaved?.name === name ? justSaved : null;
+  justSaved = null;
   const [head, content] = await Promise.all([
-    view.live(() => heading(view, api), { essential: true, everyMs: 2000 }),
+    view.live(() => heading(view, api, report), { essential: true, everyMs: 2000 }),
     TABS[tab][1](view, api),
+    saved && editWarnings(api, saved).then(report),
   ]);
   const links = Object.entries(TABS).map(([key, [label]]) =>
     h("a", { href: view.href("schedules", name, key), "aria-current": key === tab && "page" }, label),
   );
-  return [head, h("nav.tabs", { "aria-label": "Schedule" }, links), content];
+  return [head, news, h("nav.tabs", { "aria-label": "Schedule" }, links), content];
+}
+
+/** Leaves out the lasting warnings, which the heading shows. A schedule that deleted itself has none. */
+async function editWarnings(api, saved) {
+  const { warnings: lasting } = await api.get().catch(() => ({ warnings: [] }));
+  return warningNotices(saved.warnings.filter((warning) => !lasting.includes(warning)));
 }
 
 /** A deleted schedule keeps its runs, versions and audit trail until its name is used again. */
-async function heading(view, api) {
+async function heading(view, api, report) {
   try {
-    return summary(view, api, await api.get());
+    return summary(view, api, await api.get(), report);
   } catch (problem) {
     if (problem.status !== 404) throw problem;
     const [last] = (await api.at("versions").get({ limit: 1 })).items;
@@ -51,7 +71,7 @@ async function heading(view, api) {
   }
 }
 
-function summary(view, api, schedule) {
+function summary(view, api, schedule, report) {
   const { next_run_at: next, target, pause } = schedule;
   const destination = target ? h("a", { href: view.href("targets", target) }, target) : "Event on Kafka";
   return [
@@ -60,10 +80,10 @@ function summary(view, api, schedule) {
       trail: [["Schedules", view.href("schedules")]],
       badges: [badge(scheduleState(schedule)), labelChips(schedule.labels)],
       lead: schedule.description,
-      actions: scheduleActions(view, api, schedule),
+      actions: scheduleActions(view, api, schedule, report),
     }),
     pause && notice(pause.actor === "system" ? "bad" : "warn", null, pauseSentence(pause)),
-    schedule.warnings.map((warning) => notice("warn", null, capitalised(warning))),
+    warningNotices(schedule.warnings),
     h(
       "div.tiles.wordy",
       tile("Rule", ruleInWords(schedule), [h("code", ruleText(schedule.recurrence)), " · ", schedule.zone]),

@@ -72,8 +72,8 @@ export function askForSettings(view, tenant) {
 export function askForStatus(view, tenant) {
   const suspend = tenant.status === "active";
   const effect = suspend
-    ? "Its runs stop and its schedules are paused."
-    : "The schedules that the suspension paused resume.";
+    ? "Its schedules are paused and its open runs wait. Nothing is cancelled."
+    : "Its open runs go on. The schedules that the suspension paused resume, and catch up as after an outage.";
   ask({
     title: `${suspend ? "Suspend" : "Activate"} ${tenant.id}?`,
     text: `${effect} The platform's next status event replaces this.`,

@@ -35,6 +35,7 @@ function describe(view, tenant) {
         "bad",
         `Nothing runs: ${spaced(barred)}.`,
         barred === "tenant_suspended" ? reason : tenant.entitlement.reason,
+        h("p", "Open runs wait, and schedules catch up when this ends."),
       ),
     h(
       "div.tiles.wordy.even",

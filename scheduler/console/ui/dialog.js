@@ -25,7 +25,7 @@ export function closeDialogs() {
  * Stays open until `submit(values)` succeeds, so a refusal costs the user nothing that they typed.
  * `preview(values)` gives what to show about the values as they change.
  */
-export function ask({ title, text, fields = [], values, confirm, danger = false, preview, submit }) {
+export function ask({ title, text, content, fields = [], values, confirm, danger = false, preview, submit }) {
   const form = new Form(fields, values);
   const outlook = h("div.outlook", { "aria-live": "polite" });
   const accept = h(`button.button.${danger ? "destructive" : "primary"}`, confirm);
@@ -44,6 +44,7 @@ export function ask({ title, text, fields = [], values, confirm, danger = false,
     "form.stack",
     { novalidate: true },
     text && h("p.muted", text),
+    content,
     fields.length > 0 && h("div.fields", form.elements()),
     outlook,
     form.faults,
@@ -60,7 +61,7 @@ export function ask({ title, text, fields = [], values, confirm, danger = false,
   if (preview) {
     element.oninput = latestOnly(
       () => preview(form.read()),
-      (content) => show(outlook, content),
+      (answer) => show(outlook, answer),
       (problem) => show(outlook, notice("warn", null, capitalised(problem.message))),
     );
     element.oninput();

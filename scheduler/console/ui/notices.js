@@ -11,6 +11,11 @@ export function notice(tone, title, ...content) {
   return h(`div.notice.${tone}`, icon(tone), h("div", title && h("strong", title, " "), content));
 }
 
+/** One notice for each of the API's `warnings`. */
+export function warningNotices(warnings) {
+  return warnings.map((warning) => notice("warn", null, capitalised(warning)));
+}
+
 export function emptyState(iconName, title, text, ...actions) {
   return h("div.empty", icon(iconName), h("h2", title), h("p", text), h("div.actions", actions));
 }

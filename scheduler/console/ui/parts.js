@@ -5,9 +5,9 @@ import { relative, stamp } from "../core/time.js";
 import { capitalised, spaced } from "../core/words.js";
 
 const TONES = {
-  good: ["live", "succeeded", "verified", "delivered", "done", "active", "created"],
+  good: ["live", "succeeded", "verified", "delivered", "done", "active", "created", "resumed"],
   info: ["running", "upcoming", "updated", "write"],
-  warn: ["paused", "pending", "held", "unknown", "overdue"],
+  warn: ["paused", "pending", "held", "unknown", "overdue", "deferred"],
   bad: ["failed", "revoked", "suspended", "deleted"],
 };
 
