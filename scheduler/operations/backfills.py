@@ -15,7 +15,7 @@ from scheduler.operations import ledger, lifecycle, self_deletion
 from scheduler.operations.context import Change, Resources, Work
 from scheduler.operations.runs import check_in_history
 from scheduler.recurrence import Calendar
-from scheduler.storage import backfills, due, fires, open_runs, references, standings, triggers
+from scheduler.storage import backfills, due, fires, open_runs, references, standings, switches, triggers
 from scheduler.storage.backfills import Backfill
 from scheduler.storage.database import Connection
 from scheduler.storage.keep_alive import pacer_for
@@ -110,11 +110,11 @@ async def warnings_for(conn: Connection, tenant_id: str, name: str, first: datet
         more = f" and {len(repeated) - 3:,} more" if len(repeated) > 3 else ""
         named = ", ".join(map(format_instant, repeated[:3])) + more
         warnings.append(f"the backfill repeats what was run by hand, under a new id: {named}")
-    restored = (await due.read(conn, [trigger_id]))[trigger_id].replay_through
+    restored = await switches.restored_through(conn)
     if restored and first <= restored:
         warnings.append(
-            f"the database was restored from a backup: an instant up to {format_instant(restored)} that is recorded "
-            "as skipped or cancelled may have run before that, and a backfill repeats it under a new id"
+            f"the database was restored from a backup: an instant up to {format_instant(restored)} that has no record, "
+            "or is skipped or cancelled, may have run before that, and a backfill repeats it under a new id"
         )
     return warnings
 

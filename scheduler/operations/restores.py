@@ -18,4 +18,5 @@ async def prepare_restored_database(resources: Resources, stopped_at: datetime |
         if stopped_at and stopped_at > now:
             raise InvalidInput("--stopped-at", "is in the future")
         await switches.set_dispatch_held(conn, True)
+        await switches.note_restore(conn, stopped_at or now)
         return stopped_at or now, await due.mark_for_replay(conn, stopped_at or now)

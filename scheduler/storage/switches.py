@@ -7,6 +7,7 @@ from scheduler.storage.failover import AWAITING_PROJECTIONS
 
 _DISPATCH_HELD = "dispatch_held"
 _AWAITING_PROJECTIONS = "awaiting_projections"
+_RESTORED = "restored"
 
 
 async def dispatch_held(conn: Connection) -> bool:
@@ -24,6 +25,18 @@ async def set_dispatch_held(conn: Connection, held: bool) -> None:
         await conn.execute("INSERT INTO service_switch (name) VALUES (%s) ON CONFLICT DO NOTHING", [_DISPATCH_HELD])
     else:
         await conn.execute("DELETE FROM service_switch WHERE name = %s", [_DISPATCH_HELD])
+
+
+async def note_restore(conn: Connection, stopped_at: datetime) -> None:
+    sql = """INSERT INTO service_switch (name, since) VALUES (%s, %s)
+                 ON CONFLICT (name) DO UPDATE SET since = excluded.since"""
+    await conn.execute(sql, [_RESTORED, stopped_at])
+
+
+async def restored_through(conn: Connection) -> datetime | None:
+    """Return up to when runs may have happened that the last restore lost the records of."""
+    since: datetime | None = await fetch_value(conn, "SELECT since FROM service_switch WHERE name = %s", [_RESTORED])
+    return since
 
 
 async def await_projections(conn: Connection, now: datetime, shared_for: timedelta) -> datetime:

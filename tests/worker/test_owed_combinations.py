@@ -8,7 +8,7 @@ from scheduler.operations import backfills, dead_letters, restores
 from scheduler.storage import backfills as stored_backfills
 from schemas.errors import Conflict
 from tests.support.waiting import eventually
-from tests.support.world import at
+from tests.support.world import TENANT, at
 
 WAITING_FOR_A_LOCK = "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
 
@@ -108,3 +108,17 @@ async def test_instants_that_run_again_after_a_restore_take_turns_even_if_they_a
     await world.settle()
 
     assert await world.story() == ["09:01:00 pending", "09:02:00 pending", "09:03:00 pending"]
+
+
+@pytest.mark.parametrize("stop", ["pause", "block"])
+async def test_a_backfill_warns_of_a_restore_also_for_a_schedule_that_was_stopped_in_the_backup(world, stop):
+    await world.put(cron="* * * * *")
+    await (world.pause() if stop == "pause" else world.block("tenant_suspended"))
+    await world.settle()
+    world.move(to="09:10:30")
+    await restores.prepare_restored_database(world.resources, at("09:08:30"))
+
+    async with world.resources.database.connection() as conn:
+        (warning,) = await backfills.warnings_for(conn, TENANT, "job", at("09:01:00"), at("09:10:00"))
+        assert "restored from a backup" in warning
+        assert not await backfills.warnings_for(conn, TENANT, "job", at("09:09:00"), at("09:10:00"))
