@@ -73,6 +73,8 @@ def _schedule(key_ring: KeyRing, row: _Json, loaded: _Loaded, calendars: Mapping
     version = loaded[0]
     finished = bool(row["finished"])
     warnings = warnings_of(version, finished)
+    if row["state"] == "live" and row["deferred_after"]:
+        warnings.append("a due instant waits because the tenant is blocked; it follows missed_policy when that ends")
     upcoming = None
     if row["state"] == "live" and row["next_instant"]:
         own = [calendars[name] for name in version.rules.calendars if name in calendars]

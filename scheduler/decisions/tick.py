@@ -20,6 +20,8 @@ from schemas.vocabulary import MissedPolicy, SkipCause, TenantBar
 # and lets all but a long catch-up move into the paced lane at once, out of the way of the schedule's next instants.
 CATCH_UP_WAITING = MAX_WAITING // 2
 
+MOST_INSTANTS_A_PLAN = 20
+
 _BARS: dict[str | None, TenantBar] = {bar: bar for bar in get_args(TenantBar)}
 
 
@@ -172,7 +174,9 @@ class _Planner:
             return True
         if not self.situation.may_catch_up:
             return True
-        if policy != "all" or self.others.waiting < CATCH_UP_WAITING:
+        if policy != "all":
+            return self.others.waiting >= MAX_WAITING
+        if self.others.waiting < CATCH_UP_WAITING:
             return False
         self._wait_for_room()
         return True

@@ -129,7 +129,8 @@ async def redrive_many(change: Change, selection: Selection, *, dry_run: bool = 
     change.refuse_if_barred("redrive runs")
     conn = change.conn
     counts = await dead_letters.count_by_version(conn, selection)
-    obstacles = await _obstacles(conn, (await versions.load(conn, counts)).values())
+    found = (await versions.load(conn, counts)).values()
+    obstacles = await _obstacles(conn, found)
     refused: Counter[Obstacle] = Counter()
     for version_id, obstacle in obstacles.items():
         refused[obstacle] += counts[version_id]
@@ -140,7 +141,11 @@ async def redrive_many(change: Change, selection: Selection, *, dry_run: bool = 
     if dry_run or not possible:
         return Handled(min(possible, MAX_RUNS_A_REQUEST), possible > MAX_RUNS_A_REQUEST, listed)
 
-    keys = await dead_letters.oldest(conn, selection, MAX_RUNS_A_REQUEST, but_not_versions=obstacles)
+    # A schedule whose backlog is full takes no more, so its runs must not hide the other schedules'.
+    backlogs = await open_runs.count(conn, {version.trigger_id for version in found}, _REDRIVE_UP_TO_WAITING * 2)
+    full = {trigger_id for trigger_id, others in backlogs.items() if others.waiting >= _REDRIVE_UP_TO_WAITING}
+    passed_over = [*obstacles, *(version.version_id for version in found if version.trigger_id in full)]
+    keys = await dead_letters.oldest(conn, selection, MAX_RUNS_A_REQUEST, but_not_versions=passed_over)
     await lifecycle.lock(conn, {key.trigger_id for key in keys})
     now = await change.now()
     runs = await _not_backfilled(conn, await fires.lock_undelivered(conn, keys))

@@ -43,6 +43,7 @@ class Draft:
     changed: list[str] = field(default_factory=list)
     passed_at: datetime | None = None  # a new `at` that has just passed, and still runs
     past: bool = False  # its time is over, so saving it runs nothing
+    done: bool = False  # an `apply` says that its one-off has had its run
     paused: bool | None = None  # what an `apply` asks for; None leaves it as it is
     warnings: list[str] = field(default_factory=list)
 
@@ -137,7 +138,7 @@ def _draft(
         before, after = previous.terms(), version.terms()
         draft.changed = [term for term in after if after[term] != before[term]]
     if isinstance(definition, NamedDefinition):
-        draft.paused = definition.paused
+        draft.paused, draft.done = definition.paused, definition.done
     if not previous or "starts_at" in draft.changed or "ends_at" in draft.changed:
         _check_bounds_leave_an_instant(version)
     return draft
@@ -182,7 +183,7 @@ async def _check_past(change: Change, drafts: Sequence[Draft], now: datetime) ->
         name, rules = draft.version.name, draft.version.rules
         if (instant := _only_instant(draft.version)) and instant <= now:
             draft.past = True
-            if instant != _only_instant(draft.previous):
+            if instant != _only_instant(draft.previous) and not draft.done:
                 new_instants[name] = instant
         elif rules.ends_at and rules.ends_at < now and not draft.previous:
             draft.past, faults[name] = True, ("ends_at", "is in the past, so the schedule could never run")

@@ -8,7 +8,7 @@ from functools import partial
 
 from scheduler.decisions.overlap import OpenRuns, is_spared
 from scheduler.decisions.position import Position, is_stale
-from scheduler.decisions.tick import Plan, Situation, plan_tick, queue
+from scheduler.decisions.tick import MOST_INSTANTS_A_PLAN, Plan, Situation, plan_tick, queue
 from scheduler.decisions.timeline import NEVER, Timeline
 from scheduler.ids import BACKFILLED
 from scheduler.logs import first_line
@@ -28,7 +28,6 @@ log = logging.getLogger(__name__)
 
 BATCH = 1000
 _BYTES_A_BATCH = 6 * 1024 * 1024
-_MOST_INSTANTS_A_ROW = 20
 _LONG_BACKLOG = 32
 _LONG_BACKLOGS_A_BATCH = 40
 
@@ -55,7 +54,7 @@ class Decider:
             # The smallest payloads go first, so that large ones can only ever delay each other.
             readable.sort(key=lambda position: _event_bytes(timelines[position.trigger_id]))
         plans: list[tuple[Position, Plan]] = []
-        room, instants = _BYTES_A_BATCH, min(_MOST_INSTANTS_A_ROW, max(1, 2 * BATCH // len(positions)))
+        room, instants = _BYTES_A_BATCH, min(MOST_INSTANTS_A_PLAN, max(1, 2 * BATCH // len(positions)))
         for position in readable:
             timeline = timelines[position.trigger_id]
             size = _event_bytes(timeline)

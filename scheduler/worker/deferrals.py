@@ -10,7 +10,7 @@ from functools import partial
 
 from scheduler.decisions.overlap import OpenRuns
 from scheduler.decisions.position import wake
-from scheduler.decisions.tick import Situation, plan_tick
+from scheduler.decisions.tick import MOST_INSTANTS_A_PLAN, Situation, plan_tick
 from scheduler.decisions.timeline import Timeline
 from scheduler.ids import FIRST_ID
 from scheduler.operations import lifecycle
@@ -97,7 +97,7 @@ def _is_decidable(schedule: Locked, timeline: Timeline, situation: Situation) ->
     position = replace(schedule.position)
     try:
         lifecycle.catch_up_from_deferral(position, timeline, situation.now)
-        plan_tick(position, timeline, OpenRuns(), situation, 2)
+        plan_tick(position, timeline, OpenRuns(), situation, MOST_INSTANTS_A_PLAN)
     except Exception:
         return False  # the tick logged the cause when it paused the schedule
     return True

@@ -66,3 +66,4 @@ class Definition(Terms):
 class NamedDefinition(Definition):
     name: Name
     paused: bool | None = Field(None, description="Pause or resume it. If omitted, it stays as it is.")
+    done: bool = Field(False, description="Its one-off has had its run elsewhere, so it is past however recent.")

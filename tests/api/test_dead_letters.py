@@ -141,3 +141,15 @@ async def test_dead_letters_are_dismissed_in_bulk_by_schedule(live, dry_run):
     assert len(await api.items(f"{T}/dead-letters")) == (3 if dry_run else 1)
     entries = [each["detail"] for each in await api.items(f"{T}/audit") if each["action"] == "run.dismiss_many"]
     assert [(each["count"], each["reason"]) for each in entries] == ([] if dry_run else [(2, "obsolete")])
+
+
+async def test_a_schedule_with_a_full_backlog_does_not_hide_the_others_dead_letters(live, monkeypatch):
+    monkeypatch.setattr("scheduler.operations.dead_letters.MAX_RUNS_A_REQUEST", 1)
+    monkeypatch.setattr("scheduler.operations.dead_letters._REDRIVE_UP_TO_WAITING", 1)
+    api, world, receiver = live
+    receiver.status = 400
+    for name in ("busy", "busy", "other"):
+        world.move(1)
+        await failed_run(api, world, name)
+    assert [(await api.post(f"{T}/redrive"))["count"] for _ in range(3)] == [1, 1, 0]
+    assert [run["schedule_name"] for run in await api.items(f"{T}/dead-letters")] == ["busy"]

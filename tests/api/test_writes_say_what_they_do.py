@@ -94,3 +94,12 @@ async def test_a_backfill_says_when_it_reaches_before_the_schedule_or_repeats_a_
     assert "before the schedule was created at 2027-01-05T08:30:00Z: its instants from 2027-01-05T07:00:00Z" in before
     assert by_hand == "the backfill repeats what was run by hand, under a new id: 2027-01-05T10:00:00Z"
     assert await warnings("07:00", "11:00") == [before, by_hand]
+
+
+async def test_a_schedule_says_that_an_instant_waits_for_its_blocked_tenant(live):
+    api, world, _ = live
+    await api.put(S, MONTHLY)
+    await world.block("quota_exceeded")
+    await world.go(to="09:00:01")
+    [warning] = (await api.get(S))["warnings"]
+    assert "the tenant is blocked" in warning

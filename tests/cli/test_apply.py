@@ -61,7 +61,7 @@ def test_apply_pauses_within_its_own_request_and_reports_what_it_touches(cli, ca
 
 def test_an_export_with_past_schedules_applies_anywhere_and_runs_nothing(cli, api, call, tenant):
     instant = soon()
-    call("PUT", "/schedules/once", {"recurrence": {"at": instant}, "late_after_s": 1})
+    call("PUT", "/schedules/once", {"recurrence": {"at": instant}, "late_after_s": 3600})
     call("PUT", "/schedules/ended", {"recurrence": {"cron": "* * * * * *"}, "ends_at": instant})
     wait_until_late(instant)
     wait_until(lambda: all(each["finished"] for each in call("GET", "/schedules")["items"]))

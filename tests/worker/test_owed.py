@@ -21,13 +21,16 @@ async def test_runs_in_retry_go_on_after_the_breaker_trips(world, hook):
     await world.put(cron="* * * * *", target="hook", **fields)
     while (await world.trigger())["state"] == "live":
         await world.go(60)
-    decided = len(await world.runs())
-    assert sum(run["state"] == "pending" for run in await world.runs()) >= 4
+    at_the_trip = await world.runs()
+    in_retry = sum(run["state"] == "pending" for run in at_the_trip)
+    assert in_retry >= 4
 
     hook.status = 200
     await world.go(600)
-    assert [run["state"] for run in await world.runs()] == ["failed"] + ["succeeded"] * (decided - 1)
-    assert await world.redrive_all() == (1, False, [])
+    assert [run["state"] for run in await world.runs()] == [
+        "failed" if run["state"] == "failed" else "succeeded" for run in at_the_trip
+    ]
+    assert (await world.redrive_all()).runs == len(at_the_trip) - in_retry
     await world.settle()
     assert {run["state"] for run in await world.runs()} == {"succeeded"}
     assert await world.faults() == []

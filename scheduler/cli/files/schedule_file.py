@@ -41,6 +41,8 @@ def exported(schedule: Mapping[str, Any]) -> dict[str, Any]:
     entry |= {field: schedule[field] for field, default in defaults_for(schedule).items() if schedule[field] != default}
     if schedule["pause"] and schedule["pause"]["actor"] != SYSTEM_ACTOR:
         entry["paused"] = True
+    if schedule["finished"] and "at" in entry["recurrence"]:
+        entry["done"] = True
     return entry
 
 
@@ -86,7 +88,7 @@ def _field(field: str, node: Node) -> Any:
         return DEFAULTS[field]
     if field == "labels" and node.members():
         return {key: item.plain() if item.text is None else item.text for key, item in node.members().items()}
-    if field in ("paused", "delete_when_done") and node.as_switch() is not None:
+    if field in ("paused", "done", "delete_when_done") and node.as_switch() is not None:
         return node.as_switch()
     return node.as_text() if field in _TEXT_FIELDS else node.plain()
 
