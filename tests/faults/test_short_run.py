@@ -30,6 +30,8 @@ def test_the_promises_hold_while_processes_and_servers_fail(tmp_path):
         ("kafka", "outage"),
     }
     assert {run.action for run in history.runs if run.state == "succeeded"} == {"event", "http", "queue", "exec"}
-    assert {write.kind for write in history.writes if write.acknowledged} >= {"put", "pause", "resume", "delete", "run"}
+    acknowledged = {write.kind for write in history.writes if write.acknowledged}
+    assert acknowledged >= {"put", "pause", "resume", "delete", "run", "backfill", "redrive"}
+    assert history.dead_letters
     assert history.reports
     assert history.projected
