@@ -8,7 +8,7 @@ import re
 import time
 import urllib.request
 from concurrent.futures import ProcessPoolExecutor
-from itertools import count
+from itertools import count, cycle
 
 from schemas.placement import partition_of, shard_of
 from tests.benchmarks import clients, population, rules
@@ -100,17 +100,19 @@ def _floods(bench, stack):
 
 
 def _quiet_requests(stack, groups):
-    """Reads and writes of one tenant from each group, and each process's `/healthz`."""
-    api, requests = stack.roles["api"][0].url, []
-    for tenant in (tenants[0] for tenants in groups.values()):
-        token, schedules = _key(stack, tenant, "write"), f"/v1/tenants/{tenant}/schedules"
-        for day in (1, 2):
-            body = json.dumps({"recurrence": {"cron": f"0 0 {day} 1 *"}}).encode()
-            requests.append(("quiet tenants' requests", api, token, "PUT", f"{schedules}/edited", body))
-            requests.append(("quiet tenants' requests", api, token, "GET", schedules, None))
-        stack.request("GET", schedules)  # The first list that a process serves imports its query builder.
-    serves = [*stack.roles["worker"], *stack.roles["api"]]
-    return requests + [("/healthz", serve.url, "", "GET", "/healthz", None) for serve in serves]
+    """A read and an edit by each quiet tenant in turn, among each process's `/healthz`. Twice, so that edits change."""
+    api, serves = stack.roles["api"][0].url, cycle([*stack.roles["worker"], *stack.roles["api"]])
+    tokens = {tenant: _key(stack, tenant, "write") for tenants in groups.values() for tenant in tenants}
+    requests = []
+    for day in (1, 2):
+        body = json.dumps({"recurrence": {"cron": f"0 0 {day} 1 *"}}).encode()
+        for tenant, token in tokens.items():
+            schedules = f"/v1/tenants/{tenant}/schedules"
+            requests.append(("quiet tenants' edits", api, token, "PUT", f"{schedules}/edited", body))
+            requests.append(("quiet tenants' reads", api, token, "GET", schedules, None))
+            requests.append(("/healthz", next(serves).url, "", "GET", "/healthz", None))
+    stack.request("GET", schedules)  # The first list that a process serves imports its query builder.
+    return requests
 
 
 def _metric(stack, role, name):
