@@ -16,7 +16,22 @@ class Amount(NamedTuple):
     bytes: int
 
 
-NOTHING = Amount(0, 0)
+class _Budget:
+    """One of the two limits, and what each tenant holds of it."""
+
+    def __init__(self, limit: int) -> None:
+        self._half = limit // 2
+        self._free = limit
+        self._held: dict[str, int] = {}
+
+    def is_spent_by(self, tenant_id: str) -> bool:
+        return self._held.get(tenant_id, 0) >= self._free
+
+    def take(self, tenant_id: str, more: int) -> None:
+        held = self._held.get(tenant_id, 0)
+        self._held[tenant_id] = held + more
+        if held < self._half:
+            self._free -= more if held + more <= self._half else self._half - held
 
 
 class OutboxUsage:
@@ -24,37 +39,21 @@ class OutboxUsage:
 
     def __init__(self, limit: Amount, counted: Mapping[str, Amount] | None = None) -> None:
         self.limit = limit
-        self._held: dict[str, Amount] = {}
-        self._free = limit
+        self._rows, self._bytes = _Budget(limit.rows), _Budget(limit.bytes)
         for tenant_id, amount in (counted or {}).items():
-            self._grow(tenant_id, amount)
+            self._rows.take(tenant_id, amount.rows)
+            self._bytes.take(tenant_id, amount.bytes)
 
     def is_full(self, tenant_id: str) -> bool:
-        held = self._held.get(tenant_id, NOTHING)
-        return held.rows >= self._free.rows or held.bytes >= self._free.bytes
+        return self._rows.is_spent_by(tenant_id) or self._bytes.is_spent_by(tenant_id)
 
     def add(self, events: Iterable[OutboxEvent]) -> None:
-        sizes: dict[str, list[int]] = {}
         for tenant_id, _destination, body in events:
-            sizes.setdefault(tenant_id, []).append(len(body))
-        for tenant_id, own in sizes.items():
-            self._grow(tenant_id, Amount(len(own), sum(own)))
-
-    def _grow(self, tenant_id: str, more: Amount) -> None:
-        held = self._held.get(tenant_id, NOTHING)
-        self._held[tenant_id] = Amount(held.rows + more.rows, held.bytes + more.bytes)
-        self._free = Amount(
-            self._free.rows - _within_half(more.rows, held.rows, self.limit.rows),
-            self._free.bytes - _within_half(more.bytes, held.bytes, self.limit.bytes),
-        )
+            self._rows.take(tenant_id, 1)
+            self._bytes.take(tenant_id, len(body))
 
 
 def overflowing(limit: Amount, counted: Mapping[str, Amount]) -> list[str]:
     """Returns the tenants that may not save or resume schedules: those that would be full under twice the limit."""
     usage = OutboxUsage(Amount(2 * limit.rows, 2 * limit.bytes), counted)
     return [tenant_id for tenant_id in counted if usage.is_full(tenant_id)]
-
-
-def _within_half(more: int, held: int, limit: int) -> int:
-    """Returns the part of `more` that keeps a tenant within half of the limit."""
-    return max(0, min(more, limit // 2 - held))
