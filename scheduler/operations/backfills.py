@@ -19,6 +19,7 @@ from scheduler.storage import backfills, due, fires, open_runs, references, stan
 from scheduler.storage.backfills import Backfill
 from scheduler.storage.database import Connection
 from scheduler.storage.keep_alive import pacer_for
+from scheduler.storage.timeline_parts import TimelineParts
 from schemas.errors import Conflict, DuecourseError, InvalidInput, NotFound
 from schemas.times import format_instant
 
@@ -76,37 +77,42 @@ def _check_range(resources: Resources, first: datetime, last: datetime, now: dat
 async def estimate(
     conn: Connection, resources: Resources, tenant_id: str, name: str, first: datetime, last: datetime
 ) -> Estimate:
-    trigger_id = (await lifecycle.named(conn, tenant_id, name)).trigger_id
+    trigger = await lifecycle.named(conn, tenant_id, name)
     _check_range(resources, first, last, await resources.clock.now(conn))
-    timeline = (await triggers.timelines(conn, [trigger_id], first, rules_only=True))[trigger_id]
-    through = min(last, (await due.read(conn, [trigger_id]))[trigger_id].decided_through)
-    after, would_run, already_ran = first - TICK, 0, 0
+    through = min(last, (await due.read(conn, [trigger.trigger_id]))[trigger.trigger_id].decided_through)
+    left, would_run, already_ran = ESTIMATED_INSTANTS, 0, 0
     sample: list[datetime] = []
-    for _ in range(ESTIMATED_INSTANTS // 1000):
-        stretch = await _stretch(conn, timeline, after, through, 1000)
-        if not stretch.instants:
-            break
-        holes = [each.instant for each in stretch.instants if stretch.is_hole(each)]
-        would_run += len(holes)
-        already_ran += sum(each.instant in stretch.ran for each in stretch.instants)
-        sample = (sample + holes)[:100]
-        after = stretch.instants[-1].instant
-    return Estimate(would_run, already_ran, any(walk(timeline.backfill_spans(), after, through)), sample)
+    async for part, begins_after in TimelineParts(conn, trigger).between(first - TICK, through):
+        after = begins_after
+        while (stretch := await _stretch(conn, part, after, through, min(left, 1000))).instants:
+            holes = [each.instant for each in stretch.instants if stretch.is_hole(each)]
+            would_run += len(holes)
+            already_ran += sum(each.instant in stretch.ran for each in stretch.instants)
+            sample = (sample + holes)[:100]
+            after, left = stretch.instants[-1].instant, left - len(stretch.instants)
+        if any(walk(part.backfill_spans(), after, through)):
+            return Estimate(would_run, already_ran, True, sample)
+    return Estimate(would_run, already_ran, False, sample)
 
 
 async def warnings_for(conn: Connection, tenant_id: str, name: str, first: datetime, last: datetime) -> list[str]:
     """Return what a backfill of this range would run that its owner may not mean it to."""
     trigger = await lifecycle.named(conn, tenant_id, name)
     trigger_id, warnings = trigger.trigger_id, []
-    timeline = (await triggers.timelines(conn, [trigger_id], first, rules_only=True))[trigger_id]
-    spans, began = timeline.backfill_spans(), timeline.versions[0].effective_at
-    if first <= began and (earliest := next(walk(spans, first - TICK, min(last, began)), None)):
+    timeline = TimelineParts(conn, trigger)
+    began = (await timeline.version_at(first)).effective_at
+    by_hand = await fires.instants_run_by_hand(conn, tenant_id, trigger_id, first, last, _MANUAL_RUNS_CHECKED)
+    earliest, repeated = None, list[datetime]()
+    async for part, after in timeline.between(first - TICK, last):
+        spans = part.backfill_spans()
+        earliest = earliest or next(walk(spans, after, min(last, began)), None)
+        repeated += [instant for instant in by_hand if instant > after and any(walk(spans, instant - TICK, instant))]
+    if earliest:
         warnings.append(
             f"the range reaches back before the schedule was created at {format_instant(trigger.created_at)}: "
             f"its instants from {format_instant(earliest.instant)} on run too, under version 1"
         )
-    by_hand = await fires.instants_run_by_hand(conn, tenant_id, trigger_id, first, last, _MANUAL_RUNS_CHECKED)
-    if repeated := [instant for instant in by_hand if any(walk(spans, instant - TICK, instant))]:
+    if repeated:
         more = f" and {len(repeated) - 3:,} more" if len(repeated) > 3 else ""
         named = ", ".join(map(format_instant, repeated[:3])) + more
         warnings.append(f"the backfill repeats what was run by hand, under a new id: {named}")

@@ -11,12 +11,26 @@ from scheduler.decisions.position import Position
 from scheduler.decisions.runs import Run
 from scheduler.decisions.standing import BAR_SENTENCES
 from scheduler.decisions.tick import excluding_calendar
-from scheduler.decisions.timeline import LONG_AGO, NEVER, TICK, Timeline, walk
+from scheduler.decisions.timeline import LONG_AGO, NEVER, TICK, walk
+from scheduler.decisions.versions import Rules
 from scheduler.ids import BACKFILLED, FIRST_MANUAL, SCHEDULED, RunKey
 from scheduler.operations.context import Resources, existing_tenant
 from scheduler.recurrence import load_zone, parse_moment, resolve_wall
-from scheduler.storage import attempts, due, failover, fires, open_runs, outbox, records, references, switches, triggers
+from scheduler.storage import (
+    attempts,
+    due,
+    failover,
+    fires,
+    open_runs,
+    outbox,
+    records,
+    references,
+    switches,
+    triggers,
+    versions,
+)
 from scheduler.storage.database import Connection
+from scheduler.storage.timeline_parts import TimelineParts
 from scheduler.storage.triggers import Trigger
 from schemas.api.base import EARLIEST, LATEST
 from schemas.errors import InvalidInput, NotFound
@@ -46,20 +60,22 @@ async def explain(conn: Connection, resources: Resources, tenant_id: str, name: 
     trigger = await _schedule_then(conn, tenant_id, name, near)
     now = await resources.clock.now(conn)
     position = (await due.read(conn, [trigger.trigger_id])).get(trigger.trigger_id)
-    timeline = (await triggers.timelines(conn, [trigger.trigger_id], LONG_AGO, rules_only=True))[trigger.trigger_id]
+    pauses = await triggers.pauses_since(conn, {trigger.trigger_id: LONG_AGO})
+    timeline = TimelineParts(conn, trigger, pauses.get(trigger.trigger_id, ()))
     case = _Case(conn, trigger, timeline, position, now, now - resources.history)
 
-    instant, opening = (moment, None) if moment.tzinfo else case.instant_of_wall(moment, near)
+    instant, opening = (moment, None) if moment.tzinfo else await case.instant_of_wall(moment, near)
     answer = await case.answer(instant)
-    version = answer.run.version if answer.run else timeline.version_at(instant)
+    version = answer.run.version if answer.run else await timeline.version_at(instant)
     if opening is None:
         opening = f"{sentences.local(instant, load_zone(version.rules.zone))} is {format_instant(instant)}"
         series = version.rules.series
-        if (case.is_instant(instant) or not series.makes_up_for_gap(instant)) and (note := series.clock_note(instant)):
+        named = await case.is_instant(instant)
+        if (named or not series.makes_up_for_gap(instant)) and (note := series.clock_note(instant)):
             opening += f" ({note})"
     stamp = sentences.stamp(answer.run) if answer.run else f"(version {version.number})"
-    before = timeline.last_before(instant)
-    after = timeline.next_after(instant, position.runs_counted if position and instant >= now else 0)
+    before = await timeline.last_before(instant)
+    after = await timeline.next_after(instant, position.runs_counted if position and instant >= now else 0)
     return Explanation(
         answer.verdict,
         f"{opening}; it {answer.clause} {stamp}.",
@@ -86,40 +102,44 @@ async def _schedule_then(conn: Connection, tenant_id: str, name: str, moment: da
 class _Case:
     conn: Connection
     trigger: Trigger
-    timeline: Timeline
+    timeline: TimelineParts
     position: Position | None
     now: datetime
     history_from: datetime
 
-    def is_instant(self, instant: datetime) -> bool:
-        """Whether the recurrence then in force names it."""
-        return self.timeline.version_at(instant).rules.next_after(instant - TICK) == instant
+    async def _rules_at(self, instant: datetime) -> Rules:
+        return (await self.timeline.version_at(instant)).rules
 
-    def instant_of_wall(self, wall: datetime, near: datetime) -> tuple[datetime, str | None]:
+    async def is_instant(self, instant: datetime) -> bool:
+        """Whether the recurrence then in force names it."""
+        return (await self._rules_at(instant)).next_after(instant - TICK) == instant
+
+    async def instant_of_wall(self, wall: datetime, near: datetime) -> tuple[datetime, str | None]:
         """The instant meant, and how to open the summary if a clock change bears on it."""
-        zone = load_zone(self.timeline.version_at(near).rules.zone)
-        rules = self.timeline.version_at(resolve_wall(wall, zone).instants[0]).rules
+        zone = load_zone((await self._rules_at(near)).zone)
+        rules = await self._rules_at(resolve_wall(wall, zone).instants[0])
         zone = load_zone(rules.zone)
         meaning = resolve_wall(wall, zone)
         first, where = meaning.instants[0], f"on {sentences.day(wall)} in {zone.key}"
         if meaning.gap_end:
-            made_up = (i for i in (first, meaning.gap_end) if self.is_instant(i) and rules.series.makes_up_for_gap(i))
+            named = [each for each in (first, meaning.gap_end) if await self.is_instant(each)]
+            made_up = filter(rules.series.makes_up_for_gap, named)
             # With nothing made up, the last moment of the gap stands for it: no instant falls there.
             return next(made_up, meaning.gap_end - TICK), f"{sentences.clock(wall)} did not exist {where}"
         if meaning.kind == "unique":
             return first, None
         second = meaning.instants[1]
-        chosen = second if self.is_instant(second) and not self.is_instant(first) else first
+        chosen = second if await self.is_instant(second) and not await self.is_instant(first) else first
         other = first if chosen is second else second
-        due_too = "is due too" if self.is_instant(other) else "is not due"
+        due_too = "is due too" if await self.is_instant(other) else "is not due"
         passes = f"this is the pass at {format_instant(chosen)}, and the one at {format_instant(other)} {due_too}"
         return chosen, f"{sentences.clock(wall)} happened twice {where}: {passes}"
 
     async def answer(self, instant: datetime) -> _Answer:
         if run := await self._run_at(instant):
             return _Answer(run.state, sentences.of_run(run) + await self._particulars(run), run)
-        began = self.timeline.versions[0].effective_at
         if instant < self.history_from:
+            began = (await self.timeline.version_at(LONG_AGO)).effective_at
             aside = ", and also before the schedule was created" if instant <= began else ""
             return _Answer(
                 "expired", f"is older than the history that is kept, from {format_instant(self.history_from)}{aside}"
@@ -133,20 +153,22 @@ class _Case:
                 did = "will not run unless resumed" if instant > self.now else "did not run"
                 return _Answer("paused", f"{did}, because {sentences.of_pause(pause)}")
             if pause.covers(instant) and pause.resumed_at is None:
-                return _Answer("paused", f"waits, because {sentences.of_pause(pause)}; {self._after_deferral(instant)}")
+                return _Answer(
+                    "paused", f"waits, because {sentences.of_pause(pause)}; {await self._after_deferral(instant)}"
+                )
         if instant > self.now:
             return _Answer("upcoming", "is still to come" + await self._what_would_skip(instant))
         if self.position and self.position.deferred_after and self.position.deferred_after < instant:
             bar = (await existing_tenant(self.conn, self.trigger.tenant_id)).bar
             why = f"{BAR_SENTENCES[bar]} ({bar})" if bar else "the schedule was stopped when it came due"
-            return _Answer("deferred", f"waits, because {why}; {self._after_deferral(instant)}")
+            return _Answer("deferred", f"waits, because {why}; {await self._after_deferral(instant)}")
         if self.position and self.position.next_instant <= instant:
             behind = f"the schedule stands at {format_instant(self.position.next_instant)}"
             return _Answer("overdue", f"is overdue: no worker has decided it yet, and {behind}")
         return _Answer("overdue", "should have a record and has none; `duecourse verify` lists such holes")
 
-    def _after_deferral(self, instant: datetime) -> str:
-        policy = self.timeline.version_at(instant).rules.missed_policy
+    async def _after_deferral(self, instant: datetime) -> str:
+        policy = (await self._rules_at(instant)).missed_policy
         return f"when that ends it counts as missed, and follows missed_policy={policy}"
 
     async def _get(self, instant: datetime, sequence: int) -> Run | None:
@@ -155,27 +177,27 @@ class _Case:
     async def _run_at(self, instant: datetime) -> Run | None:
         if run := await self._get(instant, BACKFILLED) or await self._get(instant, SCHEDULED):
             return run
-        if not self.is_instant(instant):
+        if not await self.is_instant(instant):
             return None
         earlier = await records.last_through(self.conn, self.trigger, instant)
         if earlier and earlier.missed_through and instant <= earlier.missed_through:
             return await self._get(earlier.instant, SCHEDULED)
         # Other zone rules may have put this wall time at another instant.
-        rules = self.timeline.version_at(instant).rules
+        rules = await self._rules_at(instant)
         wall = instant + timedelta(seconds=rules.offset_s(instant))
         for record in filter(None, [earlier, await records.first_after(self.conn, self.trigger, instant)]):
-            moved = record.utc_offset_s != self.timeline.version_at(record.instant).rules.offset_s(record.instant)
+            moved = record.utc_offset_s != (await self._rules_at(record.instant)).offset_s(record.instant)
             if moved and record.instant + timedelta(seconds=record.utc_offset_s) == wall:
                 return await self._get(record.instant, SCHEDULED)
         return None
 
     async def _why_not_due(self, instant: datetime) -> str | None:
-        rules = self.timeline.version_at(instant).rules
-        if instant <= min(version.effective_at for version in self.timeline.versions):
+        rules = await self._rules_at(instant)
+        if instant <= (await versions.first_effect_after(self.conn, self.trigger.trigger_id, 0) or NEVER):
             return f"the schedule was only created at {format_instant(self.trigger.created_at)}"
         if self.trigger.deleted_at and instant > self.trigger.deleted_at:
             return f"the schedule was deleted at {format_instant(self.trigger.deleted_at)}"
-        if not self.is_instant(instant):
+        if not await self.is_instant(instant):
             return f"the recurrence does not name it: {rules.series.describe()}"
         if rules.starts_at and instant < rules.starts_at:
             return f"it is before starts_at, {format_instant(rules.starts_at)}"
@@ -192,13 +214,15 @@ class _Case:
             counted = limit if self.trigger.created_at < self.history_from else 0
         if instant <= self.now:
             return await records.runs_counted_at(self.conn, self.trigger, instant, counted)
-        if self.position is None or self.timeline.current.rules.calendars:
+        if self.position is None or (await self._rules_at(NEVER)).calendars:
             return counted
-        coming = walk(self.timeline.spans, self.position.decided_through, instant - TICK)
-        return counted + len(list(islice(coming, min(limit, 1000))))
+        most = counted + min(limit, 1000)
+        async for part, after in self.timeline.between(self.position.decided_through, instant - TICK):
+            counted += len(list(islice(walk(part.spans, after, instant - TICK), most - counted)))
+        return counted
 
     async def _calendar_at(self, instant: datetime) -> str | None:
-        rules = self.timeline.version_at(instant).rules
+        rules = await self._rules_at(instant)
         calendars = await references.calendars_of(self.conn, self.trigger.tenant_id, rules.calendars)
         return excluding_calendar(rules, calendars, instant)
 

@@ -179,24 +179,26 @@ async def timeline_part(
     return Timeline([*some, *current], (), trigger.deleted_at), through or NEVER
 
 
+async def pauses_since(conn: Connection, since: Mapping[str, datetime]) -> dict[str, list[Pause]]:
+    """Return by trigger id, oldest first, the pauses that had not ended before the schedule's time."""
+    pauses: dict[str, list[Pause]] = {}
+    sql = f"""SELECT trigger_id, {", ".join(Pause._fields)} FROM {versions.SINCE_EACH}, LATERAL (
+                SELECT * FROM trigger_pause WHERE trigger_id = wanted.id AND coalesce(resumed_at >= wanted.since, true)
+                 ORDER BY pause_id) p"""
+    for trigger_id, *pause in await fetch_all(conn, sql, [versions.since_each(since)]):
+        pauses.setdefault(trigger_id, []).append(Pause(*pause))
+    return pauses
+
+
 async def timelines(
-    conn: Connection,
-    trigger_ids: Collection[str],
-    since: datetime | Mapping[str, datetime],
-    *,
-    rules_only: bool = False,
+    conn: Connection, trigger_ids: Collection[str], since: datetime | Mapping[str, datetime]
 ) -> dict[str, Timeline]:
     """Return timelines that are true from `since` onward, which may be a time for each schedule."""
     if not trigger_ids:
         return {}
     starts = {each: since if isinstance(since, datetime) else since[each] for each in trigger_ids}
-    histories = await versions.load_histories(conn, starts, rules_only=rules_only)
-    pauses: dict[str, list[Pause]] = {}
-    sql = f"""SELECT trigger_id, {", ".join(Pause._fields)} FROM {versions.SINCE_EACH}, LATERAL (
-                SELECT * FROM trigger_pause WHERE trigger_id = wanted.id AND coalesce(resumed_at >= wanted.since, true)
-                 ORDER BY pause_id) p"""
-    for trigger_id, *pause in await fetch_all(conn, sql, [versions.since_each(starts)]):
-        pauses.setdefault(trigger_id, []).append(Pause(*pause))
+    histories = await versions.load_histories(conn, starts)
+    pauses = await pauses_since(conn, starts)
     return {
         trigger_id: Timeline(histories[trigger_id], pauses.get(trigger_id, ()), trigger.deleted_at)
         for trigger_id, trigger in (await by_ids(conn, trigger_ids)).items()

@@ -103,15 +103,9 @@ async def load_payloads(conn: Connection, version_ids: Collection[str]) -> dict[
     return dict(await cursor.fetchall())
 
 
-async def load_histories(
-    conn: Connection, since: Mapping[str, datetime], *, rules_only: bool = False
-) -> dict[str, list[Version]]:
-    """Return each schedule's versions, oldest first, from the one that was in force at the schedule's time.
-
-    `rules_only` leaves descriptions and labels empty, because in a long history they can take much memory.
-    """
-    columns = COLUMNS.replace("v.description", "NULL").replace("v.labels", "'{}'") if rules_only else COLUMNS
-    sql = f"""SELECT {columns} FROM {SINCE_EACH}, LATERAL (
+async def load_histories(conn: Connection, since: Mapping[str, datetime]) -> dict[str, list[Version]]:
+    """Return each schedule's versions, oldest first, from the one that was in force at the schedule's time."""
+    sql = f"""SELECT {COLUMNS} FROM {SINCE_EACH}, LATERAL (
                 SELECT * FROM trigger_version WHERE trigger_id = wanted.id AND number >= {first_number_since("<")}
                  ORDER BY number) v"""
     histories: dict[str, list[Version]] = {}
@@ -130,8 +124,27 @@ async def load_next(
     found = [version_of(row) for row in await fetch_all(conn, sql, [since_each({trigger_id: after}), limit])]
     if len(found) < limit:
         return found, None
+    return found, await first_effect_after(conn, trigger_id, found[-1].number)
+
+
+async def first_effect_after(conn: Connection, trigger_id: str, number: int) -> datetime | None:
+    """Return the earliest time at which a version with a higher number takes effect."""
     sql = "SELECT min(effective_at) FROM trigger_version WHERE trigger_id = %s AND number > %s"
-    return found, await fetch_value(conn, sql, [trigger_id, found[-1].number])
+    earliest: datetime | None = await fetch_value(conn, sql, [trigger_id, number])
+    return earliest
+
+
+async def number_at(conn: Connection, trigger_id: str, instant: datetime) -> int:
+    """Return the number of the version that governs the instant, which is 1 before the schedule was created."""
+    sql = f"SELECT {first_number_since('<')} FROM {SINCE_EACH}"
+    return int(await fetch_value(conn, sql, [since_each({trigger_id: instant})]))
+
+
+async def load_rules(conn: Connection, trigger_id: str, first: int, last: int) -> list[Version]:
+    """Return the versions with these numbers and those between, with descriptions and labels left empty."""
+    columns = COLUMNS.replace("v.description", "NULL").replace("v.labels", "'{}'")
+    sql = f"SELECT {columns} FROM trigger_version v WHERE trigger_id = %s AND number BETWEEN %s AND %s ORDER BY number"
+    return [version_of(row) for row in await fetch_all(conn, sql, [trigger_id, first, last])]
 
 
 async def insert(conn: Connection, new: Sequence[tuple[Version, bytes | None]], now: datetime, actor: str) -> None:

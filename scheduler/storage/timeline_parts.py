@@ -1,0 +1,59 @@
+"""Reading a schedule's timeline a few versions at a time, because it can have any number of them."""
+
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from scheduler.decisions.timeline import NEVER, TICK, Due, Pause, Timeline
+from scheduler.decisions.versions import Version
+from scheduler.storage import versions
+from scheduler.storage.database import Connection
+from scheduler.storage.triggers import Trigger
+
+VERSIONS_A_PART = 64
+
+
+@dataclass(frozen=True)
+class TimelineParts:
+    """Each part is a `Timeline` that ends where a later version takes effect. Versions lack labels and descriptions."""
+
+    conn: Connection
+    trigger: Trigger
+    pauses: Sequence[Pause] = ()
+
+    async def version_at(self, instant: datetime) -> Version:
+        number = await self._number_at(instant)
+        return (await versions.load_rules(self.conn, self.trigger.trigger_id, number, number))[0]
+
+    async def between(self, after: datetime, through: datetime) -> AsyncIterator[tuple[Timeline, datetime]]:
+        """Yield in order the parts that govern this range, each with the time after which it does."""
+        first = await self._number_at(after + TICK)
+        while True:
+            part, replaced_at = await self._part(first, first + VERSIONS_A_PART - 1)
+            yield part, after
+            if replaced_at is None or replaced_at >= through:
+                return
+            first, after = first + VERSIONS_A_PART, max(after, replaced_at)
+
+    async def next_after(self, moment: datetime, runs_counted: int) -> Due | None:
+        async for part, _ in self.between(moment, NEVER):
+            if found := part.next_after(moment, runs_counted):
+                return found
+        return None
+
+    async def last_before(self, moment: datetime) -> Due | None:
+        for last in range(await self._number_at(moment), 0, -VERSIONS_A_PART):
+            part, _ = await self._part(last - VERSIONS_A_PART + 1, last)
+            if found := part.last_before(moment):
+                return found
+        return None
+
+    async def _number_at(self, instant: datetime) -> int:
+        return await versions.number_at(self.conn, self.trigger.trigger_id, instant)
+
+    async def _part(self, first: int, last: int) -> tuple[Timeline, datetime | None]:
+        """Return the part with these version numbers, and when a later version first takes effect."""
+        replaced_at = await versions.first_effect_after(self.conn, self.trigger.trigger_id, last)
+        found = await versions.load_rules(self.conn, self.trigger.trigger_id, first, last)
+        ends_at = min(replaced_at or NEVER, self.trigger.deleted_at or NEVER)
+        return Timeline(found, self.pauses, ends_at), replaced_at
