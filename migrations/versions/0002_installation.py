@@ -31,7 +31,7 @@ ALTER TABLE worker ADD active boolean NOT NULL DEFAULT true, ADD abilities text[
 """
 
 # An encrypted value starts with its key's id, so no key is needed here. Retention is left to the first process whose
-# setting covers what is stored.
+# setting covers what is stored. The egress ranges cannot be told from host names, so they are marked as unknown.
 KNOWN_SO_FAR = """
 INSERT INTO clock_state (generation, seen_at, skew_s)
 SELECT 0, CASE WHEN count(*) > 0 THEN least(max(computed_after), now()) END, 0 FROM due_index_row;
@@ -44,6 +44,9 @@ SELECT 'secret_keys', jsonb_agg(DISTINCT encode(substring(sealed FOR 4), 'hex'))
 
 INSERT INTO installation_setting
 SELECT 'exec_commands', jsonb_agg(DISTINCT endpoint) FROM target WHERE kind = 'exec' HAVING count(*) > 0;
+
+INSERT INTO service_switch (name, since)
+SELECT 'ranges_unknown', now() WHERE EXISTS (SELECT FROM target WHERE kind = 'http');
 
 INSERT INTO installation_setting
 SELECT 'platform_topic', to_jsonb(min(topic)) FROM projection_position HAVING count(DISTINCT topic) = 1;

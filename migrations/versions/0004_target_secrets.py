@@ -1,7 +1,7 @@
 """Encrypted URLs, headers for a pending URL, and several previous secrets.
 
 This runs without the keys, so a target's URL stays in `endpoint` until a worker encrypts it. The copies of URLs in
-attempts and audit entries are cut to their origins here.
+attempts, audit entries and stored answers are cut to their origins here.
 """
 
 import sqlalchemy as sa
@@ -35,6 +35,33 @@ SELECT tenant_id, 'system', 'target.restore', name,
   FROM restored
 """
 
+# An unverified target took a new URL at once and kept its headers, so they may have been given for another origin.
+# Each revision has an audit entry. Where some have expired, the origin may have changed unseen.
+DROP_STRAY_HEADERS = f"""
+WITH dropped AS (
+    UPDATE target t SET headers = NULL, revision = revision + 1, updated_at = now()
+     WHERE kind = 'http' AND verification_state <> 'verified' AND headers IS NOT NULL AND revision > 1
+       AND (SELECT count(*) < t.revision
+                   OR bool_or(lower(substring(a.detail ->> 'endpoint' FROM {ORIGIN}))
+                              <> lower(substring(t.endpoint FROM {ORIGIN})))
+              FROM audit_entry a
+             WHERE (a.tenant_id, a.subject) = (t.tenant_id, t.name) AND a.action LIKE 'target.%'
+               AND a.at >= t.created_at)
+    RETURNING tenant_id, name, revision
+)
+INSERT INTO audit_entry (tenant_id, actor, action, subject, prior_value, detail, at)
+SELECT tenant_id, 'system', 'target.update', name, jsonb_build_object('revision', revision - 1),
+       jsonb_build_object('headers_dropped', true, 'revision', revision), now()
+  FROM dropped
+"""
+
+# A redrive's stored answer lists the run's attempts. It is edited as text, so that the rest is replayed as it was.
+CUT_STORED_ANSWERS = r"""
+UPDATE idempotency_key
+   SET response = regexp_replace(response, '("endpoint":"https?://[^/?#"]*)[/?#](\\.|[^"\\])*', '\1', 'gi')
+ WHERE response LIKE '%"endpoint"%'
+"""
+
 
 def upgrade() -> None:
     for name in ("pending_headers", "url", "pending_url"):
@@ -56,6 +83,7 @@ def upgrade() -> None:
              WHERE lower(substring(pending_endpoint FROM {ORIGIN})) = lower(substring(endpoint FROM {ORIGIN}))"""
     )
     op.execute(f"UPDATE attempt SET endpoint = substring(endpoint FROM {ORIGIN}) WHERE endpoint ~ {BEYOND_ORIGIN}")
+    op.execute(CUT_STORED_ANSWERS)
     for column in ("prior_value", "detail"):
         for field in ("endpoint", "pending_endpoint"):
             url = f"{column} ->> '{field}'"
@@ -65,3 +93,4 @@ def upgrade() -> None:
                      WHERE action LIKE 'target.%' AND {url} ~ {BEYOND_ORIGIN}"""
             )
     op.execute(RESTORE_PROVEN)
+    op.execute(DROP_STRAY_HEADERS)

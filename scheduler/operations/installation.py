@@ -125,6 +125,8 @@ async def change(conn: Connection, name: str, value: Any, actor: str, now: datet
         await installation.lock(conn)
         recorded = await installation.settings(conn)
         await _record(conn, {name: value}, recorded, actor, now)
+        if name == "egress_allow":
+            await installation.note_ranges_known(conn)
         state, _ = await clock_state.read(conn)
         if name in RETENTION and state.follows_long_gap(now):  # the operator has just said what may go
             await clock_state.swap(conn, state, replace(state, gap_from=None, gap_to=None))

@@ -8,7 +8,16 @@ from scheduler.decisions.agreement import Process
 from scheduler.key_ring import KEY_ID_BYTES
 from scheduler.storage import sealed, windows
 from scheduler.storage.audit import AuditEntry
-from scheduler.storage.database import Connection, as_json, fetch_all, fetch_as, fetch_dicts, fetch_value
+from scheduler.storage.database import (
+    Connection,
+    as_json,
+    fetch_all,
+    fetch_as,
+    fetch_column,
+    fetch_dicts,
+    fetch_value,
+    id_array,
+)
 from scheduler.storage.fires import day_table
 
 NO_TENANT = ""  # of the installation's own audit entries; no tenant can have this name
@@ -16,6 +25,7 @@ NO_TENANT = ""  # of the installation's own audit entries; no tenant can have th
 _SEEN_WITHIN = "abs(extract(epoch FROM now() - seen_at)) < %s"
 _LIVE_FOR_S = 15
 _REFUSAL_SHOWN_FOR_S = 300
+_RANGES_UNKNOWN = "ranges_unknown"  # a row of `service_switch`, from the upgrade that began to record egress ranges
 
 
 def audit_entry(
@@ -44,6 +54,18 @@ async def record(conn: Connection, name: str, value: Any) -> None:
                ON CONFLICT (name) DO UPDATE SET value = excluded.value""",
         [name, as_json(value)],
     )
+
+
+async def may_need_unrecorded_range(conn: Connection, target_ids: Collection[str]) -> set[str]:
+    """Return the targets that were verified before ranges were recorded, for a week after that upgrade."""
+    sql = """SELECT target_id FROM target, service_switch s
+              WHERE target_id = ANY(%s::uuid[]) AND kind = 'http' AND s.name = %s
+                AND verified_at <= s.since AND now() < s.since + interval '7 days'"""
+    return set(await fetch_column(conn, sql, [id_array(target_ids), _RANGES_UNKNOWN]))
+
+
+async def note_ranges_known(conn: Connection) -> None:
+    await conn.execute("DELETE FROM service_switch WHERE name = %s", [_RANGES_UNKNOWN])
 
 
 async def announce(conn: Connection, process: Process) -> None:

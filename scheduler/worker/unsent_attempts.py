@@ -48,9 +48,15 @@ class UnsentAttempts:
         if not refused:
             return set()
         recorded = await installation.settings(work.conn)
+        target_ids = {run.version.rules.target_id for run in refused if run.version.rules.target_id}
+        older_than_record = await installation.may_need_unrecorded_range(work.conn, target_ids)
         deferred = {}
         for run in refused:
-            if wanted := _abilities_for(run, self._refused[run.key, run.attempt_count], recorded):
+            needed = self._refused[run.key, run.attempt_count]
+            wanted = _abilities_for(run, needed, recorded)
+            if not wanted and run.version.rules.target_id in older_than_record:
+                wanted = frozenset(needed)  # the process that has the range may be yet to start
+            if wanted:
                 deferred[run.key, run.attempt_count] = run
                 self._note(run, wanted)
                 run.attempt_count -= 1
