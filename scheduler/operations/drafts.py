@@ -10,7 +10,7 @@ from operator import itemgetter
 import orjson
 
 from scheduler.decisions.preview import check_bounds, with_anchor
-from scheduler.decisions.timeline import TICK, Timeline, span_of
+from scheduler.decisions.timeline import TICK, span_of
 from scheduler.decisions.versions import RULE_FIELDS, Rules, Version, rule_values, shared_rules
 from scheduler.ids import new_id, new_trigger_id
 from scheduler.json_text import parse_json
@@ -20,6 +20,7 @@ from scheduler.recurrence import parse
 from scheduler.recurrence.effort import checkpoint
 from scheduler.storage import one_offs, parsed_calendars, references, triggers, versions
 from scheduler.storage.references import Target
+from scheduler.storage.timeline_parts import TimelineParts
 from scheduler.storage.triggers import Trigger
 from schemas.api.definition import Definition, NamedDefinition
 from schemas.errors import InvalidInput
@@ -209,9 +210,9 @@ def _only_instant(version: Version | None) -> datetime | None:
 
 async def _was_due_or_paused_since(change: Change, trigger: Trigger, instant: datetime, now: datetime) -> bool:
     """The new version would take effect before `instant`, which is harmless only if nothing happened since."""
-    timeline: Timeline = (await triggers.timelines(change.conn, [trigger.trigger_id], instant))[trigger.trigger_id]
-    due = timeline.next_after(instant - TICK)
-    return bool(due and due.instant <= now) or any(pause.drops(instant) for pause in timeline.pauses)
+    pauses = (await triggers.pauses_since(change.conn, {trigger.trigger_id: instant})).get(trigger.trigger_id, [])
+    due = await TimelineParts(change.conn, trigger, pauses).next_after(instant - TICK, 0)
+    return bool(due and due.instant <= now) or any(pause.drops(instant) for pause in pauses)
 
 
 def _check_bounds_leave_an_instant(version: Version) -> None:

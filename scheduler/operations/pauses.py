@@ -15,6 +15,7 @@ from scheduler.operations.context import Change
 from scheduler.operations.dead_letters import requeue, select
 from scheduler.operations.lifecycle import Locked, StoppedRuns
 from scheduler.storage import dead_letters, fires, open_runs, references, triggers
+from scheduler.storage.timeline_parts import TimelineParts
 from schemas.times import format_time
 from schemas.vocabulary import SYSTEM_ACTOR
 
@@ -78,18 +79,19 @@ def _runs_late(one_off: Run, now: datetime) -> bool:
 
 async def _count_instants(change: Change, schedule: Locked, after: datetime, through: datetime) -> tuple[int, bool]:
     """Counts the instants in the range that no calendar excludes, and says whether it stopped early."""
-    trigger_id = schedule.trigger.trigger_id
-    timeline = (await triggers.timelines(change.conn, [trigger_id], after))[trigger_id]
-    names = {name for version in timeline.versions for name in version.rules.calendars}
-    calendars = await references.calendars_of(change.conn, change.tenant_id, names)
-    instants = walk([span for span in timeline.backfill_spans() if span.version.rules.is_readable], after, through)
-    count = 0
-    for _ in range(MOST_INSTANTS_COUNTED // _INSTANTS_A_TURN):
-        if not (part := list(islice(instants, _INSTANTS_A_TURN))):
+    count, unseen, truncated = 0, MOST_INSTANTS_COUNTED, False
+    async for part, begins_after in TimelineParts(change.conn, schedule.trigger).between(after, through):
+        names = {name for version in part.versions for name in version.rules.calendars}
+        calendars = await references.calendars_of(change.conn, change.tenant_id, names)
+        spans = [span for span in part.backfill_spans() if span.version.rules.is_readable]
+        instants = walk(spans, begins_after, through)
+        while some := list(islice(instants, min(unseen, _INSTANTS_A_TURN))):
+            count += sum(not excluding_calendar(due.version.rules, calendars, due.instant) for due in some)
+            unseen -= len(some)
+            await asyncio.sleep(0)
+        if truncated := any(instants):
             break
-        count += sum(not excluding_calendar(due.version.rules, calendars, due.instant) for due in part)
-        await asyncio.sleep(0)
-    limit = timeline.current.rules.max_runs
+    limit = schedule.version.rules.max_runs
     if limit is not None and count >= (left := max(0, limit - schedule.position.runs_counted)):
         return left, False
-    return count, any(instants)
+    return count, truncated

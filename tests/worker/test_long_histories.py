@@ -1,11 +1,11 @@
-"""Explanations and backfill estimates read a schedule's versions a few at a time."""
+"""Explanations, backfill estimates and resumes read a schedule's versions a few at a time."""
 
 import tracemalloc
 from datetime import timedelta
 
 import pytest
 
-from scheduler.operations import backfills
+from scheduler.operations import backfills, pauses
 from scheduler.storage import timeline_parts
 from tests.support.world import at
 
@@ -75,3 +75,21 @@ async def test_the_rules_of_all_versions_are_never_in_memory_together(world, mon
     finally:
         tracemalloc.stop()
     assert peak_bytes < edits * padding / 2
+
+
+async def test_a_resume_counts_what_it_missed_without_holding_all_versions(world, monkeypatch):
+    monkeypatch.setattr(timeline_parts, "VERSIONS_A_PART", 4)
+    await world.put(cron="* * * * *")
+    await world.pause()
+    labels, edits = {f"key{n}": "x" * 256 for n in range(64)}, 50
+    for edit in range(edits):
+        world.move(30)
+        await world.put(cron="* * * * *", labels=labels, description=str(edit))
+    tracemalloc.start()
+    try:
+        resumed = await world.do(pauses.resume, "job")
+        _, peak_bytes = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert resumed[1:3] == (25, False)
+    assert peak_bytes < edits * 64 * 256
