@@ -1,14 +1,17 @@
 """How much of the outbox each tenant may hold.
 
 A tenant's share is full when it holds as much as is still free, in rows or in bytes. So one tenant can take half of
-the limit, a second one half of the rest, and tenants whose events leave always find room. Some events are written
-even then, such as a run's failure. What a tenant holds beyond half is therefore not counted against the others.
+the limit and a second one half of the rest. A small reserve is open to each tenant whatever the others hold, so one
+whose events leave always finds room. Some events are written even to a full share, such as a run's failure. What a
+tenant holds beyond half is therefore not counted against the others.
 """
 
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from schemas.events import OutboxEvent
+
+_RESERVES_IN_LIMIT = 2000
 
 
 class Amount(NamedTuple):
@@ -21,11 +24,12 @@ class _Budget:
 
     def __init__(self, limit: int) -> None:
         self._half = limit // 2
+        self._reserve = limit // _RESERVES_IN_LIMIT
         self._free = limit
         self._held: dict[str, int] = {}
 
     def is_spent_by(self, tenant_id: str) -> bool:
-        return self._held.get(tenant_id, 0) >= self._free
+        return self._held.get(tenant_id, 0) >= max(self._free, self._reserve)
 
     def take(self, tenant_id: str, more: int) -> None:
         held = self._held.get(tenant_id, 0)

@@ -103,3 +103,9 @@ async def test_a_tenant_that_holds_the_whole_limit_can_pause_and_delete_but_not_
     await world.sql("DELETE FROM outbox")
     await world.step("outbox")
     await world.resume()
+
+
+def test_stuck_tenants_that_fill_the_outbox_leave_each_other_tenant_its_reserve():
+    limit, half = Amount(1_000_000, 2**31), Amount(500_000, 2**30)
+    usage = OutboxUsage(limit, {"a": half, "b": half, "quiet": Amount(499, 10_000), "busy": Amount(500, 10_000)})
+    assert list(filter(usage.is_full, ["a", "b", "quiet", "busy", "new"])) == ["a", "b", "busy"]
