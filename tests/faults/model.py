@@ -22,11 +22,13 @@ def _seconds(text):
 
 
 def instants(recurrence, after, through):
-    """For `at`, for `every` in seconds, and for `*/n * * * * *` where n divides 60."""
+    """For `at`, `every` in seconds, `*/n * * * * *` where n divides 60, and an rrule that fires each second."""
     if "at" in recurrence:
         return [instant for instant in [_seconds(recurrence["at"])] if after < instant <= through]
     if "every" in recurrence:
         period, anchor = int(re.fullmatch(r"PT(\d+)S", recurrence["every"])[1]), _seconds(recurrence["anchor"])
+    elif "rrule" in recurrence:
+        period, anchor = 1, 0  # its EXDATEs come after the run has ended
     else:
         period, anchor = int(re.fullmatch(r"\*/(\d+)( \*){5}", recurrence["cron"])[1]), 0
     first = math.floor(after) + 1

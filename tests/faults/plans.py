@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from tests.faults import role_faults as roles
 from tests.faults import server_faults as servers
+from tests.faults.costly_tenant import costly_tenant
 from tests.faults.failover import fail_over
 from tests.faults.installation_faults import start_with_wrong_key, step_clock
 
@@ -41,6 +42,7 @@ def short_plan():
         Lane("api", 3, once=[roles.lose_commit_reply, roles.terminate]),
         Lane("postgres", 4, once=[servers.cut_all_connections]),
         Lane("kafka", 3, once=[servers.kafka_outage(8)]),
+        Lane("tenant", 1, once=[costly_tenant]),
         Lane("settings", 10, once=[start_with_wrong_key]),
         Lane("clock", 30, once=[step_clock]),  # after Kafka's outage, in which the tick must be seen to go on
     ]
@@ -57,6 +59,7 @@ def long_plan(faults, runs, rate, outage_s):
         Lane("api", 15, of_writers),
         Lane("streams", 28, of_any),
         Lane("postgres", 38, [servers.crash_postgres, servers.cut_all_connections, fail_over, step_clock]),
+        Lane("tenant", 120, [costly_tenant]),
         Lane("settings", 60, [start_with_wrong_key]),
         Lane("kafka", 55, of_brokers, once=[servers.kafka_outage(outage_s), servers.roll_brokers]),
         Lane("roles", 150, once=[roles.rolling_restart]),

@@ -97,6 +97,7 @@ class Rig:
     def __init__(self, folder, brokers, bad_exits):
         self.folder = folder
         self.bad_exits = bad_exits
+        self.client = None  # for faults that act through the API, once it runs
         self.command_log = folder / "commands.jsonl"
         self.postgres = Postgres(folder / "postgres")
         self.postgres_servers = [self.postgres]  # each failover adds one

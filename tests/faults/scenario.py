@@ -39,6 +39,7 @@ async def play(plan, seed, folder, say=lambda _line: None):
         await rig.start()
         client = Client([member.serve.url for member in rig.members["api"]], history)
         stack.push_async_callback(client.close)
+        rig.client = client
         receiver = Receiver(client, history)
         stack.push_async_callback(receiver.close)
         await receiver.start()

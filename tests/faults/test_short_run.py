@@ -26,6 +26,7 @@ def test_the_promises_hold_while_processes_and_servers_fail(tmp_path):
         ("postgres", "crash"),
         ("postgres", "failover"),
         ("postgres", "clock_step"),
+        ("tenant", "costly_tenant"),
         ("settings", "wrong_key"),
         ("kafka", "outage"),
     }
