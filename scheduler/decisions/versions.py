@@ -60,6 +60,10 @@ class Rules:
         except DuecourseError:
             return False
 
+    def remembers(self, moment: datetime) -> bool:
+        """Whether `next_after` has its answer ready for this time."""
+        return self._next is not None and self._next[0] == moment
+
     def next_after(self, moment: datetime) -> datetime | None:
         known = self._next
         if known is None or known[0] != moment:

@@ -54,7 +54,10 @@ class Evaluator(ABC):
 
 
 class WithinShare(Evaluator):
-    """Evaluates at once, and stops an evaluation as soon as its tenant has used up its credit."""
+    """Evaluates at once, and stops an evaluation as soon as its tenant has used up its credit.
+
+    Its caller must await nothing else between two evaluations.
+    """
 
     def __init__(self, shares: Shares) -> None:
         self.tenant_id = ""
@@ -63,6 +66,7 @@ class WithinShare(Evaluator):
         self._spent_s: dict[str, float] = defaultdict(float)
         self._unyielded_s = 0.0
         self._deadline = 0.0
+        self._ended: float | None = None  # Reading the clock is a system call, so a row starts where the last ended.
 
     def has_room(self, tenant_id: str) -> bool:
         return tenant_id not in self._shares.throttled and self._spent_s[tenant_id] < BATCH_S
@@ -85,16 +89,16 @@ class WithinShare(Evaluator):
 
     async def run(self, tenant_id: str, evaluate: Callable[[], T]) -> T:
         if self._unyielded_s >= _YIELD_EVERY_S:
-            self._unyielded_s = 0
+            self._unyielded_s, self._ended = 0, None
             await asyncio.sleep(0)
-        began = self._clock()
+        began = self._clock() if self._ended is None else self._ended
         self.tenant_id, self._deadline = tenant_id, began + FREE_S + self._shares.credit_s(tenant_id)
         token = METER.set(self)
         try:
             return evaluate()
         finally:
             METER.reset(token)
-            ended = self._clock()
+            ended = self._ended = self._clock()
             took_s = ended - began
             self._spent_s[tenant_id] += took_s
             self._unyielded_s += took_s

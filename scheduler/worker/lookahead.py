@@ -51,7 +51,8 @@ class Lookahead(Duty):
             versions, _ = await shift.versions.get_some(conn, [version_id for _, version_id in rows])
         evaluator = WithinShare(shift.shares)
         for place, version_id in rows:
-            if (version := versions.get(version_id)) and evaluator.has_room(version.tenant_id):
+            version = versions.get(version_id)
+            if version and not version.rules.remembers(place.instant) and evaluator.has_room(version.tenant_id):
                 with suppress(DuecourseError, PutOff):  # the tick or the throttled tick deals with it
                     await evaluator.run(version.tenant_id, partial(_compute, version.rules, place.instant))
         if rows:
