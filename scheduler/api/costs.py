@@ -38,4 +38,4 @@ class Costs:
         LIMITED.labels(cause).inc()
         if (tenant_id, cause) not in self._logged:
             self._logged[tenant_id, cause] = None
-            log.warning("limiting a tenant's requests", extra={"tenant": tenant_id, "cause": cause, "route": route})
+            log.warning("limiting a tenant's requests", extra={"tenant_id": tenant_id, "cause": cause, "route": route})

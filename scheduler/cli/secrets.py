@@ -22,7 +22,7 @@ def reencrypt() -> None:
     """Encrypt everything again with the first key of DUECOURSE_SECRET_KEYS.
 
     It is safe beside a running service and safe to repeat. It exits with 1 if a value opens with no key, and
-    changes nothing while a running process lacks the first key.
+    changes nothing while a running process lacks the first key, or none writes with it.
     """
     from scheduler.operations.installation import admit_writing_key
     from scheduler.operations.reencryption import reencrypt_all

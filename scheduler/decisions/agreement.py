@@ -41,8 +41,8 @@ def unreadable_data(values_by_key: Mapping[str, int]) -> str | None:
     """Return why a process without these keys may not run."""
     for key_id, count in values_by_key.items():
         return (
-            f"{variable(KEYS)} lacks the key {key_id}, which encrypts {count:,} stored values; add it, "
-            f"or if it is lost for good run `duecourse secrets forget {key_id}`"
+            f"{variable(KEYS)} lacks the key {key_id}, which encrypts {count:,} stored values. Check it for a typo, "
+            f"or add that key. Only if it is lost for good, run `duecourse secrets forget {key_id}`"
         )
     return None
 
@@ -55,6 +55,17 @@ def unreadable_by_others(writing_key: str, others: Sequence[Process]) -> str | N
                 f"the first key of {variable(KEYS)} ({writing_key}) would write what the running process {other.label} "
                 "cannot read; correct it, or to rotate keys give every process the new one as its last key first"
             )
+    return None
+
+
+def unused_for_writing(writing_key: str, others: Sequence[Process]) -> str | None:
+    """Return why stored values may not be moved to this key: no running process writes with it."""
+    writers = [other for other in others if not other.refusal and KEYS in other.settings]
+    if writers and all(other.settings[KEYS][0] != writing_key for other in writers):
+        return (
+            f"the first key of {variable(KEYS)} here is {writing_key}, but {writers[0].label} writes with "
+            f"{writers[0].settings[KEYS][0]}; give this command the same setting as the running processes"
+        )
     return None
 
 
@@ -76,8 +87,9 @@ def differs_from_fixed(settings: Mapping[str, Any], recorded: Mapping[str, Any])
 
 def disagreements(recorded: Mapping[str, Any], processes: Sequence[Process]) -> Iterator[Disagreement]:
     live = [process for process in processes if not process.refusal]
-    for refusal, process in {each.refusal: each for each in processes if each.refusal}.items():
-        yield Disagreement("start", "warning", f"{process.label} was refused: {refusal}", "correct its settings")
+    for process in {(each.refusal, *each.roles): each for each in processes if each.refusal}.values():
+        detail = f"{process.label} was refused: {process.refusal}"
+        yield Disagreement("start", "warning", detail, "correct its settings")
     for process in live:
         for found in (*differs_from_fixed(process.settings, recorded), *_lacks(process.settings, recorded)):
             yield found._replace(detail=f"{process.label}: {found.detail}")

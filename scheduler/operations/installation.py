@@ -88,15 +88,19 @@ async def join(conn: Connection, process: Process, now: datetime) -> None:
     except Misconfigured as refusal:
         await installation.announce(conn, process._replace(refusal=str(refusal)))
         raise
+    for name in RETENTION:
+        if name in recorded and changes.get(name, 0) > recorded[name]:
+            log.warning(f"{agreement.variable(name)} lengthened the installation's {recorded[name]} to {changes[name]}")
     for found in agreement.disagreements(recorded | changes, [process]):
         log.warning(f"{found.detail}; {found.remedy}")
 
 
 async def admit_writing_key(conn: Connection, key_id: str, actor: str, now: datetime) -> None:
-    """Record that a command is about to encrypt with this key, or raise if a running process could not read that."""
+    """Record that a command is about to encrypt with this key, or raise if the running processes disagree."""
     async with conn.transaction():
         await installation.lock(conn)
-        if refusal := agreement.unreadable_by_others(key_id, await installation.processes(conn)):
+        others = await installation.processes(conn)
+        if refusal := agreement.unreadable_by_others(key_id, others) or agreement.unused_for_writing(key_id, others):
             raise Misconfigured(refusal)
         recorded = await installation.settings(conn)
         await _record(conn, {KEYS: sorted({*recorded.get(KEYS, ()), key_id})}, recorded, actor, now)
@@ -115,6 +119,9 @@ async def forget_key(conn: Connection, key_id: str, actor: str, now: datetime) -
         recorded = await installation.settings(conn)
         if key_id not in (known := recorded.get(KEYS, ())):
             raise NotFound(f"the installation has no key {key_id}; it has {', '.join(known) or 'none'}")
+        for process in await installation.processes(conn):
+            if not process.refusal and key_id in process.settings.get(KEYS, ()):
+                raise Misconfigured(f"the key {key_id} is not lost: the running process {process.label} has it")
         await _record(conn, {KEYS: [each for each in known if each != key_id]}, recorded, actor, now)
         return (await installation.values_by_key(conn, [key_id])).get(key_id, 0)
 

@@ -202,6 +202,7 @@ def _for_audit(target: StoredTarget) -> dict[str, Any]:
         "endpoint": origin_of(target.endpoint) if target.kind == "http" else target.endpoint,
         "pending_endpoint": target.pending_endpoint and origin_of(target.pending_endpoint),
         "verification_state": target.verification_state,
+        "verification_error": target.verification_error,
         "timeout_s": target.timeout_s,
         "held": target.held,
         "revision": target.revision,

@@ -40,7 +40,7 @@ def buffered():
 
 
 def logged(caplog):
-    return {(record.tenant, record.cause) for record in caplog.records if record.name == "scheduler.api.costs"}
+    return {(record.tenant_id, record.cause) for record in caplog.records if record.name == "scheduler.api.costs"}
 
 
 def cause_of(reply):

@@ -163,3 +163,14 @@ def test_a_worker_gives_way_only_to_one_that_has_what_it_lacked():
     assert not fitness.gives_way_to([frozenset(["report"])])
     assert fitness.gives_way_to([frozenset(["report"]), frozenset(["10.0.0.0/8"])])
     assert (fitness.may_try("target"), fitness.may_try("another")) == (False, True)
+
+
+async def test_a_key_in_use_cannot_be_forgotten_and_a_stale_shell_cannot_undo_a_rotation(world):
+    await start(world)
+    old, new = KeyRing([SECRET_KEYS, NEW_KEY]).ids
+    async with running(world, "rotated", NEW_KEY, SECRET_KEYS), world.resources.database.connection() as conn:
+        with pytest.raises(Misconfigured, match="is not lost: the running process rotated"):
+            await installation.forget_key(conn, new, "operator", world.now)
+        with pytest.raises(Misconfigured, match=f"writes with {new}"):
+            await installation.admit_writing_key(conn, old, "operator", world.now)
+        await installation.admit_writing_key(conn, new, "operator", world.now)
