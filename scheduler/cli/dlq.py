@@ -36,6 +36,9 @@ def dlq() -> None:
 @paging(50)
 def list_dead_letters(session: Session, **query: Any) -> None:
     """List dead letters, newest first."""
+    first: dict[str, Any] = query | {"limit": 1}
+    if query["target"] and not session.gather(session.path("dead-letters"), **first)["items"]:
+        _require_target(session, query["target"])
     session.show_list(session.path("dead-letters"), _COLUMNS, "There are no dead letters.", **query)
 
 
@@ -50,6 +53,8 @@ def redrive(session: Session, dry_run: bool, include_paused: bool, **filters: st
     """
     path, body = session.path("redrive"), filters | {"include_paused": include_paused}
     answer = session.api.post(path, body | {"dry_run": True})
+    if not answer["count"] and not answer["refused"]:
+        _require_target(session, filters["target"])
     if dry_run:
         session.show(answer, f"Dry run: {_how_many(answer, 'run')} would be redriven.")
         _print_refusals(answer, "would be refused")
@@ -78,6 +83,8 @@ def dismiss(session: Session, reason: str | None, dry_run: bool, yes: bool, **fi
     """
     path, body = session.path("dismiss"), filters | {"reason": reason}
     answer = session.api.post(path, body | {"dry_run": True})
+    if not answer["count"]:
+        _require_target(session, filters["target"])
     matching = _how_many(answer, "dead letter")
     if dry_run:
         session.show(answer, f"Dry run: {matching} would be dismissed.")
@@ -86,6 +93,12 @@ def dismiss(session: Session, reason: str | None, dry_run: bool, yes: bool, **fi
         session.confirm(f"Dismiss {matching}?", "nothing was dismissed", yes)
         answer = _repeat(session, path, body)
     session.show(answer | {"dry_run": False}, f"Dismissed {screen.counted(answer['count'], 'dead letter')}.")
+
+
+def _require_target(session: Session, name: str | None) -> None:
+    """Fails if the named target does not exist, so that a mistyped name does not pass for an empty list."""
+    if name:
+        session.api.get(session.path("targets", name))
 
 
 def _repeat(session: Session, path: str, body: Item, most: float = math.inf) -> dict[str, Any]:

@@ -30,6 +30,12 @@ from scheduler.cli.run import wait_for_end, wait_option
 from schemas.errors import Conflict, PreconditionFailed
 from schemas.vocabulary import ScheduleState
 
+DEAD_LETTERS_COUNTED = 1000
+_CATCHING_UP = {
+    "latest": "only the latest runs, if it is within the catch-up horizon",
+    "all": "all within the catch-up horizon run",
+    "skip": "none runs",
+}
 INSTANTS_SHOWN = 5
 RUNS_SHOWN = 5
 
@@ -122,8 +128,15 @@ def update(
 @schedule_name
 @yes_option
 def delete(session: Session, name: str, yes: bool) -> None:
-    """Delete a schedule. Its history stays."""
-    session.delete(f"the schedule {name}", session.path("schedules", name), yes)
+    """Delete a schedule. Its history stays, but its dead letters can no longer be redriven."""
+    path = session.path("schedules", name)
+    current = session.api.get(path)
+    if not current["delete_when_done"]:  # the runs of such a schedule can be redriven after it is gone
+        page = session.gather(session.path("dead-letters"), DEAD_LETTERS_COUNTED, schedule=name)
+        if count := sum(run["schedule_id"] == current["id"] for run in page["items"]):
+            letters = ("at least " if page["next"] else "") + screen.counted(count, "dead letter")
+            screen.note(f"Once {name} is deleted, {letters} can no longer be redriven.")
+    session.delete(f"the schedule {name}", path, yes)
 
 
 @schedule.command()
@@ -206,14 +219,21 @@ def _print_paused(paused: Item) -> None:
 def _print_resumed(resumed: Item) -> None:
     name, missed = resumed["name"], resumed["instants_missed"]
     instants = ("at least " if resumed["truncated"] else "") + screen.counted(missed, "instant")
+    backfill_command = (
+        f"  duecourse schedule backfill {name} --from {resumed['paused_at']} --to {resumed['resumed_at']}"
+    )
     screen.say(f"Resumed {name}. {_next_run(resumed)}")
     if not (missed or resumed["runs_requeued"] or resumed["runs_cancelled"]):
         screen.say("Nothing was missed or cancelled.")
     if missed and resumed["catch_up"]:
-        screen.say(f"Catching up on {instants} under missed_policy={resumed['missed_policy']}.")
+        policy = resumed["missed_policy"]
+        screen.say(f"Missed {instants} in the pause. Under missed_policy={policy}, {_CATCHING_UP[policy]}.")
+        if policy == "skip" or (policy == "latest" and missed > 1):
+            screen.say("To run the rest:")
+            screen.say(backfill_command)
     elif missed:
         screen.say(f"Passed over {instants} of the pause. To run what was passed over:")
-        screen.say(f"  duecourse schedule backfill {name} --from {resumed['paused_at']} --to {resumed['resumed_at']}")
+        screen.say(backfill_command)
     if resumed["runs_requeued"]:
         screen.say(f"Queued {screen.counted(resumed['runs_requeued'], 'cancelled run')} again.")
     if resumed["runs_cancelled"]:

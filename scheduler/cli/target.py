@@ -22,7 +22,10 @@ def _header(text: str) -> tuple[str, str]:
 
 
 def _state(shown: Item) -> str:
-    return f"held ({shown['verification_state']})" if shown["held"] else str(shown["verification_state"])
+    state = str(shown["verification_state"])
+    if state == "verified" and shown["verification_error"]:
+        state += ", last check failed"
+    return f"held ({state})" if shown["held"] else state
 
 
 _COLUMNS: Columns = {"NAME": "name", "KIND": "kind", "STATE": _state, "ENDPOINT": "endpoint"}

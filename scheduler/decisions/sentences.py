@@ -16,6 +16,7 @@ _SYSTEM_PAUSES = {
     "breaker": "because too many runs failed in a row (breaker)",
     "undecidable": "because its stored definition could not be read (undecidable)",
 }
+_ON_TIME = timedelta(seconds=2)  # a run that starts sooner than this is said to have run at its instant
 _UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
 _CAUSES: dict[str | None, str] = {
     **{bar: sentence.replace(" is ", " was ").replace(" has ", " had ") for bar, sentence in BAR_SENTENCES.items()},
@@ -113,9 +114,10 @@ def of_run(run: Run) -> str:
     """A clause that follows "it"."""
     zone = load_zone(run.version.rules.zone)
     how = {"sched": "", "backfill": " by a backfill", "manual": " by hand"}[run.origin]
-    ran = f"ran{how} at {clock(run.instant + timedelta(seconds=run.utc_offset_s))}"
-    if run.started_at and (run.started_at - run.instant).total_seconds() >= 60:
-        ran = f"ran{how} late, at {local(run.started_at, zone)},"
+    start = run.started_at if run.started_at and run.started_at - run.instant >= _ON_TIME else run.instant
+    ran = f"ran{how} at {clock(start + timedelta(seconds=run.utc_offset_s))}"
+    if start - run.instant >= timedelta(minutes=1):
+        ran = f"ran{how} late, at {local(start, zone)},"
     match run.state:
         case "succeeded":
             return f"{ran} and succeeded" + (f" after {_attempts(run)}" if run.attempt_count > 1 else "")

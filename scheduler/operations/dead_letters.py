@@ -61,6 +61,7 @@ async def select(
         target,
         trigger_id,
         paused_since=LONG_AGO if include_paused else None,
+        schedule=schedule,
     )
 
 

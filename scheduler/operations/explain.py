@@ -198,7 +198,7 @@ class _Case:
         if self.trigger.deleted_at and instant > self.trigger.deleted_at:
             return f"the schedule was deleted at {format_instant(self.trigger.deleted_at)}"
         if not await self.is_instant(instant):
-            return f"the recurrence does not name it: {rules.series.describe()}"
+            return f"the recurrence does not name it: {rules.series.describe()}{await self._removal(instant)}"
         if rules.starts_at and instant < rules.starts_at:
             return f"it is before starts_at, {format_instant(rules.starts_at)}"
         if rules.ends_at and instant > rules.ends_at:
@@ -206,6 +206,17 @@ class _Case:
         if rules.max_runs and await self._counted_before(instant, rules.max_runs) >= rules.max_runs:
             return f"max_runs ({rules.max_runs}) is reached before it"
         return None
+
+    async def _removal(self, instant: datetime) -> str:
+        """Return a clause that names the last edit, if the version before it had this instant."""
+        version = await self.timeline.version_at(instant)
+        number = version.number - 1
+        for previous in await versions.load_rules(self.conn, self.trigger.trigger_id, number, number):
+            rules = previous.rules
+            in_period = (rules.starts_at or LONG_AGO) <= instant <= (rules.ends_at or NEVER)
+            if in_period and rules.is_readable and rules.next_after(instant - TICK) == instant:
+                return f"; the edit to version {version.number} at {format_instant(version.effective_at)} removed it"
+        return ""
 
     async def _counted_before(self, instant: datetime, limit: int) -> int:
         if self.position:

@@ -58,7 +58,7 @@ async def resume(change: Change, name: str, *, catch_up: bool = False) -> Resume
         position.deferred_after = min(position.timeline_since, after)
     await lifecycle.resume_all(change, [schedule], change.actor, None, now)
 
-    selection = replace(await select(change, schedule=name), dead_letters=False, paused_since=paused_at)
+    selection = replace(await select(change), trigger_id=trigger.trigger_id, dead_letters=False, paused_since=paused_at)
     cancelled = sum((await dead_letters.count_by_version(conn, selection)).values())
     requeued = 0
     if catch_up:

@@ -81,10 +81,22 @@ async def _draft_changes(change: Change, items: Iterable[NamedDefinition], appli
     async for part in drafter.parts((item.name, item) for item in items):
         applied.past += [draft.version.name for draft in part if draft.past]
         applied.unchanged += [draft.version.name for draft in part if draft.previous and not draft.changed]
+        applied.warnings |= {draft.version.name: [warning] for draft in part if (warning := _resume_warning(draft))}
         drafts += [draft for draft in part if _changes_something(draft)][: MAX_CHANGES + 1 - len(drafts)]
     if listed := [(f"schedules[{index}].{name}", cause) for index, name, cause in drafter.faults]:
         raise InvalidInput(*listed[0], listed[1:])
     return drafts
+
+
+def _resume_warning(draft: Draft) -> str | None:
+    """Return what `paused: false` does not do for a paused schedule."""
+    if draft.paused is not False or draft.trigger is None:
+        return None
+    if draft.trigger.paused_by_owner:
+        return "it resumes and continues from now; a backfill runs the instants of the pause"
+    if draft.trigger.state == "paused" and draft.trigger.pause_reason == "breaker":
+        return "the breaker paused it, and `paused: false` does not undo that; resume it once its target works"
+    return None
 
 
 def _changes_something(draft: Draft) -> bool:
@@ -122,7 +134,9 @@ async def apply(
     applied.deleted = [trigger.name for trigger in pruned]
     applied.paused = [draft.version.name for draft in drafts if draft.paused and _switches_pause(draft)]
     applied.resumed = [draft.version.name for draft in drafts if not draft.paused and _switches_pause(draft)]
-    applied.warnings = {draft.version.name: draft.warnings for draft in drafts if draft.warnings}
+    for draft in drafts:
+        if draft.warnings:
+            applied.warnings.setdefault(draft.version.name, []).extend(draft.warnings)
     applied.runs_cancelled = sum(each.waiting for each in open_now)
     return applied
 

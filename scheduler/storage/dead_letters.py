@@ -30,6 +30,7 @@ class Selection:
     trigger_id: str | None = None
     dead_letters: bool = True
     paused_since: datetime | None = None  # also the runs that a pause cancelled from this time on
+    schedule: str | None = None  # with `trigger_id`, also the runs of the other schedules that have had this name
 
     def values(self) -> dict[str, Any]:
         return vars(self) | self.recoverable._asdict()
@@ -38,7 +39,8 @@ class Selection:
 _SELECTED = f"""
     fire f WHERE f.tenant_id = %(tenant_id)s AND {IN_WINDOW}
        AND (scheduled_instant >= %(instant_from)s OR finished_at >= %(ended_from)s)
-       AND (%(trigger_id)s::uuid IS NULL OR f.trigger_id = %(trigger_id)s)
+       AND (%(trigger_id)s::uuid IS NULL OR f.trigger_id = %(trigger_id)s
+            OR (SELECT name FROM trigger_version WHERE version_id = f.version_id) = %(schedule)s::text)
        AND (%(target)s::text IS NULL
             OR (SELECT target_name FROM trigger_version WHERE version_id = f.version_id) = %(target)s)
        AND end_cause IS NOT NULL AND (

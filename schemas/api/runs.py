@@ -1,5 +1,6 @@
 """Runs, what can be done to them, backfills and explanations."""
 
+import json
 import operator
 from typing import Literal
 
@@ -25,7 +26,9 @@ class OutcomeBody(Body):
     @classmethod
     def _clean(cls, cause: object) -> object:
         """Clean the text rather than refuse it, because a refused report would leave the run's end unknown."""
-        return storable(cause, MAX_CAUSE_LENGTH) if isinstance(cause, str) else cause
+        if cause is None:
+            return None
+        return storable(cause if isinstance(cause, str) else json.dumps(cause, ensure_ascii=False), MAX_CAUSE_LENGTH)
 
 
 class DeadLetterFilter(Body):

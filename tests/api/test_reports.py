@@ -34,6 +34,6 @@ async def test_a_failure_report_is_cleaned_and_cut_and_can_be_repeated(live):
 async def test_the_rest_of_a_report_is_still_checked(api):
     await api.put(S, {"recurrence": {"cron": "0 0 * * *"}})
     outcome = f"{T}/runs/{(await api.post(f'{S}/run'))['id']}/outcome"
-    for body in [{"state": "\ud800"}, {"state": "failed", "\ud800\0": 1}, {"state": "failed", "cause": 5}]:
+    for body in [{"state": "\ud800"}, {"state": "failed", "\ud800\0": 1}]:
         (await api.post(outcome, json.dumps(body).encode())).refused(422)
     (await api.post(outcome, b'{"state": "failed", "cause": "a"b"}')).refused(400)

@@ -3,6 +3,8 @@
 import os
 import pty
 
+from scheduler.cli import target
+from scheduler.cli.client.exits import Exit
 from tests.support.scenes import deferred_one_off, end_deferral, held_run, moved_east, soon, unverified_run
 from tests.support.waiting import wait_until
 
@@ -78,3 +80,30 @@ def test_a_write_that_repeats_or_drops_a_run_warns(cli, call):
     wait_until(lambda: call("GET", "/schedules/once/runs?state=succeeded")["items"])
     cli("schedule delete once")
     assert "does not run again" in cli(f"schedule create once --at {once['recurrence']['at']}").stderr
+
+
+def test_a_delete_counts_its_dead_letters_and_a_mistyped_target_is_not_found(cli, call):
+    unverified_run(call, "a")
+    assert "Last changed" in cli("schedule show a").stdout
+    assert "1 dead letter can no longer be redriven" in cli("schedule delete a").stderr
+    for command in ("list", "redrive", "dismiss"):
+        assert "no target typo" in cli(f"dlq {command} --target typo", code=Exit.NOT_FOUND).stderr
+    cli("target delete a")
+    assert "target_unverified" in cli("dlq list --target a").stdout
+
+
+def test_a_catch_up_says_what_will_run_and_gives_the_backfill_for_the_rest(cli, call):
+    call("PUT", "/schedules/a", {"recurrence": {"cron": "0 0 1 1 *"}, "missed_policy": "skip"})
+    call("POST", "/schedules/a/pause", {})
+    instant = soon()
+    call("PATCH", "/schedules/a", {"recurrence": {"every": "PT1H", "anchor": instant}})
+    wait_until(lambda: "did not run" in call("GET", f"/schedules/a/explain?at={instant}")["summary"])
+    resumed = cli("schedule resume a --catch-up")
+    assert "Missed 1 instant in the pause. Under missed_policy=skip, none runs." in resumed.stdout
+    [backfill] = advice(resumed)
+    assert cli.json(f"{backfill} --wait")["runs_created"] == 1
+
+
+def test_the_list_of_targets_shows_that_the_last_check_failed():
+    shown = {"verification_state": "verified", "verification_error": "HTTP 503", "held": False}
+    assert target._COLUMNS["STATE"](shown) == "verified, last check failed"

@@ -157,3 +157,10 @@ def test_a_document_that_only_pauses_can_be_applied_and_says_what_it_touches(con
     console.press("Check")
     console.sees("Schedule moved: the change of zone")
     expect(console.page.locator("main .badge")).to_have_text(["Created", "Updated", "Resumed", "Past", "Unchanged"])
+
+
+def test_the_delete_dialog_counts_the_dead_letters(console):
+    unverified_run(console.api.call, "a")
+    console.enter("schedules/a")
+    console.press("Delete")
+    console.sees("1 dead letter can then no longer be redriven.")

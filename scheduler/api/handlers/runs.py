@@ -31,9 +31,18 @@ async def list_schedule_runs(call: Call, query: RunsQuery) -> Answer:
 
 async def list_dead_letters(call: Call, query: DeadLettersQuery) -> Answer:
     async with call.reading() as conn:
-        trigger_id = await lifecycle.history_id(conn, call.tenant_id, query.schedule) if query.schedule else None
+        if query.schedule:
+            await lifecycle.history_id(conn, call.tenant_id, query.schedule)  # refuses a name that was never used
         kept = Recoverable.at(await call.resources.clock.now(conn), call.resources.history)
-        wanted = RunFilter(call.tenant_id, trigger_id, query.since, query.until, target=query.target, dead_letters=kept)
+        wanted = RunFilter(
+            call.tenant_id,
+            None,
+            query.since,
+            query.until,
+            target=query.target,
+            dead_letters=kept,
+            schedule=query.schedule,
+        )
         return await _page(conn, wanted, query)
 
 

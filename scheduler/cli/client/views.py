@@ -94,7 +94,8 @@ def print_schedule(schedule: Item) -> None:
             ("Payload", None if payload is None else screen.abridged(screen.json_line(payload), PAYLOAD_SHOWN)),
             ("Labels", schedule["labels"]),
             ("Settings", {field: "off" if schedule[field] is None else schedule[field] for field in others}),
-            ("Version", f"{schedule['version']}, saved {schedule['updated_at']}"),
+            ("Version", schedule["version"]),
+            ("Last changed", schedule["updated_at"]),
         ]
     )
     print_warnings(schedule)

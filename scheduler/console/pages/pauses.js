@@ -52,7 +52,10 @@ function resumeNotices(view, api, resumed) {
   const { instants_missed: missed, runs_requeued: requeued, runs_cancelled: cancelled, catch_up: catchUp } = resumed;
   const instants = `${resumed.truncated ? "at least " : ""}${counted(missed, "instant")}`;
   const pause = { from: resumed.paused_at, to: resumed.resumed_at };
-  const passedOver = offer(`Passed over ${instants} of the pause.`, "Backfill the pause…", (replace) =>
+  const policy = resumed.missed_policy;
+  const someDoNotRun = catchUp ? missed > { skip: 0, latest: 1, all: Infinity }[policy] : missed > 0;
+  const left = catchUp ? "A backfill runs the rest." : `Passed over ${instants} of the pause.`;
+  const passedOver = offer(left, "Backfill the pause…", (replace) =>
     askToBackfill(view, api.at("backfills"), pause, ({ warnings }) =>
       replace(notice("good", "The backfill has started."), warningNotices(warnings)),
     ),
@@ -65,10 +68,10 @@ function resumeNotices(view, api, resumed) {
       "good",
       catchUp ? "Resumed." : "Resumed from now.",
       missed + requeued + cancelled === 0 && "Nothing was missed or cancelled.",
-      catchUp && missed > 0 && `Catching up on ${instants}: ${CATCHING_UP[resumed.missed_policy]}. `,
+      catchUp && missed > 0 && `Missed ${instants} in the pause: ${CATCHING_UP[policy]}. `,
       requeued > 0 && `Queued ${counted(requeued, "cancelled run")} again.`,
     ),
-    !catchUp && missed > 0 && passedOver,
+    someDoNotRun && passedOver,
     cancelled > 0 && leftCancelled,
   ];
 }

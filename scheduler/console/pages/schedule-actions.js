@@ -2,6 +2,7 @@
 
 import { onlyOnce, unchangedSince } from "../core/api.js";
 import { go, withQuery } from "../core/locations.js";
+import { counted } from "../core/words.js";
 import { writeButton } from "../ui/buttons.js";
 import { controls } from "../ui/controls.js";
 import { ask } from "../ui/dialog.js";
@@ -46,10 +47,19 @@ function askToRun(view, api, name) {
   });
 }
 
-function askToDelete(view, api, schedule) {
+/** A sentence about the dead letters that deleting the schedule puts beyond a redrive, or "" if there are none. */
+async function deadLetterWarning(view, schedule) {
+  if (schedule.delete_when_done) return "";
+  const { items, next } = await view.api.at("dead-letters").get({ schedule: schedule.name, limit: 100 });
+  const count = items.filter((run) => run.schedule_id === schedule.id).length;
+  return count ? ` ${next ? "At least " : ""}${counted(count, "dead letter")} can then no longer be redriven.` : "";
+}
+
+async function askToDelete(view, api, schedule) {
+  const warning = await deadLetterWarning(view, schedule);
   ask({
     title: `Delete ${schedule.name}?`,
-    text: "It stops for good, and runs that still wait are cancelled. Its history stays.",
+    text: `It stops for good, and runs that still wait are cancelled. Its history stays.${warning}`,
     confirm: "Delete schedule",
     danger: true,
     async submit() {

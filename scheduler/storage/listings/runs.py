@@ -51,6 +51,7 @@ class RunFilter:
     origin: Origin | None = None
     target: str | None = None
     dead_letters: Recoverable | None = None  # only the dead letters that are within this
+    schedule: str | None = None  # only the runs of the schedules that have had this name
 
 
 async def page_of_keys(conn: Connection, wanted: RunFilter, before: RunKey | None, limit: int) -> list[dict[str, Any]]:
@@ -67,6 +68,9 @@ async def page_of_keys(conn: Connection, wanted: RunFilter, before: RunKey | Non
         conditions.append(run.scheduled_instant <= wanted.until)
     if wanted.origin:
         conditions.append(run.sequence.between(*_SEQUENCES[wanted.origin]))
+    if wanted.schedule:
+        name = sa.select(trigger_version.c.name).where(trigger_version.c.version_id == run.version_id)
+        conditions.append(name.scalar_subquery() == wanted.schedule)
     if wanted.target:
         target = sa.select(trigger_version.c.target_name).where(trigger_version.c.version_id == run.version_id)
         conditions.append(target.scalar_subquery() == wanted.target)
