@@ -11,7 +11,7 @@ wakes with a batch in hand therefore does no harm: it sends later copies in orde
 
 Nor does it need a pass to read all of a shard, only the oldest rows of each tenant that it reads at all. So a tenant
 whose record is refused, or whose backlog fills its shard's batches, is separated and takes turns with the rest.
-`relay.marks` explains that, and where each scan starts.
+`relay.low_water_marks` explains that, and where each scan starts.
 """
 
 import logging
@@ -20,9 +20,9 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from relay.gapless import GaplessProducer, Refused
-from relay.marks import Horizon, Marks, Slice
+from relay.low_water_marks import Horizon, LowWaterMarks, Slice
 from relay.metrics import EVENTS_RELAYED, OUTBOX_OLDEST_AGE, REFUSED_TENANTS, RELAY_FAILURES
-from relay.rota import Rota, Share
+from relay.shard_scheduler import ShardScheduler, Share
 from relay.storage import Head, OutboxStorage, Row
 from schemas.errors import Unavailable
 from schemas.events import Path
@@ -44,12 +44,12 @@ _MOST_SEPARATED_FOR_BACKLOG = 64
 class OutboxRelay:
     """It lasts as long as its connections to Postgres."""
 
-    def __init__(self, storage: OutboxStorage, producer: GaplessProducer, rota: Rota) -> None:
+    def __init__(self, storage: OutboxStorage, producer: GaplessProducer, rota: ShardScheduler) -> None:
         self._storage = storage
         self._producer = producer
         self._rota = rota
         self._horizon = Horizon()
-        self._marks: defaultdict[frozenset[str], Marks] = defaultdict(Marks)
+        self._marks: defaultdict[frozenset[str], LowWaterMarks] = defaultdict(LowWaterMarks)
         self._settled_at = self._rescanned_at = time.monotonic()
         self._rescans = 0
         self._dominant: set[tuple[int, str]] = set()  # in the last batch of each shard that was behind
@@ -105,14 +105,14 @@ class OutboxRelay:
         if behind := {each.shard for each in slices if not each.tenant_id and heads[each].age_s > _BEHIND_AFTER_S}:
             self._separate_backlogs(behind, rows, marks, share)
 
-    def _separate_backlogs(self, shards: set[int], rows: Sequence[Row], marks: Marks, share: Share) -> None:
+    def _separate_backlogs(self, shards: set[int], rows: Sequence[Row], marks: LowWaterMarks, share: Share) -> None:
         """Separates each tenant that has dominated two batches of its shard in a row."""
         dominant = _dominant_tenants([row for row in rows if row[1] in shards], share)
         for shard, tenant_id in dominant & self._dominant:
             marks.separate(shard, tenant_id, _MOST_SEPARATED_FOR_BACKLOG)
         self._dominant = dominant | {(shard, tenant_id) for shard, tenant_id in self._dominant if shard not in shards}
 
-    def _refused(self, slices: Sequence[Slice], rows: Sequence[Row], marks: Marks, cause: str) -> None:
+    def _refused(self, slices: Sequence[Slice], rows: Sequence[Row], marks: LowWaterMarks, cause: str) -> None:
         """Separates the tenant of the largest row, since size is the usual cause and Kafka does not name the record."""
         RELAY_FAILURES.inc()
         outbox_id, shard, tenant, _destination, body = max(rows, key=lambda row: len(row[4]))

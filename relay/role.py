@@ -17,7 +17,7 @@ from relay.admin import Admin
 from relay.gapless import GaplessProducer
 from relay.metrics import RELAY_FAILURES
 from relay.outbox import EVERY_DESTINATION, OutboxRelay
-from relay.rota import Rota
+from relay.shard_scheduler import ShardScheduler
 from relay.storage import OutboxStorage
 from schemas.errors import DuecourseError, Unavailable, headline
 from schemas.events import Path
@@ -39,7 +39,7 @@ class RelayRole:
         self._conninfo = conninfo
         self._kafka = kafka
         self._topics = topics
-        self._rota = Rota()
+        self._rota = ShardScheduler()
         self._stop = threading.Event()
         self._watched = threading.Event()
         # Each is replaced whole by the one thread that writes it.

@@ -16,7 +16,7 @@ import psycopg
 from psycopg.abc import Buffer
 from psycopg.adapt import Loader
 
-from relay.marks import Marks, Slice
+from relay.low_water_marks import LowWaterMarks, Slice
 from schemas.placement import OUTBOX_CHANNEL
 from schemas.postgres import WRITE_PROBE, connection_failure
 
@@ -88,7 +88,7 @@ def _array(numbers: Iterable[int]) -> str:
     return "{" + ",".join(map(str, numbers)) + "}"
 
 
-def _scans(slices: Sequence[Slice], marks: Marks, destinations: Collection[str]) -> dict[str, Any]:
+def _scans(slices: Sequence[Slice], marks: LowWaterMarks, destinations: Collection[str]) -> dict[str, Any]:
     return {
         "shards": _array(each.shard for each in slices),
         "tenants": [each.tenant_id for each in slices],
@@ -140,7 +140,7 @@ class OutboxStorage:
         """The open transactions that have drawn an outbox id."""
         return frozenset(name.decode() for (name,) in _last_result(self._reader, _WRITERS))
 
-    def heads(self, marks: Marks, destinations: Collection[str]) -> dict[Slice, Head]:
+    def heads(self, marks: LowWaterMarks, destinations: Collection[str]) -> dict[Slice, Head]:
         """The oldest row of each slice that has one above its mark."""
         self._hinted = False
         slices = list(marks.by_slice)
@@ -152,7 +152,7 @@ class OutboxStorage:
         return [shard for (shard,) in _last_result(self._locker, _LOCK, {"shards": _array(shards), "most": most})]
 
     def oldest(
-        self, slices: Sequence[Slice], marks: Marks, destinations: Collection[str], rows: int, size: int
+        self, slices: Sequence[Slice], marks: LowWaterMarks, destinations: Collection[str], rows: int, size: int
     ) -> list[Row]:
         """Up to that many rows and bytes from each slice, in order of id."""
         values = _scans(slices, marks, destinations) | {"rows": rows, "size": size}

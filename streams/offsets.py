@@ -23,7 +23,7 @@ class Record(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Stretch:
+class RecordBatch:
     """All that a partition holds from `start` up to `end`. Offsets with no record are markers, aborted or compacted."""
 
     partition: int

@@ -17,7 +17,7 @@ from schemas.errors import DuecourseError, headline
 from schemas.platform_events import PlatformTypes
 from streams import metrics
 from streams.groups import Group
-from streams.offsets import Extent, Record, Stretch, Topic, plan_resumption
+from streams.offsets import Extent, Record, RecordBatch, Topic, plan_resumption
 from streams.parsing import Accepted, Rejected, parse_record
 from streams.storage import progress
 from streams.storage.connection import read_clock, transaction
@@ -64,7 +64,7 @@ class Projector:
             log.warning("%s: the database is behind the group in %s; reading again from %d", group, place, offset)
         return offset
 
-    async def apply(self, stretch: Stretch) -> None:
+    async def apply(self, stretch: RecordBatch) -> None:
         group, partition = self.group.name, stretch.partition
         async with transaction(self._engine) as connection:
             # The later of the two clocks, so that a step back of one makes no event look like one from the future.

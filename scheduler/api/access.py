@@ -8,10 +8,10 @@ from enum import Enum
 
 from scheduler.api.problems import Forbidden, Unauthenticated
 from scheduler.api.rate_limit import RateLimit
-from scheduler.api.turns import Turns
+from scheduler.api.tenant_limiter import TenantLimiter
 from scheduler.ids import parse_run_id
-from scheduler.operations.context import Resources
 from scheduler.operations.keys import KEY_PREFIX, hash_token
+from scheduler.operations.transactions import Resources
 from scheduler.run_tokens import read_token
 from scheduler.settings import Settings
 from scheduler.storage import keys
@@ -40,12 +40,12 @@ class Caller:
         return self.tenant_id is None
 
 
-class Gate:
+class Authenticator:
     def __init__(self, settings: Settings, resources: Resources) -> None:
         self._operator_hash = hash_token(settings.operator_token())
         self._resources = resources
         self._rate_limit = RateLimit(settings.api_rate_limit)
-        self._lookups = Turns(2)  # for each token, so that one caller's burst does not queue on the pool
+        self._lookups = TenantLimiter(2)  # for each token, so that one caller's burst does not queue on the pool
 
     async def identify(self, authorization: str) -> Caller:
         """Keys are looked up on every request, so that a revocation holds at once."""

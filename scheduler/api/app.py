@@ -8,13 +8,13 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from scheduler.api.bodies import drop_unread_compressed
-from scheduler.api.call import Shared
 from scheduler.api.console import add_console
+from scheduler.api.context import Shared
 from scheduler.api.openapi import openapi_document
 from scheduler.api.problems import as_problems
 from scheduler.api.route import Route, respond
 from scheduler.api.routes import ROUTES
-from scheduler.operations.context import Resources
+from scheduler.operations.transactions import Resources
 from scheduler.settings import Settings
 
 

@@ -8,9 +8,9 @@ from datetime import timedelta
 import orjson
 from pydantic import BaseModel
 
-from scheduler.api.call import Answer, Call
+from scheduler.api.context import RequestContext, Response
 from scheduler.api.problems import KeyReused
-from scheduler.operations.context import Change
+from scheduler.operations.transactions import TenantTransaction
 from scheduler.storage import backfills, idempotency, triggers
 from schemas.errors import InvalidInput
 
@@ -20,38 +20,40 @@ KEY_PATTERN = r"^[ -~]{1,255}$"
 KEPT_FOR = timedelta(hours=24)
 
 
-async def change_once(call: Call, body: BaseModel | None, act: Callable[[Change], Awaitable[Answer]]) -> Answer:
-    key = call.request.headers.get(HEADER)
+async def change_once(
+    context: RequestContext, body: BaseModel | None, act: Callable[[TenantTransaction], Awaitable[Response]]
+) -> Response:
+    key = context.request.headers.get(HEADER)
     if key is not None and not re.fullmatch(KEY_PATTERN, key):
         raise InvalidInput(HEADER, "must be 1 to 255 printable ASCII characters")
-    async with call.changing() as change:
+    async with context.tenant_transaction() as tx:
         if key is None:
-            return await act(change)
-        fingerprint = hashlib.sha256(orjson.dumps([call.request.path, body and body.model_dump()])).digest()
-        now = await change.now()
-        stored = await idempotency.find(change.conn, call.tenant_id, key, since=now - KEPT_FOR)
-        if stored is None or await _is_of_a_former_schedule(change, call, stored):
-            answer = await act(change)
+            return await act(tx)
+        fingerprint = hashlib.sha256(orjson.dumps([context.request.path, body and body.model_dump()])).digest()
+        now = await tx.now()
+        stored = await idempotency.find(tx.conn, context.tenant_id, key, since=now - KEPT_FOR)
+        if stored is None or await _is_of_a_former_schedule(tx, context, stored):
+            answer = await act(tx)
             stored = idempotency.Stored(fingerprint, answer.status, orjson.dumps(answer.body).decode())
-            await idempotency.save(change.conn, call.tenant_id, key, stored, now)
+            await idempotency.save(tx.conn, context.tenant_id, key, stored, now)
             return answer
         if stored.fingerprint != fingerprint:
             raise KeyReused(HEADER, "was used for a different request in the last 24 hours")
-        return Answer(orjson.Fragment(stored.response), stored.status, headers={REPLAYED_HEADER: "true"})
+        return Response(orjson.Fragment(stored.response), stored.status, headers={REPLAYED_HEADER: "true"})
 
 
-async def _is_of_a_former_schedule(change: Change, call: Call, stored: idempotency.Stored) -> bool:
+async def _is_of_a_former_schedule(tx: TenantTransaction, context: RequestContext, stored: idempotency.Stored) -> bool:
     """Tell whether the key started a run or backfill of a schedule whose name, which this call uses, has a new owner.
 
     While nothing has taken the name, a retry still gets its answer, even though the schedule is gone.
     """
-    name = call.request.match_info.get("name")
+    name = context.request.match_info.get("name")
     answer = orjson.loads(stored.response)
     if name is None or answer.get("schedule_name") != name:
         return False
-    current = (await triggers.by_names(change.conn, call.tenant_id, [name])).get(name)
+    current = (await triggers.by_names(tx.conn, context.tenant_id, [name])).get(name)
     if current is None:
         return False
     if "schedule_id" in answer:
         return bool(answer["schedule_id"] != current.trigger_id)
-    return await backfills.get(change.conn, current.trigger_id, answer["id"]) is None
+    return await backfills.get(tx.conn, current.trigger_id, answer["id"]) is None

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from scheduler.api.call import Answer
+from scheduler.api.context import Response
 from schemas.api.queries import PageQuery
 from schemas.errors import InvalidInput
 from schemas.vocabulary import NAME_PATTERN
@@ -46,8 +46,8 @@ class Page(Generic[Row]):
     rows: Sequence[Row]
     next: str | None
 
-    def answer(self, items: Sequence[Any]) -> Answer:
-        return Answer({"items": items, "next": self.next})
+    def answer(self, items: Sequence[Any]) -> Response:
+        return Response({"items": items, "next": self.next})
 
 
 def page_of(

@@ -7,7 +7,7 @@ import psycopg
 from aiohttp import web
 
 from scheduler.api.app import add_api
-from scheduler.api.call import LOCK_WAIT_S, POOL_SIZE
+from scheduler.api.context import LOCK_WAIT_S, POOL_SIZE
 from scheduler.ids import new_id
 from scheduler.logs import first_line
 from scheduler.operations.monitor import Monitor

@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 from scheduler.api.access import Access, authorize
 from scheduler.api.bodies import Buffer, read_body, room_to_parse, send_answer
-from scheduler.api.call import Answer, Call, Shared
+from scheduler.api.context import RequestContext, Response, Shared
 from scheduler.api.inputs import check_path, read_document, read_query, validated
 from scheduler.api.metering import Meter
 from scheduler.api.places import Displaced
@@ -37,7 +37,7 @@ class Route:
     method: str
     path: str
     access: Access
-    handler: Callable[..., Awaitable[Answer]]
+    handler: Callable[..., Awaitable[Response]]
     summary: str
     answers: Mapping[int, Any]  # by status: a view, a union of views, or None
     conditional: bool = False  # honours If-Match and If-None-Match
@@ -55,7 +55,7 @@ class Route:
 
 
 async def respond(route: Route, shared: Shared, request: web.Request) -> web.Response:
-    caller = await shared.gate.identify(request.headers.get("Authorization", ""))
+    caller = await shared.authenticator.identify(request.headers.get("Authorization", ""))
     authorize(caller, route.access, request.match_info)
     check_path(request)
     query = read_query(request, route.query or Query)
@@ -63,38 +63,38 @@ async def respond(route: Route, shared: Shared, request: web.Request) -> web.Res
     # Jobs' reports have an account of their own, so that they never wait behind the tenant's other requests.
     account = f"{tenant_id} reports" if route.access is Access.REPORT else tenant_id
     meter = Meter(shared.costs, shared.cpu_queue, tenant_id, account, f"{route.method} {route.path}")
-    return await meter.run(_exchange(route, Call(shared, request, caller, meter), query))
+    return await meter.run(_exchange(route, RequestContext(shared, request, caller, meter), query))
 
 
-async def _exchange(route: Route, call: Call, query: BaseModel) -> web.Response:
-    memory, request = call.shared.memory, call.request
-    with Buffer(memory, call.meter) as buffer:
-        response = await _handle(route, call, query, await read_body(request, route.max_body_bytes, buffer))
+async def _exchange(route: Route, context: RequestContext, query: BaseModel) -> web.Response:
+    memory, request = context.shared.memory, context.request
+    with Buffer(memory, context.meter) as buffer:
+        response = await _handle(route, context, query, await read_body(request, route.max_body_bytes, buffer))
         await send_answer(request, response, buffer, may_refuse=route.access is Access.READ)
     return response
 
 
-async def _handle(route: Route, call: Call, query: BaseModel, raw: bytes) -> web.Response:
+async def _handle(route: Route, context: RequestContext, query: BaseModel, raw: bytes) -> web.Response:
     try:
-        async with asyncio.timeout(ANSWER_WITHIN_S), room_to_parse(call.shared.memory, call.meter, raw):
+        async with asyncio.timeout(ANSWER_WITHIN_S), room_to_parse(context.shared.memory, context.meter, raw):
             body = validated(route.body or Body, read_document(raw, route.parse))
             arguments = {"query": query} if route.query else {}
             if route.body:
                 arguments["body"] = body
-            answer = await _past_deadlocks(lambda: _past_long_waits(lambda: route.handler(call, **arguments)))
+            answer = await _past_deadlocks(lambda: _past_long_waits(lambda: route.handler(context, **arguments)))
     except TimeoutError:
         detail = f"the request did not finish within {ANSWER_WITHIN_S} seconds; try again"
         raise Unavailable(detail, cause="timed_out") from None
     return answer.response()
 
 
-async def _past_long_waits(attempt: Callable[[], Awaitable[Answer]]) -> Answer:
+async def _past_long_waits(attempt: Callable[[], Awaitable[Response]]) -> Response:
     while True:
         with suppress(psycopg.errors.LockNotAvailable, Displaced):
             return await attempt()
 
 
-async def _past_deadlocks(attempt: Callable[[], Awaitable[Answer]]) -> Answer:
+async def _past_deadlocks(attempt: Callable[[], Awaitable[Response]]) -> Response:
     for _ in range(DEADLOCK_RETRIES):
         try:
             return await attempt()

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from scheduler.api.call import instant_or_null, time_or_null
+from scheduler.api.context import instant_or_null, time_or_null
 from scheduler.decisions.owed import is_dead_letter
 from scheduler.ids import RunKey, run_id
 from scheduler.storage.database import Connection

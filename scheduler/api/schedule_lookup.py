@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from scheduler.api.call import Call
+from scheduler.api.context import RequestContext
 from scheduler.api.preconditions import check_preconditions, etag_of
 from scheduler.operations import lifecycle
 from scheduler.storage.database import Connection
@@ -14,20 +14,20 @@ def schedule_etag(row: dict[str, Any]) -> str:
     return etag_of(row["number"], row["trigger_id"])
 
 
-async def named_schedule(conn: Connection, call: Call) -> dict[str, Any]:
-    row = await schedules.find(conn, call.tenant_id, call.name)
+async def named_schedule(conn: Connection, context: RequestContext) -> dict[str, Any]:
+    row = await schedules.find(conn, context.tenant_id, context.name)
     if row is None:
-        raise NotFound(f"there is no schedule {call.name}")
+        raise NotFound(f"there is no schedule {context.name}")
     return row
 
 
-async def matching_schedule(conn: Connection, call: Call) -> dict[str, Any]:
+async def matching_schedule(conn: Connection, context: RequestContext) -> dict[str, Any]:
     """It must also meet the request's preconditions."""
-    row = await named_schedule(conn, call)
-    check_preconditions(call.request, schedule_etag(row))
+    row = await named_schedule(conn, context)
+    check_preconditions(context.request, schedule_etag(row))
     return row
 
 
-async def history_id(conn: Connection, call: Call) -> str:
+async def history_id(conn: Connection, context: RequestContext) -> str:
     """The id of the schedule of that name or, while the name is not reused, of the last one deleted."""
-    return await lifecycle.history_id(conn, call.tenant_id, call.name)
+    return await lifecycle.history_id(conn, context.tenant_id, context.name)

@@ -5,8 +5,8 @@ from typing import Any
 
 import orjson
 
-from scheduler.api.call import instant_or_null
-from scheduler.decisions.versions import Version, warnings_of
+from scheduler.api.context import instant_or_null
+from scheduler.decisions.spec import Version, warnings_of
 from scheduler.ids import run_id
 from scheduler.key_ring import KeyRing, Undecryptable
 from scheduler.operations.schedules import next_run_at
@@ -25,7 +25,7 @@ _Loaded = tuple[Version, bytes | None]
 
 async def schedule_views(conn: Connection, key_ring: KeyRing, tenant_id: str, rows: Sequence[_Json]) -> list[_Json]:
     loaded = await _load(conn, [row["current_version"] for row in rows])
-    names = {name for version, _ in loaded.values() for name in version.rules.calendars}
+    names = {name for version, _ in loaded.values() for name in version.spec.calendars}
     calendars = await references.calendars_of(conn, tenant_id, names)
     return _built(lambda row: _schedule(key_ring, row, loaded[row["current_version"]], calendars), rows)
 
@@ -77,7 +77,7 @@ def _schedule(key_ring: KeyRing, row: _Json, loaded: _Loaded, calendars: Mapping
         warnings.append("a due instant waits because the tenant is blocked; it follows missed_policy when that ends")
     upcoming = None
     if row["state"] == "live" and row["next_instant"]:
-        own = [calendars[name] for name in version.rules.calendars if name in calendars]
+        own = [calendars[name] for name in version.spec.calendars if name in calendars]
         upcoming = next_run_at(version, row["next_instant"], own)
     return {
         "id": row["trigger_id"],
@@ -97,7 +97,7 @@ def _definition(key_ring: KeyRing, loaded: _Loaded, warnings: list[str]) -> _Jso
     """Adds what is damaged to `warnings`."""
     version, sealed = loaded
     try:
-        summary = version.rules.series.describe()
+        summary = version.spec.series.describe()
     except InvalidInput as fault:
         summary = "A rule that cannot be read"
         warnings.append(f"the stored rule cannot be read: {fault}")
@@ -108,8 +108,8 @@ def _definition(key_ring: KeyRing, loaded: _Loaded, warnings: list[str]) -> _Jso
         warnings.append(f"the payload cannot be read: {fault}")
     return {
         "version": version.number,
-        **version.terms(),
+        **version.to_json(),
         "payload": payload,
-        "action": version.rules.action,
+        "action": version.spec.action,
         "summary": summary,
     }

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 import click
 
 if TYPE_CHECKING:
-    from scheduler.operations.context import Resources
+    from scheduler.operations.transactions import Resources
 
 T = TypeVar("T")
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
@@ -33,8 +33,8 @@ def with_resources(job: Callable[["Resources"], Awaitable[T]], *, needs_keys: bo
     import psycopg
 
     from scheduler.key_ring import KeyRing
-    from scheduler.operations.context import Resources
     from scheduler.operations.installation import history_kept
+    from scheduler.operations.transactions import Resources
     from scheduler.settings import load_settings
     from scheduler.storage import installation
     from scheduler.storage.connection import unreachable

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from scheduler.cli.direct import with_resources
-from scheduler.decisions.agreement import ABILITIES, RECORDED, RETENTION, variable
-from scheduler.decisions.clock_steps import describe
+from scheduler.decisions.installation.clock_steps import describe
+from scheduler.decisions.installation.shared_settings import ABILITIES, RECORDED, RETENTION, variable
 
 if TYPE_CHECKING:
-    from scheduler.operations.context import Resources
+    from scheduler.operations.transactions import Resources
 
 
 @click.group()

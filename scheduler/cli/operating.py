@@ -6,7 +6,7 @@ from scheduler.cli.client import screen
 from scheduler.cli.client.commands import ClientCommand, ClientGroup
 from scheduler.cli.client.screen import Columns, Item, counted
 from scheduler.cli.client.session import Session
-from scheduler.decisions.clock_steps import alarm
+from scheduler.decisions.installation.clock_steps import alarm
 
 MINUTES_SHOWN = 5
 _MINUTE_COLUMNS: Columns = {

@@ -11,7 +11,7 @@ from scheduler.cli.direct import with_resources
 from schemas.errors import InvalidInput, Unavailable
 
 if TYPE_CHECKING:
-    from scheduler.operations.context import Resources
+    from scheduler.operations.transactions import Resources
     from schemas.kafka import KafkaConnection
 
 SEND_TIMEOUT_MS = 10_000

@@ -11,7 +11,7 @@ from scheduler.cli.client.definition_flags import fields_of, recurrence_of, recu
 from scheduler.cli.client.screen import Columns, Item
 from scheduler.cli.client.session import Session
 from scheduler.cli.files.spans import to_instant
-from scheduler.decisions import preview as previews
+from scheduler.decisions.scheduling import preview as previews
 from scheduler.recurrence import TZDATA_VERSION, zone_names
 from schemas.errors import InvalidInput
 

@@ -8,8 +8,8 @@ import click
 from scheduler.cli.direct import with_resources
 
 if TYPE_CHECKING:
-    from scheduler.operations.context import Resources
-    from scheduler.operations.reencryption import Tally
+    from scheduler.operations.reencryption import ReencryptionCounts
+    from scheduler.operations.transactions import Resources
 
 
 @click.group()
@@ -27,7 +27,7 @@ def reencrypt() -> None:
     from scheduler.operations.installation import admit_writing_key
     from scheduler.operations.reencryption import reencrypt_all
 
-    async def admit_and_reencrypt(resources: "Resources") -> "Tally":
+    async def admit_and_reencrypt(resources: "Resources") -> "ReencryptionCounts":
         async with resources.database.connection() as conn:
             await admit_writing_key(conn, resources.key_ring.ids[0], "operator", await resources.clock.now(conn))
         return await reencrypt_all(resources)

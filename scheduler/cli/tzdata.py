@@ -9,7 +9,7 @@ from scheduler.cli.direct import with_resources
 from schemas.times import format_instant
 
 if TYPE_CHECKING:
-    from scheduler.operations.context import Resources
+    from scheduler.operations.transactions import Resources
 
 
 @click.group()
@@ -25,7 +25,7 @@ def diff(tenant: str | None, as_json: bool) -> None:
 
     Run it from the new release before its workers start: they recompute these instants. It changes nothing.
     """
-    from scheduler.operations.retiming import pending_moves
+    from scheduler.operations.tzdata_updates import pending_moves
     from scheduler.recurrence import TZDATA_VERSION
 
     async def find(resources: "Resources") -> list[dict[str, str | None]]:

@@ -12,7 +12,7 @@ from scheduler.cli.direct import parse_since, with_resources
 from schemas.times import format_instant
 
 if TYPE_CHECKING:
-    from scheduler.operations.context import Resources
+    from scheduler.operations.transactions import Resources
     from scheduler.operations.verify import Finding
 
 PROGRESS_EVERY_S = 2
@@ -31,7 +31,7 @@ def verify(tenant: str | None, since: datetime | None, as_json: bool) -> None:
     from scheduler.operations import verify as checking
     from scheduler.operations.verify_clock import NO_TENANT, lease_faults
 
-    tally = checking.Tally()
+    tally = checking.VerifyCounts()
     faults = []
     reported_at = time.monotonic()
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import orjson
 
 from scheduler.decisions.owed import is_dead_letter
-from scheduler.decisions.runs import Run
-from scheduler.decisions.versions import Version
+from scheduler.decisions.run import Run
+from scheduler.decisions.spec import Version
 from scheduler.ids import new_id
 from schemas.events import EventType, Publication, encode_envelope
 from schemas.times import format_instant, format_local, format_time
@@ -35,7 +35,7 @@ def schedule_event(events: Publication, kind: EventType, version: Version, now: 
 
 
 def definition_event(events: Publication, kind: EventType, version: Version, now: datetime, actor: str) -> None:
-    schedule_event(events, kind, version, now, actor=actor, action=version.rules.action, **version.terms())
+    schedule_event(events, kind, version, now, actor=actor, action=version.spec.action, **version.to_json())
 
 
 def run_fields(run: Run) -> Data:
@@ -47,10 +47,10 @@ def run_fields(run: Run) -> Data:
         "run_id": run.id,
         "scheduled_at": format_instant(run.instant),
         "scheduled_local": format_local(run.instant, run.utc_offset_s),
-        "zone": version.rules.zone,
+        "zone": version.spec.zone,
         "sequence": run.sequence,
         "origin": run.origin,
-        "action": version.rules.action,
+        "action": version.spec.action,
     }
 
 
@@ -110,7 +110,7 @@ def skipped(events: Publication, run: Run, now: datetime) -> None:
 
 
 def failed(events: Publication, run: Run, failure: Failure, consecutive_failures: int, now: datetime) -> None:
-    data = _end_fields(run, run_fields(run), now) | {"target": run.version.rules.target_name, **failure._asdict()}
+    data = _end_fields(run, run_fields(run), now) | {"target": run.version.spec.target_name, **failure._asdict()}
     dead_letter = is_dead_letter(run.state, run.cause)
     alert = {"consecutive_failures": consecutive_failures, "dead_letter": dead_letter}
     _add(events, EventType.RUN_FAILED, run, now, data | alert)

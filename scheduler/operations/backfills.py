@@ -5,17 +5,26 @@ from datetime import datetime
 from itertools import islice
 from typing import NamedTuple
 
-from scheduler.decisions.overlap import OpenRuns
-from scheduler.decisions.runs import Run
-from scheduler.decisions.tick import Situation, enter, excluding_calendar, queue
-from scheduler.decisions.timeline import TICK, Due, Timeline, walk
-from scheduler.decisions.versions import Version
+from scheduler.decisions.run import Run
+from scheduler.decisions.scheduling.overlap import OpenRuns
+from scheduler.decisions.scheduling.planner import TickContext, deliver_or_enqueue, excluding_calendar, queue
+from scheduler.decisions.scheduling.timeline import ONE_MICROSECOND, Due, Timeline, walk
+from scheduler.decisions.spec import Version
 from scheduler.ids import BACKFILLED, new_id
-from scheduler.operations import ledger, lifecycle, self_deletion
-from scheduler.operations.context import Change, Resources, Work
+from scheduler.operations import lifecycle, run_writer, self_deletion
 from scheduler.operations.runs import check_in_history
+from scheduler.operations.transactions import Resources, TenantTransaction, Transaction
 from scheduler.recurrence import Calendar
-from scheduler.storage import backfills, due, fires, open_runs, references, standings, switches, triggers
+from scheduler.storage import (
+    backfills,
+    due_index,
+    fires,
+    open_runs,
+    references,
+    service_switches,
+    tenant_policies,
+    triggers,
+)
 from scheduler.storage.backfills import Backfill
 from scheduler.storage.database import Connection
 from scheduler.storage.keep_alive import pacer_for
@@ -50,9 +59,9 @@ class _Stretch(NamedTuple):
     calendars: Mapping[str, Calendar]
 
     def is_hole(self, each: Due) -> bool:
-        rules = each.version.rules
+        spec = each.version.spec
         return each.instant not in self.ran and not (
-            rules.calendars and excluding_calendar(rules, self.calendars, each.instant)
+            spec.calendars and excluding_calendar(spec, self.calendars, each.instant)
         )
 
 
@@ -63,7 +72,7 @@ async def _stretch(conn: Connection, timeline: Timeline, after: datetime, throug
     if not instants:
         return _Stretch([], set(), {}, {})
     known = await fires.instants_on_record(conn, tenant_id, trigger_id, instants[0].instant, instants[-1].instant)
-    names = {name for each in instants for name in each.version.rules.calendars}
+    names = {name for each in instants for name in each.version.spec.calendars}
     return _Stretch(instants, *known, await references.calendars_of(conn, tenant_id, names))
 
 
@@ -79,10 +88,10 @@ async def estimate(
 ) -> Estimate:
     trigger = await lifecycle.named(conn, tenant_id, name)
     _check_range(resources, first, last, await resources.clock.now(conn))
-    through = min(last, (await due.read(conn, [trigger.trigger_id]))[trigger.trigger_id].decided_through)
+    through = min(last, (await due_index.read(conn, [trigger.trigger_id]))[trigger.trigger_id].decided_through)
     left, would_run, already_ran = ESTIMATED_INSTANTS, 0, 0
     sample: list[datetime] = []
-    async for part, begins_after in TimelineParts(conn, trigger).between(first - TICK, through):
+    async for part, begins_after in TimelineParts(conn, trigger).between(first - ONE_MICROSECOND, through):
         after = begins_after
         while (stretch := await _stretch(conn, part, after, through, min(left, 1000))).instants:
             holes = [each.instant for each in stretch.instants if stretch.is_hole(each)]
@@ -103,10 +112,12 @@ async def warnings_for(conn: Connection, tenant_id: str, name: str, first: datet
     began = (await timeline.version_at(first)).effective_at
     by_hand = await fires.instants_run_by_hand(conn, tenant_id, trigger_id, first, last, _MANUAL_RUNS_CHECKED)
     earliest, repeated = None, list[datetime]()
-    async for part, after in timeline.between(first - TICK, last):
+    async for part, after in timeline.between(first - ONE_MICROSECOND, last):
         spans = part.backfill_spans()
         earliest = earliest or next(walk(spans, after, min(last, began)), None)
-        repeated += [instant for instant in by_hand if instant > after and any(walk(spans, instant - TICK, instant))]
+        repeated += [
+            instant for instant in by_hand if instant > after and any(walk(spans, instant - ONE_MICROSECOND, instant))
+        ]
     if earliest:
         warnings.append(
             f"the range reaches back before the schedule was created at {format_instant(trigger.created_at)}: "
@@ -116,7 +127,7 @@ async def warnings_for(conn: Connection, tenant_id: str, name: str, first: datet
         more = f" and {len(repeated) - 3:,} more" if len(repeated) > 3 else ""
         named = ", ".join(map(format_instant, repeated[:3])) + more
         warnings.append(f"the backfill repeats what was run by hand, under a new id: {named}")
-    restored = await switches.restored_through(conn)
+    restored = await service_switches.restored_through(conn)
     if restored and first <= restored:
         warnings.append(
             f"the database was restored from a backup: an instant up to {format_instant(restored)} that has no record, "
@@ -125,52 +136,52 @@ async def warnings_for(conn: Connection, tenant_id: str, name: str, first: datet
     return warnings
 
 
-async def start(change: Change, name: str, first: datetime, last: datetime) -> str:
-    trigger, position, _ = await lifecycle.lock_named(change, name)
-    now = await change.now()
-    _check_range(change.resources, first, last, now)
-    change.refuse_if_barred("start a backfill")
-    if await backfills.count_running(change.conn, change.tenant_id) >= MAX_RUNNING:
+async def start(tx: TenantTransaction, name: str, first: datetime, last: datetime) -> str:
+    trigger, due_row, _ = await lifecycle.lock_named(tx, name)
+    now = await tx.now()
+    _check_range(tx.resources, first, last, now)
+    tx.refuse_if_blocked("start a backfill")
+    if await backfills.count_running(tx.conn, tx.tenant_id) >= MAX_RUNNING:
         raise Conflict(f"the tenant already has {MAX_RUNNING} backfills running", cause="too_many_backfills")
-    ids = (new_id(), change.tenant_id, trigger.trigger_id, position.partition_id)
+    ids = (new_id(), tx.tenant_id, trigger.trigger_id, due_row.partition_id)
     backfill = Backfill(
-        *ids, first, last, done_through=first - TICK, created_at=now, created_by=change.actor, stepped_at=now
+        *ids, first, last, done_through=first - ONE_MICROSECOND, created_at=now, created_by=tx.actor, stepped_at=now
     )
-    await backfills.insert(change.conn, backfill)
+    await backfills.insert(tx.conn, backfill)
     detail = {"backfill_id": backfill.backfill_id, "from": first, "to": last}
-    change.audit("backfill.start", now, name, trigger_id=trigger.trigger_id, detail=detail)
-    change.wakeups.duties.add("backfill")
+    tx.audit("backfill.start", now, name, trigger_id=trigger.trigger_id, detail=detail)
+    tx.wakeups.loops.add("backfill")
     return backfill.backfill_id
 
 
-async def cancel(change: Change, name: str, backfill_id: str) -> None:
+async def cancel(tx: TenantTransaction, name: str, backfill_id: str) -> None:
     """It creates no more runs. The few that already wait still go out."""
-    trigger = (await lifecycle.lock_named(change, name)).trigger
-    backfill = await backfills.get(change.conn, trigger.trigger_id, backfill_id)
+    trigger = (await lifecycle.lock_named(tx, name)).trigger
+    backfill = await backfills.get(tx.conn, trigger.trigger_id, backfill_id)
     if backfill is None:
         raise NotFound(f"schedule {name} has no backfill with that id")
     if backfill.state == "running":
-        backfill.state, backfill.finished_at = "cancelled", await change.now()
-        await backfills.save(change.conn, backfill)
+        backfill.state, backfill.finished_at = "cancelled", await tx.now()
+        await backfills.save(tx.conn, backfill)
         detail = {"backfill_id": backfill_id}
-        change.audit("backfill.cancel", backfill.finished_at, name, trigger_id=trigger.trigger_id, detail=detail)
+        tx.audit("backfill.cancel", backfill.finished_at, name, trigger_id=trigger.trigger_id, detail=detail)
 
 
-async def step(work: Work, known: Backfill, payloads_of: PayloadSource, *, may_deliver: bool) -> bool:
+async def step(tx: Transaction, known: Backfill, payloads_of: PayloadSource, *, may_deliver: bool) -> bool:
     """Takes one backfill a little further, and tells whether it moved."""
-    conn, trigger_id = work.conn, known.trigger_id
-    position = (await due.lock(conn, [trigger_id], wait=False)).get(trigger_id)
+    conn, trigger_id = tx.conn, known.trigger_id
+    due_row = (await due_index.lock(conn, [trigger_id], wait=False)).get(trigger_id)
     backfill = await backfills.get(conn, trigger_id, known.backfill_id)
-    if position is None or backfill is None or backfill.state != "running":
+    if due_row is None or backfill is None or backfill.state != "running":
         return False
-    now = backfill.stepped_at = await work.now()
-    began_at = backfill.done_through = max(backfill.done_through, now - work.resources.history)
-    tenant = (await standings.load(conn, [backfill.tenant_id]))[backfill.tenant_id]
+    now = backfill.stepped_at = await tx.now()
+    began_at = backfill.done_through = max(backfill.done_through, now - tx.resources.history)
+    tenant = (await tenant_policies.load(conn, [backfill.tenant_id]))[backfill.tenant_id]
     already_ran = backfill.already_ran
-    if not tenant.bar and tenant.catchup_rate_pct:
-        through = min(backfill.to_instant, position.decided_through)  # the tick decides its instants first
+    if not tenant.blocked_reason and tenant.catchup_rate_pct:
+        through = min(backfill.to_instant, due_row.decided_through)  # the tick decides its instants first
         try:
-            runs = await _next_runs(conn, backfill, through, Situation(now, tenant, may_deliver=may_deliver))
+            runs = await _next_runs(conn, backfill, through, TickContext(now, tenant, may_deliver=may_deliver))
             payloads = await payloads_of(conn, [run.version for run in runs if not run.is_open])
             if any(run.version.version_id not in payloads for run in runs if not run.is_open):
                 raise InvalidInput("payload", "cannot be decrypted")
@@ -178,8 +189,8 @@ async def step(work: Work, known: Backfill, payloads_of: PayloadSource, *, may_d
             backfill.done_through, backfill.already_ran = began_at, already_ran  # it waits until it can be read
         else:
             reopened = [run for run in runs if run.redrives]
-            await ledger.reopen(work, reopened)
-            new = await ledger.record_new(work, [run for run in runs if not run.redrives], payloads, now)
+            await run_writer.reopen(tx, reopened)
+            new = await run_writer.record_new(tx, [run for run in runs if not run.redrives], payloads, now)
             backfill.runs_created += new + len(reopened)
             if backfill.done_through >= backfill.to_instant:
                 backfill.state, backfill.finished_at = "done", now
@@ -188,7 +199,7 @@ async def step(work: Work, known: Backfill, payloads_of: PayloadSource, *, may_d
     return backfill.done_through > began_at
 
 
-async def _next_runs(conn: Connection, backfill: Backfill, through: datetime, situation: Situation) -> list[Run]:
+async def _next_runs(conn: Connection, backfill: Backfill, through: datetime, tick_context: TickContext) -> list[Run]:
     trigger_id = backfill.trigger_id
     timeline, true_through = await triggers.timeline_part(conn, trigger_id, backfill.done_through, _VERSIONS_A_STEP)
     through = min(through, true_through)
@@ -200,18 +211,18 @@ async def _next_runs(conn: Connection, backfill: Backfill, through: datetime, si
         version = each.version
         if stretch.is_hole(each):
             # Under an overlap policy it waits outside the queue, so that an on-time run never queues behind many.
-            takes_turns = {version.rules.overlap_policy, timeline.current.rules.overlap_policy} != {"allow"}
+            takes_turns = {version.spec.overlap_policy, timeline.current.spec.overlap_policy} != {"allow"}
             if (takes_turns and others.total) or others.waiting >= PACED_WAITING or size > _BYTES_A_STEP:
                 return runs
             run = Run(
-                version, each.instant, BACKFILLED, version.rules.offset_s(each.instant), situation.now, paced=True
+                version, each.instant, BACKFILLED, version.spec.offset_s(each.instant), tick_context.now, paced=True
             )
             if each.instant in stretch.unstarted:
                 run.redrives = stretch.unstarted[each.instant] + 1
                 queue(run, blocked=False)
                 others.add(run)
             else:
-                enter(run, others, situation)
+                deliver_or_enqueue(run, others, tick_context)
             runs.append(run)
             size += version.payload_bytes
         backfill.already_ran += each.instant in stretch.ran

@@ -1,6 +1,6 @@
 """Saving and deleting exclusion calendars. An edit bears on the instants that are decided after it."""
 
-from scheduler.operations.context import Change
+from scheduler.operations.transactions import TenantTransaction
 from scheduler.recurrence import parse_calendar
 from scheduler.storage import calendars
 from scheduler.storage.calendars import StoredCalendar
@@ -10,26 +10,26 @@ from schemas.errors import Conflict
 MAX_CALENDARS = 1000
 
 
-async def save(change: Change, name: str, body: CalendarBody, stored: StoredCalendar | None) -> StoredCalendar:
+async def save(tx: TenantTransaction, name: str, body: CalendarBody, stored: StoredCalendar | None) -> StoredCalendar:
     content = body.content()
     parse_calendar(content)
     if stored and (stored.content, stored.description) == (content, body.description):
         return stored
-    if not stored and await calendars.count(change.conn, change.tenant_id) >= MAX_CALENDARS:
+    if not stored and await calendars.count(tx.conn, tx.tenant_id) >= MAX_CALENDARS:
         raise Conflict(
             f"a tenant has at most {MAX_CALENDARS:,} calendars; delete one first", cause="too_many_calendars"
         )
-    now = await change.now()
-    saved = await calendars.save(change.conn, change.tenant_id, name, content, body.description, now)
+    now = await tx.now()
+    saved = await calendars.save(tx.conn, tx.tenant_id, name, content, body.description, now)
     action = "calendar.update" if stored else "calendar.create"
-    change.audit(action, now, name, prior_value=stored and stored.content, detail={"revision": saved.revision})
+    tx.audit(action, now, name, prior_value=stored and stored.content, detail={"revision": saved.revision})
     return saved
 
 
-async def delete(change: Change, stored: StoredCalendar) -> None:
-    if users := await calendars.schedules_using(change.conn, change.tenant_id, stored.name, 5):
+async def delete(tx: TenantTransaction, stored: StoredCalendar) -> None:
+    if users := await calendars.schedules_using(tx.conn, tx.tenant_id, stored.name, 5):
         raise Conflict(
             f"the calendar {stored.name} is in use by schedules such as {', '.join(users)}", cause="calendar_in_use"
         )
-    await calendars.delete(change.conn, change.tenant_id, stored.name)
-    change.audit("calendar.delete", await change.now(), stored.name, prior_value=stored.content)
+    await calendars.delete(tx.conn, tx.tenant_id, stored.name)
+    tx.audit("calendar.delete", await tx.now(), stored.name, prior_value=stored.content)

@@ -1,11 +1,11 @@
-"""The database's clock, checked against this process's own. `scheduler.decisions.clock_steps` has the rules."""
+"""The database's clock, checked against this process's own by the rules of `decisions.installation.clock_steps`."""
 
 import logging
 import time
 from datetime import datetime, timedelta
 
-from scheduler.decisions import clock_steps
-from scheduler.decisions.clock_steps import ClockState, Reading
+from scheduler.decisions.installation import clock_steps
+from scheduler.decisions.installation.clock_steps import ClockState, Reading
 from scheduler.storage import audit, clock_state
 from scheduler.storage.database import Connection, DatabaseClock
 from scheduler.storage.installation import audit_entry

@@ -5,15 +5,15 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from scheduler.decisions.overlap import MAX_WAITING, OpenRuns
 from scheduler.decisions.owed import FATES, Fate, Recoverable, is_dead_letter
-from scheduler.decisions.runs import Run
-from scheduler.decisions.timeline import LONG_AGO, NEVER
-from scheduler.decisions.versions import Version
+from scheduler.decisions.run import Run
+from scheduler.decisions.scheduling.overlap import MAX_WAITING, OpenRuns
+from scheduler.decisions.scheduling.timeline import LONG_AGO, NEVER
+from scheduler.decisions.spec import Version
 from scheduler.ids import BACKFILLED, SCHEDULED, RunKey
-from scheduler.operations import ledger, lifecycle, self_deletion
-from scheduler.operations.context import Change
+from scheduler.operations import lifecycle, run_writer, self_deletion
 from scheduler.operations.runs import audit_run, lock_run, queue_requested
+from scheduler.operations.transactions import TenantTransaction
 from scheduler.storage import attempts, dead_letters, fires, open_runs, references, triggers, versions
 from scheduler.storage.database import Connection
 from scheduler.storage.dead_letters import Selection
@@ -41,7 +41,7 @@ class Handled(NamedTuple):
 
 
 async def select(
-    change: Change,
+    tx: TenantTransaction,
     *,
     target: str | None = None,
     schedule: str | None = None,
@@ -52,10 +52,10 @@ async def select(
     """Turns a request's filters into a selection."""
     if since and until and until < since:
         raise InvalidInput("until", "is before since")
-    trigger_id = await lifecycle.history_id(change.conn, change.tenant_id, schedule) if schedule else None
+    trigger_id = await lifecycle.history_id(tx.conn, tx.tenant_id, schedule) if schedule else None
     return Selection(
-        change.tenant_id,
-        Recoverable.at(await change.now(), change.resources.history),
+        tx.tenant_id,
+        Recoverable.at(await tx.now(), tx.resources.history),
         since or LONG_AGO,
         until or NEVER,
         target,
@@ -65,20 +65,20 @@ async def select(
     )
 
 
-async def redrive(change: Change, key: RunKey) -> None:
+async def redrive(tx: TenantTransaction, key: RunKey) -> None:
     """Gives one undelivered run a fresh budget under the same id, or refuses with the cause."""
-    change.refuse_if_barred("redrive a run")
-    await lifecycle.lock(change.conn, [key.trigger_id] if await fires.get(change.conn, key) else [])
-    run = await lock_run(change.conn, key)
-    now = await change.now()
-    await _check_undelivered(change.conn, run, now)
-    recoverable = Recoverable.at(now, change.resources.history)
+    tx.refuse_if_blocked("redrive a run")
+    await lifecycle.lock(tx.conn, [key.trigger_id] if await fires.get(tx.conn, key) else [])
+    run = await lock_run(tx.conn, key)
+    now = await tx.now()
+    await _check_undelivered(tx.conn, run, now)
+    recoverable = Recoverable.at(now, tx.resources.history)
     if run.instant < recoverable.instant_from and (run.finished_at or now) < recoverable.ended_from:
         raise Conflict("the run is beyond the retention of history", cause="run_expired")
-    for obstacle in (await _obstacles(change.conn, [run.version])).values():
+    for obstacle in (await _obstacles(tx.conn, [run.version])).values():
         raise Conflict(f"the run cannot be redriven: {obstacle.detail}", cause=obstacle.cause)
-    audit_run(change, "run.redrive", run, now)
-    await requeue(change, [run], now)
+    audit_run(tx, "run.redrive", run, now)
+    await requeue(tx, [run], now)
 
 
 async def _check_undelivered(conn: Connection, run: Run, now: datetime) -> None:
@@ -104,17 +104,17 @@ async def _check_undelivered(conn: Connection, run: Run, now: datetime) -> None:
 async def _obstacles(conn: Connection, found: Collection[Version]) -> dict[str, Obstacle]:
     """Return, by version id, what stands in the way of the versions whose runs cannot be delivered."""
     schedules = await triggers.by_ids(conn, {version.trigger_id for version in found})
-    targets = await references.targets_by_id(conn, {v.rules.target_id for v in found if v.rules.target_id})
+    targets = await references.targets_by_id(conn, {v.spec.target_id for v in found if v.spec.target_id})
     deleted = await versions.load(conn, {s.current_version for s in schedules.values() if s.state == "deleted"})
     # A schedule that deletes itself when done must not take its runs' second chance with it.
-    gone = {last.trigger_id for last in deleted.values() if not last.rules.delete_when_done}
+    gone = {last.trigger_id for last in deleted.values() if not last.spec.delete_when_done}
     obstacles = {}
     for version in found:
-        rules, target = version.rules, targets.get(version.rules.target_id or "")
+        spec, target = version.spec, targets.get(version.spec.target_id or "")
         if version.trigger_id in gone:
             obstacle = Obstacle("schedule_deleted", f"the schedule {version.name} is deleted")
-        elif rules.target_id and (target is None or target.kind != rules.action):
-            why = f"there is no {rules.action} target {rules.target_name} any more; create it again"
+        elif spec.target_id and (target is None or target.kind != spec.action):
+            why = f"there is no {spec.action} target {spec.target_name} any more; create it again"
             obstacle = Obstacle("target_deleted", why)
         elif target and target.verification_state != "verified":
             why = f"the target {target.name} is not verified ({target.verification_state}); verify it first"
@@ -125,10 +125,10 @@ async def _obstacles(conn: Connection, found: Collection[Version]) -> dict[str, 
     return obstacles
 
 
-async def redrive_many(change: Change, selection: Selection, *, dry_run: bool = False) -> Handled:
+async def redrive_many(tx: TenantTransaction, selection: Selection, *, dry_run: bool = False) -> Handled:
     """Redrives the oldest of the selected runs that can be delivered, and says why the others cannot."""
-    change.refuse_if_barred("redrive runs")
-    conn = change.conn
+    tx.refuse_if_blocked("redrive runs")
+    conn = tx.conn
     counts = await dead_letters.count_by_version(conn, selection)
     found = (await versions.load(conn, counts)).values()
     obstacles = await _obstacles(conn, found)
@@ -148,10 +148,10 @@ async def redrive_many(change: Change, selection: Selection, *, dry_run: bool = 
     passed_over = [*obstacles, *(version.version_id for version in found if version.trigger_id in full)]
     keys = await dead_letters.oldest(conn, selection, MAX_RUNS_A_REQUEST, but_not_versions=passed_over)
     await lifecycle.lock(conn, {key.trigger_id for key in keys})
-    now = await change.now()
+    now = await tx.now()
     runs = await _not_backfilled(conn, await fires.lock_undelivered(conn, keys))
-    count = await requeue(change, runs, now, paced=True)
-    change.audit("run.redrive_many", now, selection.target, **_for_audit(selection, count))
+    count = await requeue(tx, runs, now, paced=True)
+    tx.audit("run.redrive_many", now, selection.target, **_for_audit(selection, count))
     return Handled(count, possible > count, listed)
 
 
@@ -164,13 +164,13 @@ async def _not_backfilled(conn: Connection, runs: Sequence[Run]) -> list[Run]:
 
 
 async def requeue(
-    change: Change, runs: Sequence[Run], now: datetime, *, paced: bool = False, up_to_waiting: int | None = None
+    tx: TenantTransaction, runs: Sequence[Run], now: datetime, *, paced: bool = False, up_to_waiting: int | None = None
 ) -> int:
     """Queues ended runs again, and returns how many fitted. The caller holds their locks and their schedules'.
 
     Paced runs leave room in each schedule's backlog. Any other is refused if the backlog is full.
     """
-    conn, trigger_ids = change.conn, {run.version.trigger_id for run in runs}
+    conn, trigger_ids = tx.conn, {run.version.trigger_id for run in runs}
     current = {each.trigger.trigger_id: each.version for each in await lifecycle.lock(conn, trigger_ids)}
     counts = await open_runs.count(conn, trigger_ids)
     reopened = []
@@ -178,38 +178,40 @@ async def requeue(
         others = counts.setdefault(run.version.trigger_id, OpenRuns())
         if paced and others.waiting >= (up_to_waiting or _REDRIVE_UP_TO_WAITING):
             continue
-        run.paced = paced and change.tenant.catchup_rate_pct > 0
+        run.paced = paced and tx.tenant.catchup_rate_pct > 0
         run.redrives += 1
         run.cause = run.finished_at = None
-        queue_requested(run, current.get(run.version.trigger_id, run.version).rules.overlap_policy, others)
+        queue_requested(run, current.get(run.version.trigger_id, run.version).spec.overlap_policy, others)
         if run.ready_at:
             run.ready_at = now
         reopened.append(run)
-    await ledger.reopen(change, reopened)
+    await run_writer.reopen(tx, reopened)
     await self_deletion.reconsider(conn, reopened)
     return len(reopened)
 
 
-async def dismiss(change: Change, key: RunKey, reason: str | None) -> None:
+async def dismiss(tx: TenantTransaction, key: RunKey, reason: str | None) -> None:
     """Takes one dead letter off the list. Its record stays, and it can still be redriven by its id."""
-    await lifecycle.lock(change.conn, [key.trigger_id] if await fires.get(change.conn, key) else [])
-    run = await lock_run(change.conn, key)
+    await lifecycle.lock(tx.conn, [key.trigger_id] if await fires.get(tx.conn, key) else [])
+    run = await lock_run(tx.conn, key)
     if not is_dead_letter(run.state, run.cause):
         raise Conflict(f"the run is not a dead letter: it is {run.state}", cause="not_a_dead_letter")
-    now = await change.now()
-    if await _dismiss(change.conn, [run], now):
-        audit_run(change, "run.dismiss", run, now, reason=reason)
+    now = await tx.now()
+    if await _dismiss(tx.conn, [run], now):
+        audit_run(tx, "run.dismiss", run, now, reason=reason)
 
 
-async def dismiss_many(change: Change, selection: Selection, reason: str | None, *, dry_run: bool = False) -> Handled:
-    keys = await dead_letters.oldest(change.conn, selection, MAX_RUNS_A_REQUEST + 1)
+async def dismiss_many(
+    tx: TenantTransaction, selection: Selection, reason: str | None, *, dry_run: bool = False
+) -> Handled:
+    keys = await dead_letters.oldest(tx.conn, selection, MAX_RUNS_A_REQUEST + 1)
     keys, more = keys[:MAX_RUNS_A_REQUEST], len(keys) > MAX_RUNS_A_REQUEST
     if dry_run or not keys:
         return Handled(len(keys), more)
-    await lifecycle.lock(change.conn, {key.trigger_id for key in keys})
-    now = await change.now()
-    count = await _dismiss(change.conn, await fires.lock_undelivered(change.conn, keys), now)
-    change.audit("run.dismiss_many", now, selection.target, **_for_audit(selection, count, reason=reason))
+    await lifecycle.lock(tx.conn, {key.trigger_id for key in keys})
+    now = await tx.now()
+    count = await _dismiss(tx.conn, await fires.lock_undelivered(tx.conn, keys), now)
+    tx.audit("run.dismiss_many", now, selection.target, **_for_audit(selection, count, reason=reason))
     return Handled(count, more)
 
 

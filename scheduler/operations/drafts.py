@@ -9,13 +9,13 @@ from operator import itemgetter
 
 import orjson
 
-from scheduler.decisions.preview import check_bounds, with_anchor
-from scheduler.decisions.timeline import TICK, span_of
-from scheduler.decisions.versions import RULE_FIELDS, Rules, Version, rule_values, shared_rules
+from scheduler.decisions.scheduling.preview import check_bounds, with_anchor
+from scheduler.decisions.scheduling.timeline import ONE_MICROSECOND, span_of
+from scheduler.decisions.spec import SPEC_FIELDS, ScheduleSpec, Version, shared_spec, spec_values
 from scheduler.ids import new_id, new_trigger_id
 from scheduler.json_text import parse_json
 from scheduler.key_ring import Undecryptable
-from scheduler.operations.context import Change
+from scheduler.operations.transactions import TenantTransaction
 from scheduler.recurrence import parse
 from scheduler.recurrence.effort import checkpoint
 from scheduler.storage import one_offs, parsed_calendars, references, triggers, versions
@@ -32,7 +32,7 @@ NULL = b"null"
 CHECK_WITHIN_S = 30
 ITEMS_A_PART = 1000
 _YIELD_EVERY_S = 0.02
-_in_rule_order = itemgetter(*RULE_FIELDS)
+_in_rule_order = itemgetter(*SPEC_FIELDS)
 
 
 @dataclass(slots=True)
@@ -55,10 +55,10 @@ class Drafter:
     With `accepts_past`, a schedule whose time is over is marked as past. Otherwise a new one is a fault.
     """
 
-    def __init__(self, change: Change, now: datetime, *, accepts_past: bool = False) -> None:
+    def __init__(self, tx: TenantTransaction, now: datetime, *, accepts_past: bool = False) -> None:
         self._accepts_past = accepts_past
         self.faults: list[tuple[int, str, str]] = []
-        self._change = change
+        self._tx = tx
         self._now = now
         self._seen: set[str] = set()
         self._began = self._yielded = time.monotonic()
@@ -70,8 +70,8 @@ class Drafter:
             yield await self._draft_part(part)
 
     async def _draft_part(self, part: Sequence[tuple[int, tuple[str, Definition]]]) -> list[Draft]:
-        change, now = self._change, self._now
-        conn, tenant_id = change.conn, change.tenant_id
+        tx, now = self._tx, self._now
+        conn, tenant_id = tx.conn, tx.tenant_id
         items = [item for _, (_, item) in part]
         existing = await triggers.by_names(conn, tenant_id, {name for _, (name, _) in part})
         current = await versions.load(conn, [trigger.current_version for trigger in existing.values()])
@@ -96,16 +96,16 @@ class Drafter:
                 self.faults += [(index, *fault) for fault in error.faults]
             if time.monotonic() - self._yielded > _YIELD_EVERY_S:
                 await self._give_way()
-        for name, fault in (await _check_past(change, drafts, now)).items():
+        for name, fault in (await _check_past(tx, drafts, now)).items():
             if not self._accepts_past:
                 self.faults.append((indexes[name], *fault))
-        await _compare_payloads(change, drafts)
+        await _compare_payloads(tx, drafts)
         return drafts
 
     async def _give_way(self) -> None:
         if time.monotonic() - self._began > CHECK_WITHIN_S:
             raise InvalidInput("schedules", f"take over {CHECK_WITHIN_S} s to check; apply them in smaller parts")
-        await self._change.now()  # lets other requests run, and shows Postgres that we are not frozen
+        await self._tx.now()  # lets other requests run, and shows Postgres that we are not frozen
         self._yielded = time.monotonic()
 
 
@@ -118,7 +118,7 @@ def _draft(
     targets: Mapping[str, Target],
     now: datetime,
 ) -> Draft:
-    rules = _rules(definition, previous, targets, now)
+    spec = _spec(definition, previous, targets, now)
     payload = compact_json(definition.payload)
     if len(payload) > MAX_PAYLOAD_BYTES:
         raise InvalidInput("payload", f"is {len(payload):,} bytes as JSON, and the limit is 256 KiB")
@@ -132,11 +132,11 @@ def _draft(
         len(payload),
         definition.description,
         orjson.dumps(definition.labels).decode(),
-        rules,
+        spec,
     )
     draft = Draft(version, payload, trigger, previous)
     if previous and not _same_terms(previous, version):
-        before, after = previous.terms(), version.terms()
+        before, after = previous.to_json(), version.to_json()
         draft.changed = [term for term in after if after[term] != before[term]]
     if isinstance(definition, NamedDefinition):
         draft.paused, draft.done = definition.paused, definition.done
@@ -147,19 +147,21 @@ def _draft(
 
 def _same_terms(one: Version, other: Version) -> bool:
     """Quicker than listing the terms. Postgres spaces JSON in its own way, so that is compared by value."""
-    (recurrence, *rules), (other_recurrence, *other_rules) = rule_values(one.rules), rule_values(other.rules)
+    (recurrence, *spec), (other_recurrence, *other_spec) = spec_values(one.spec), spec_values(other.spec)
     return (
-        rules == other_rules
+        spec == other_spec
         and one.description == other.description
         and orjson.loads(recurrence) == orjson.loads(other_recurrence)
         and orjson.loads(one.labels) == orjson.loads(other.labels)
     )
 
 
-def _rules(definition: Definition, previous: Version | None, targets: Mapping[str, Target], now: datetime) -> Rules:
+def _spec(
+    definition: Definition, previous: Version | None, targets: Mapping[str, Target], now: datetime
+) -> ScheduleSpec:
     recurrence = dict(vars(definition.recurrence))
     if recurrence["every"] is not None and recurrence["anchor"] is None and previous:
-        stored = orjson.loads(previous.rules.recurrence)
+        stored = orjson.loads(previous.spec.recurrence)
         recurrence["anchor"] = stored.get("anchor") if isinstance(stored, dict) else None
     target = targets.get(definition.target) if definition.target else None
     if definition.target and not target:
@@ -174,29 +176,29 @@ def _rules(definition: Definition, previous: Version | None, targets: Mapping[st
         "target_name": definition.target,
         "calendars": tuple(dict.fromkeys(definition.calendars)),
     }
-    return shared_rules(*_in_rule_order(values))
+    return shared_spec(*_in_rule_order(values))
 
 
-async def _check_past(change: Change, drafts: Sequence[Draft], now: datetime) -> dict[str, tuple[str, str]]:
+async def _check_past(tx: TenantTransaction, drafts: Sequence[Draft], now: datetime) -> dict[str, tuple[str, str]]:
     """Sets `past` or `passed_at` where a draft's time has come. Returns, by name, why a single save would refuse it."""
     faults, new_instants = {}, {}
     for draft in drafts:
-        name, rules = draft.version.name, draft.version.rules
+        name, spec = draft.version.name, draft.version.spec
         if (instant := _only_instant(draft.version)) and instant <= now:
             draft.past = True
             if instant != _only_instant(draft.previous) and not draft.done:
                 new_instants[name] = instant
-        elif rules.ends_at and rules.ends_at < now and not draft.previous:
+        elif spec.ends_at and spec.ends_at < now and not draft.previous:
             draft.past, faults[name] = True, ("ends_at", "is in the past, so the schedule could never run")
-    spent = await one_offs.spent(change.conn, change.tenant_id, new_instants) if new_instants else set()
+    spent = await one_offs.spent(tx.conn, tx.tenant_id, new_instants) if new_instants else set()
     for draft in (draft for draft in drafts if draft.version.name in new_instants):
-        name, late_after_s = draft.version.name, draft.version.rules.late_after_s
+        name, late_after_s = draft.version.name, draft.version.spec.late_after_s
         instant, past = new_instants[name], f"{format_instant(new_instants[name])} is in the past"
         if name in spent:
             draft.warnings.append(f"{past}, and has run under this name already, so it does not run again")
         elif now - instant > timedelta(seconds=late_after_s):
             faults[name] = "recurrence.at", f"{past}, by more than late_after_s ({late_after_s} s)"
-        elif draft.trigger and await _was_due_or_paused_since(change, draft.trigger, instant, now):
+        elif draft.trigger and await _was_due_or_paused_since(tx, draft.trigger, instant, now):
             faults[name] = "recurrence.at", f"{past}, and the schedule has been due or paused since then"
         else:
             draft.past, draft.passed_at = False, instant
@@ -204,40 +206,43 @@ async def _check_past(change: Change, drafts: Sequence[Draft], now: datetime) ->
 
 
 def _only_instant(version: Version | None) -> datetime | None:
-    readable = version and version.rules.is_one_off and version.rules.is_readable
-    return version.rules.series.only_instant if version and readable else None
+    readable = version and version.spec.is_one_off and version.spec.is_readable
+    return version.spec.series.only_instant if version and readable else None
 
 
-async def _was_due_or_paused_since(change: Change, trigger: Trigger, instant: datetime, now: datetime) -> bool:
+async def _was_due_or_paused_since(tx: TenantTransaction, trigger: Trigger, instant: datetime, now: datetime) -> bool:
     """The new version would take effect before `instant`, which is harmless only if nothing happened since."""
-    pauses = (await triggers.pauses_since(change.conn, {trigger.trigger_id: instant})).get(trigger.trigger_id, [])
-    due = await TimelineParts(change.conn, trigger, pauses).next_after(instant - TICK, 0)
+    pauses = (await triggers.pauses_since(tx.conn, {trigger.trigger_id: instant})).get(trigger.trigger_id, [])
+    due = await TimelineParts(tx.conn, trigger, pauses).next_after(instant - ONE_MICROSECOND, 0)
     return bool(due and due.instant <= now) or any(pause.drops(instant) for pause in pauses)
 
 
 def _check_bounds_leave_an_instant(version: Version) -> None:
-    rules = version.rules
-    if rules.starts_at and span_of(version, rules.starts_at - TICK).next_after(rules.starts_at - TICK) is None:
+    spec = version.spec
+    if (
+        spec.starts_at
+        and span_of(version, spec.starts_at - ONE_MICROSECOND).next_after(spec.starts_at - ONE_MICROSECOND) is None
+    ):
         raise InvalidInput(
-            "ends_at" if rules.ends_at else "starts_at", "leaves the recurrence no instant within the bounds"
+            "ends_at" if spec.ends_at else "starts_at", "leaves the recurrence no instant within the bounds"
         )
 
 
-async def _compare_payloads(change: Change, drafts: Sequence[Draft]) -> None:
+async def _compare_payloads(tx: TenantTransaction, drafts: Sequence[Draft]) -> None:
     """Only payloads of equal length are read, which bounds the memory by the size of the request."""
     alike = [d for d in drafts if d.previous and d.previous.payload_bytes == len(d.payload)]
-    sealed = await versions.load_payloads(change.conn, [d.previous.version_id for d in alike if d.previous])
+    sealed = await versions.load_payloads(tx.conn, [d.previous.version_id for d in alike if d.previous])
     for draft in drafts:
         if not draft.previous:
             continue
         stored = sealed.get(draft.previous.version_id)
-        if draft.previous.payload_bytes != len(draft.payload) or not _same_payload(change, stored, draft.payload):
+        if draft.previous.payload_bytes != len(draft.payload) or not _same_payload(tx, stored, draft.payload):
             draft.changed.append("payload")
 
 
-def _same_payload(change: Change, sealed: bytes | None, payload: bytes) -> bool:
+def _same_payload(tx: TenantTransaction, sealed: bytes | None, payload: bytes) -> bool:
     try:
-        stored = change.resources.key_ring.open(change.tenant_id, sealed) if sealed else NULL
+        stored = tx.resources.key_ring.open(tx.tenant_id, sealed) if sealed else NULL
     except Undecryptable:
         return False
     # Another order of keys leaves the sum of the bytes as it was.

@@ -5,27 +5,27 @@ from datetime import datetime, timedelta
 from itertools import islice
 from typing import NamedTuple
 
-from scheduler.decisions import sentences
 from scheduler.decisions.events import run_event_id
-from scheduler.decisions.position import Position
-from scheduler.decisions.runs import Run
-from scheduler.decisions.standing import BAR_SENTENCES
-from scheduler.decisions.tick import excluding_calendar
-from scheduler.decisions.timeline import LONG_AGO, NEVER, TICK, walk
-from scheduler.decisions.versions import Rules
+from scheduler.decisions.run import Run
+from scheduler.decisions.scheduling import explain_text
+from scheduler.decisions.scheduling.due_row import DueRow
+from scheduler.decisions.scheduling.planner import excluding_calendar
+from scheduler.decisions.scheduling.timeline import LONG_AGO, NEVER, ONE_MICROSECOND, walk
+from scheduler.decisions.spec import ScheduleSpec
+from scheduler.decisions.tenant_policy import BLOCKED_SENTENCES
 from scheduler.ids import BACKFILLED, FIRST_MANUAL, SCHEDULED, RunKey
-from scheduler.operations.context import Resources, existing_tenant
+from scheduler.operations.transactions import Resources, existing_tenant
 from scheduler.recurrence import load_zone, parse_moment, resolve_wall
 from scheduler.storage import (
     attempts,
-    due,
+    due_index,
     failover,
     fires,
     open_runs,
     outbox,
     records,
     references,
-    switches,
+    service_switches,
     triggers,
     versions,
 )
@@ -59,23 +59,23 @@ async def explain(conn: Connection, resources: Resources, tenant_id: str, name: 
         raise InvalidInput("at", "must be between the years 1970 and 8999")
     trigger = await _schedule_then(conn, tenant_id, name, near)
     now = await resources.clock.now(conn)
-    position = (await due.read(conn, [trigger.trigger_id])).get(trigger.trigger_id)
+    due_row = (await due_index.read(conn, [trigger.trigger_id])).get(trigger.trigger_id)
     pauses = await triggers.pauses_since(conn, {trigger.trigger_id: LONG_AGO})
     timeline = TimelineParts(conn, trigger, pauses.get(trigger.trigger_id, ()))
-    case = _Case(conn, trigger, timeline, position, now, now - resources.history)
+    case = _Case(conn, trigger, timeline, due_row, now, now - resources.history)
 
     instant, opening = (moment, None) if moment.tzinfo else await case.instant_of_wall(moment, near)
     answer = await case.answer(instant)
     version = answer.run.version if answer.run else await timeline.version_at(instant)
     if opening is None:
-        opening = f"{sentences.local(instant, load_zone(version.rules.zone))} is {format_instant(instant)}"
-        series = version.rules.series
+        opening = f"{explain_text.local(instant, load_zone(version.spec.zone))} is {format_instant(instant)}"
+        series = version.spec.series
         named = await case.is_instant(instant)
         if (named or not series.makes_up_for_gap(instant)) and (note := series.clock_note(instant)):
             opening += f" ({note})"
-    stamp = sentences.stamp(answer.run) if answer.run else f"(version {version.number})"
+    stamp = explain_text.stamp(answer.run) if answer.run else f"(version {version.number})"
     before = await timeline.last_before(instant)
-    after = await timeline.next_after(instant, position.runs_counted if position and instant >= now else 0)
+    after = await timeline.next_after(instant, due_row.runs_counted if due_row and instant >= now else 0)
     return Explanation(
         answer.verdict,
         f"{opening}; it {answer.clause} {stamp}.",
@@ -103,29 +103,29 @@ class _Case:
     conn: Connection
     trigger: Trigger
     timeline: TimelineParts
-    position: Position | None
+    due_row: DueRow | None
     now: datetime
     history_from: datetime
 
-    async def _rules_at(self, instant: datetime) -> Rules:
-        return (await self.timeline.version_at(instant)).rules
+    async def _rules_at(self, instant: datetime) -> ScheduleSpec:
+        return (await self.timeline.version_at(instant)).spec
 
     async def is_instant(self, instant: datetime) -> bool:
         """Whether the recurrence then in force names it."""
-        return (await self._rules_at(instant)).next_after(instant - TICK) == instant
+        return (await self._rules_at(instant)).next_after(instant - ONE_MICROSECOND) == instant
 
     async def instant_of_wall(self, wall: datetime, near: datetime) -> tuple[datetime, str | None]:
         """The instant meant, and how to open the summary if a clock change bears on it."""
         zone = load_zone((await self._rules_at(near)).zone)
-        rules = await self._rules_at(resolve_wall(wall, zone).instants[0])
-        zone = load_zone(rules.zone)
+        spec = await self._rules_at(resolve_wall(wall, zone).instants[0])
+        zone = load_zone(spec.zone)
         meaning = resolve_wall(wall, zone)
-        first, where = meaning.instants[0], f"on {sentences.day(wall)} in {zone.key}"
+        first, where = meaning.instants[0], f"on {explain_text.day(wall)} in {zone.key}"
         if meaning.gap_end:
             named = [each for each in (first, meaning.gap_end) if await self.is_instant(each)]
-            made_up = filter(rules.series.makes_up_for_gap, named)
+            made_up = filter(spec.series.makes_up_for_gap, named)
             # With nothing made up, the last moment of the gap stands for it: no instant falls there.
-            return next(made_up, meaning.gap_end - TICK), f"{sentences.clock(wall)} did not exist {where}"
+            return next(made_up, meaning.gap_end - ONE_MICROSECOND), f"{explain_text.clock(wall)} did not exist {where}"
         if meaning.kind == "unique":
             return first, None
         second = meaning.instants[1]
@@ -133,11 +133,11 @@ class _Case:
         other = first if chosen is second else second
         due_too = "is due too" if await self.is_instant(other) else "is not due"
         passes = f"this is the pass at {format_instant(chosen)}, and the one at {format_instant(other)} {due_too}"
-        return chosen, f"{sentences.clock(wall)} happened twice {where}: {passes}"
+        return chosen, f"{explain_text.clock(wall)} happened twice {where}: {passes}"
 
     async def answer(self, instant: datetime) -> _Answer:
         if run := await self._run_at(instant):
-            return _Answer(run.state, sentences.of_run(run) + await self._particulars(run), run)
+            return _Answer(run.state, explain_text.of_run(run) + await self._particulars(run), run)
         if instant < self.history_from:
             began = (await self.timeline.version_at(LONG_AGO)).effective_at
             aside = ", and also before the schedule was created" if instant <= began else ""
@@ -146,24 +146,28 @@ class _Case:
             )
         if why := await self._why_not_due(instant):
             if manual := await self._get(instant, FIRST_MANUAL):
-                return _Answer(manual.state, f"was not due, but {sentences.of_run(manual)}", manual)
+                return _Answer(manual.state, f"was not due, but {explain_text.of_run(manual)}", manual)
             return _Answer("not_due", f"{'is' if instant > self.now else 'was'} not due, because {why}")
         for pause in self.timeline.pauses:
             if pause.drops(instant):
                 did = "will not run unless resumed" if instant > self.now else "did not run"
-                return _Answer("paused", f"{did}, because {sentences.of_pause(pause)}")
+                return _Answer("paused", f"{did}, because {explain_text.of_pause(pause)}")
             if pause.covers(instant) and pause.resumed_at is None:
                 return _Answer(
-                    "paused", f"waits, because {sentences.of_pause(pause)}; {await self._after_deferral(instant)}"
+                    "paused", f"waits, because {explain_text.of_pause(pause)}; {await self._after_deferral(instant)}"
                 )
         if instant > self.now:
             return _Answer("upcoming", "is still to come" + await self._what_would_skip(instant))
-        if self.position and self.position.deferred_after and self.position.deferred_after < instant:
-            bar = (await existing_tenant(self.conn, self.trigger.tenant_id)).bar
-            why = f"{BAR_SENTENCES[bar]} ({bar})" if bar else "the schedule was stopped when it came due"
+        if self.due_row and self.due_row.deferred_after and self.due_row.deferred_after < instant:
+            blocked_reason = (await existing_tenant(self.conn, self.trigger.tenant_id)).blocked_reason
+            why = (
+                f"{BLOCKED_SENTENCES[blocked_reason]} ({blocked_reason})"
+                if blocked_reason
+                else "the schedule was stopped when it came due"
+            )
             return _Answer("deferred", f"waits, because {why}; {await self._after_deferral(instant)}")
-        if self.position and self.position.next_instant <= instant:
-            behind = f"the schedule stands at {format_instant(self.position.next_instant)}"
+        if self.due_row and self.due_row.next_instant <= instant:
+            behind = f"the schedule stands at {format_instant(self.due_row.next_instant)}"
             return _Answer("overdue", f"is overdue: no worker has decided it yet, and {behind}")
         return _Answer("overdue", "should have a record and has none; `duecourse verify` lists such holes")
 
@@ -183,8 +187,8 @@ class _Case:
         if earlier and earlier.missed_through and instant <= earlier.missed_through:
             return await self._get(earlier.instant, SCHEDULED)
         # Other zone rules may have put this wall time at another instant.
-        rules = await self._rules_at(instant)
-        wall = instant + timedelta(seconds=rules.offset_s(instant))
+        spec = await self._rules_at(instant)
+        wall = instant + timedelta(seconds=spec.offset_s(instant))
         for record in filter(None, [earlier, await records.first_after(self.conn, self.trigger, instant)]):
             moved = record.utc_offset_s != (await self._rules_at(record.instant)).offset_s(record.instant)
             if moved and record.instant + timedelta(seconds=record.utc_offset_s) == wall:
@@ -192,19 +196,19 @@ class _Case:
         return None
 
     async def _why_not_due(self, instant: datetime) -> str | None:
-        rules = await self._rules_at(instant)
+        spec = await self._rules_at(instant)
         if instant <= (await versions.first_effect_after(self.conn, self.trigger.trigger_id, 0) or NEVER):
             return f"the schedule was only created at {format_instant(self.trigger.created_at)}"
         if self.trigger.deleted_at and instant > self.trigger.deleted_at:
             return f"the schedule was deleted at {format_instant(self.trigger.deleted_at)}"
         if not await self.is_instant(instant):
-            return f"the recurrence does not name it: {rules.series.describe()}{await self._removal(instant)}"
-        if rules.starts_at and instant < rules.starts_at:
-            return f"it is before starts_at, {format_instant(rules.starts_at)}"
-        if rules.ends_at and instant > rules.ends_at:
-            return f"it is after ends_at, {format_instant(rules.ends_at)}"
-        if rules.max_runs and await self._counted_before(instant, rules.max_runs) >= rules.max_runs:
-            return f"max_runs ({rules.max_runs}) is reached before it"
+            return f"the recurrence does not name it: {spec.series.describe()}{await self._removal(instant)}"
+        if spec.starts_at and instant < spec.starts_at:
+            return f"it is before starts_at, {format_instant(spec.starts_at)}"
+        if spec.ends_at and instant > spec.ends_at:
+            return f"it is after ends_at, {format_instant(spec.ends_at)}"
+        if spec.max_runs and await self._counted_before(instant, spec.max_runs) >= spec.max_runs:
+            return f"max_runs ({spec.max_runs}) is reached before it"
         return None
 
     async def _removal(self, instant: datetime) -> str:
@@ -212,36 +216,36 @@ class _Case:
         version = await self.timeline.version_at(instant)
         number = version.number - 1
         for previous in await versions.load_rules(self.conn, self.trigger.trigger_id, number, number):
-            rules = previous.rules
-            in_period = (rules.starts_at or LONG_AGO) <= instant <= (rules.ends_at or NEVER)
-            if in_period and rules.is_readable and rules.next_after(instant - TICK) == instant:
+            spec = previous.spec
+            in_period = (spec.starts_at or LONG_AGO) <= instant <= (spec.ends_at or NEVER)
+            if in_period and spec.is_readable and spec.next_after(instant - ONE_MICROSECOND) == instant:
                 return f"; the edit to version {version.number} at {format_instant(version.effective_at)} removed it"
         return ""
 
     async def _counted_before(self, instant: datetime, limit: int) -> int:
-        if self.position:
-            counted = self.position.runs_counted
+        if self.due_row:
+            counted = self.due_row.runs_counted
         else:  # deleted: only its runs tell, unless they have left history
             counted = limit if self.trigger.created_at < self.history_from else 0
         if instant <= self.now:
             return await records.runs_counted_at(self.conn, self.trigger, instant, counted)
-        if self.position is None or (await self._rules_at(NEVER)).calendars:
+        if self.due_row is None or (await self._rules_at(NEVER)).calendars:
             return counted
         most = counted + min(limit, 1000)
-        async for part, after in self.timeline.between(self.position.decided_through, instant - TICK):
-            counted += len(list(islice(walk(part.spans, after, instant - TICK), most - counted)))
+        async for part, after in self.timeline.between(self.due_row.decided_through, instant - ONE_MICROSECOND):
+            counted += len(list(islice(walk(part.spans, after, instant - ONE_MICROSECOND), most - counted)))
         return counted
 
     async def _calendar_at(self, instant: datetime) -> str | None:
-        rules = await self._rules_at(instant)
-        calendars = await references.calendars_of(self.conn, self.trigger.tenant_id, rules.calendars)
-        return excluding_calendar(rules, calendars, instant)
+        spec = await self._rules_at(instant)
+        calendars = await references.calendars_of(self.conn, self.trigger.tenant_id, spec.calendars)
+        return excluding_calendar(spec, calendars, instant)
 
     async def _what_would_skip(self, instant: datetime) -> str:
         if calendar := await self._calendar_at(instant):
             return f", and will be skipped because calendar {calendar} excludes it"
-        bar = (await existing_tenant(self.conn, self.trigger.tenant_id)).bar
-        return f", and will not start as long as {BAR_SENTENCES[bar]}" if bar else ""
+        blocked_reason = (await existing_tenant(self.conn, self.trigger.tenant_id)).blocked_reason
+        return f", and will not start as long as {BLOCKED_SENTENCES[blocked_reason]}" if blocked_reason else ""
 
     async def _particulars(self, run: Run) -> str:
         notes = []
@@ -249,7 +253,7 @@ class _Case:
             notes.append(f"the calendar is {calendar}")
         if run.cause == "paused" and run.finished_at:
             earlier = [pause for pause in self.timeline.pauses if pause.paused_at <= run.finished_at]
-            notes += [sentences.of_pause(pause) for pause in earlier[-1:]]
+            notes += [explain_text.of_pause(pause) for pause in earlier[-1:]]
         if run.cause == "reported" and (outcome := await attempts.outcome_of(self.conn, run.key)) and outcome.cause:
             notes.append(f'its words were "{outcome.cause}"')
         elif run.state != "succeeded" and (last := await attempts.last_result(self.conn, run.key)) and last.error:
@@ -257,32 +261,32 @@ class _Case:
         if run.state == "pending":
             notes.append(await self._what_it_waits_for(run))
         event_id = run_event_id(run.id, EventType.TRIGGERED, run.redrives)
-        if run.version.rules.action == "event" and await outbox.holds_event(self.conn, run.version.tenant_id, event_id):
+        if run.version.spec.action == "event" and await outbox.holds_event(self.conn, run.version.tenant_id, event_id):
             notes.append("its event is still in the outbox, and not yet on Kafka")
         return "".join(f"; {note}" for note in notes)
 
     async def _what_it_waits_for(self, run: Run) -> str:
-        rules = run.version.rules
+        spec = run.version.spec
         tenant = await existing_tenant(self.conn, self.trigger.tenant_id)
-        if tenant.bar:
-            return f"it waits as long as {BAR_SENTENCES[tenant.bar]} ({tenant.bar})"
+        if tenant.blocked_reason:
+            return f"it waits as long as {BLOCKED_SENTENCES[tenant.blocked_reason]} ({tenant.blocked_reason})"
         row = await open_runs.read(self.conn, run.key)
         if row and row.phase == "blocked":
             others = (await open_runs.count(self.conn, [self.trigger.trigger_id])).get(self.trigger.trigger_id)
             return (
-                f"it waits its turn behind run {others and others.oldest}, under overlap_policy={rules.overlap_policy}"
+                f"it waits its turn behind run {others and others.oldest}, under overlap_policy={spec.overlap_policy}"
             )
         if row and row.ready_at and row.ready_at > self.now:
             return (
                 f"it waits out its {'backoff' if run.attempt_count else 'jitter'} until {format_instant(row.ready_at)}"
             )
-        if await switches.held_by_operator(self.conn):
+        if await service_switches.held_by_operator(self.conn):
             return "an operator is holding all dispatch"
         if await failover.awaiting_projections(self.conn):
             return "Postgres has failed over or restarted, and runs wait until platform events are current"
-        targets = await references.targets_by_id(self.conn, [rules.target_id] if rules.target_id else [])
+        targets = await references.targets_by_id(self.conn, [spec.target_id] if spec.target_id else [])
         if any(target.held for target in targets.values()):
-            return f"its target {rules.target_name} is held"
+            return f"its target {spec.target_name} is held"
         if tenant.quota_dispatch_per_s is not None or tenant.quota_inflight is not None:
             return "it waits for a worker, or for room in the tenant's rate and in-flight quotas"
-        return "it waits for a worker" + (", or for room in the outbox" if rules.action == "event" else "")
+        return "it waits for a worker" + (", or for room in the outbox" if spec.action == "event" else "")

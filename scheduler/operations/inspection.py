@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from scheduler.decisions.agreement import KEYS, RECORDED, disagreements
-from scheduler.decisions.clock_steps import SMALLEST_STEP, ClockState
-from scheduler.operations.context import Resources
+from scheduler.decisions.installation.clock_steps import SMALLEST_STEP, ClockState
+from scheduler.decisions.installation.shared_settings import KEYS, RECORDED, disagreements
+from scheduler.operations.transactions import Resources
 from scheduler.storage import clock_state, future, installation, leases
 from schemas.times import format_time
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
-from scheduler.decisions import agreement
-from scheduler.decisions.agreement import ABILITIES, FIXED, KEYS, RETENTION, Process
+from scheduler.decisions.installation import shared_settings
+from scheduler.decisions.installation.shared_settings import ABILITIES, FIXED, KEYS, RETENTION, Process
 from scheduler.key_ring import KeyRing
 from scheduler.settings import Settings
 from scheduler.storage import audit, clock_state, installation
@@ -77,7 +77,7 @@ async def join(conn: Connection, process: Process, now: datetime) -> None:
         async with conn.transaction():
             await installation.lock(conn)
             recorded = await installation.settings(conn)
-            for found in agreement.differs_from_fixed(process.settings, recorded):
+            for found in shared_settings.differs_from_fixed(process.settings, recorded):
                 raise Misconfigured(f"{found.detail}; {found.remedy}")
             changes = await _additions(conn, process, recorded, now)
             if KEYS in process.settings:
@@ -90,8 +90,10 @@ async def join(conn: Connection, process: Process, now: datetime) -> None:
         raise
     for name in RETENTION:
         if name in recorded and changes.get(name, 0) > recorded[name]:
-            log.warning(f"{agreement.variable(name)} lengthened the installation's {recorded[name]} to {changes[name]}")
-    for found in agreement.disagreements(recorded | changes, [process]):
+            log.warning(
+                f"{shared_settings.variable(name)} lengthened the installation's {recorded[name]} to {changes[name]}"
+            )
+    for found in shared_settings.disagreements(recorded | changes, [process]):
         log.warning(f"{found.detail}; {found.remedy}")
 
 
@@ -100,7 +102,9 @@ async def admit_writing_key(conn: Connection, key_id: str, actor: str, now: date
     async with conn.transaction():
         await installation.lock(conn)
         others = await installation.processes(conn)
-        if refusal := agreement.unreadable_by_others(key_id, others) or agreement.unused_for_writing(key_id, others):
+        if refusal := shared_settings.unreadable_by_others(key_id, others) or shared_settings.unused_for_writing(
+            key_id, others
+        ):
             raise Misconfigured(refusal)
         recorded = await installation.settings(conn)
         await _record(conn, {KEYS: sorted({*recorded.get(KEYS, ()), key_id})}, recorded, actor, now)
@@ -109,7 +113,7 @@ async def admit_writing_key(conn: Connection, key_id: str, actor: str, now: date
 async def require_all_keys(conn: Connection, key_ring: KeyRing) -> None:
     """Raise if the ring lacks a key that is in use. A value that does not open is then no proof of damage."""
     if lacking := {*(await installation.settings(conn)).get(KEYS, ())} - {*key_ring.ids}:
-        raise Misconfigured(f"{agreement.variable(KEYS)} lacks the key {min(lacking)}, which other processes use")
+        raise Misconfigured(f"{shared_settings.variable(KEYS)} lacks the key {min(lacking)}, which other processes use")
 
 
 async def forget_key(conn: Connection, key_id: str, actor: str, now: datetime) -> int:
@@ -145,9 +149,9 @@ async def _keys_with(conn: Connection, process: Process, recorded: Sequence[str]
     others = [other for other in await installation.processes(conn) if other.process_id != process.process_id]
     lacking = {*recorded} - {*ring}
     if refusal := (
-        agreement.unreadable_data(await installation.values_by_key(conn, lacking) if lacking else {})
-        or agreement.unreadable_from_others(ring, others)
-        or agreement.unreadable_by_others(ring[0], others)
+        shared_settings.unreadable_data(await installation.values_by_key(conn, lacking) if lacking else {})
+        or shared_settings.unreadable_from_others(ring, others)
+        or shared_settings.unreadable_by_others(ring[0], others)
     ):
         raise Misconfigured(refusal)
     return sorted({*recorded, ring[0]} - lacking)

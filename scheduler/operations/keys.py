@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from scheduler.ids import new_id
-from scheduler.operations.context import Change
+from scheduler.operations.transactions import TenantTransaction
 from scheduler.storage import keys
 from schemas.api.tenants import Scope
 from schemas.errors import Conflict, NotFound
@@ -25,18 +25,18 @@ def hash_token(token: str) -> bytes:
     return hashlib.sha256(token.encode(errors="surrogateescape")).digest()
 
 
-async def create(change: Change, scope: Scope, description: str | None) -> NewKey:
-    if await keys.count(change.conn, change.tenant_id) >= MAX_KEYS:
+async def create(tx: TenantTransaction, scope: Scope, description: str | None) -> NewKey:
+    if await keys.count(tx.conn, tx.tenant_id) >= MAX_KEYS:
         raise Conflict(f"a tenant has at most {MAX_KEYS:,} keys; revoke one first", cause="too_many_keys")
-    new = NewKey(new_id(), KEY_PREFIX + secrets.token_urlsafe(32), await change.now())
+    new = NewKey(new_id(), KEY_PREFIX + secrets.token_urlsafe(32), await tx.now())
     key_hash = hash_token(new.key)
-    await keys.insert(change.conn, change.tenant_id, new.key_id, key_hash, scope, description, new.created_at)
-    change.audit("key.create", new.created_at, new.key_id, detail={"scope": scope})
+    await keys.insert(tx.conn, tx.tenant_id, new.key_id, key_hash, scope, description, new.created_at)
+    tx.audit("key.create", new.created_at, new.key_id, detail={"scope": scope})
     return new
 
 
-async def revoke(change: Change, key_id: str) -> None:
-    if not await keys.delete(change.conn, change.tenant_id, key_id):
+async def revoke(tx: TenantTransaction, key_id: str) -> None:
+    if not await keys.delete(tx.conn, tx.tenant_id, key_id):
         raise NotFound(f"there is no key {key_id}")
-    now = await change.resources.clock.now(change.conn)  # `change.now` would refuse during a step of the clock
-    change.audit("key.revoke", now, key_id)
+    now = await tx.resources.clock.now(tx.conn)  # `change.now` would refuse during a step of the clock
+    tx.audit("key.revoke", now, key_id)

@@ -9,13 +9,13 @@ from datetime import timedelta
 
 import psycopg
 
-from scheduler.decisions import clock_steps
-from scheduler.decisions.agreement import KEYS
+from scheduler.decisions.installation import clock_steps
+from scheduler.decisions.installation.shared_settings import KEYS
 from scheduler.key_ring import KeyRing
 from scheduler.logs import first_line
 from scheduler.metrics import CLOCK_STEP
 from scheduler.operations import clock, installation
-from scheduler.operations.context import Resources
+from scheduler.operations.transactions import Resources
 from scheduler.settings import Settings
 from scheduler.storage import installation as stored
 from scheduler.storage.connection import unreachable

@@ -6,14 +6,14 @@ from datetime import datetime
 from itertools import islice
 from typing import NamedTuple
 
-from scheduler.decisions.overlap import MAX_WAITING
-from scheduler.decisions.runs import Run
-from scheduler.decisions.tick import excluding_calendar
-from scheduler.decisions.timeline import LONG_AGO, walk
+from scheduler.decisions.run import Run
+from scheduler.decisions.scheduling.overlap import MAX_WAITING
+from scheduler.decisions.scheduling.planner import excluding_calendar
+from scheduler.decisions.scheduling.timeline import LONG_AGO, walk
 from scheduler.operations import lifecycle
-from scheduler.operations.context import Change
 from scheduler.operations.dead_letters import requeue, select
-from scheduler.operations.lifecycle import Locked, StoppedRuns
+from scheduler.operations.lifecycle import LockedSchedule, StoppedRuns
+from scheduler.operations.transactions import TenantTransaction
 from scheduler.storage import dead_letters, fires, open_runs, references, triggers
 from scheduler.storage.timeline_parts import TimelineParts
 from schemas.times import format_time
@@ -33,65 +33,67 @@ class Resumed(NamedTuple):
     resumed_at: str | None = None
 
 
-async def pause(change: Change, name: str, reason: str | None) -> StoppedRuns:
+async def pause(tx: TenantTransaction, name: str, reason: str | None) -> StoppedRuns:
     """Pauses a schedule. A user's pause replaces the system's, so that the system does not undo it."""
-    schedule = await lifecycle.lock_named(change, name)
+    schedule = await lifecycle.lock_named(tx, name)
     if schedule.trigger.paused_by_owner:
         return StoppedRuns(0, 0)
-    return await lifecycle.pause_all(change, [schedule], change.actor, reason)
+    return await lifecycle.pause_all(tx, [schedule], tx.actor, reason)
 
 
-async def resume(change: Change, name: str, *, catch_up: bool = False) -> Resumed:
+async def resume(tx: TenantTransaction, name: str, *, catch_up: bool = False) -> Resumed:
     """Resumes a schedule from now or, with `catch_up`, as if the pause had been an outage."""
-    change.refuse_if_barred("resume a schedule")
-    schedule = await lifecycle.lock_named(change, name)
-    trigger, position, _ = schedule
+    tx.refuse_if_blocked("resume a schedule")
+    schedule = await lifecycle.lock_named(tx, name)
+    trigger, due_row, _ = schedule
     if trigger.state != "paused":
         return Resumed()
-    conn, now = change.conn, await change.now()
+    conn, now = tx.conn, await tx.now()
     paused_at = await triggers.paused_since(conn, trigger.trigger_id)
-    after = max(paused_at, position.last_instant or LONG_AGO)
-    missed, truncated = await _count_instants(change, schedule, after, now)
+    after = max(paused_at, due_row.last_instant or LONG_AGO)
+    missed, truncated = await _count_instants(tx, schedule, after, now)
     if catch_up:
         await triggers.catch_up_pauses(conn, trigger.trigger_id, after)
-        position.deferred_for = position.deferred_for if position.deferred_after else "paused"
-        position.deferred_after = min(position.timeline_since, after)
-    await lifecycle.resume_all(change, [schedule], change.actor, None, now)
+        due_row.deferred_for = due_row.deferred_for if due_row.deferred_after else "paused"
+        due_row.deferred_after = min(due_row.timeline_since, after)
+    await lifecycle.resume_all(tx, [schedule], tx.actor, None, now)
 
-    selection = replace(await select(change), trigger_id=trigger.trigger_id, dead_letters=False, paused_since=paused_at)
+    selection = replace(await select(tx), trigger_id=trigger.trigger_id, dead_letters=False, paused_since=paused_at)
     cancelled = sum((await dead_letters.count_by_version(conn, selection)).values())
     requeued = 0
     if catch_up:
         await open_runs.allow_retries(conn, trigger.trigger_id)
         runs = await fires.lock_undelivered(conn, await dead_letters.oldest(conn, selection, MAX_WAITING))
         wanted = [run for run in runs if run.instant <= paused_at or _runs_late(run, now)]
-        requeued = await requeue(change, wanted, now, paced=True, up_to_waiting=MAX_WAITING)
-    caught_up = catch_up or (trigger.pause_actor == SYSTEM_ACTOR and position.deferred_after is not None)
+        requeued = await requeue(tx, wanted, now, paced=True, up_to_waiting=MAX_WAITING)
+    caught_up = catch_up or (trigger.pause_actor == SYSTEM_ACTOR and due_row.deferred_after is not None)
     period = format_time(paused_at), format_time(now)
     return Resumed(caught_up, missed, truncated, requeued, cancelled - requeued, *period)
 
 
 def _runs_late(one_off: Run, now: datetime) -> bool:
     """Whether a one-off that fell in the pause would still run after an outage."""
-    rules = one_off.version.rules
-    return rules.missed_policy != "skip" and (now - one_off.instant).total_seconds() <= rules.catchup_horizon_s
+    spec = one_off.version.spec
+    return spec.missed_policy != "skip" and (now - one_off.instant).total_seconds() <= spec.catchup_horizon_s
 
 
-async def _count_instants(change: Change, schedule: Locked, after: datetime, through: datetime) -> tuple[int, bool]:
+async def _count_instants(
+    tx: TenantTransaction, schedule: LockedSchedule, after: datetime, through: datetime
+) -> tuple[int, bool]:
     """Counts the instants in the range that no calendar excludes, and says whether it stopped early."""
     count, unseen, truncated = 0, MOST_INSTANTS_COUNTED, False
-    async for part, begins_after in TimelineParts(change.conn, schedule.trigger).between(after, through):
-        names = {name for version in part.versions for name in version.rules.calendars}
-        calendars = await references.calendars_of(change.conn, change.tenant_id, names)
-        spans = [span for span in part.backfill_spans() if span.version.rules.is_readable]
+    async for part, begins_after in TimelineParts(tx.conn, schedule.trigger).between(after, through):
+        names = {name for version in part.versions for name in version.spec.calendars}
+        calendars = await references.calendars_of(tx.conn, tx.tenant_id, names)
+        spans = [span for span in part.backfill_spans() if span.version.spec.is_readable]
         instants = walk(spans, begins_after, through)
         while some := list(islice(instants, min(unseen, _INSTANTS_A_TURN))):
-            count += sum(not excluding_calendar(due.version.rules, calendars, due.instant) for due in some)
+            count += sum(not excluding_calendar(due.version.spec, calendars, due.instant) for due in some)
             unseen -= len(some)
             await asyncio.sleep(0)
         if truncated := any(instants):
             break
-    limit = schedule.version.rules.max_runs
-    if limit is not None and count >= (left := max(0, limit - schedule.position.runs_counted)):
+    limit = schedule.version.spec.max_runs
+    if limit is not None and count >= (left := max(0, limit - schedule.due_row.runs_counted)):
         return left, False
     return count, truncated

@@ -4,11 +4,11 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 
 from scheduler.decisions.events import Failure
-from scheduler.decisions.runs import Run
+from scheduler.decisions.run import Run
 from scheduler.ids import RunKey
-from scheduler.operations import ledger
-from scheduler.operations.context import Resources, Work, working
+from scheduler.operations import run_writer
 from scheduler.operations.runs import lock_run
+from scheduler.operations.transactions import Resources, Transaction, transaction
 from scheduler.storage import attempts, fires
 from scheduler.storage.attempts import Outcome
 from scheduler.storage.audit import AuditEntry
@@ -16,16 +16,16 @@ from schemas.errors import Conflict
 from schemas.vocabulary import Cause, RunState
 
 
-class Pulse(NamedTuple):
+class Heartbeat(NamedTuple):
     state: RunState
     cause: Cause | None
     cancelled: bool
     deadline: datetime | None
 
 
-async def _reporting_run(work: Work, key: RunKey) -> Run:
-    run = await lock_run(work.conn, key)
-    if run.version.rules.completion != "reported":
+async def _reporting_run(tx: Transaction, key: RunKey) -> Run:
+    run = await lock_run(tx.conn, key)
+    if run.version.spec.completion != "reported":
         raise Conflict(
             "the run takes no reports, because its schedule has completion=delivery", cause="run_takes_no_reports"
         )
@@ -34,15 +34,15 @@ async def _reporting_run(work: Work, key: RunKey) -> Run:
     return run
 
 
-async def heartbeat(resources: Resources, key: RunKey) -> Pulse:
+async def heartbeat(resources: Resources, key: RunKey) -> Heartbeat:
     """It also proves delivery, so it stops the retries."""
-    async with working(resources) as work:
-        run = await _reporting_run(work, key)
+    async with transaction(resources) as tx:
+        run = await _reporting_run(tx, key)
         if run.is_open:
-            now = await work.now()
+            now = await tx.now()
             run.work_until(now)
-            await ledger.settle(work, [run], now)
-    return Pulse(run.state, run.cause, run.state == "cancelled", run.deadline)
+            await run_writer.save_transitions(tx, [run], now)
+    return Heartbeat(run.state, run.cause, run.state == "cancelled", run.deadline)
 
 
 async def report_outcome(
@@ -50,27 +50,27 @@ async def report_outcome(
 ) -> None:
     """The first report wins. A late one corrects a run that we gave up on, but not one that was cancelled."""
     outcome = Outcome(state, cause)
-    async with working(resources) as work:
-        run = await _reporting_run(work, key)
-        if earlier := await attempts.outcome_of(work.conn, key):
+    async with transaction(resources) as tx:
+        run = await _reporting_run(tx, key)
+        if earlier := await attempts.outcome_of(tx.conn, key):
             if earlier != outcome:
                 raise Conflict(
                     f"a different outcome was already reported: {earlier.state}", cause="outcome_already_reported"
                 )
             return
-        now = await work.now()
-        await attempts.keep_outcome(work.conn, key, outcome, actor, now)
+        now = await tx.now()
+        await attempts.keep_outcome(tx.conn, key, outcome, actor, now)
         detail = {"run_id": run.id, "state": state}
         entry = AuditEntry(key.tenant_id, actor, "run.outcome", now, run.version.name, key.trigger_id, None, detail)
-        work.audit_entries.append(entry)
+        tx.audit_entries.append(entry)
 
         was_open = run.is_open
         run.delivered_at = run.delivered_at or now
         if run.state != "cancelled":
             run.end(state, "reported" if state == "failed" else None, now)
         if was_open:
-            await ledger.settle(work, [run], now, {run.id: Failure(error=cause)})
+            await run_writer.save_transitions(tx, [run], now, {run.id: Failure(error=cause)})
             return
-        await fires.update(work.conn, [run])
+        await fires.update(tx.conn, [run])
         if run.state == "succeeded":  # a failure has been announced once already
-            await ledger.announce_ends(work, [run], now, {})
+            await run_writer.record_endings(tx, [run], now, {})

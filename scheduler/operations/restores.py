@@ -2,8 +2,8 @@
 
 from datetime import datetime
 
-from scheduler.operations.context import Resources
-from scheduler.storage import due, switches
+from scheduler.operations.transactions import Resources
+from scheduler.storage import due_index, service_switches
 from schemas.errors import InvalidInput
 
 
@@ -17,6 +17,6 @@ async def prepare_restored_database(resources: Resources, stopped_at: datetime |
         now = await resources.clock.now(conn)
         if stopped_at and stopped_at > now:
             raise InvalidInput("--stopped-at", "is in the future")
-        await switches.set_dispatch_held(conn, True)
-        await switches.note_restore(conn, stopped_at or now)
-        return stopped_at or now, await due.mark_for_replay(conn, stopped_at or now)
+        await service_switches.set_dispatch_held(conn, True)
+        await service_switches.note_restore(conn, stopped_at or now)
+        return stopped_at or now, await due_index.mark_for_replay(conn, stopped_at or now)

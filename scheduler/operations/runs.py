@@ -2,12 +2,12 @@
 
 from datetime import datetime
 
-from scheduler.decisions.overlap import MAX_WAITING, OpenRuns, admit
-from scheduler.decisions.runs import Run
-from scheduler.decisions.tick import queue
+from scheduler.decisions.run import Run
+from scheduler.decisions.scheduling.overlap import MAX_WAITING, OpenRuns, admit
+from scheduler.decisions.scheduling.planner import queue
 from scheduler.ids import RunKey
-from scheduler.operations import ledger, lifecycle, self_deletion
-from scheduler.operations.context import Change, Resources
+from scheduler.operations import lifecycle, run_writer, self_deletion
+from scheduler.operations.transactions import Resources, TenantTransaction
 from scheduler.storage import fires, open_runs
 from scheduler.storage.database import Connection
 from schemas.errors import Conflict, InvalidInput, NotFound
@@ -45,35 +45,35 @@ def queue_requested(run: Run, policy: OverlapPolicy, others: OpenRuns) -> None:
     others.add(run)
 
 
-async def run_now(change: Change, name: str, scheduled_at: datetime | None) -> RunKey:
+async def run_now(tx: TenantTransaction, name: str, scheduled_at: datetime | None) -> RunKey:
     """Under the current version, and while paused too."""
-    change.refuse_if_barred("start a run")
-    trigger, _, version = await lifecycle.lock_named(change, name)
-    now = await change.now()
+    tx.refuse_if_blocked("start a run")
+    trigger, _, version = await lifecycle.lock_named(tx, name)
+    now = await tx.now()
     instant = (scheduled_at or now).replace(microsecond=0)
-    check_in_history(change.resources, "scheduled_at", instant, now)
-    sequence = await fires.next_manual_sequence(change.conn, change.tenant_id, trigger.trigger_id, instant)
-    run = Run(version, instant, sequence, version.rules.offset_s(instant), due_at=now)
-    others = (await open_runs.count(change.conn, [trigger.trigger_id])).get(trigger.trigger_id, OpenRuns())
-    queue_requested(run, version.rules.overlap_policy, others)
-    await ledger.record_new(change, [run], {}, now)
-    await self_deletion.reconsider(change.conn, [run])
-    change.audit("run.start", now, name, trigger_id=trigger.trigger_id, detail={"run_id": run.id})
+    check_in_history(tx.resources, "scheduled_at", instant, now)
+    sequence = await fires.next_manual_sequence(tx.conn, tx.tenant_id, trigger.trigger_id, instant)
+    run = Run(version, instant, sequence, version.spec.offset_s(instant), due_at=now)
+    others = (await open_runs.count(tx.conn, [trigger.trigger_id])).get(trigger.trigger_id, OpenRuns())
+    queue_requested(run, version.spec.overlap_policy, others)
+    await run_writer.record_new(tx, [run], {}, now)
+    await self_deletion.reconsider(tx.conn, [run])
+    tx.audit("run.start", now, name, trigger_id=trigger.trigger_id, detail={"run_id": run.id})
     return run.key
 
 
-async def cancel(change: Change, key: RunKey) -> None:
-    run = await lock_run(change.conn, key)
+async def cancel(tx: TenantTransaction, key: RunKey) -> None:
+    run = await lock_run(tx.conn, key)
     if run.state == "cancelled":
         return
     if not run.is_open:
         raise Conflict(f"the run has already ended: it is {run.state}", cause="run_ended")
-    now = await change.now()
-    audit_run(change, "run.cancel", run, now)
+    now = await tx.now()
+    audit_run(tx, "run.cancel", run, now)
     run.end("cancelled", "requested", now)
-    await ledger.settle(change, [run], now)
+    await run_writer.save_transitions(tx, [run], now)
 
 
-def audit_run(change: Change, action: str, run: Run, now: datetime, **more: object) -> None:
+def audit_run(tx: TenantTransaction, action: str, run: Run, now: datetime, **more: object) -> None:
     prior, detail = {"state": run.state, "cause": run.cause}, {"run_id": run.id, **more}
-    change.audit(action, now, run.version.name, trigger_id=run.version.trigger_id, prior_value=prior, detail=detail)
+    tx.audit(action, now, run.version.name, trigger_id=run.version.trigger_id, prior_value=prior, detail=detail)

@@ -3,44 +3,44 @@
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 
-from scheduler.decisions.runs import Run
+from scheduler.decisions.run import Run
 from scheduler.operations import lifecycle
-from scheduler.operations.context import Work
-from scheduler.operations.lifecycle import Locked
-from scheduler.storage import backfills, due, one_offs, open_runs
+from scheduler.operations.lifecycle import LockedSchedule
+from scheduler.operations.transactions import Transaction
+from scheduler.storage import backfills, due_index, one_offs, open_runs
 from scheduler.storage.database import Connection
 from schemas.errors import DuecourseError
 from schemas.vocabulary import SYSTEM_ACTOR
 
 
-async def delete_finished(work: Work, trigger_ids: Collection[str]) -> bool:
+async def delete_finished(tx: Transaction, trigger_ids: Collection[str]) -> bool:
     """Deletes those that are still finished and idle, and takes the ones that must stay off the list.
 
     Returns whether it changed any. The caller holds the tenant's lock.
     """
-    conn = work.conn
+    conn = tx.conn
     schedules = await lifecycle.lock(conn, trigger_ids)
     busy = {*await open_runs.count(conn, trigger_ids), *await backfills.running_among(conn, trigger_ids)}
-    idle = [each for each in schedules if each.position.to_delete and each.trigger.trigger_id not in busy]
+    idle = [each for each in schedules if each.due_row.to_delete and each.trigger.trigger_id not in busy]
     kept = await _with_one_off_not_run(conn, idle)
-    kept |= {each.trigger.trigger_id for each in idle if not each.version.rules.delete_when_done}
-    staying = [each.position for each in idle if each.trigger.trigger_id in kept]
-    for position in staying:
-        position.to_delete = False
-    await due.save(conn, staying)
-    await lifecycle.delete_all(work, [each for each in idle if each.trigger.trigger_id not in kept], SYSTEM_ACTOR)
+    kept |= {each.trigger.trigger_id for each in idle if not each.version.spec.delete_when_done}
+    staying = [each.due_row for each in idle if each.trigger.trigger_id in kept]
+    for due_row in staying:
+        due_row.to_delete = False
+    await due_index.save(conn, staying)
+    await lifecycle.delete_all(tx, [each for each in idle if each.trigger.trigger_id not in kept], SYSTEM_ACTOR)
     return bool(idle)
 
 
-async def _with_one_off_not_run(conn: Connection, schedules: Iterable[Locked]) -> set[str]:
+async def _with_one_off_not_run(conn: Connection, schedules: Iterable[LockedSchedule]) -> set[str]:
     instants = {}
     for trigger, _, version in schedules:
         with suppress(DuecourseError):  # a damaged rule names no instant
-            if version.rules.is_one_off and (instant := version.rules.series.only_instant):
+            if version.spec.is_one_off and (instant := version.spec.series.only_instant):
                 instants[trigger.tenant_id, trigger.trigger_id] = instant
     return await one_offs.not_run(conn, instants) if instants else set()
 
 
 async def reconsider(conn: Connection, runs: Iterable[Run]) -> None:
     """Puts the schedules of these runs back on the list, as their one-offs may now run or be dismissed."""
-    await due.reconsider_deletion(conn, {run.version.trigger_id for run in runs})
+    await due_index.reconsider_deletion(conn, {run.version.trigger_id for run in runs})

@@ -12,8 +12,8 @@ from typing import Any
 from scheduler.ids import new_id
 from scheduler.key_ring import KeyRing, Undecryptable
 from scheduler.operations import destinations
-from scheduler.operations.context import Change
 from scheduler.operations.destinations import Destination
+from scheduler.operations.transactions import TenantTransaction
 from scheduler.storage import targets, tenants
 from scheduler.storage.targets import StoredTarget
 from scheduler.storage.wakeups import Lane
@@ -29,33 +29,35 @@ _MAX_TIMEOUT_S = {"http": 60, "queue": 60, "exec": 3600}
 _GRANTS = {"queue": "granted_topics", "exec": "granted_commands"}
 
 
-async def save(change: Change, name: str, body: TargetBody, stored: StoredTarget | None, secret: str) -> StoredTarget:
+async def save(
+    tx: TenantTransaction, name: str, body: TargetBody, stored: StoredTarget | None, secret: str
+) -> StoredTarget:
     """`secret` is used if the target is an http one that has none yet."""
     timeout_s = body.timeout_s or _DEFAULT_TIMEOUT_S[body.kind]
     if timeout_s > _MAX_TIMEOUT_S[body.kind]:
         raise InvalidInput("timeout_s", f"must be at most {_MAX_TIMEOUT_S[body.kind]} for the kind {body.kind}")
-    now = await change.now()
-    target = StoredTarget(new_id(), change.tenant_id, name, body.kind, body.endpoint, timeout_s, now, now)
+    now = await tx.now()
+    target = StoredTarget(new_id(), tx.tenant_id, name, body.kind, body.endpoint, timeout_s, now, now)
     if stored is None:
-        if await targets.count(change.conn, change.tenant_id) >= MAX_TARGETS:
+        if await targets.count(tx.conn, tx.tenant_id) >= MAX_TARGETS:
             raise Conflict(f"a tenant has at most {MAX_TARGETS:,} targets; delete one first", cause="too_many_targets")
     elif stored.kind == body.kind:
         target = replace(stored, timeout_s=timeout_s)
     else:
-        await _refuse_if_in_use(change, stored, "change its kind")
+        await _refuse_if_in_use(tx, stored, "change its kind")
         target = replace(target, target_id=stored.target_id, created_at=stored.created_at, held=stored.held)
 
     if body.kind == "http":
-        key_ring = change.resources.key_ring
+        key_ring = tx.resources.key_ring
         target = replace(target, secret=target.secret or key_ring.seal(target.tenant_id, secret.encode()))
         target = _with_url(key_ring, target, body, now)
-    elif body.endpoint in (await tenants.get(change.conn, change.tenant_id))[_GRANTS[body.kind]]:
+    elif body.endpoint in (await tenants.get(tx.conn, tx.tenant_id))[_GRANTS[body.kind]]:
         target = _verified(target, Destination(body.endpoint), now)
     else:
         what = "topic" if body.kind == "queue" else "command"
         raise InvalidInput("endpoint", f"the operator has not granted this tenant the {what} {body.endpoint}")
     action = "target.update" if stored else "target.create"
-    return await _store(change, action, stored, target, now, **({"vouched": True} if body.verified else {}))
+    return await _store(tx, action, stored, target, now, **({"vouched": True} if body.verified else {}))
 
 
 def _with_url(key_ring: KeyRing, target: StoredTarget, body: TargetBody, now: datetime) -> StoredTarget:
@@ -87,29 +89,29 @@ def _verified(target: StoredTarget, destination: Destination, now: datetime) -> 
 
 
 async def record_verification(
-    change: Change, stored: StoredTarget, target_id: str, url: str, error: str | None
+    tx: TenantTransaction, stored: StoredTarget, target_id: str, url: str, error: str | None
 ) -> StoredTarget:
     """Store the result of a challenge. `target_id` and `url` are what was challenged, with no lock held."""
     challenged = destinations.to_verify(stored)
-    key_ring = change.resources.key_ring
+    key_ring = tx.resources.key_ring
     if stored.target_id != target_id or not destinations.has_url(key_ring, stored.tenant_id, challenged, url):
         raise Conflict("the target's URL changed while it was being verified; verify it again", cause="target_changed")
-    now = await change.now()
+    now = await tx.now()
     if error is None:
         target = replace(_verified(stored, challenged, now), verified_at=now)
     elif stored.verification_state == "verified":
         target = replace(stored, verification_error=error)
     else:
         target = replace(stored, verification_state="failed", verification_error=error)
-    return await _store(change, "target.verify", stored, target, now)
+    return await _store(tx, "target.verify", stored, target, now)
 
 
-async def rotate(change: Change, stored: StoredTarget, secret: str, overlap_s: int) -> StoredTarget:
+async def rotate(tx: TenantTransaction, stored: StoredTarget, secret: str, overlap_s: int) -> StoredTarget:
     """Replace the secret. Earlier secrets keep their own overlaps, unless `overlap_s` is 0, which revokes them all."""
     if stored.secret is None:
         why = f"only an http target has a secret, and this one's kind is {stored.kind}"
         raise Conflict(why, cause="target_has_no_secret")
-    key_ring, tenant_id, now = change.resources.key_ring, change.tenant_id, await change.now()
+    key_ring, tenant_id, now = tx.resources.key_ring, tx.tenant_id, await tx.now()
     previous: dict[str, datetime] = {}
     if overlap_s:
         until = stored.previous_secrets_until
@@ -131,51 +133,51 @@ async def rotate(change: Change, stored: StoredTarget, secret: str, overlap_s: i
         previous_secrets=key_ring.seal(tenant_id, "\n".join(previous).encode()) if previous else None,
         previous_secrets_until=list(previous.values()),
     )
-    return await _store(change, "target.rotate", stored, target, now, overlap_s=overlap_s)
+    return await _store(tx, "target.rotate", stored, target, now, overlap_s=overlap_s)
 
 
-async def set_held(change: Change, stored: StoredTarget, held: bool) -> StoredTarget:
-    now = await change.now()
+async def set_held(tx: TenantTransaction, stored: StoredTarget, held: bool) -> StoredTarget:
+    now = await tx.now()
     if stored.held and not held:
         for paced in (False, True):
-            lane = Lane(partition_of(change.tenant_id), change.tenant_id, stored.target_id, paced)
-            change.wakeups.run_ready(lane, stored.created_at)  # its runs may have been ready since long ago
-    return await _store(change, "target.hold" if held else "target.release", stored, replace(stored, held=held), now)
+            lane = Lane(partition_of(tx.tenant_id), tx.tenant_id, stored.target_id, paced)
+            tx.wakeups.run_ready(lane, stored.created_at)  # its runs may have been ready since long ago
+    return await _store(tx, "target.hold" if held else "target.release", stored, replace(stored, held=held), now)
 
 
-async def delete(change: Change, stored: StoredTarget) -> None:
-    await _refuse_if_in_use(change, stored, "be deleted")
-    await targets.delete(change.conn, stored.target_id)
-    change.audit("target.delete", await change.now(), stored.name, prior_value=_for_audit(stored))
+async def delete(tx: TenantTransaction, stored: StoredTarget) -> None:
+    await _refuse_if_in_use(tx, stored, "be deleted")
+    await targets.delete(tx.conn, stored.target_id)
+    tx.audit("target.delete", await tx.now(), stored.name, prior_value=_for_audit(stored))
 
 
-async def follow_grants(change: Change) -> None:
+async def follow_grants(tx: TenantTransaction) -> None:
     """Revokes the targets whose grant is gone, and restores those whose grant is back."""
-    tenant = await tenants.get(change.conn, change.tenant_id)
-    now = await change.now()
-    for stored in await targets.needing_grants(change.conn, change.tenant_id):
+    tenant = await tenants.get(tx.conn, tx.tenant_id)
+    now = await tx.now()
+    for stored in await targets.needing_grants(tx.conn, tx.tenant_id):
         if stored.endpoint in tenant[_GRANTS[stored.kind]]:
-            await _store(change, "target.restore", stored, _verified(stored, destinations.current(stored), now), now)
+            await _store(tx, "target.restore", stored, _verified(stored, destinations.current(stored), now), now)
         else:
             why = "the operator withdrew the grant"
             revoked = replace(stored, verification_state="revoked", verified_at=None, verification_error=why)
-            await _store(change, "target.revoke", stored, revoked, now)
+            await _store(tx, "target.revoke", stored, revoked, now)
 
 
-async def _refuse_if_in_use(change: Change, target: StoredTarget, what: str) -> None:
-    if users := await targets.schedules_using(change.conn, target.target_id, 5):
+async def _refuse_if_in_use(tx: TenantTransaction, target: StoredTarget, what: str) -> None:
+    if users := await targets.schedules_using(tx.conn, target.target_id, 5):
         raise Conflict(
             f"the target {target.name} cannot {what}: it is in use by schedules such as {', '.join(users)}",
             cause="target_in_use",
         )
-    if await targets.has_open_runs(change.conn, target):
+    if await targets.has_open_runs(tx.conn, target):
         raise Conflict(
             f"the target {target.name} cannot {what}: it is in use by runs that are still open", cause="target_in_use"
         )
 
 
 async def _store(
-    change: Change,
+    tx: TenantTransaction,
     action: str,
     stored: StoredTarget | None,
     target: StoredTarget,
@@ -187,11 +189,11 @@ async def _store(
         return target
     if stored:
         target = replace(target, revision=stored.revision + 1, updated_at=now)
-    await targets.save(change.conn, target)
+    await targets.save(tx.conn, target)
     detail = _for_audit(target) | noted
     if stored and (stored.url, stored.pending_url) != (target.url, target.pending_url):
         detail["url_changed"] = True  # which two equal origins would hide
-    change.audit(action, now, target.name, prior_value=stored and _for_audit(stored), detail=detail)
+    tx.audit(action, now, target.name, prior_value=stored and _for_audit(stored), detail=detail)
     return target
 
 

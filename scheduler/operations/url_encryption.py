@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from scheduler.ids import FIRST_ID
 from scheduler.key_ring import KeyRing, Undecryptable
-from scheduler.operations.context import Resources
+from scheduler.operations.transactions import Resources
 from scheduler.storage import targets
 from scheduler.storage.targets import StoredTarget
 from scheduler.target_secrets import origin_of

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
-from scheduler.decisions.reckoning import Fault, Record
-from scheduler.decisions.schedule_check import ScheduleCheck, Start
-from scheduler.decisions.timeline import TICK
+from scheduler.decisions.scheduling.schedule_check import ScheduleCheck, Start
+from scheduler.decisions.scheduling.timeline import ONE_MICROSECOND
+from scheduler.decisions.scheduling.verifier import Discrepancy, InstantRecord
 from scheduler.ids import FIRST_ID, LAST_ID, id_range_of_tenant
-from scheduler.operations.context import Resources, existing_tenant
+from scheduler.operations.transactions import Resources, existing_tenant
 from scheduler.operations.verify_clock import allow_for_clock
-from scheduler.storage import due, records, standings, triggers
+from scheduler.storage import due_index, records, tenant_policies, triggers
 from scheduler.storage.database import Connection
 from scheduler.storage.triggers import Trigger
 
@@ -26,11 +26,11 @@ _RECORDS_A_REPORT = 10_000
 class Finding(NamedTuple):
     tenant_id: str
     schedule: str
-    fault: Fault
+    fault: Discrepancy
 
 
 @dataclass
-class Tally:
+class VerifyCounts:
     since: datetime | None = None
     schedules: int = 0
     records: int = 0
@@ -41,7 +41,7 @@ async def verify(
     resources: Resources,
     tenant_id: str | None,
     since: datetime | None,
-    tally: Tally,
+    tally: VerifyCounts,
     on_progress: Callable[[int], None] = lambda _total: None,
 ) -> AsyncIterator[Finding]:
     """Yield the faults. Each schedule is read from one snapshot, so it is safe beside a running service.
@@ -74,31 +74,31 @@ async def verify(
         size = max(_SMALLEST_PAGE, min(_LARGEST_PAGE, 4 * size, int(size * _PAGE_S / (time.monotonic() - began))))
     async with resources.database.connection() as conn:
         for owner, trigger_id, first, last in await records.orphans(conn, tenant_id, since):
-            yield Finding(owner, trigger_id, Fault("stray", first, last, "there is no such schedule"))
+            yield Finding(owner, trigger_id, Discrepancy("stray", first, last, "there is no such schedule"))
 
 
 async def _begin_checks(
-    conn: Connection, page: list[Trigger], since: datetime, now: datetime, tally: Tally
+    conn: Connection, page: list[Trigger], since: datetime, now: datetime, tally: VerifyCounts
 ) -> dict[Trigger, ScheduleCheck]:
-    tenants = await standings.load(conn, {trigger.tenant_id for trigger in page})
+    tenants = await tenant_policies.load(conn, {trigger.tenant_id for trigger in page})
     page = [trigger for trigger in page if not tenants[trigger.tenant_id].deleted]
     ids = [trigger.trigger_id for trigger in page]
-    positions = await due.read(conn, ids)
-    tally.overdue += sum(position.next_instant <= now for position in positions.values())
+    due_rows = await due_index.read(conn, ids)
+    tally.overdue += sum(due_row.next_instant <= now for due_row in due_rows.values())
     timelines = await triggers.timelines(conn, ids, since)
 
     older = [t for t in page if t.trigger_id in timelines and timelines[t.trigger_id].versions[0].effective_at < since]
-    limited = [t for t in older if any(version.rules.max_runs for version in timelines[t.trigger_id].versions)]
-    earlier = await records.last_of_each(conn, older, since - TICK)
+    limited = [t for t in older if any(version.spec.max_runs for version in timelines[t.trigger_id].versions)]
+    earlier = await records.last_of_each(conn, older, since - ONE_MICROSECOND)
     counted = {
-        t.trigger_id: positions[t.trigger_id].runs_counted if t.trigger_id in positions else 2**31 for t in limited
+        t.trigger_id: due_rows[t.trigger_id].runs_counted if t.trigger_id in due_rows else 2**31 for t in limited
     }
-    counted |= await records.runs_counted_of_each(conn, limited, since - TICK)
+    counted |= await records.runs_counted_of_each(conn, limited, since - ONE_MICROSECOND)
 
     return {
         trigger: ScheduleCheck(
             timelines.get(trigger_id),
-            positions.get(trigger_id),
+            due_rows.get(trigger_id),
             Start(since, earlier.get(trigger_id), counted.get(trigger_id, 0)),
             now,
         )
@@ -110,14 +110,14 @@ async def _meet_records(
     conn: Connection,
     checks: dict[Trigger, ScheduleCheck],
     since: datetime,
-    tally: Tally,
+    tally: VerifyCounts,
     on_progress: Callable[[], None],
 ) -> None:
     by_id = {trigger.trigger_id: check for trigger, check in checks.items()}
 
-    def visit(trigger_id: str, ran_on_time: bool | None, record: Record) -> None:
+    def visit(trigger_id: str, ran_on_time: bool | None, record: InstantRecord) -> None:
         if check := by_id.get(trigger_id):
-            check.meet(record, ran_on_time)
+            check.check(record, ran_on_time)
             tally.records += 1
             if not tally.records % _RECORDS_A_REPORT:
                 on_progress()
@@ -129,7 +129,7 @@ async def _finish_checks(conn: Connection, checks: dict[Trigger, ScheduleCheck],
     findings = []
     for trigger, check in checks.items():
         faults = check.finish(deleted=trigger.state == "deleted")
-        if check.position:
-            faults = await allow_for_clock(conn, check.position, faults, now)
+        if check.due_row:
+            faults = await allow_for_clock(conn, check.due_row, faults, now)
         findings += [Finding(trigger.tenant_id, trigger.name, fault) for fault in faults]
     return findings

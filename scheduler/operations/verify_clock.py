@@ -2,9 +2,9 @@
 
 from datetime import datetime
 
-from scheduler.decisions.clock_steps import SMALLEST_STEP
-from scheduler.decisions.position import Position
-from scheduler.decisions.reckoning import Fault
+from scheduler.decisions.installation.clock_steps import SMALLEST_STEP
+from scheduler.decisions.scheduling.due_row import DueRow
+from scheduler.decisions.scheduling.verifier import Discrepancy
 from scheduler.storage import future, leases
 from scheduler.storage.database import Connection
 
@@ -12,17 +12,19 @@ NO_TENANT = "(service)"
 _REMEDY = "which is in the future; a running worker repairs that"
 
 
-async def allow_for_clock(conn: Connection, position: Position, faults: list[Fault], now: datetime) -> list[Fault]:
+async def allow_for_clock(
+    conn: Connection, due_row: DueRow, faults: list[Discrepancy], now: datetime
+) -> list[Discrepancy]:
     """Return a schedule's faults. A position from the future is its only one, and a run sent early is none."""
-    if (stands_at := position.change_time(now)) > now + SMALLEST_STEP:
-        return [Fault("stray", stands_at, stands_at, f"the schedule's position is at this time, {_REMEDY}")]
+    if (stands_at := due_row.change_time(now)) > now + SMALLEST_STEP:
+        return [Discrepancy("stray", stands_at, stands_at, f"the schedule's position is at this time, {_REMEDY}")]
     if not faults:
         return faults
-    early = await future.instants_decided_after(conn, position.tenant_id, position.trigger_id, now)
+    early = await future.instants_decided_after(conn, due_row.tenant_id, due_row.trigger_id, now)
     return [fault for fault in faults if fault.kind != "stray" or fault.first not in early]
 
 
-async def lease_faults(conn: Connection) -> list[tuple[int, Fault]]:
+async def lease_faults(conn: Connection) -> list[tuple[int, Discrepancy]]:
     """Return the faults of the leases, by partition."""
-    fault = Fault("stray", None, None, f"its lease was granted at a time {_REMEDY}")
+    fault = Discrepancy("stray", None, None, f"its lease was granted at a time {_REMEDY}")
     return [(number, fault) for number in await leases.from_the_future(conn)]

@@ -7,9 +7,9 @@ from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 from scheduler.recurrence.clock_changes import offset_at, rfc_instant
+from scheduler.recurrence.epoch_seconds import DAY, END_INSTANT, FIRST_INSTANT, seconds_of, utc_datetime
 from scheduler.recurrence.moments import parse_moment
 from scheduler.recurrence.series import Series
-from scheduler.recurrence.timeline import DAY, END_INSTANT, FIRST_INSTANT, seconds_of, utc_datetime
 from scheduler.recurrence.wording import capitalised, counted, every, listed, long_moment, quoted
 from schemas.errors import InvalidInput
 

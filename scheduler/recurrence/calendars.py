@@ -15,8 +15,8 @@ from zoneinfo import ZoneInfo
 
 from scheduler.recurrence.clock_changes import change_at, first_instant_from, offset_at, offsets_of_wall
 from scheduler.recurrence.effort import with_checkpoints
+from scheduler.recurrence.epoch_seconds import DAY, LAST_YEAR, day_of, instant_of, new_year, seconds_of, utc_datetime
 from scheduler.recurrence.moments import is_date, parse_date, parse_moment
-from scheduler.recurrence.timeline import DAY, LAST_YEAR, day_of, instant_of, new_year, seconds_of, utc_datetime
 from scheduler.recurrence.wording import WEEKDAYS, listed, quoted
 from schemas.errors import InvalidInput
 

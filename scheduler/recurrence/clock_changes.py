@@ -13,7 +13,7 @@ from datetime import datetime, timedelta
 from typing import Literal
 from zoneinfo import ZoneInfo
 
-from scheduler.recurrence.timeline import DAY, END_INSTANT, FIRST_INSTANT, naive_datetime, seconds_of, utc_datetime
+from scheduler.recurrence.epoch_seconds import DAY, END_INSTANT, FIRST_INSTANT, naive_datetime, seconds_of, utc_datetime
 from schemas.errors import InvalidInput
 
 _LATEST = END_INSTANT + 360 * DAY

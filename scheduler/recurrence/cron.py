@@ -14,8 +14,8 @@ from scheduler.recurrence.clock_changes import (
 from scheduler.recurrence.cron_fields import FIELD, CronFields, read_cron
 from scheduler.recurrence.descriptions import describe_cron
 from scheduler.recurrence.effort import checkpoint
+from scheduler.recurrence.epoch_seconds import DAY, LAST_YEAR, date_of, day_of, lowest_bit, new_year
 from scheduler.recurrence.series import Series
-from scheduler.recurrence.timeline import DAY, LAST_YEAR, date_of, day_of, lowest_bit, new_year
 from schemas.errors import InvalidInput
 
 # From 2100 every zone follows a yearly rule, so its gaps recur with the calendar, every 400 years.

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 
 from scheduler.recurrence.cron_fields import CronFields, MonthDays
+from scheduler.recurrence.epoch_seconds import DAY
 from scheduler.recurrence.rrule_days import date_parts, numbers_weekdays_by_month
 from scheduler.recurrence.rrule_periods import PERIOD_SECONDS
 from scheduler.recurrence.rrule_text import Rule
-from scheduler.recurrence.timeline import DAY
 from scheduler.recurrence.wording import (
     WEEKDAYS,
     capitalised,

@@ -12,10 +12,10 @@ from scheduler.recurrence.clock_changes import (
 )
 from scheduler.recurrence.descriptions import describe_rule
 from scheduler.recurrence.effort import checkpoint, with_checkpoints
+from scheduler.recurrence.epoch_seconds import DAY, END_INSTANT, day_of, seconds_of
 from scheduler.recurrence.rrule_text import FIELD, Stamp, read_rrule
 from scheduler.recurrence.rrule_walls import RuleWalls
 from scheduler.recurrence.series import Series
-from scheduler.recurrence.timeline import DAY, END_INSTANT, day_of, seconds_of
 from scheduler.recurrence.wording import listed
 from schemas.errors import InvalidInput
 

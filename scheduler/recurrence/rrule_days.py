@@ -14,8 +14,8 @@ from typing import Any
 from dateutil import rrule
 
 from scheduler.recurrence.effort import checkpoint
+from scheduler.recurrence.epoch_seconds import LAST_YEAR, lowest_bit, new_year, weekday_of
 from scheduler.recurrence.rrule_text import Rule
-from scheduler.recurrence.timeline import LAST_YEAR, lowest_bit, new_year, weekday_of
 
 _ALL_MONTHS = tuple(range(1, 13))
 

@@ -14,9 +14,9 @@ from math import gcd
 from typing import Protocol
 
 from scheduler.recurrence.effort import checkpoint, with_checkpoints
+from scheduler.recurrence.epoch_seconds import DAY, LAST_YEAR, date_of, day_of, new_year, seconds_of, weekday_of
 from scheduler.recurrence.rrule_days import DayFilter, bits, model_year, month_masks, year_length
 from scheduler.recurrence.rrule_text import Rule
-from scheduler.recurrence.timeline import DAY, LAST_YEAR, date_of, day_of, new_year, seconds_of, weekday_of
 
 PERIOD_SECONDS = {"DAILY": DAY, "HOURLY": 3600, "MINUTELY": 60, "SECONDLY": 1}
 

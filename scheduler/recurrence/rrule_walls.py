@@ -3,10 +3,10 @@
 from bisect import bisect_left
 
 from scheduler.recurrence.effort import with_checkpoints
+from scheduler.recurrence.epoch_seconds import DAY, LAST_YEAR, date_of, new_year, seconds_of
 from scheduler.recurrence.rrule_days import bits
 from scheduler.recurrence.rrule_periods import periods_of
 from scheduler.recurrence.rrule_text import Rule
-from scheduler.recurrence.timeline import DAY, LAST_YEAR, date_of, new_year, seconds_of
 
 
 class RuleWalls:

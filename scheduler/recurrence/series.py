@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 from scheduler.recurrence.clock_changes import offset_at, offsets_of_wall
 from scheduler.recurrence.effort import checkpoint
-from scheduler.recurrence.timeline import END_INSTANT, FIRST_INSTANT, instant_of, naive_datetime, utc_datetime
+from scheduler.recurrence.epoch_seconds import END_INSTANT, FIRST_INSTANT, instant_of, naive_datetime, utc_datetime
 from scheduler.recurrence.wording import long_date, time_of
 
 

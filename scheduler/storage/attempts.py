@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from scheduler.decisions.runs import Run
+from scheduler.decisions.run import Run
 from scheduler.ids import RunKey
 from scheduler.storage.database import Connection, as_json, copy_rows, fetch_as, time_text
 from scheduler.storage.fires import KEY, KEY_TYPES, by_day, day_table, same_key

@@ -3,7 +3,7 @@
 from dataclasses import astuple, fields
 from datetime import datetime
 
-from scheduler.decisions.clock_steps import ClockState
+from scheduler.decisions.installation.clock_steps import ClockState
 from scheduler.storage.database import Connection, fetch_all
 
 _COLUMNS = [field.name for field in fields(ClockState)]

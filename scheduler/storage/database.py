@@ -134,7 +134,7 @@ def savepoint(conn: Connection) -> AbstractAsyncContextManager[object]:
     return conn.transaction()
 
 
-def rehearsal(conn: Connection) -> AbstractAsyncContextManager[object]:
+def rolled_back(conn: Connection) -> AbstractAsyncContextManager[object]:
     """A savepoint that is always rolled back."""
     return conn.transaction(force_rollback=True)
 

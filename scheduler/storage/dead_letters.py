@@ -7,7 +7,7 @@ from datetime import date, datetime
 from typing import Any
 
 from scheduler.decisions.owed import DEAD_LETTER_CAUSES, Recoverable
-from scheduler.decisions.timeline import LONG_AGO, NEVER
+from scheduler.decisions.scheduling.timeline import LONG_AGO, NEVER
 from scheduler.ids import BACKFILLED, SCHEDULED, RunKey
 from scheduler.storage import windows
 from scheduler.storage.database import Connection, as_json, fetch_value, id_array

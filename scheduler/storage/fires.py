@@ -6,7 +6,7 @@ from typing import Any
 
 from psycopg.errors import UniqueViolation
 
-from scheduler.decisions.runs import Run
+from scheduler.decisions.run import Run
 from scheduler.ids import BACKFILLED, FIRST_MANUAL, SCHEDULED, RunKey
 from scheduler.storage import versions, windows
 from scheduler.storage.database import (

@@ -18,7 +18,7 @@ async def count_positions(conn: Connection, after: datetime) -> int:
     return int(await fetch_value(conn, f"SELECT count(*) FROM due_index_row WHERE {_DECIDED_AFTER}", [after]))
 
 
-async def positions(conn: Connection, partitions: Collection[int], after: datetime, limit: int) -> list[str]:
+async def due_rows(conn: Connection, partitions: Collection[int], after: datetime, limit: int) -> list[str]:
     """Return schedules whose position was computed from a later time. It reads all due rows of the partitions."""
     sql = f"SELECT trigger_id FROM due_index_row WHERE partition_id = ANY(%s::smallint[]) AND {_DECIDED_AFTER} LIMIT %s"
     return await fetch_column(conn, sql, [list(partitions), after, limit])

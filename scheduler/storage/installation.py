@@ -4,9 +4,9 @@ from collections.abc import Collection, Mapping
 from datetime import UTC, datetime, time
 from typing import Any
 
-from scheduler.decisions.agreement import Process
+from scheduler.decisions.installation.shared_settings import Process
 from scheduler.key_ring import KEY_ID_BYTES
-from scheduler.storage import sealed, windows
+from scheduler.storage import encrypted_columns, windows
 from scheduler.storage.audit import AuditEntry
 from scheduler.storage.database import (
     Connection,
@@ -92,7 +92,7 @@ async def processes(conn: Connection) -> list[Process]:
 
 async def values_by_key(conn: Connection, key_ids: Collection[str]) -> Mapping[str, int]:
     """Count the stored values that each of these keys encrypts. It reads every version."""
-    stored = " UNION ALL ".join(f"SELECT {column.name} FROM {column.table}" for column in sealed.COLUMNS)
+    stored = " UNION ALL ".join(f"SELECT {column.name} FROM {column.table}" for column in encrypted_columns.COLUMNS)
     sql = f"""SELECT key_id, count(*) FROM ({stored}) stored (sealed),
                      encode(substring(sealed FOR {KEY_ID_BYTES}), 'hex') key_id
                WHERE key_id = ANY(%s) GROUP BY key_id"""

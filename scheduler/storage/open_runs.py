@@ -11,9 +11,9 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from scheduler.decisions.overlap import OpenRuns
-from scheduler.decisions.runs import Run
-from scheduler.decisions.versions import Version
+from scheduler.decisions.run import Run
+from scheduler.decisions.scheduling.overlap import OpenRuns
+from scheduler.decisions.spec import Version
 from scheduler.ids import BACKFILLED, FIRST_ID, RunKey, run_id
 from scheduler.storage.database import (
     Connection,
@@ -80,7 +80,7 @@ _IN_LANE = "(partition_id, tenant_id, lane, paced) = (line.p, line.t, line.l, li
 
 def lane_of(run: Run) -> Lane:
     version = run.version
-    return _lane(version.tenant_id, version.rules.target_id, run.paced)
+    return _lane(version.tenant_id, version.spec.target_id, run.paced)
 
 
 @lru_cache(maxsize=4096)

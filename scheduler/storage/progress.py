@@ -9,7 +9,7 @@ from datetime import date
 from operator import attrgetter
 from typing import Any
 
-from scheduler.decisions.runs import Run
+from scheduler.decisions.run import Run
 from scheduler.storage import fires
 from scheduler.storage.database import Connection, as_json, fetch_value
 

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Collection, Sequence
 from datetime import datetime
 
-from scheduler.decisions.reckoning import Record
-from scheduler.decisions.timeline import TICK
+from scheduler.decisions.scheduling.timeline import ONE_MICROSECOND
+from scheduler.decisions.scheduling.verifier import InstantRecord
 from scheduler.ids import BACKFILLED, FIRST_ID, LAST_ID, SCHEDULED, id_range_of_tenant
 from scheduler.storage import windows
-from scheduler.storage.database import Connection, as_json, fetch_value, rehearsal
+from scheduler.storage.database import Connection, as_json, fetch_value, rolled_back
 from scheduler.storage.triggers import Trigger
 from scheduler.storage.windows import IN_WINDOW
 
@@ -31,7 +31,10 @@ async def use_one_snapshot(conn: Connection) -> None:
 
 
 async def scan(
-    conn: Connection, triggers: Sequence[Trigger], since: datetime, visit: Callable[[str, bool | None, Record], None]
+    conn: Connection,
+    triggers: Sequence[Trigger],
+    since: datetime,
+    visit: Callable[[str, bool | None, InstantRecord], None],
 ) -> None:
     """Visit the scheduled and backfilled runs of schedules that are neighbours by id, each schedule's in order.
 
@@ -45,26 +48,26 @@ async def scan(
     wanted = {"ranges": as_json(list(ranges.values()))}
     # Day by day, the schedules that share rules ask them for the same instants, which the rules remember.
     for window in await windows.oldest_first(conn, since, days=1):
-        async with rehearsal(conn), conn.cursor("records") as cursor:
+        async with rolled_back(conn), conn.cursor("records") as cursor:
             await cursor.execute(_OF_RANGES, wanted | window._asdict())
             while rows := await cursor.fetchmany(_ROWS_A_FETCH):
                 for row in rows:
-                    visit(row[0], row[1], Record._make(row[2:]))
+                    visit(row[0], row[1], InstantRecord._make(row[2:]))
 
 
 async def _nearest(
     conn: Connection, triggers: Collection[Trigger], moment: datetime, *, later: bool, counted: bool
-) -> dict[str, Record]:
+) -> dict[str, InstantRecord]:
     """Return by schedule id the first record after the moment, or the last up to it. `counted` omits the skipped."""
     sql = f"""SELECT wanted.id, found.* FROM json_to_recordset(%(wanted)s) wanted(tenant text, id uuid), LATERAL (
                 SELECT {_RECORD} FROM fire WHERE tenant_id = wanted.tenant AND trigger_id = wanted.id
                    AND sequence = {SCHEDULED} AND {IN_WINDOW} {"AND run_number IS NOT NULL" if counted else ""}
                  ORDER BY scheduled_instant {"ASC" if later else "DESC"} LIMIT 1) found"""
-    found: dict[str, Record] = {}
+    found: dict[str, InstantRecord] = {}
     if not triggers:
         return found
     for window in await (
-        windows.oldest_first(conn, moment + TICK) if later else windows.newest_first(conn, None, moment)
+        windows.oldest_first(conn, moment + ONE_MICROSECOND) if later else windows.newest_first(conn, None, moment)
     ):
         wanted = [
             {"tenant": each.tenant_id, "id": each.trigger_id} for each in triggers if each.trigger_id not in found
@@ -72,20 +75,20 @@ async def _nearest(
         if not wanted:
             break
         rows = await windows.fetch_in(conn, window, sql, {"wanted": as_json(wanted)})
-        found |= {row[0]: Record._make(row[1:]) for row in rows}
+        found |= {row[0]: InstantRecord._make(row[1:]) for row in rows}
     return found
 
 
-async def last_of_each(conn: Connection, triggers: Collection[Trigger], moment: datetime) -> dict[str, Record]:
+async def last_of_each(conn: Connection, triggers: Collection[Trigger], moment: datetime) -> dict[str, InstantRecord]:
     """Return by schedule id the last record up to the moment."""
     return await _nearest(conn, triggers, moment, later=False, counted=False)
 
 
-async def last_through(conn: Connection, trigger: Trigger, moment: datetime) -> Record | None:
+async def last_through(conn: Connection, trigger: Trigger, moment: datetime) -> InstantRecord | None:
     return (await last_of_each(conn, [trigger], moment)).get(trigger.trigger_id)
 
 
-async def first_after(conn: Connection, trigger: Trigger, moment: datetime) -> Record | None:
+async def first_after(conn: Connection, trigger: Trigger, moment: datetime) -> InstantRecord | None:
     return (await _nearest(conn, [trigger], moment, later=True, counted=False)).get(trigger.trigger_id)
 
 

@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Collection
 
-from scheduler.decisions.timeline import NEVER
+from scheduler.decisions.scheduling.timeline import NEVER
 from scheduler.ids import FIRST_ID
 from scheduler.storage.database import Connection, fetch_column, id_array
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from scheduler.storage.database import Connection, as_json, fetch_all, fetch_column, fetch_dicts, fetch_value
-from scheduler.storage.standings import VERDICT_IN_FORCE
+from scheduler.storage.tenant_policies import VERDICT_IN_FORCE
 from schemas.placement import partition_of
 
 QUOTAS = ("quota_triggers", "quota_dispatch_per_s", "quota_inflight", "catchup_rate_pct")

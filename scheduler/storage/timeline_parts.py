@@ -4,8 +4,8 @@ from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from scheduler.decisions.timeline import NEVER, TICK, Due, Pause, Timeline
-from scheduler.decisions.versions import Version
+from scheduler.decisions.scheduling.timeline import NEVER, ONE_MICROSECOND, Due, Pause, Timeline
+from scheduler.decisions.spec import Version
 from scheduler.storage import versions
 from scheduler.storage.database import Connection
 from scheduler.storage.triggers import Trigger
@@ -27,7 +27,7 @@ class TimelineParts:
 
     async def between(self, after: datetime, through: datetime) -> AsyncIterator[tuple[Timeline, datetime]]:
         """Yield in order the parts that govern this range, each with the time after which it does."""
-        first = await self._number_at(after + TICK)
+        first = await self._number_at(after + ONE_MICROSECOND)
         while True:
             part, replaced_at = await self._part(first, first + VERSIONS_A_PART - 1)
             yield part, after

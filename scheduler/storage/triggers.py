@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from scheduler.decisions.timeline import NEVER, Pause, Timeline
-from scheduler.decisions.versions import Version
+from scheduler.decisions.scheduling.timeline import NEVER, Pause, Timeline
+from scheduler.decisions.spec import Version
 from scheduler.storage import versions
 from scheduler.storage.database import (
     Connection,

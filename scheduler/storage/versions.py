@@ -9,7 +9,7 @@ from typing import Any
 
 import orjson
 
-from scheduler.decisions.versions import RULE_FIELDS, Version, rule_values, shared_rules
+from scheduler.decisions.spec import SPEC_FIELDS, Version, shared_spec, spec_values
 from scheduler.recurrence.effort import with_checkpoints
 from scheduler.storage.database import (
     Connection,
@@ -24,10 +24,10 @@ from scheduler.storage.database import (
 from scheduler.storage.sizes import is_large
 
 _OWN = ("version_id", "trigger_id", "tenant_id", "name", "number", "effective_at", "payload_bytes", "description")
-_NAMES = (*_OWN, "labels", *RULE_FIELDS)
+_NAMES = (*_OWN, "labels", *SPEC_FIELDS)
 _JSON = ("labels", "recurrence", "calendars")
-_RULES_FROM = _NAMES.index(RULE_FIELDS[0])
-_CALENDARS = RULE_FIELDS.index("calendars")
+_RULES_FROM = _NAMES.index(SPEC_FIELDS[0])
+_CALENDARS = SPEC_FIELDS.index("calendars")
 _TENANT = _NAMES.index("tenant_id")
 _EFFECTIVE_AT = _NAMES.index("effective_at")
 _own_values = attrgetter(*_NAMES[:_RULES_FROM])
@@ -58,12 +58,12 @@ def _calendar_names(text: str) -> tuple[str, ...] | None:
 
 
 def version_of(row: Sequence[Any]) -> Version:
-    own, rules = list(row[:_RULES_FROM]), list(row[_RULES_FROM : len(_NAMES)])
+    own, spec = list(row[:_RULES_FROM]), list(row[_RULES_FROM : len(_NAMES)])
     own[_TENANT] = sys.intern(own[_TENANT])
-    rules[_CALENDARS] = _calendar_names(rules[_CALENDARS])
-    if rules[_CALENDARS] is None:  # damaged: it fails when it is decided, and not here with its whole batch
-        rules[0], rules[_CALENDARS] = "{}", ()
-    own.append(shared_rules(*rules))
+    spec[_CALENDARS] = _calendar_names(spec[_CALENDARS])
+    if spec[_CALENDARS] is None:  # damaged: it fails when it is decided, and not here with its whole batch
+        spec[0], spec[_CALENDARS] = "{}", ()
+    own.append(shared_spec(*spec))
     return Version(*own)
 
 
@@ -151,10 +151,10 @@ async def insert(conn: Connection, new: Sequence[tuple[Version, bytes | None]], 
     """Takes each version with its sealed payload."""
 
     def row(version: Version, sealed: bytes | None) -> list[Any]:
-        own, rules = list(_own_values(version)), list(rule_values(version.rules))
+        own, spec = list(_own_values(version)), list(spec_values(version.spec))
         own[_EFFECTIVE_AT] = time_text(version.effective_at)
-        rules[_CALENDARS] = orjson.dumps(rules[_CALENDARS]).decode()
-        return [*own, *rules, sealed, created_at, actor]
+        spec[_CALENDARS] = orjson.dumps(spec[_CALENDARS]).decode()
+        return [*own, *spec, sealed, created_at, actor]
 
     created_at = time_text(now)
     columns = (*_NAMES, "payload_ref", "created_at", "created_by")

@@ -13,7 +13,7 @@ from schemas.placement import WORK_CHANNEL
 
 _CHECK_SERVER_EVERY_S = 3
 
-DutyName = Literal["announcements", "backfill", "breaker", "leases"]
+LoopName = Literal["announcements", "backfill", "breaker", "leases"]
 
 
 class Lane(NamedTuple):
@@ -30,7 +30,7 @@ class Wakeups:
     due: dict[int, datetime] = field(default_factory=dict)  # by partition, the earliest new instant
     lanes: dict[Lane, datetime] = field(default_factory=dict)
     freed: set[str] = field(default_factory=set)  # tenants that have fewer runs in flight
-    duties: set[DutyName] = field(default_factory=set)
+    loops: set[LoopName] = field(default_factory=set)
 
     def instant_due(self, partition_id: int, instant: datetime) -> None:
         self.due[partition_id] = min(instant, self.due.get(partition_id, instant))
@@ -44,7 +44,7 @@ async def notify(conn: Connection, wakeups: Wakeups) -> None:
         *(["due", partition_id, int(instant.timestamp())] for partition_id, instant in wakeups.due.items()),
         *(["lane", *lane, int(ready_at.timestamp())] for lane, ready_at in wakeups.lanes.items()),
         *(["freed", tenant_id] for tenant_id in wakeups.freed),
-        *(["duty", name] for name in wakeups.duties),
+        *(["duty", name] for name in wakeups.loops),
     ]
     if hints:
         texts = [orjson.dumps(hint).decode() for hint in hints]
@@ -71,5 +71,5 @@ def _parse_hint(payload: str) -> Wakeups:
         case ["freed", tenant_id]:
             wakeups.freed.add(tenant_id)
         case ["duty", name]:
-            wakeups.duties.add(name)
+            wakeups.loops.add(name)
     return wakeups

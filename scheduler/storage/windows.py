@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 from psycopg.pq import TransactionStatus
 
-from scheduler.decisions.timeline import LONG_AGO, NEVER, TICK
+from scheduler.decisions.scheduling.timeline import LONG_AGO, NEVER, ONE_MICROSECOND
 from scheduler.ids import RunKey
-from scheduler.storage.database import Connection, as_json, fetch_all, fetch_column, rehearsal
+from scheduler.storage.database import Connection, as_json, fetch_all, fetch_column, rolled_back
 
 FIRE_DAYS = 12  # of `fire` alone
 RUN_DAYS = 5  # of all three tables
@@ -46,7 +46,7 @@ async def oldest_first(
     since, until = since or LONG_AGO, until or NEVER
     starts = [datetime.combine(day, time(), UTC) for day in await history_days(conn)]
     cuts = [start for start in starts if since < start <= until][::-1][days - 1 :: days][::-1]
-    lasts = [*(cut - TICK for cut in cuts), until]
+    lasts = [*(cut - ONE_MICROSECOND for cut in cuts), until]
     return [Window(first, last) for first, last in zip([since, *cuts], lasts, strict=True)]
 
 
@@ -66,5 +66,5 @@ def key_groups(keys: Iterable[RunKey]) -> Iterator[dict[str, Any]]:
 
 async def fetch_in(conn: Connection, window: Window, sql: str, values: Mapping[str, Any]) -> list[tuple[Any, ...]]:
     """Run a read that has `IN_WINDOW`. Inside a transaction, rolling back to a savepoint releases its locks."""
-    async with nullcontext() if conn.info.transaction_status == TransactionStatus.IDLE else rehearsal(conn):
+    async with nullcontext() if conn.info.transaction_status == TransactionStatus.IDLE else rolled_back(conn):
         return await fetch_all(conn, sql, {**values, **window._asdict()})

@@ -19,8 +19,8 @@ from yarl import URL
 
 from scheduler.targets.connections import MAX_HEAD_BYTES, Exchange, WatchingConnector
 from scheduler.targets.delivery import Delivery, Receipt
-from scheduler.targets.dialling import FairResolver, dialling_for, guarded_socket
 from scheduler.targets.egress import Network
+from scheduler.targets.resolver import FairResolver, dialling_for, guarded_socket
 from scheduler.targets.responses import judge_failure, judge_status, offered_answers
 from scheduler.targets.signing import challenge_answer, signed_headers
 

@@ -10,7 +10,7 @@ import aiohttp
 import orjson
 
 from scheduler.targets.delivery import Receipt
-from scheduler.targets.dialling import RefusedAddress
+from scheduler.targets.resolver import RefusedAddress
 
 MAX_RETRY_AFTER_S = 86_400
 _WORTH_RETRYING = {408, 425, 429, *range(500, 600)}

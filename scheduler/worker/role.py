@@ -8,7 +8,7 @@ from contextlib import suppress
 import psycopg
 
 from relay.best_effort import BestEffortProducer
-from scheduler.decisions.outbox_usage import Amount
+from scheduler.decisions.delivery.outbox_limits import Amount
 from scheduler.ids import new_process_id
 from scheduler.operations.monitor import Monitor
 from scheduler.storage import leases, wakeups
@@ -17,8 +17,8 @@ from scheduler.targets.delivery import Sender
 from scheduler.targets.exec import ExecSender
 from scheduler.targets.http import HttpSender
 from scheduler.targets.queue import QueueSender
-from scheduler.worker.crew import Crew
-from scheduler.worker.deliveries import Courier
+from scheduler.worker.delivery.senders import Senders
+from scheduler.worker.worker import Worker
 from schemas.vocabulary import TargetKind
 
 log = logging.getLogger(__name__)
@@ -42,45 +42,47 @@ class WorkerRole:
         if report_url is None:
             log.warning("DUECOURSE_URL is not set, so the report URLs that jobs get are paths without a host")
         resources = monitor.resources(self._database)
-        self._crew = Crew(
+        self._worker = Worker(
             resources,
             owner_id,
-            Courier(self._senders, settings.exec_commands, resources.key_ring, report_url or ""),
+            Senders(self._senders, settings.exec_commands, resources.key_ring, report_url or ""),
             self._producer.send,
             outbox_limit=Amount(settings.outbox_limit, settings.outbox_limit_bytes),
             abilities=[*map(str, settings.egress_allow), *settings.exec_commands],
         )
 
     def problems(self) -> list[str]:
-        crew = self._crew
-        vital = (crew.leases, crew.tick, crew.dispatch, crew.flights)
-        problems = [f"{duty.name}: {duty.problem}" for duty in vital if duty.problem]
-        problems += [str(cause) for cause in (crew.shift.resources.obstacle(), crew.shift.fitness.fault) if cause]
-        return problems or ([] if crew.leases.has_run else ["starting"])
+        worker = self._worker
+        vital = (worker.leases, worker.tick, worker.dispatch, worker.flights)
+        problems = [f"{loop.name}: {loop.problem}" for loop in vital if loop.problem]
+        problems += [
+            str(cause) for cause in (worker.context.resources.obstacle(), worker.context.capabilities.fault) if cause
+        ]
+        return problems or ([] if worker.leases.has_run else ["starting"])
 
     async def run(self, stop: asyncio.Event) -> None:
-        crew = self._crew
+        worker = self._worker
         async with self._database:
-            tasks = {name: asyncio.create_task(duty.run()) for name, duty in crew.by_name.items()}
+            tasks = {name: asyncio.create_task(loop.run()) for name, loop in worker.by_name.items()}
             listening = asyncio.create_task(self._listen())
             await stop.wait()
             listening.cancel()
-            await self._stop([duty.name for duty in crew.duties], tasks)
-            await self._stop([crew.leases.name], tasks)
+            await self._stop([loop.name for loop in worker.loops], tasks)
+            await self._stop([worker.leases.name], tasks)
             # Recording a result needs no lease, so the partitions move on while the attempts drain.
             with suppress(psycopg.OperationalError, TimeoutError):
-                await asyncio.wait_for(crew.leases.hand_over(), _STEP_S)
+                await asyncio.wait_for(worker.leases.hand_over(), _STEP_S)
             await self._until_idle(DRAIN_S)
-            crew.flights.abort()
+            worker.flights.abort()
             await self._until_idle(_STEP_S)
-            await self._stop([crew.flights.name], tasks)
+            await self._stop([worker.flights.name], tasks)
         for sender in self._senders.values():
             await sender.close()
         await asyncio.to_thread(self._producer.close, _STEP_S)
 
     async def _stop(self, names: Collection[str], tasks: dict[str, asyncio.Task[None]]) -> None:
         for name in names:
-            self._crew.by_name[name].stop()
+            self._worker.by_name[name].stop()
         _, slow = await asyncio.wait([tasks[name] for name in names], timeout=_STEP_S)
         for task in slow:
             task.cancel()
@@ -88,12 +90,12 @@ class WorkerRole:
     async def _until_idle(self, timeout_s: float) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout_s):
-                while not self._crew.flights.idle:
+                while not self._worker.flights.idle:
                     await asyncio.sleep(0.02)
 
     async def _listen(self) -> None:
         while True:
             with suppress(psycopg.Error, ValueError):  # the duties report an outage, and they poll meanwhile
                 async for hints in wakeups.listen(self._database.conninfo):
-                    self._crew.pass_on(hints)
+                    self._worker.route_wakeups(hints)
             await asyncio.sleep(1)

@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Collection
 
-from scheduler.decisions.versions import Version
+from scheduler.decisions.spec import Version
 from scheduler.key_ring import KeyRing, Undecryptable
 from scheduler.operations.installation import require_all_keys
 from scheduler.storage import versions
@@ -19,7 +19,7 @@ _RULES_BYTES = 1400  # counted once, however many versions share them
 
 def _own_bytes(version: Version) -> int:
     payload_bytes = version.payload_bytes if version.payload_bytes <= SMALL_PAYLOAD_BYTES else 0
-    texts = len(version.labels) + len(version.description or "") + len(version.rules.recurrence)
+    texts = len(version.labels) + len(version.description or "") + len(version.spec.recurrence)
     return _ENTRY_BYTES + payload_bytes + texts
 
 
@@ -32,7 +32,7 @@ class VersionCache:
 
     def weight_of(self, version: Version) -> int:
         """With its share of its rules."""
-        return _own_bytes(version) + _RULES_BYTES // self._sharers.get(id(version.rules), 1)
+        return _own_bytes(version) + _RULES_BYTES // self._sharers.get(id(version.spec), 1)
 
     async def get(self, conn: Connection, version_ids: Collection[str], *, large: bool = True) -> dict[str, Version]:
         """`large=False` leaves out the large versions that are not in the cache."""
@@ -90,15 +90,15 @@ class VersionCache:
     def _keep(self, version: Version, payload: bytes | None) -> None:
         if version.version_id not in self._entries:
             self._entries[version.version_id] = (version, payload)
-            sharers = self._sharers.get(rules := id(version.rules), 0)
-            self._sharers[rules] = sharers + 1
+            sharers = self._sharers.get(spec := id(version.spec), 0)
+            self._sharers[spec] = sharers + 1
             self._room -= _own_bytes(version) + (0 if sharers else _RULES_BYTES)
         while self._room < 0:
             self._let_go(self._entries.popitem(last=False)[1][0])
 
     def _let_go(self, version: Version) -> None:
-        if sharers := self._sharers.pop(rules := id(version.rules)) - 1:
-            self._sharers[rules] = sharers
+        if sharers := self._sharers.pop(spec := id(version.spec)) - 1:
+            self._sharers[spec] = sharers
         self._room += _own_bytes(version) + (0 if sharers else _RULES_BYTES)
 
     def forget(self, version_id: str) -> None:

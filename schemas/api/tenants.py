@@ -6,7 +6,7 @@ from pydantic import Field, StringConstraints
 
 from schemas.api.base import Body, Name, Timestamp
 from schemas.api.views import Time, View
-from schemas.vocabulary import MAX_ADMIN_EMAILS, TenantBar
+from schemas.vocabulary import MAX_ADMIN_EMAILS, BlockedReason
 
 Quota = Annotated[int, Field(ge=0, lt=2**63)]
 Email = Annotated[str, StringConstraints(pattern=r"^[^@\s]+@[^@\s]+$", max_length=320)]
@@ -85,7 +85,7 @@ class TenantSummary(View):
     status_reason: str | None
     entitlement: EntitlementView
     limits: LimitsView = Field(description="The limits in force.")
-    barred: TenantBar | None = Field(description="Why nothing runs, if so.")
+    barred: BlockedReason | None = Field(description="Why nothing runs, if so.")
     created_at: Time | None = Field(description="Null while only the platform knows the tenant.")
 
 

@@ -19,7 +19,7 @@ process = sa.Table(
     required("seen_at", Time),
 )
 
-# One row. `scheduler.decisions.clock_steps.ClockState` explains its columns.
+# One row. `scheduler.decisions.installation.clock_steps.ClockState` explains its columns.
 clock_state = sa.Table(
     "clock_state",
     metadata,

@@ -101,7 +101,7 @@ due_index_row = sa.Table(
     required("amended", sa.Boolean),  # edited, paused or deleted while overdue
     required("finished", sa.Boolean),
     required("to_delete", sa.Boolean),  # finished, under `delete_when_done`
-    # Deferral, a long catch-up and a restore: see `scheduler.decisions.position`.
+    # Deferral, a long catch-up and a restore: see `scheduler.decisions.scheduling.due_row`.
     optional("deferred_after", Time),
     optional("deferred_for", sa.Text),
     optional("deferred_through", Time),

@@ -12,7 +12,7 @@ from faust.types.auth import CredentialsT
 
 from schemas.errors import Misconfigured
 from schemas.kafka import KafkaConnection
-from streams.agents.driver import StretchConsumer, StretchMessage
+from streams.agents.driver import BatchConsumer, BatchMessage
 from streams.projector import Projector
 
 
@@ -57,9 +57,9 @@ class ProjectionApp(faust.App):
         self.agent(self.topic(projector.topic.name, acks=False), name="projection")(self._project)
 
     async def _project(self, stream: StreamT[bytes]) -> None:
-        consumer = cast(StretchConsumer, self.consumer)
+        consumer = cast(BatchConsumer, self.consumer)
         async for event in stream.events():
-            stretch = cast(StretchMessage, event.message).stretch
+            stretch = cast(BatchMessage, event.message).stretch
             try:
                 await self._projector.apply(stretch)
                 await consumer.commit_stretch(stretch)
@@ -69,8 +69,8 @@ class ProjectionApp(faust.App):
                 await self.wait_until_stopped()
                 return
 
-    def _new_consumer(self) -> StretchConsumer:
-        return StretchConsumer(
+    def _new_consumer(self) -> BatchConsumer:
+        return BatchConsumer(
             self._projector,
             self.transport,
             callback=self.topics.on_message,

@@ -5,7 +5,7 @@ rebalance, and stall at the gaps that transactions and retention leave. So they 
 `Stretch`: everything between the consumer's position before a fetch and after it, even if that is only a transaction's
 marker. The agent writes the stretch and then commits its end. After every assignment the projector says where to read.
 
-Faust keeps aiokafka in a thread with its own loop. `_KafkaThread` runs there, and `StretchConsumer` on the App's loop.
+Faust keeps aiokafka in a thread with its own loop. `_KafkaThread` runs there, and `BatchConsumer` on the App's loop.
 """
 
 import asyncio
@@ -20,7 +20,7 @@ from faust.types import TP, ConsumerMessage, Message
 from mode.threads import WorkerThread
 
 from schemas.errors import Unavailable
-from streams.offsets import Extent, Record, Stretch
+from streams.offsets import Extent, Record, RecordBatch
 from streams.projector import Projector
 
 T = TypeVar("T")
@@ -31,8 +31,8 @@ LEAVE_TIMEOUT_S = 2
 CLOSE_TIMEOUT_S = 0.2
 
 
-class StretchMessage(ConsumerMessage):
-    def __init__(self, tp: TP, stretch: Stretch, generation_id: int) -> None:
+class BatchMessage(ConsumerMessage):
+    def __init__(self, tp: TP, stretch: RecordBatch, generation_id: int) -> None:
         super().__init__(
             tp.topic, tp.partition, stretch.start, 0, 0, None, None, b"", None, tp=tp, generation_id=generation_id
         )
@@ -112,7 +112,7 @@ class _KafkaThread(AIOKafkaConsumerThread):
             if offsets:
                 await self._ensure_consumer().commit(offsets)
 
-    async def fetch(self, timeout: float) -> tuple[Any, list[Stretch]]:
+    async def fetch(self, timeout: float) -> tuple[Any, list[RecordBatch]]:
         """The stretches that arrive within `timeout`, and the assignment under which they were read."""
         fetched = await self._ensure_consumer().getmany(timeout_ms=timeout * 1000, max_records=MAX_RECORDS)
         if self._assignment is None or not self._assignment.active:
@@ -122,11 +122,11 @@ class _KafkaThread(AIOKafkaConsumerThread):
             self._starts[tp] = end = self._assignment.state_value(tp).position
             if end > start:
                 records = [Record(record.offset, record.timestamp, record.value) for record in fetched.get(tp, [])]
-                stretches.append(Stretch(tp.partition, start, end, records))
+                stretches.append(RecordBatch(tp.partition, start, end, records))
         return self._assignment, stretches
 
 
-class StretchConsumer(Consumer):
+class BatchConsumer(Consumer):
     _thread: _KafkaThread
 
     def __init__(self, projector: Projector, *args: Any, **kwargs: Any) -> None:
@@ -151,9 +151,9 @@ class StretchConsumer(Consumer):
             if self.should_stop or not assignment.active:
                 return
             tp = TP(self._topic, stretch.partition)
-            yield tp, StretchMessage(tp, stretch, self.app.consumer_generation_id)
+            yield tp, BatchMessage(tp, stretch, self.app.consumer_generation_id)
 
-    async def commit_stretch(self, stretch: Stretch) -> None:
+    async def commit_stretch(self, stretch: RecordBatch) -> None:
         await self._ask(self._thread.commit_offsets({TopicPartition(self._topic, stretch.partition): stretch.end}))
 
     def verify_event_path(self, now: float, tp: TP) -> None:

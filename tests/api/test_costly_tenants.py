@@ -14,8 +14,8 @@ from aiohttp.test_utils import make_mocked_request
 from prometheus_client import REGISTRY
 
 from scheduler.api.access import Caller
-from scheduler.api.call import POOL_SIZE, Call, Shared
 from scheduler.api.capacity import Capacity
+from scheduler.api.context import POOL_SIZE, RequestContext, Shared
 from scheduler.api.costs import Costs
 from scheduler.api.metering import CpuQueue, Meter
 from scheduler.cli.client.address import Address
@@ -78,7 +78,7 @@ async def test_endless_synchronous_work_lets_other_tasks_run_and_can_be_cancelle
 async def test_long_synchronous_work_keeps_its_transaction_alive(api):
     meter = Meter(Costs(), CpuQueue(), "acme", "acme", "PUT /")
     request = make_mocked_request("PUT", T, match_info={"tenant": "acme"})
-    call = Call(Shared(Settings(token=api.token), api.resources), request, Caller("operator", None), meter)
+    call = RequestContext(Shared(Settings(token=api.token), api.resources), request, Caller("operator", None), meter)
 
     async def endless():
         async with call.changing():

@@ -6,7 +6,7 @@ from typing import get_args
 
 from schemas.api.problem_types import CAUSES_BY_STATUS, problem_type
 from schemas.api.runs import RefusalView
-from schemas.vocabulary import TenantBar
+from schemas.vocabulary import BlockedReason
 from tests.support.api import T, document
 from tests.support.processes import CHECKOUT
 
@@ -40,7 +40,7 @@ def test_every_conflict_names_its_cause():
 
 def test_every_cause_that_is_raised_is_declared_under_its_status():
     raised = {(status, cause.value) for _, status, cause in errors_behind_the_api() if isinstance(cause, ast.Constant)}
-    computed = [*get_args(TenantBar), *get_args(RefusalView.model_fields["cause"].annotation)]
+    computed = [*get_args(BlockedReason), *get_args(RefusalView.model_fields["cause"].annotation)]
     raised |= {(409, cause) for cause in computed}
     assert {cause for status, cause in raised if cause not in CAUSES_BY_STATUS[status]} == NOT_IN_THE_API
 

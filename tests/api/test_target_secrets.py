@@ -10,8 +10,8 @@ from aiohttp.test_utils import TestServer
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from scheduler.key_ring import KeyRing
-from scheduler.operations.context import Resources
 from scheduler.operations.reencryption import reencrypt_all
+from scheduler.operations.transactions import Resources
 from schemas.api.targets import MAX_SIGNING_SECRETS
 from tests.support.api import T, running_api
 from tests.support.processes import SECRET_KEYS

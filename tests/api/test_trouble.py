@@ -4,7 +4,7 @@ import asyncio
 
 import psycopg
 
-from scheduler.api.call import POOL_SIZE
+from scheduler.api.context import POOL_SIZE
 from tests.support.api import T
 from tests.support.waiting import eventually
 

@@ -80,15 +80,15 @@ async def test_a_year_ahead_and_back_raises_the_alarm_and_does_no_damage(url, se
         in_an_hour = (datetime.now(UTC) + timedelta(hours=1)).replace(microsecond=0).isoformat()
         await created(api, f"{T}/schedules/once", {"recurrence": {"at": in_an_hour}})
         await created(api, f"{T}/schedules/job", {"recurrence": {"at": in_an_hour}, "completion": "reported"})
-        working = await run_now(api, "job")
-        await reaches(api, working, "running")
+        transaction = await run_now(api, "job")
+        await reaches(api, transaction, "running")
         key = await api.post(f"{T}/keys", {})
         await beats_again(url)
 
         clock.set_ahead(YEAR_S)
         await stands_still(url, worker)
         assert "stepped forward by 365 days" in (await api.post(f"{T}/schedules/beat/pause", {})).refused(503)
-        assert (await api.post(f"{working}/heartbeat")).status < 300
+        assert (await api.post(f"{transaction}/heartbeat")).status < 300
         assert (await api.delete(f"{T}/keys/{key['id']}")).status == 204
         assert (await api.get("/v1/overview"))["clock_step"]["step_s"] == pytest.approx(YEAR_S, abs=5)
         for process in (front, worker):
@@ -107,7 +107,7 @@ async def test_a_year_ahead_and_back_raises_the_alarm_and_does_no_damage(url, se
         await all_ready(worker)
         await beats_again(url)
 
-        assert (await api.get(working))["state"] == "running"
+        assert (await api.get(transaction))["state"] == "running"
         assert await api.items(f"{T}/schedules/once/runs") == []
     assert count(url, "fire WHERE greatest(decided_at, scheduled_instant) > now() + interval '10 s'") == 0
     assert count(url, "open_run WHERE deadline > now() + interval '30 days'") == 0

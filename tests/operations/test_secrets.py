@@ -58,7 +58,7 @@ async def test_after_a_rotation_by_the_runbook_the_old_key_can_go(database_url, 
         secrets.append((await api.post(f"{T}/targets/hook/rotate", {}))["secret"])
         job = {"recurrence": YEARLY, "target": "hook", "completion": "reported", "payload": "first"}
         await created(api, f"{T}/schedules/job", job)
-        working = await run_now(api, "job")
+        transaction = await run_now(api, "job")
         old_token = (await eventually(lambda: receiver.requests))[0].data["report"]["token"]
         assert (await api.post(f"{T}/targets/hook/hold"))["held"]
         await created(api, f"{T}/schedules/edited", job | {"completion": "delivery"})
@@ -74,8 +74,8 @@ async def test_after_a_rotation_by_the_runbook_the_old_key_can_go(database_url, 
 
         too_soon = run_duecourse("secrets", "reencrypt", settings=settings | {"DUECOURSE_SECRET_KEYS": NEW_KEY})
         assert (too_soon.returncode, too_soon.stderr.count("no key of the ring opens it")) == (1, 7)
-        (rotation,) = blocks("runbook.md", "Rotating keys", "sh")
-        assert shell(rotation, both, tmp_path).splitlines() == ["Re-encrypted 7 values.", "Re-encrypted 0 values."]
+        (scanner,) = blocks("runbook.md", "Rotating keys", "sh")
+        assert shell(scanner, both, tmp_path).splitlines() == ["Re-encrypted 7 values.", "Re-encrypted 0 values."]
 
         await asyncio.to_thread(process.stop)
         process.settings["DUECOURSE_SECRET_KEYS"] = NEW_KEY
@@ -91,8 +91,10 @@ async def test_after_a_rotation_by_the_runbook_the_old_key_can_go(database_url, 
             assert Webhook(secret).verify(request.body, request.headers)["type"] == "schedule.triggered"
 
         # A token dies with the key that signed it, and a tenant's key does not.
-        (await api.using(old_token).post(f"{working}/outcome", {"state": "succeeded"})).refused(401)
-        assert (await api.using(tenant_key).post(f"{working}/outcome", {"state": "succeeded"}))["state"] == "succeeded"
+        (await api.using(old_token).post(f"{transaction}/outcome", {"state": "succeeded"})).refused(401)
+        assert (await api.using(tenant_key).post(f"{transaction}/outcome", {"state": "succeeded"}))[
+            "state"
+        ] == "succeeded"
 
 
 def test_reencrypting_without_keys_names_the_setting(database_url):

@@ -1,7 +1,7 @@
 import random
 
-from relay.marks import Horizon, Marks, Slice
-from relay.rota import BETWEEN_REFUSALS_S, REST_S, Rota, Share
+from relay.low_water_marks import Horizon, LowWaterMarks, Slice
+from relay.shard_scheduler import BETWEEN_REFUSALS_S, REST_S, ShardScheduler, Share
 
 ONE, TWO, ACME = Slice(1), Slice(2), Slice(1, "acme")
 
@@ -12,7 +12,7 @@ def test_a_mark_never_passes_a_row_that_waits_or_is_yet_to_commit_while_tenants_
         return own if own in marks.by_slice else Slice(0)
 
     for seed in range(30):
-        chance, horizon, marks = random.Random(seed), Horizon(), Marks()
+        chance, horizon, marks = random.Random(seed), Horizon(), LowWaterMarks()
         last_id, uncommitted, visible, tenants = 0, {}, set(), {}
         for _ in range(400):
             step = chance.choice(["write", "commit", "relay", "observe", "scan", "separate"])
@@ -47,16 +47,16 @@ def test_the_horizon_moves_on_although_some_writer_is_always_open():
 
 
 def test_every_busy_shard_is_served_within_two_batches():
-    rota, served = Rota(), []
+    rota, served = ShardScheduler(), []
     for _ in range(2):
-        candidates, most = rota.choose(Marks().by_slice, now=0)
+        candidates, most = rota.choose(LowWaterMarks().by_slice, now=0)
         rota.delivered(candidates[:most])
         served += candidates[:most]
     assert sorted(each.shard for each in served) == list(range(32))
 
 
 def test_batches_shrink_after_a_time_out_and_grow_back():
-    rota = Rota()
+    rota = ShardScheduler()
     full = rota.share([ONE])
     rota.timed_out([ONE])
     assert rota.share([ONE]) == Share(full.rows // 4, full.size // 4)
@@ -66,7 +66,7 @@ def test_batches_shrink_after_a_time_out_and_grow_back():
 
 
 def test_the_slices_of_a_refused_batch_go_alone_until_their_shares_have_grown_back():
-    rota = Rota()
+    rota = ShardScheduler()
     rota.batch_refused([ONE, TWO], ACME, now=0)
     assert rota.choose([ONE, TWO, ACME], now=0) == ([ONE, TWO], 1)
     rows = []
@@ -77,7 +77,7 @@ def test_the_slices_of_a_refused_batch_go_alone_until_their_shares_have_grown_ba
 
 
 def test_a_refused_row_rests_and_is_forgotten_when_it_is_gone():
-    rota = Rota()
+    rota = ShardScheduler()
     rota.row_refused(ACME, "too large", now=0)
     rota.delivered([ONE])
     assert rota.choose([ONE, ACME], now=1) == ([ONE], 16)
@@ -88,7 +88,7 @@ def test_a_refused_row_rests_and_is_forgotten_when_it_is_gone():
 
 
 def test_however_many_rows_are_refused_they_are_tried_again_one_a_second():
-    rota, refused = Rota(), [Slice(1, tenant) for tenant in "abc"]
+    rota, refused = ShardScheduler(), [Slice(1, tenant) for tenant in "abc"]
     for each in refused:
         rota.row_refused(each, "too large", now=0)
     rota.row_refused(refused[0], "too large", now=REST_S)

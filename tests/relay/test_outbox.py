@@ -10,7 +10,7 @@ import pytest
 from prometheus_client import REGISTRY
 
 from relay.gapless import GaplessProducer
-from relay.marks import Horizon, Marks, Slice
+from relay.low_water_marks import Horizon, LowWaterMarks, Slice
 from relay.outbox import EVERY_DESTINATION
 from relay.storage import OutboxStorage
 from scheduler.localstack.kafka import run_tool
@@ -52,7 +52,7 @@ def test_a_delete_does_not_read_the_rows_that_an_open_transaction_keeps_from_vac
         database.execute("ANALYZE outbox")
         database.execute(fill + "generate_series(1, 200)")
 
-        marks = Marks()
+        marks = LowWaterMarks()
         marks.advance(5000, {})
         storage.lock([0], 1)
         rows = storage.oldest([Slice(0)], marks, EVERY_DESTINATION, 200, 2**20)
@@ -120,7 +120,7 @@ def test_a_frozen_relay_lets_go_and_sends_only_later_copies_when_it_wakes(
         write(database, "acme", number)
     with closing(OutboxStorage(database_url)) as frozen:
         frozen.lock([shard_of("acme")], 1)
-        in_hand = frozen.oldest([Slice(shard_of("acme"))], Marks(), EVERY_DESTINATION, 100, 1_000_000)
+        in_hand = frozen.oldest([Slice(shard_of("acme"))], LowWaterMarks(), EVERY_DESTINATION, 100, 1_000_000)
         with running_relay(database_url, kafka, topics):
             write(database, "acme", 5)
             write(database, "other", 0)
@@ -143,7 +143,7 @@ def test_a_batch_takes_a_bounded_number_of_bytes_from_each_shard_and_at_least_on
     with closing(OutboxStorage(database_url)) as storage:
 
         def tenants(rows, size):
-            return [row[2] for row in storage.oldest(slices, Marks(), EVERY_DESTINATION, rows, size)]
+            return [row[2] for row in storage.oldest(slices, LowWaterMarks(), EVERY_DESTINATION, rows, size)]
 
         assert tenants(4, 500_000) == [b"large", b"small"] * 2 + [b"small"] * 2
         assert tenants(4, 1) == [b"large", b"small"]

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scheduler.storage.schema import migrate
 from schemas.platform_events import PlatformTypes
 from streams.groups import consumer_groups
-from streams.offsets import Extent, Record, Stretch, Topic
+from streams.offsets import Extent, Record, RecordBatch, Topic
 from streams.projector import DatabaseBehind, Projector
 from streams.storage.connection import open_engine
 from tests.streams.rig import encoded, event, query
@@ -41,7 +41,7 @@ class Projections:
         records = [Record(offset, None, encoded(value)) for offset, value in enumerate(values, start)]
         self.offset = start + len(records)
         for projector in self.projectors:
-            self.run(projector.apply(Stretch(0, start, self.offset, records)))
+            self.run(projector.apply(RecordBatch(0, start, self.offset, records)))
 
     def row(self, table, tenant="acme"):
         rows = query(self.url, f"SELECT * FROM {table} WHERE tenant_id = %s", tenant)

@@ -20,11 +20,11 @@ from aiohttp.test_utils import TestClient, TestServer
 from jsonschema import Draft202012Validator
 
 from scheduler.api.app import add_api
-from scheduler.api.call import LOCK_WAIT_S, POOL_SIZE
+from scheduler.api.context import LOCK_WAIT_S, POOL_SIZE
 from scheduler.api.openapi import openapi_document
 from scheduler.api.routes import ROUTES
 from scheduler.key_ring import KeyRing
-from scheduler.operations.context import Resources
+from scheduler.operations.transactions import Resources
 from scheduler.settings import Settings
 from scheduler.storage.database import Database, DatabaseClock, fetch_dicts
 

@@ -6,19 +6,19 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import datetime, timedelta
 from ipaddress import ip_network
 
-from scheduler.decisions.outbox_usage import Amount
+from scheduler.decisions.delivery.outbox_limits import Amount
 from scheduler.ids import new_id, new_process_id, parse_run_id, run_id
 from scheduler.key_ring import KeyRing
 from scheduler.operations import backfills, dead_letters, lifecycle, pauses, runs, schedules, verify
-from scheduler.operations.context import Resources, changing
 from scheduler.operations.explain import explain
+from scheduler.operations.transactions import Resources, tenant_transaction
 from scheduler.storage import installation, leases
 from scheduler.storage.database import Database, fetch_dicts
 from scheduler.targets.exec import ExecSender
 from scheduler.targets.http import HttpSender
 from scheduler.targets.signing import new_secret
-from scheduler.worker.crew import Crew
-from scheduler.worker.deliveries import Courier
+from scheduler.worker.delivery.senders import Senders
+from scheduler.worker.worker import Worker
 from schemas.api.definition import Definition, NamedDefinition
 from tests.support.contracts import assert_valid_event
 from tests.support.processes import SECRET_KEYS
@@ -68,7 +68,7 @@ class World:
         self.database_url = database_url
         self.clock = SteppedClock(at(start))
         self.resources = None
-        self.crew = None
+        self.worker = None
         self.cpu_clock = lambda: 0.0  # so that no tenant is costly, however busy the machine is
         self.commands = {}
         self.best_effort = []
@@ -94,22 +94,22 @@ class World:
         senders = {"http": HttpSender([ip_network(each) for each in egress_allow]), "exec": ExecSender(self.commands)}
         for sender in senders.values():
             self._stack.push_async_callback(sender.close)
-        courier = Courier(senders, self.commands, self.resources.key_ring, "http://duecourse.invalid")
-        self.crew = Crew(
+        senders = Senders(senders, self.commands, self.resources.key_ring, "http://duecourse.invalid")
+        self.worker = Worker(
             self.resources,
             owner_id,
-            courier,
+            senders,
             lambda events: self.best_effort.extend(json.loads(event.body) for event in events),
             outbox_limit=Amount(outbox_limit, outbox_limit_bytes),
             abilities=[*egress_allow, *self.commands],
             poll_s=0,
             cpu_clock=lambda: self.cpu_clock(),
         )
-        self._stack.callback(self.crew.flights.abort)
+        self._stack.callback(self.worker.flights.abort)
         await self.record(history_days=history.days, audit_days=400)
         await self.sql("DELETE FROM worker")
         await self.sql("UPDATE partition_lease SET expires_at = 'epoch'")
-        await self.crew.leases.run_once()
+        await self.worker.leases.run_once()
         await self.sql("UPDATE partition_lease SET expires_at = now() + interval '1 hour'")
 
     async def sql(self, query, *values):
@@ -130,18 +130,18 @@ class World:
 
     async def step(self, *names):
         for name in names:
-            await self.crew.by_name[name].run_once()
+            await self.worker.by_name[name].run_once()
 
     async def finish(self, name):
-        while await self.crew.by_name[name].run_once() == 0:
+        while await self.worker.by_name[name].run_once() == 0:
             pass
 
-    async def settle(self, duties=EVERYDAY_DUTIES, *, land=True):
+    async def settle(self, loops=EVERYDAY_DUTIES, *, land=True):
         """Steps the duties until a round changes nothing. Without `land`, attempts in flight are not awaited."""
         before = None
         while before != (before := await self.sql(_FINGERPRINT)):
-            await self.step(*duties)
-            while land and not self.crew.flights.idle:
+            await self.step(*loops)
+            while land and not self.worker.flights.idle:
                 await asyncio.sleep(0.002)
                 await self.step("record")
 
@@ -152,7 +152,7 @@ class World:
     # What users and the platform do
 
     def change(self, tenant=TENANT, actor="operator"):
-        return changing(self.resources, tenant, actor, create=True)
+        return tenant_transaction(self.resources, tenant, actor, create=True)
 
     async def put(self, name="job", *, tenant=TENANT, dry_run=False, **fields):
         """`cron=`, `rrule=`, `every=` and `at=` stand for the recurrence."""
@@ -209,11 +209,11 @@ class World:
             value = json.dumps(value) if name == "limits" else value
             await self.sql(f"UPDATE tenant_entitlement SET {name} = %s WHERE tenant_id = %s", value, tenant)
 
-    async def block(self, bar, tenant=TENANT):
+    async def block(self, blocked_reason, tenant=TENANT):
         """Blocks the tenant as the platform does for that cause."""
-        if bar == "tenant_suspended":
+        if blocked_reason == "tenant_suspended":
             await self.set_status("suspended", tenant)
-        elif bar == "not_entitled":
+        elif blocked_reason == "not_entitled":
             await self.set_entitlement(tenant, enabled=False)
         else:
             await self.set_entitlement(tenant, verdict="exceeded", verdict_version=0)
@@ -287,7 +287,7 @@ class World:
             return await explain(conn, self.resources, tenant, name, text)
 
     async def faults(self, tenant=None, since=None):
-        return [finding.fault async for finding in verify.verify(self.resources, tenant, since, verify.Tally())]
+        return [finding.fault async for finding in verify.verify(self.resources, tenant, since, verify.VerifyCounts())]
 
 
 @asynccontextmanager

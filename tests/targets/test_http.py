@@ -15,8 +15,8 @@ from standardwebhooks import Webhook, WebhookVerificationError
 
 from scheduler.localstack.ports import free_port
 from scheduler.targets.delivery import Receipt
-from scheduler.targets.dialling import LOOKUPS_PER_TENANT
 from scheduler.targets.http import HttpSender
+from scheduler.targets.resolver import LOOKUPS_PER_TENANT
 from scheduler.targets.responses import parse_retry_after
 from scheduler.targets.signing import new_secret
 from tests.support.waiting import eventually

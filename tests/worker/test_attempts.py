@@ -7,7 +7,7 @@ import psutil
 import pytest
 from standardwebhooks import Webhook
 
-from scheduler.decisions.slots import PER_TARGET
+from scheduler.decisions.delivery.slots import PER_TARGET
 from scheduler.operations import dead_letters, runs
 from scheduler.settings import ExecCommand
 from schemas.errors import Conflict

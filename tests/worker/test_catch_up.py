@@ -2,8 +2,8 @@
 
 import pytest
 
-from scheduler.decisions.overlap import MAX_WAITING
-from scheduler.decisions.tick import CATCH_UP_WAITING
+from scheduler.decisions.scheduling.overlap import MAX_WAITING
+from scheduler.decisions.scheduling.planner import CATCH_UP_WAITING
 
 
 async def test_by_default_a_monthly_run_that_is_weeks_late_still_runs(world):
@@ -67,7 +67,7 @@ async def test_a_long_catch_up_under_a_rate_lets_new_instants_run_on_time_and_en
 
 
 async def test_instants_that_come_due_behind_a_long_catch_up_of_turns_are_not_paced(world, monkeypatch):
-    monkeypatch.setattr("scheduler.decisions.tick.CATCH_UP_WAITING", 3)
+    monkeypatch.setattr("scheduler.decisions.scheduling.planner.CATCH_UP_WAITING", 3)
     await world.set_tenant(quota_dispatch_per_s=50, catchup_rate_pct=1)  # one every two seconds
     await world.put(every="PT1S", missed_policy="all", overlap_policy="buffer_all", late_after_s=1)
     await world.go(6)

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from scheduler.decisions.clock_steps import ClockState, Reading, observe
+from scheduler.decisions.installation.clock_steps import ClockState, Reading, observe
 from tests.support.world import at
 
 START = at("09:00:00")

@@ -16,8 +16,8 @@ from prometheus_client import REGISTRY
 from scheduler.operations import calendars, schedules
 from scheduler.recurrence import parse_calendar
 from scheduler.storage import parsed_calendars, versions
-from scheduler.worker.evaluators import BATCH_S
-from scheduler.worker.shares import CREDIT_S
+from scheduler.worker.cpu_shares import CREDIT_S
+from scheduler.worker.scheduling.evaluators import BATCH_S
 from schemas.api.calendars import CalendarBody
 from schemas.api.definition import NamedDefinition
 from schemas.errors import Conflict
@@ -53,7 +53,7 @@ def parsed(monkeypatch):
 
 
 def throttled(world):
-    return list(world.crew.shift.shares.throttled)
+    return list(world.worker.context.shares.throttled)
 
 
 async def put_costly(world, count, **fields):
@@ -126,12 +126,12 @@ async def test_leases_and_other_tenants_go_on_during_a_long_step_which_a_hand_ov
     before = cpu.spent_s
     await eventually(lambda: cpu.spent_s > before + 0.5)
 
-    world.crew.shift.shares.cpu_clock = lambda: 0.0
+    world.worker.context.shares.cpu_clock = lambda: 0.0
     await world.put("second", tenant=NEIGHBOUR, cron="* * * * * *")
     world.move(1)
     await world.step("leases", "tick")
     assert await world.story("second", NEIGHBOUR) == ["00:00:00 succeeded"]
-    await world.crew.leases.hand_over()
+    await world.worker.leases.hand_over()
     assert not step.done()
 
     cpu.reading_s = 0
@@ -143,7 +143,7 @@ async def test_leases_and_other_tenants_go_on_during_a_long_step_which_a_hand_ov
 
 
 async def test_a_tenant_returns_to_the_tick_once_it_has_paid(world, cpu, monkeypatch):
-    monkeypatch.setattr("scheduler.worker.shares.REPAID_PER_S", 1)
+    monkeypatch.setattr("scheduler.worker.cpu_shares.REPAID_PER_S", 1)
     await put_costly(world, 1)
     await world.put("plain", cron="0 0 * * *")
     await world.settle()
@@ -248,7 +248,7 @@ async def test_reading_a_long_timeline_counts_toward_its_tenants_cost(world, cpu
 
 
 async def test_edits_that_no_worker_has_reached_are_limited_in_bytes(world, monkeypatch):
-    monkeypatch.setattr("scheduler.operations.enactment.MAX_UNDECIDED_BYTES", 25_000)
+    monkeypatch.setattr("scheduler.operations.schedule_writer.MAX_UNDECIDED_BYTES", 25_000)
     await world.put(cron=EACH_MINUTE)
     world.move(60)
     for number in range(3):

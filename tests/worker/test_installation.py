@@ -9,7 +9,7 @@ from scheduler.operations import installation
 from scheduler.operations.monitor import Monitor
 from scheduler.settings import Settings
 from scheduler.storage import installation as stored
-from scheduler.worker.fitness import Fitness
+from scheduler.worker.capabilities import Capabilities
 from schemas.errors import Misconfigured
 from tests.support.processes import SECRET_KEYS, TOKEN
 from tests.support.waiting import eventually
@@ -119,9 +119,9 @@ async def test_a_process_that_missed_a_new_key_stops_and_fails_nothing(world, ho
         await world.record(secret_keys=KeyRing([SECRET_KEYS, NEW_KEY]).ids)
         assert "DUECOURSE_SECRET_KEYS lacks the key" in str(await eventually(monitor.obstacle))
     world.move(60)
-    for duty in ("tick", "dispatch"):
+    for loop in ("tick", "dispatch"):
         with pytest.raises(Misconfigured, match="DUECOURSE_SECRET_KEYS lacks the key"):
-            await world.step(duty)
+            await world.step(loop)
 
     await world.new_worker()
     await world.settle()
@@ -138,13 +138,13 @@ async def test_a_worker_that_can_decide_almost_nothing_pauses_nothing_and_gives_
     await world.sql(DAMAGE, "job-%")
     await world.go(60)
     assert (await paused(world), await world.story("healthy")) == ([], ["09:01:00 succeeded"])
-    assert "cannot decide most schedules" in world.crew.shift.fitness.fault
+    assert "cannot decide most schedules" in world.worker.context.capabilities.fault
 
     await world.step("leases")
-    assert len(world.crew.shift.partitions) == 64  # there is no other
+    assert len(world.worker.context.partitions) == 64  # there is no other
     await world.sql("INSERT INTO worker VALUES ('other', '', now(), now() + interval '8 s')")
     await world.step("leases")
-    assert world.crew.shift.partitions == {}
+    assert world.worker.context.partitions == {}
 
 
 @pytest.mark.parametrize(("damaged", "others"), [(1, 0), (8, 3)])
@@ -154,15 +154,15 @@ async def test_damaged_schedules_are_paused_even_when_they_are_alone_in_their_ba
         await world.put(f"yearly-{number}", cron="0 0 1 1 *")
     await world.sql(DAMAGE, "job-%")
     await world.go(60)
-    assert (len(await paused(world)), world.crew.shift.fitness.fault) == (damaged, None)
+    assert (len(await paused(world)), world.worker.context.capabilities.fault) == (damaged, None)
 
 
 def test_a_worker_gives_way_only_to_one_that_has_what_it_lacked():
-    fitness = Fitness(["report"])
-    fitness.note_lack("target", frozenset(["10.0.0.0/8"]))
-    assert not fitness.gives_way_to([frozenset(["report"])])
-    assert fitness.gives_way_to([frozenset(["report"]), frozenset(["10.0.0.0/8"])])
-    assert (fitness.may_try("target"), fitness.may_try("another")) == (False, True)
+    capabilities = Capabilities(["report"])
+    capabilities.note_lack("target", frozenset(["10.0.0.0/8"]))
+    assert not capabilities.gives_way_to([frozenset(["report"])])
+    assert capabilities.gives_way_to([frozenset(["report"]), frozenset(["10.0.0.0/8"])])
+    assert (capabilities.may_try("target"), capabilities.may_try("another")) == (False, True)
 
 
 async def test_a_key_in_use_cannot_be_forgotten_and_a_stale_shell_cannot_undo_a_rotation(world):

@@ -4,9 +4,9 @@ import tracemalloc
 
 import pytest
 
-from scheduler.decisions.slots import PER_TARGET, PER_TENANT, Slots
+from scheduler.decisions.delivery.slots import PER_TARGET, PER_TENANT, Slots
 from scheduler.operations import schedules
-from scheduler.worker.duty import on_the_beat
+from scheduler.worker.loop import align_wakeup
 from scheduler.worker.version_cache import VersionCache
 from schemas.api.definition import NamedDefinition
 from schemas.errors import Conflict, InvalidInput
@@ -22,7 +22,7 @@ _COUNTS = """SELECT (SELECT count(*) FROM trigger) AS schedules, (SELECT count(*
 
 @pytest.fixture
 def small_parts(monkeypatch):
-    monkeypatch.setattr("scheduler.operations.enactment.DRAFTS_A_PART", 10)
+    monkeypatch.setattr("scheduler.operations.schedule_writer.DRAFTS_A_PART", 10)
     monkeypatch.setattr("scheduler.operations.drafts.ITEMS_A_PART", 7)
 
 
@@ -96,21 +96,21 @@ async def test_runs_of_two_days_with_different_results_are_recorded_in_one_pass(
 
 
 async def test_stopping_aborts_the_attempts_that_have_not_yet_taken_off(world, hook, monkeypatch):
-    monkeypatch.setattr("scheduler.worker.flights._TAKE_OFFS_A_TURN", 0)
-    monkeypatch.setattr("scheduler.worker.flights._TAKE_OFF_WITHIN_S", 600)
+    monkeypatch.setattr("scheduler.worker.delivery.in_flight._STARTS_PER_ITERATION", 0)
+    monkeypatch.setattr("scheduler.worker.delivery.in_flight._START_WITHIN_S", 600)
     await world.put_many(30, recurrence=EACH_MINUTE, target="hook")
     world.move(60)
     await world.step("tick", "dispatch")
-    assert not world.crew.flights.idle
+    assert not world.worker.flights.idle
 
-    world.crew.flights.abort()
+    world.worker.flights.abort()
     await world.settle(["record"])
     results = await world.sql("SELECT transport_result, count(*) FROM attempt GROUP BY 1")
     assert (results, hook.requests) == ([{"transport_result": "aborted", "count": 30}], [])
 
 
 async def test_attempts_take_off_in_time_however_few_turns_the_loop_has(world, hook, monkeypatch):
-    monkeypatch.setattr("scheduler.worker.flights._TAKE_OFFS_A_TURN", 0)
+    monkeypatch.setattr("scheduler.worker.delivery.in_flight._STARTS_PER_ITERATION", 0)
     hook.status = HANG
     await world.put_many(30, recurrence=EACH_MINUTE, target="hook")
     await world.go(60, land=False)
@@ -136,8 +136,8 @@ def test_a_target_that_answers_gets_more_only_within_its_tenants_share_until_the
     [(100.61, 1, 0.99), (100.0, 1, 0.6), (100.4, 1, 1.2), (100.2, 5, 4.4), (100.2, 0.3, 0.3)],
 )
 def test_long_rests_end_on_the_same_beat(monkeypatch, now, wait_s, moved_s):
-    monkeypatch.setattr("scheduler.worker.duty.time.time", lambda: now)
-    assert on_the_beat(wait_s) == pytest.approx(moved_s)
+    monkeypatch.setattr("scheduler.worker.loop.time.time", lambda: now)
+    assert align_wakeup(wait_s) == pytest.approx(moved_s)
 
 
 def test_an_envelope_takes_about_as_much_memory_as_its_text():

@@ -1,6 +1,6 @@
 import pytest
 
-from scheduler.decisions.tick import CATCH_UP_WAITING
+from scheduler.decisions.scheduling.planner import CATCH_UP_WAITING
 from tests.support.world import at
 
 
@@ -148,7 +148,7 @@ async def test_a_schedules_own_on_time_instants_go_ahead_of_its_catch_up(world):
 
 
 async def test_schedules_that_cannot_catch_up_do_not_hide_their_tenants_others(world, monkeypatch):
-    monkeypatch.setattr("scheduler.worker.tick.BATCH", 8)
+    monkeypatch.setattr("scheduler.worker.scheduling.tick.BATCH", 8)
     await world.put_many(10, recurrence={"cron": "0 10 * * *"})
     world.move(1)
     await world.put(cron="0 10 * * *", missed_policy="skip")

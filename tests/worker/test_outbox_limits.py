@@ -5,7 +5,7 @@ import random
 import pytest
 from prometheus_client import REGISTRY
 
-from scheduler.decisions.outbox_usage import Amount, OutboxUsage, overflowing
+from scheduler.decisions.delivery.outbox_limits import Amount, OutboxUsage, overflowing
 from schemas.errors import Unavailable
 from schemas.events import OutboxEvent
 

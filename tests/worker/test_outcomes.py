@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from scheduler.decisions.overlap import MAX_WAITING
+from scheduler.decisions.scheduling.overlap import MAX_WAITING
 from scheduler.operations import reports, runs
 from scheduler.run_tokens import read_token
 from schemas.errors import Conflict

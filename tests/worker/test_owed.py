@@ -11,7 +11,7 @@ BARS = ["tenant_suspended", "not_entitled", "quota_exceeded"]
 
 
 @pytest.fixture(params=BARS)
-def bar(request):
+def blocked_reason(request):
     return request.param
 
 
@@ -51,15 +51,15 @@ async def test_the_breaker_lets_an_attempt_in_flight_be_retried_and_an_overdue_i
     assert await world.story() == ["09:01:00 succeeded", "09:02:00 failed rejected", "09:03:00 succeeded"]
 
 
-async def test_open_runs_wait_while_the_tenant_is_blocked(world, hook, bar):
+async def test_open_runs_wait_while_the_tenant_is_blocked(world, hook, blocked_reason):
     hook.script = [503]
     await world.put(cron="1 9 * * *", target="hook")
     await world.go(60)
     await world.run_now()
-    await world.block(bar)
+    await world.block(blocked_reason)
     await world.go(3600)
     assert await world.story() == ["09:01:00 pending", "09:01:00 manual pending"]
-    assert f"({bar})" in (await world.explain("09:01:00")).summary
+    assert f"({blocked_reason})" in (await world.explain("09:01:00")).summary
     assert len(hook.requests) == 1
 
     await world.unblock()
@@ -67,18 +67,18 @@ async def test_open_runs_wait_while_the_tenant_is_blocked(world, hook, bar):
     assert await world.story() == ["09:01:00 succeeded", "09:01:00 manual succeeded"]
 
 
-async def test_a_one_off_and_a_monthly_run_survive_a_short_block(world, bar):
+async def test_a_one_off_and_a_monthly_run_survive_a_short_block(world, blocked_reason):
     await world.put("once", at="2027-01-05T09:00:05Z", delete_when_done=True)
     await world.put("monthly", cron="5 0 9 5 * *")
-    await world.block(bar)
+    await world.block(blocked_reason)
     await world.go(1)
     await world.go(7)
     for name in ("once", "monthly"):
         assert await world.story(name) == []
         assert (await world.trigger(name))["state"] != "deleted"
         explanation = await world.explain("09:00:05", name)
-        assert explanation.verdict == ("paused" if bar == "tenant_suspended" else "deferred")
-        assert bar in explanation.summary
+        assert explanation.verdict == ("paused" if blocked_reason == "tenant_suspended" else "deferred")
+        assert blocked_reason in explanation.summary
     assert await world.faults() == []
 
     await world.new_worker()
@@ -90,9 +90,9 @@ async def test_a_one_off_and_a_monthly_run_survive_a_short_block(world, bar):
 
 
 @pytest.mark.parametrize(("policy", "ran"), [("skip", []), ("latest", [30]), ("all", [10, 20, 30])])
-async def test_the_instants_of_a_block_count_as_missed_however_recent(world, bar, policy, ran):
+async def test_the_instants_of_a_block_count_as_missed_however_recent(world, blocked_reason, policy, ran):
     await world.put(cron="*/10 * * * * *", missed_policy=policy)
-    await world.block(bar)
+    await world.block(blocked_reason)
     for seconds in (1, 10, 10, 10):
         await world.go(seconds)
     await world.unblock()
@@ -101,18 +101,20 @@ async def test_the_instants_of_a_block_count_as_missed_however_recent(world, bar
 
     runs = await world.runs()
     assert [run["scheduled_instant"].second for run in runs if run["state"] == "succeeded"] == [*ran, 40]
-    assert {run["cause"] for run in runs if run["state"] != "succeeded"} == (set() if policy == "all" else {bar})
+    assert {run["cause"] for run in runs if run["state"] != "succeeded"} == (
+        set() if policy == "all" else {blocked_reason}
+    )
     assert await world.faults() == []
 
 
-async def test_an_instant_just_after_a_block_is_on_time_though_no_worker_has_seen_the_block_end(world, bar):
+async def test_an_instant_just_after_a_block_is_on_time_though_no_worker_has_seen_the_block_end(world, blocked_reason):
     await world.put(cron="*/10 * * * * *", missed_policy="skip")
-    await world.block(bar)
+    await world.block(blocked_reason)
     await world.go(1)
     await world.go(10)
     await world.unblock()
     await world.go(20)
-    assert await world.story() == [f"09:00:10 skipped {bar}", "09:00:20 succeeded", "09:00:30 succeeded"]
+    assert await world.story() == [f"09:00:10 skipped {blocked_reason}", "09:00:20 succeeded", "09:00:30 succeeded"]
     assert await world.faults() == []
 
 
@@ -125,10 +127,10 @@ async def test_a_verdict_records_each_skip_as_soon_as_it_is_certain(world):
     assert [data["cause"] for data in await world.data("run.skipped")] == ["quota_exceeded"] * 2
 
 
-async def test_a_long_block_follows_the_horizon(world, bar):
+async def test_a_long_block_follows_the_horizon(world, blocked_reason):
     await world.put(cron="0 * * * *", missed_policy="all", catchup_horizon_s=7200)
     await world.put("once", at="2027-01-05T10:00:00Z", catchup_horizon_s=7200)
-    await world.block(bar)
+    await world.block(blocked_reason)
     await world.go(1)
     await world.go(to="10:00:01")
     await world.go(to="13:30:00")
@@ -140,9 +142,9 @@ async def test_a_long_block_follows_the_horizon(world, bar):
     assert await world.faults() == []
 
 
-async def test_an_edit_during_a_block_is_caught_up_under_the_version_of_the_time(world, bar):
+async def test_an_edit_during_a_block_is_caught_up_under_the_version_of_the_time(world, blocked_reason):
     await world.put(cron="1 9 * * *", payload="old", missed_policy="all")
-    await world.block(bar)
+    await world.block(blocked_reason)
     await world.go(1)
     await world.go(120)
     await world.put(cron="3 9 * * *", payload="new", missed_policy="all")
@@ -154,9 +156,9 @@ async def test_an_edit_during_a_block_is_caught_up_under_the_version_of_the_time
 
 
 @pytest.mark.parametrize(("stop", "cause"), [("pause", "paused"), ("delete", "deleted")])
-async def test_a_deferred_instant_has_its_record_when_the_owner_stops_the_schedule(world, bar, stop, cause):
+async def test_a_deferred_instant_has_its_record_when_the_owner_stops_the_schedule(world, blocked_reason, stop, cause):
     await world.put(cron="1 9 * * *")
-    await world.block(bar)
+    await world.block(blocked_reason)
     await world.go(1)
     await world.go(60)
     await getattr(world, stop)()
@@ -165,10 +167,10 @@ async def test_a_deferred_instant_has_its_record_when_the_owner_stops_the_schedu
     assert await world.faults() == []
 
 
-async def test_a_backfill_waits_out_a_block(world, bar):
+async def test_a_backfill_waits_out_a_block(world, blocked_reason):
     await world.put(cron="0 * * * *")
     await world.backfill("07:00:00", "08:00:00")
-    await world.block(bar)
+    await world.block(blocked_reason)
     await world.go(1)
     assert await world.story() == []
     await world.unblock()

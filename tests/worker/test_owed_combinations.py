@@ -89,9 +89,9 @@ async def test_a_bulk_redrive_leaves_the_instant_that_a_backfill_took_while_it_w
     backfill_id = await world.backfill("09:00:30", "09:01:30")
     trigger_id = (await world.trigger())["trigger_id"]
 
-    async with world.crew.shift.working() as work:
+    async with world.worker.context.transaction() as work:
         backfill = await stored_backfills.get(work.conn, trigger_id, backfill_id)
-        await backfills.step(work, backfill, world.crew.shift.versions.payloads, may_deliver=True)
+        await backfills.step(work, backfill, world.worker.context.versions.payloads, may_deliver=True)
         redriving = asyncio.create_task(world.redrive_all(include_paused=True))
         await eventually(lambda: world.sql(WAITING_FOR_A_LOCK))
     await redriving

@@ -126,16 +126,18 @@ class Simulation:
         await self.write("dismiss", schedule, {"schedule": schedule[1]})
 
     async def block(self):
-        tenant, bar = self.dice.choice(list(QUOTAS)), self.dice.choice(list(BARS))
-        await self.world.block(bar, tenant)
-        self.blocked.setdefault(tenant, []).append(bar)
-        self.history.projected.append(Standing(tenant, BARS[bar][0], (), BARS[bar][1], self.now))
+        tenant, blocked_reason = self.dice.choice(list(QUOTAS)), self.dice.choice(list(BARS))
+        await self.world.block(blocked_reason, tenant)
+        self.blocked.setdefault(tenant, []).append(blocked_reason)
+        self.history.projected.append(Standing(tenant, BARS[blocked_reason][0], (), BARS[blocked_reason][1], self.now))
 
     async def unblock(self):
         while self.blocked:
             tenant, bars = self.blocked.popitem()
             await self.world.unblock(tenant)
-            self.history.projected += [Standing(tenant, BARS[bar][0], (), None, self.now) for bar in bars]
+            self.history.projected += [
+                Standing(tenant, BARS[blocked_reason][0], (), None, self.now) for blocked_reason in bars
+            ]
 
     async def change_the_receivers_answer(self):
         self.receiver.status = self.dice.choice([200, 200, 503, 503, 400])
@@ -211,7 +213,9 @@ async def simulate(database_url, seed):
 
 @pytest.mark.parametrize("seed", SEEDS)
 async def test_no_owed_run_vanishes_and_the_check_notices_when_evidence_does(database_url, seed, monkeypatch, tmp_path):
-    monkeypatch.setattr("scheduler.decisions.tick.CATCH_UP_WAITING", 5)  # so that a catch-up of an hour is a long one
+    monkeypatch.setattr(
+        "scheduler.decisions.scheduling.planner.CATCH_UP_WAITING", 5
+    )  # so that a catch-up of an hour is a long one
     history = await simulate(database_url, seed)
     history.save(tmp_path / "history.gz")
 

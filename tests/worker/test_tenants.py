@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from scheduler.decisions.overlap import MAX_WAITING
+from scheduler.decisions.scheduling.overlap import MAX_WAITING
 from schemas.errors import Conflict
 from schemas.tables import metadata
 from tests.support.receiver import HANG
@@ -133,7 +133,7 @@ async def test_the_in_flight_quota_holds_across_a_takeover(world, hook):
     await world.put_many(5, recurrence={"cron": "1 * * * *"}, target="hook")
     await world.go(60, land=False)
     await eventually(lambda: hook.hanging == 3)
-    first_worker = world.crew
+    first_worker = world.worker
     await world.new_worker()
     await world.settle()
     assert await states(world) == {"running": 3, "pending": 2}
@@ -145,9 +145,9 @@ async def test_the_in_flight_quota_holds_across_a_takeover(world, hook):
     assert await states(world) == {"succeeded": 5}
 
 
-async def _recorded(crew):
-    await crew.flights.run_once()
-    return crew.flights.idle
+async def _recorded(worker):
+    await worker.flights.run_once()
+    return worker.flights.idle
 
 
 async def test_a_backlog_is_bounded(world):

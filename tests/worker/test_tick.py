@@ -1,7 +1,7 @@
 from datetime import timedelta
 
-from scheduler.storage import leases, switches
-from scheduler.worker.batch import BATCH
+from scheduler.storage import leases, service_switches
+from scheduler.worker.scheduling.batch import BATCH
 from schemas.placement import partition_of
 from tests.support.world import at
 
@@ -67,7 +67,7 @@ async def test_an_owner_stops_epsilon_before_its_lease_runs_out(world):
 
 async def test_a_partition_cannot_change_hands_under_a_deciding_transaction(world):
     async with world.resources.database.transaction() as deciding:
-        assert await leases.hold(deciding, world.crew.shift.owner_id, [5]) == {5}
+        assert await leases.hold(deciding, world.worker.context.owner_id, [5]) == {5}
         await world.sql("UPDATE partition_lease SET expires_at = 'epoch'")
         async with world.resources.database.connection() as other:
             taken = await leases.acquire(other, "successor", 64, 8, 1000)
@@ -115,19 +115,19 @@ async def test_large_payloads_are_taken_a_few_at_a_time_and_delay_no_small_one(w
 
 
 async def test_the_tick_sleeps_until_the_next_instant(world):
-    world.crew.shift.poll_s = world.crew.tick.poll._every_s = 3600
+    world.worker.context.poll_s = world.worker.tick.poll._every_s = 3600
     await world.put(cron="* * * * *")
-    assert 50 < await world.crew.tick.run_once() <= 59.75
+    assert 50 < await world.worker.tick.run_once() <= 59.75
 
 
 async def test_held_dispatch_decides_runs_and_sends_none(world):
     await world.put(cron="* * * * *")
     async with world.resources.database.connection() as conn:
-        await switches.set_dispatch_held(conn, True)
+        await service_switches.set_dispatch_held(conn, True)
         await world.go(60)
         assert await world.story() == ["09:01:00 pending"]
         assert "holding all dispatch" in (await world.explain("09:01:00")).summary
-        await switches.set_dispatch_held(conn, False)
+        await service_switches.set_dispatch_held(conn, False)
     await world.settle()
     assert await world.story() == ["09:01:00 succeeded"]
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from scheduler.api.call import Answer, Call
+from scheduler.api.context import RequestContext, Response
 from scheduler.api.inputs import validated
 from scheduler.api.problems import MAX_FAULTS
 from scheduler.operations import schedules
@@ -18,7 +18,7 @@ MODELS_KEPT = 1000
 _Fault = tuple[int, str, str]
 
 
-async def apply_schedules(call: Call, body: ApplyBody, query: DryRunQuery) -> Answer:
+async def apply_schedules(context: RequestContext, body: ApplyBody, query: DryRunQuery) -> Response:
     prune = body.prune.labels if isinstance(body.prune, PruneScope) else body.prune
     if prune is not None and not prune:
         raise InvalidInput("prune", "must have at least one label, or it would delete every schedule not listed")
@@ -29,17 +29,17 @@ async def apply_schedules(call: Call, body: ApplyBody, query: DryRunQuery) -> An
     def items() -> Iterator[NamedDefinition]:
         return (item or validated(NamedDefinition, body.schedules[index]) for index, item in by_index.items())
 
-    async with call.changing() as change:
+    async with context.tenant_transaction() as tx:
         if not faults:
             try:
-                applied = await schedules.apply(change, items(), prune, dry_run=dry_run)
+                applied = await schedules.apply(tx, items(), prune, dry_run=dry_run)
             except InvalidInput:
-                if not (faults := await schedules.check_items(change, items())):
+                if not (faults := await schedules.check_items(tx, items())):
                     raise
             else:
-                return Answer({"dry_run": dry_run, **vars(applied)})
+                return Response({"dry_run": dry_run, **vars(applied)})
         else:
-            faults += [(indexes[at], field, cause) for at, field, cause in await schedules.check_items(change, items())]
+            faults += [(indexes[at], field, cause) for at, field, cause in await schedules.check_items(tx, items())]
         listed = [_described(fault, body.schedules[fault[0]]) for fault in sorted(faults, key=lambda fault: fault[0])]
         raise InvalidInput(*listed[0], listed[1:])
 

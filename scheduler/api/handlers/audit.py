@@ -5,7 +5,7 @@ from typing import Any
 import orjson
 
 from scheduler.api import paging
-from scheduler.api.call import Answer, Call
+from scheduler.api.context import RequestContext, Response
 from scheduler.api.schedule_lookup import history_id
 from scheduler.storage.database import Connection
 from scheduler.storage.listings import audit
@@ -13,17 +13,17 @@ from schemas.api.queries import PageQuery
 from schemas.times import format_time
 
 
-async def list_audit(call: Call, query: PageQuery) -> Answer:
-    async with call.reading() as conn:
-        return await _page(conn, call.tenant_id, None, query)
+async def list_audit(context: RequestContext, query: PageQuery) -> Response:
+    async with context.read_connection() as conn:
+        return await _page(conn, context.tenant_id, None, query)
 
 
-async def list_schedule_audit(call: Call, query: PageQuery) -> Answer:
-    async with call.reading() as conn:
-        return await _page(conn, call.tenant_id, await history_id(conn, call), query)
+async def list_schedule_audit(context: RequestContext, query: PageQuery) -> Response:
+    async with context.read_connection() as conn:
+        return await _page(conn, context.tenant_id, await history_id(conn, context), query)
 
 
-async def _page(conn: Connection, tenant_id: str, trigger_id: str | None, query: PageQuery) -> Answer:
+async def _page(conn: Connection, tenant_id: str, trigger_id: str | None, query: PageQuery) -> Response:
     below = paging.numeric_position(query)
 
     async def read(last: dict[str, Any] | None, count: int) -> list[dict[str, Any]]:

@@ -3,11 +3,11 @@
 from typing import Any
 
 from scheduler.api import paging
-from scheduler.api.call import Answer, Call, time_or_null
+from scheduler.api.context import RequestContext, Response, time_or_null
 from scheduler.api.idempotency import change_once
 from scheduler.api.schedule_lookup import history_id, matching_schedule
 from scheduler.operations import backfills
-from scheduler.operations.context import Change
+from scheduler.operations.transactions import TenantTransaction
 from scheduler.storage import backfills as stored_backfills
 from scheduler.storage.backfills import Backfill
 from scheduler.storage.database import Connection
@@ -18,20 +18,20 @@ from schemas.errors import NotFound
 from schemas.times import format_instant, format_time
 
 
-async def start_backfill(call: Call, body: BackfillBody) -> Answer:
-    async def start(change: Change) -> Answer:
-        await matching_schedule(change.conn, call)
-        backfill_id = await backfills.start(change, call.name, body.start, body.to)
-        warnings = await backfills.warnings_for(change.conn, call.tenant_id, call.name, body.start, body.to)
-        return Answer((await _answer(change.conn, call, backfill_id)).body | {"warnings": warnings}, 201)
+async def start_backfill(context: RequestContext, body: BackfillBody) -> Response:
+    async def start(tx: TenantTransaction) -> Response:
+        await matching_schedule(tx.conn, context)
+        backfill_id = await backfills.start(tx, context.name, body.start, body.to)
+        warnings = await backfills.warnings_for(tx.conn, context.tenant_id, context.name, body.start, body.to)
+        return Response((await _answer(tx.conn, context, backfill_id)).body | {"warnings": warnings}, 201)
 
     if not body.dry_run:
-        return await change_once(call, body, start)
-    async with call.reading() as conn:
-        await matching_schedule(conn, call)
-        found = await backfills.estimate(conn, call.resources, call.tenant_id, call.name, body.start, body.to)
-        warnings = await backfills.warnings_for(conn, call.tenant_id, call.name, body.start, body.to)
-    return Answer(
+        return await change_once(context, body, start)
+    async with context.read_connection() as conn:
+        await matching_schedule(conn, context)
+        found = await backfills.estimate(conn, context.resources, context.tenant_id, context.name, body.start, body.to)
+        warnings = await backfills.warnings_for(conn, context.tenant_id, context.name, body.start, body.to)
+    return Response(
         {
             "dry_run": True,
             "would_run": found.would_run,
@@ -43,30 +43,30 @@ async def start_backfill(call: Call, body: BackfillBody) -> Answer:
     )
 
 
-async def list_backfills(call: Call, query: PageQuery) -> Answer:
+async def list_backfills(context: RequestContext, query: PageQuery) -> Response:
     below = paging.position(query, paging.UUID)
-    async with call.reading() as conn:
-        found = await listing.page(conn, await history_id(conn, call), below, query.limit + 1)
+    async with context.read_connection() as conn:
+        found = await listing.page(conn, await history_id(conn, context), below, query.limit + 1)
     page = paging.page_of(found, query.limit, lambda backfill: backfill.backfill_id)
-    return page.answer([_view(backfill, call.name) for backfill in page.rows])
+    return page.answer([_view(backfill, context.name) for backfill in page.rows])
 
 
-async def get_backfill(call: Call) -> Answer:
-    async with call.reading() as conn:
-        return await _answer(conn, call, call.id)
+async def get_backfill(context: RequestContext) -> Response:
+    async with context.read_connection() as conn:
+        return await _answer(conn, context, context.id)
 
 
-async def cancel_backfill(call: Call) -> Answer:
-    async with call.changing() as change:
-        await backfills.cancel(change, call.name, call.id)
-        return await _answer(change.conn, call, call.id)
+async def cancel_backfill(context: RequestContext) -> Response:
+    async with context.tenant_transaction() as tx:
+        await backfills.cancel(tx, context.name, context.id)
+        return await _answer(tx.conn, context, context.id)
 
 
-async def _answer(conn: Connection, call: Call, backfill_id: str) -> Answer:
-    backfill = await stored_backfills.get(conn, await history_id(conn, call), backfill_id)
+async def _answer(conn: Connection, context: RequestContext, backfill_id: str) -> Response:
+    backfill = await stored_backfills.get(conn, await history_id(conn, context), backfill_id)
     if backfill is None:
         raise NotFound(f"there is no backfill {backfill_id}")
-    return Answer(_view(backfill, call.name))
+    return Response(_view(backfill, context.name))
 
 
 def _view(backfill: Backfill, schedule_name: str) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Any
 import orjson
 
 from scheduler.api import paging
-from scheduler.api.call import NO_CONTENT, Answer, Call
+from scheduler.api.context import NO_CONTENT, RequestContext, Response
 from scheduler.api.preconditions import check_preconditions, etag_of
 from scheduler.operations import calendars
 from scheduler.storage import calendars as stored_calendars
@@ -18,44 +18,44 @@ from schemas.json_bytes import compact_json
 from schemas.times import format_time
 
 
-async def list_calendars(call: Call, query: PageQuery) -> Answer:
+async def list_calendars(context: RequestContext, query: PageQuery) -> Response:
     after = paging.position(query, paging.NAME)
 
     async def read(last: tuple[str, bytes] | None, count: int) -> list[tuple[str, bytes]]:
-        found = await stored_calendars.page(conn, call.tenant_id, last[0] if last else after, count)
+        found = await stored_calendars.page(conn, context.tenant_id, last[0] if last else after, count)
         return [(calendar.name, compact_json(_view(calendar))) for calendar in found]
 
-    async with call.reading() as conn:
+    async with context.read_connection() as conn:
         page = await paging.page_in_steps(read, query.limit, lambda view: view[0], lambda view: len(view[1]))
     return page.answer([orjson.Fragment(text) for _, text in page.rows])
 
 
-async def get_calendar(call: Call) -> Answer:
-    async with call.reading() as conn:
-        stored = await _named(conn, call)
-    return Answer(_view(stored), etag=_etag(stored))
+async def get_calendar(context: RequestContext) -> Response:
+    async with context.read_connection() as conn:
+        stored = await _named(conn, context)
+    return Response(_view(stored), etag=_etag(stored))
 
 
-async def put_calendar(call: Call, body: CalendarBody) -> Answer:
-    async with call.changing() as change:
-        stored = await stored_calendars.find(change.conn, call.tenant_id, call.name)
-        check_preconditions(call.request, _etag(stored) if stored else None)
-        saved = await calendars.save(change, call.name, body, stored)
-    return Answer(_view(saved), 200 if stored else 201, _etag(saved))
+async def put_calendar(context: RequestContext, body: CalendarBody) -> Response:
+    async with context.tenant_transaction() as tx:
+        stored = await stored_calendars.find(tx.conn, context.tenant_id, context.name)
+        check_preconditions(context.request, _etag(stored) if stored else None)
+        saved = await calendars.save(tx, context.name, body, stored)
+    return Response(_view(saved), 200 if stored else 201, _etag(saved))
 
 
-async def delete_calendar(call: Call) -> Answer:
-    async with call.changing() as change:
-        stored = await _named(change.conn, call)
-        check_preconditions(call.request, _etag(stored))
-        await calendars.delete(change, stored)
+async def delete_calendar(context: RequestContext) -> Response:
+    async with context.tenant_transaction() as tx:
+        stored = await _named(tx.conn, context)
+        check_preconditions(context.request, _etag(stored))
+        await calendars.delete(tx, stored)
     return NO_CONTENT
 
 
-async def _named(conn: Connection, call: Call) -> StoredCalendar:
-    stored = await stored_calendars.find(conn, call.tenant_id, call.name)
+async def _named(conn: Connection, context: RequestContext) -> StoredCalendar:
+    stored = await stored_calendars.find(conn, context.tenant_id, context.name)
     if stored is None:
-        raise NotFound(f"there is no calendar {call.name}")
+        raise NotFound(f"there is no calendar {context.name}")
     return stored
 
 

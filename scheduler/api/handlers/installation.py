@@ -1,14 +1,14 @@
 """The installation's shared settings and its clock, for the operator."""
 
-from scheduler.api.call import Answer, Call
+from scheduler.api.context import RequestContext, Response
 from scheduler.operations import clock
 from scheduler.operations.inspection import inspect_installation
 
 
-async def get_installation(call: Call) -> Answer:
-    return Answer(await inspect_installation(call.resources))
+async def get_installation(context: RequestContext) -> Response:
+    return Response(await inspect_installation(context.resources))
 
 
-async def confirm_clock(call: Call) -> Answer:
-    async with call.resources.database.connection() as conn:
-        return Answer({"step_s": await clock.confirm(conn, call.caller.actor)})
+async def confirm_clock(context: RequestContext) -> Response:
+    async with context.resources.database.connection() as conn:
+        return Response({"step_s": await clock.confirm(conn, context.caller.actor)})

@@ -1,7 +1,7 @@
 """Keys, and whose a token is."""
 
 from scheduler.api import paging
-from scheduler.api.call import NO_CONTENT, Answer, Call
+from scheduler.api.context import NO_CONTENT, RequestContext, Response
 from scheduler.operations import keys
 from scheduler.storage import keys as stored_keys
 from schemas.api.queries import PageQuery
@@ -9,21 +9,21 @@ from schemas.api.tenants import KeyBody
 from schemas.times import format_time
 
 
-async def whoami(call: Call) -> Answer:
-    who = call.caller
-    return Answer({"operator": who.is_operator, "actor": who.actor, "tenant": who.tenant_id, "scope": who.scope})
+async def whoami(context: RequestContext) -> Response:
+    who = context.caller
+    return Response({"operator": who.is_operator, "actor": who.actor, "tenant": who.tenant_id, "scope": who.scope})
 
 
-async def create_key(call: Call, body: KeyBody) -> Answer:
-    async with call.changing() as change:
-        new = await keys.create(change, body.scope, body.description)
+async def create_key(context: RequestContext, body: KeyBody) -> Response:
+    async with context.tenant_transaction() as tx:
+        new = await keys.create(tx, body.scope, body.description)
     view = {"id": new.key_id, "key": new.key, **body.model_dump(), "created_at": format_time(new.created_at)}
-    return Answer(view, 201)
+    return Response(view, 201)
 
 
-async def list_keys(call: Call, query: PageQuery) -> Answer:
-    async with call.reading() as conn:
-        rows = await stored_keys.page(conn, call.tenant_id, paging.position(query, paging.UUID), query.limit + 1)
+async def list_keys(context: RequestContext, query: PageQuery) -> Response:
+    async with context.read_connection() as conn:
+        rows = await stored_keys.page(conn, context.tenant_id, paging.position(query, paging.UUID), query.limit + 1)
     page = paging.page_of(rows, query.limit, lambda row: row["key_id"])
     views = [
         {
@@ -37,7 +37,7 @@ async def list_keys(call: Call, query: PageQuery) -> Answer:
     return page.answer(views)
 
 
-async def revoke_key(call: Call) -> Answer:
-    async with call.changing() as change:
-        await keys.revoke(change, call.id)
+async def revoke_key(context: RequestContext) -> Response:
+    async with context.tenant_transaction() as tx:
+        await keys.revoke(tx, context.id)
     return NO_CONTENT

@@ -6,10 +6,10 @@ from importlib.metadata import version
 from typing import Any
 
 from scheduler.api import paging
-from scheduler.api.call import Answer, Call, time_or_null
+from scheduler.api.context import RequestContext, Response, time_or_null
 from scheduler.operations.inspection import step_view
 from scheduler.recurrence import TZDATA_VERSION
-from scheduler.storage import clock_state, overview, switches
+from scheduler.storage import clock_state, overview, service_switches
 from scheduler.storage.database import Connection
 from scheduler.storage.listings import rejected_events
 from schemas.api.queries import PageQuery
@@ -21,12 +21,12 @@ log = logging.getLogger(__name__)
 MINUTES = 60
 
 
-async def get_overview(call: Call) -> Answer:
-    async with call.resources.database.connection() as conn:
+async def get_overview(context: RequestContext) -> Response:
+    async with context.resources.database.connection() as conn:
         clock, _ = await clock_state.read(conn)
-        now = await call.resources.clock.now(conn) + timedelta(seconds=clock.step_s or 0)
+        now = await context.resources.clock.now(conn) + timedelta(seconds=clock.step_s or 0)
         owners = await overview.lease_owners(conn, now)
-        return Answer(
+        return Response(
             {
                 "version": version("duecourse"),
                 "database_time": format_time(now),
@@ -38,7 +38,7 @@ async def get_overview(call: Call) -> Answer:
                 "oldest_due_age_s": await overview.oldest_due_age_s(conn, now),
                 "outbox": await overview.outbox_figures(conn),
                 "projections": [_projection(row) for row in await overview.projections(conn)],
-                "dispatch_held": await switches.held_by_operator(conn),
+                "dispatch_held": await service_switches.held_by_operator(conn),
                 "clock_step": step_view(clock),
                 "series": await _series(conn, now),
             }
@@ -82,23 +82,23 @@ async def _series(conn: Connection, now: datetime) -> list[dict[str, Any]]:
     return series
 
 
-async def hold_dispatch(call: Call) -> Answer:
-    return await _set_held(call, True)
+async def hold_dispatch(context: RequestContext) -> Response:
+    return await _set_held(context, True)
 
 
-async def release_dispatch(call: Call) -> Answer:
-    return await _set_held(call, False)
+async def release_dispatch(context: RequestContext) -> Response:
+    return await _set_held(context, False)
 
 
-async def _set_held(call: Call, held: bool) -> Answer:
-    async with call.resources.database.transaction() as conn:
-        await switches.set_dispatch_held(conn, held)
+async def _set_held(context: RequestContext, held: bool) -> Response:
+    async with context.resources.database.transaction() as conn:
+        await service_switches.set_dispatch_held(conn, held)
     log.warning("the operator held all dispatch" if held else "the operator released dispatch")
-    return Answer({"held": held})
+    return Response({"held": held})
 
 
-async def list_rejected_events(call: Call, query: PageQuery) -> Answer:
-    async with call.resources.database.connection() as conn:
+async def list_rejected_events(context: RequestContext, query: PageQuery) -> Response:
+    async with context.resources.database.connection() as conn:
         rows = await rejected_events.page(conn, paging.numeric_position(query), query.limit + 1)
     views = [
         {

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from scheduler.api.call import Answer, Call
-from scheduler.decisions.preview import preview
+from scheduler.api.context import RequestContext, Response
+from scheduler.decisions.scheduling.preview import preview
 from scheduler.recurrence import TZDATA_VERSION, Calendar, parse_calendar, zone_names
 from scheduler.storage import references
 from schemas.api.calendars import CalendarBody
@@ -13,22 +13,22 @@ from schemas.errors import InvalidInput
 from schemas.times import format_instant
 
 
-async def list_zones(call: Call) -> Answer:
-    return Answer({"items": zone_names(), "next": None, "tzdata_version": TZDATA_VERSION})
+async def list_zones(context: RequestContext) -> Response:
+    return Response({"items": zone_names(), "next": None, "tzdata_version": TZDATA_VERSION})
 
 
-async def preview_recurrence(call: Call, body: PreviewBody) -> Answer:
-    async with call.shared.previews.take(call.meter.tenant_id), call.place() as place, place.restartable():
+async def preview_recurrence(context: RequestContext, body: PreviewBody) -> Response:
+    async with context.shared.previews.take(context.meter.tenant_id), context.place() as place, place.restartable():
         calendars = [_inline_calendar(index, calendar) for index, calendar in enumerate(body.calendars)]
-        return _preview(body, body.after or await _now(call), calendars)
+        return _preview(body, body.after or await _now(context), calendars)
 
 
-async def preview_for_tenant(call: Call, body: TenantPreviewBody) -> Answer:
-    async with call.shared.previews.take(call.tenant_id), call.reading() as conn:
-        calendars = await references.calendars_of(conn, call.tenant_id, body.calendars)
+async def preview_for_tenant(context: RequestContext, body: TenantPreviewBody) -> Response:
+    async with context.shared.previews.take(context.tenant_id), context.read_connection() as conn:
+        calendars = await references.calendars_of(conn, context.tenant_id, body.calendars)
         if unknown := [name for name in body.calendars if name not in calendars]:
             raise InvalidInput("calendars", f"there is no calendar {unknown[0]}")
-        return _preview(body, body.after or await call.resources.clock.now(conn), list(calendars.values()))
+        return _preview(body, body.after or await context.resources.clock.now(conn), list(calendars.values()))
 
 
 def _inline_calendar(index: int, body: CalendarBody) -> Calendar:
@@ -39,12 +39,12 @@ def _inline_calendar(index: int, body: CalendarBody) -> Calendar:
         raise InvalidInput(f"calendars[{index}].{field}", cause) from None
 
 
-async def _now(call: Call) -> datetime:
-    async with call.resources.database.connection() as conn:
-        return await call.resources.clock.now(conn)
+async def _now(context: RequestContext) -> datetime:
+    async with context.resources.database.connection() as conn:
+        return await context.resources.clock.now(conn)
 
 
-def _preview(terms: PreviewTerms, after: datetime, calendars: Sequence[Calendar]) -> Answer:
+def _preview(terms: PreviewTerms, after: datetime, calendars: Sequence[Calendar]) -> Response:
     found = preview(
         terms.recurrence.model_dump(),
         terms.zone,
@@ -57,7 +57,7 @@ def _preview(terms: PreviewTerms, after: datetime, calendars: Sequence[Calendar]
         calendars=calendars,
     )
     details = [upcoming.as_json() for upcoming in found.details]
-    return Answer(
+    return Response(
         {
             "instants": [detail["instant"] for detail in details],
             "description": found.description,

@@ -1,47 +1,47 @@
 """Starting, reporting on and cancelling runs."""
 
-from scheduler.api.call import Answer, Call, time_or_null
+from scheduler.api.context import RequestContext, Response, time_or_null
 from scheduler.api.idempotency import change_once
 from scheduler.api.run_views import run_view
 from scheduler.api.schedule_lookup import matching_schedule
 from scheduler.ids import RunKey, parse_run_id
 from scheduler.operations import reports, runs
-from scheduler.operations.context import Change, existing_tenant
+from scheduler.operations.transactions import TenantTransaction, existing_tenant
 from schemas.api.runs import OutcomeBody, RunNowBody
 
 
-async def run_schedule(call: Call, body: RunNowBody) -> Answer:
-    async def start(change: Change) -> Answer:
-        await matching_schedule(change.conn, call)
-        key = await runs.run_now(change, call.name, body.scheduled_at)
-        return Answer(await run_view(change.conn, key), 201)
+async def run_schedule(context: RequestContext, body: RunNowBody) -> Response:
+    async def start(tx: TenantTransaction) -> Response:
+        await matching_schedule(tx.conn, context)
+        key = await runs.run_now(tx, context.name, body.scheduled_at)
+        return Response(await run_view(tx.conn, key), 201)
 
-    return await change_once(call, body, start)
-
-
-async def cancel_run(call: Call) -> Answer:
-    key = parse_run_id(call.tenant_id, call.id)
-    async with call.changing() as change:
-        await runs.cancel(change, key)
-        return Answer(await run_view(change.conn, key))
+    return await change_once(context, body, start)
 
 
-async def report_outcome(call: Call, body: OutcomeBody) -> Answer:
-    async with call.shared.reports.take(call.tenant_id), call.place():
-        key = await _reported_run(call)
-        await reports.report_outcome(call.resources, key, body.state, body.cause, call.caller.actor)
-        async with call.resources.database.connection() as conn:
-            return Answer(await run_view(conn, key))
+async def cancel_run(context: RequestContext) -> Response:
+    key = parse_run_id(context.tenant_id, context.id)
+    async with context.tenant_transaction() as tx:
+        await runs.cancel(tx, key)
+        return Response(await run_view(tx.conn, key))
 
 
-async def send_heartbeat(call: Call) -> Answer:
-    async with call.shared.reports.take(call.tenant_id), call.place():
-        pulse = await reports.heartbeat(call.resources, await _reported_run(call))
-    return Answer({**pulse._asdict(), "deadline": time_or_null(pulse.deadline)})
+async def report_outcome(context: RequestContext, body: OutcomeBody) -> Response:
+    async with context.shared.reports.take(context.tenant_id), context.place():
+        key = await _reported_run(context)
+        await reports.report_outcome(context.resources, key, body.state, body.cause, context.caller.actor)
+        async with context.resources.database.connection() as conn:
+            return Response(await run_view(conn, key))
 
 
-async def _reported_run(call: Call) -> RunKey:
-    if call.caller.is_operator:
-        async with call.resources.database.connection() as conn:
-            await existing_tenant(conn, call.tenant_id)
-    return parse_run_id(call.tenant_id, call.id)
+async def send_heartbeat(context: RequestContext) -> Response:
+    async with context.shared.reports.take(context.tenant_id), context.place():
+        pulse = await reports.heartbeat(context.resources, await _reported_run(context))
+    return Response({**pulse._asdict(), "deadline": time_or_null(pulse.deadline)})
+
+
+async def _reported_run(context: RequestContext) -> RunKey:
+    if context.caller.is_operator:
+        async with context.resources.database.connection() as conn:
+            await existing_tenant(conn, context.tenant_id)
+    return parse_run_id(context.tenant_id, context.id)

@@ -1,7 +1,7 @@
 """Reading runs, and what happened at a time."""
 
 from scheduler.api import paging
-from scheduler.api.call import Answer, Call, instant_or_null
+from scheduler.api.context import RequestContext, Response, instant_or_null
 from scheduler.api.run_views import run_view, run_views
 from scheduler.api.schedule_lookup import history_id
 from scheduler.decisions.owed import Recoverable
@@ -19,23 +19,23 @@ _RUN_BYTES = 1000
 _ATTEMPT_BYTES = 500
 
 
-async def list_runs(call: Call, query: RunsQuery) -> Answer:
-    async with call.reading() as conn:
-        return await _page(conn, _filter(call, query, None), query)
+async def list_runs(context: RequestContext, query: RunsQuery) -> Response:
+    async with context.read_connection() as conn:
+        return await _page(conn, _filter(context, query, None), query)
 
 
-async def list_schedule_runs(call: Call, query: RunsQuery) -> Answer:
-    async with call.reading() as conn:
-        return await _page(conn, _filter(call, query, await history_id(conn, call)), query)
+async def list_schedule_runs(context: RequestContext, query: RunsQuery) -> Response:
+    async with context.read_connection() as conn:
+        return await _page(conn, _filter(context, query, await history_id(conn, context)), query)
 
 
-async def list_dead_letters(call: Call, query: DeadLettersQuery) -> Answer:
-    async with call.reading() as conn:
+async def list_dead_letters(context: RequestContext, query: DeadLettersQuery) -> Response:
+    async with context.read_connection() as conn:
         if query.schedule:
-            await lifecycle.history_id(conn, call.tenant_id, query.schedule)  # refuses a name that was never used
-        kept = Recoverable.at(await call.resources.clock.now(conn), call.resources.history)
+            await lifecycle.history_id(conn, context.tenant_id, query.schedule)  # refuses a name that was never used
+        kept = Recoverable.at(await context.resources.clock.now(conn), context.resources.history)
         wanted = RunFilter(
-            call.tenant_id,
+            context.tenant_id,
             None,
             query.since,
             query.until,
@@ -46,16 +46,16 @@ async def list_dead_letters(call: Call, query: DeadLettersQuery) -> Answer:
         return await _page(conn, wanted, query)
 
 
-async def get_run(call: Call) -> Answer:
-    async with call.reading() as conn:
-        return Answer(await run_view(conn, parse_run_id(call.tenant_id, call.id)))
+async def get_run(context: RequestContext) -> Response:
+    async with context.read_connection() as conn:
+        return Response(await run_view(conn, parse_run_id(context.tenant_id, context.id)))
 
 
-async def explain_instant(call: Call, query: ExplainQuery) -> Answer:
-    async with call.reading() as conn:
-        found = await explain(conn, call.resources, call.tenant_id, call.name, query.at)
+async def explain_instant(context: RequestContext, query: ExplainQuery) -> Response:
+    async with context.read_connection() as conn:
+        found = await explain(conn, context.resources, context.tenant_id, context.name, query.at)
         run = await run_view(conn, found.run) if found.run else None
-    return Answer(
+    return Response(
         {
             "verdict": found.verdict,
             "summary": found.summary,
@@ -66,12 +66,12 @@ async def explain_instant(call: Call, query: ExplainQuery) -> Answer:
     )
 
 
-def _filter(call: Call, query: RunsQuery, trigger_id: str | None) -> RunFilter:
+def _filter(context: RequestContext, query: RunsQuery, trigger_id: str | None) -> RunFilter:
     causes = [query.cause] if query.cause else []
-    return RunFilter(call.tenant_id, trigger_id, query.since, query.until, query.state, causes, query.origin)
+    return RunFilter(context.tenant_id, trigger_id, query.since, query.until, query.state, causes, query.origin)
 
 
-async def _page(conn: Connection, wanted: RunFilter, query: PeriodQuery) -> Answer:
+async def _page(conn: Connection, wanted: RunFilter, query: PeriodQuery) -> Response:
     if query.since and query.until and query.until < query.since:
         raise InvalidInput("until", "is before since")
     rows = await runs.page_of_keys(conn, wanted, _position(wanted.tenant_id, query), query.limit + 1)

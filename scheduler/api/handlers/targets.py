@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from scheduler.api import paging
-from scheduler.api.call import NO_CONTENT, Answer, Call, time_or_null
+from scheduler.api.context import NO_CONTENT, RequestContext, Response, time_or_null
 from scheduler.api.preconditions import check_preconditions, etag_of
 from scheduler.api.problems import Forbidden
 from scheduler.ids import new_id
@@ -21,8 +21,8 @@ from scheduler.storage.targets import StoredTarget
 from scheduler.target_secrets import open_headers, open_url, origin_of, overlapping_secrets
 from scheduler.targets.checks import check_headers, check_topic, check_url
 from scheduler.targets.delivery import Delivery
-from scheduler.targets.dialling import refused_addresses
 from scheduler.targets.egress import ranges_that_allow
+from scheduler.targets.resolver import refused_addresses
 from scheduler.targets.signing import new_secret
 from schemas.api.queries import PageQuery
 from schemas.api.targets import RotateBody, TargetBody
@@ -31,21 +31,21 @@ from schemas.events import encode_envelope
 from schemas.times import format_time
 
 
-async def list_targets(call: Call, query: PageQuery) -> Answer:
-    async with call.reading() as conn:
-        found = await stored_targets.page(conn, call.tenant_id, paging.position(query, paging.NAME), query.limit + 1)
-    views = [_view(call, target) for target in found]
+async def list_targets(context: RequestContext, query: PageQuery) -> Response:
+    async with context.read_connection() as conn:
+        found = await stored_targets.page(conn, context.tenant_id, paging.position(query, paging.NAME), query.limit + 1)
+    views = [_view(context, target) for target in found]
     page = paging.page_of(views, query.limit, lambda view: view["name"], lambda view: len(orjson.dumps(view)))
     return page.answer(page.rows)
 
 
-async def get_target(call: Call) -> Answer:
-    async with call.reading() as conn:
-        return _answer(call, await _named(conn, call))
+async def get_target(context: RequestContext) -> Response:
+    async with context.read_connection() as conn:
+        return _answer(context, await _named(conn, context))
 
 
-async def put_target(call: Call, body: TargetBody) -> Answer:
-    if body.verified and not call.caller.is_operator:
+async def put_target(context: RequestContext, body: TargetBody) -> Response:
+    if body.verified and not context.caller.is_operator:
         raise Forbidden("verified: only the operator may vouch for a target; call its /verify instead")
     if body.kind == "http":
         check_url(body.endpoint)
@@ -53,46 +53,46 @@ async def put_target(call: Call, body: TargetBody) -> Answer:
     elif body.headers:
         raise InvalidInput("headers", "only an http target has headers")
     elif body.kind == "queue":
-        check_topic(body.endpoint, call.shared.settings.topics())
+        check_topic(body.endpoint, context.shared.settings.topics())
     secret = new_secret()
-    async with call.changing() as change:
-        stored = await stored_targets.find(change.conn, call.tenant_id, call.name, lock=True)
-        check_preconditions(call.request, _etag(stored) if stored else None)
-        saved = await targets.save(change, call.name, body, stored, secret)
+    async with context.tenant_transaction() as tx:
+        stored = await stored_targets.find(tx.conn, context.tenant_id, context.name, lock=True)
+        check_preconditions(context.request, _etag(stored) if stored else None)
+        saved = await targets.save(tx, context.name, body, stored, secret)
     got_secret = saved.secret and not (stored and stored.secret)
-    return _answer(call, saved, 200 if stored else 201, secret if got_secret else None)
+    return _answer(context, saved, 200 if stored else 201, secret if got_secret else None)
 
 
-async def delete_target(call: Call) -> Answer:
-    async with call.changing() as change:
-        await targets.delete(change, await _matching(change.conn, call))
+async def delete_target(context: RequestContext) -> Response:
+    async with context.tenant_transaction() as tx:
+        await targets.delete(tx, await _matching(tx.conn, context))
     return NO_CONTENT
 
 
-async def verify_target(call: Call) -> Answer:
+async def verify_target(context: RequestContext) -> Response:
     """Holds no connection and no lock while it waits for the endpoint."""
-    async with call.shared.verifications.take(call.tenant_id):
-        async with call.reading() as conn:
-            challenged = await _named(conn, call)
-            check_preconditions(call.request, _etag(challenged))
-            now = await call.resources.clock.now(conn)
+    async with context.shared.verifications.take(context.tenant_id):
+        async with context.read_connection() as conn:
+            challenged = await _named(conn, context)
+            check_preconditions(context.request, _etag(challenged))
+            now = await context.resources.clock.now(conn)
         if challenged.kind != "http":
-            return _answer(call, challenged)
+            return _answer(context, challenged)
         challenge = secrets.token_hex(32)
-        delivery = _challenge_delivery(call.resources.key_ring, challenged, challenge, now)
+        delivery = _challenge_delivery(context.resources.key_ring, challenged, challenge, now)
         refused_addresses.set(refused := list[str]())
-        error = await call.shared.sender.verify(delivery, challenge)
+        error = await context.shared.sender.verify(delivery, challenge)
     if error and refused:
-        await _require_recorded_ranges(call, refused)
-    async with call.changing() as change:
-        stored = await _named(change.conn, call, lock=True)
-        recorded = await targets.record_verification(change, stored, challenged.target_id, delivery.endpoint, error)
-    return _answer(call, recorded)
+        await _require_recorded_ranges(context, refused)
+    async with context.tenant_transaction() as tx:
+        stored = await _named(tx.conn, context, lock=True)
+        recorded = await targets.record_verification(tx, stored, challenged.target_id, delivery.endpoint, error)
+    return _answer(context, recorded)
 
 
-async def _require_recorded_ranges(call: Call, refused: list[str]) -> None:
+async def _require_recorded_ranges(context: RequestContext, refused: list[str]) -> None:
     """Raise if only this process may not call these addresses, which is no failure of the target."""
-    async with call.reading() as conn:
+    async with context.read_connection() as conn:
         recorded = await installation.settings(conn)
     if ranges_that_allow(refused, recorded.get("egress_allow", ())):
         raise Unavailable("this process's DUECOURSE_EGRESS_ALLOW lacks the target's range; tell the operator")
@@ -115,34 +115,34 @@ def _challenge_delivery(key_ring: KeyRing, target: StoredTarget, challenge: str,
     )
 
 
-async def rotate_secret(call: Call, body: RotateBody) -> Answer:
+async def rotate_secret(context: RequestContext, body: RotateBody) -> Response:
     secret = new_secret()
-    async with call.changing() as change:
-        rotated = await targets.rotate(change, await _matching(change.conn, call), secret, body.overlap_s)
-    return _answer(call, rotated, secret=secret)
+    async with context.tenant_transaction() as tx:
+        rotated = await targets.rotate(tx, await _matching(tx.conn, context), secret, body.overlap_s)
+    return _answer(context, rotated, secret=secret)
 
 
-async def hold_target(call: Call) -> Answer:
-    async with call.changing() as change:
-        return _answer(call, await targets.set_held(change, await _matching(change.conn, call), True))
+async def hold_target(context: RequestContext) -> Response:
+    async with context.tenant_transaction() as tx:
+        return _answer(context, await targets.set_held(tx, await _matching(tx.conn, context), True))
 
 
-async def release_target(call: Call) -> Answer:
-    async with call.changing() as change:
-        return _answer(call, await targets.set_held(change, await _matching(change.conn, call), False))
+async def release_target(context: RequestContext) -> Response:
+    async with context.tenant_transaction() as tx:
+        return _answer(context, await targets.set_held(tx, await _matching(tx.conn, context), False))
 
 
-async def _named(conn: Connection, call: Call, *, lock: bool = False) -> StoredTarget:
-    stored = await stored_targets.find(conn, call.tenant_id, call.name, lock=lock)
+async def _named(conn: Connection, context: RequestContext, *, lock: bool = False) -> StoredTarget:
+    stored = await stored_targets.find(conn, context.tenant_id, context.name, lock=lock)
     if stored is None:
-        raise NotFound(f"there is no target {call.name}")
+        raise NotFound(f"there is no target {context.name}")
     return stored
 
 
-async def _matching(conn: Connection, call: Call) -> StoredTarget:
+async def _matching(conn: Connection, context: RequestContext) -> StoredTarget:
     """Lock the target for a write, and check the request's preconditions."""
-    stored = await _named(conn, call, lock=True)
-    check_preconditions(call.request, _etag(stored))
+    stored = await _named(conn, context, lock=True)
+    check_preconditions(context.request, _etag(stored))
     return stored
 
 
@@ -150,9 +150,9 @@ def _etag(target: StoredTarget) -> str:
     return etag_of(target.revision, target.target_id)
 
 
-def _answer(call: Call, target: StoredTarget, status: int = 200, secret: str | None = None) -> Answer:
-    view = _view(call, target)
-    return Answer({**view, "secret": secret} if secret else view, status, _etag(target))
+def _answer(context: RequestContext, target: StoredTarget, status: int = 200, secret: str | None = None) -> Response:
+    view = _view(context, target)
+    return Response({**view, "secret": secret} if secret else view, status, _etag(target))
 
 
 class _Shown(NamedTuple):
@@ -161,22 +161,22 @@ class _Shown(NamedTuple):
     fault: str | None = None
 
 
-def _shown(call: Call, target: StoredTarget, destination: Destination | None) -> _Shown:
+def _shown(context: RequestContext, target: StoredTarget, destination: Destination | None) -> _Shown:
     """Return as much of a destination as the caller may see."""
     if destination is None or target.kind != "http":
         return _Shown(destination.endpoint if destination else None)
-    key_ring, endpoint = call.resources.key_ring, origin_of(destination.endpoint)
+    key_ring, endpoint = context.resources.key_ring, origin_of(destination.endpoint)
     try:
-        if call.caller.scope == "write":
+        if context.caller.scope == "write":
             endpoint = open_url(key_ring, target.tenant_id, destination.endpoint, destination.url)
         return _Shown(endpoint, tuple(open_headers(key_ring, target.tenant_id, destination.headers)))
     except Undecryptable as fault:
         return _Shown(endpoint, fault=f"the URL or the headers cannot be read: {fault}")
 
 
-def _view(call: Call, target: StoredTarget) -> dict[str, Any]:
-    current = _shown(call, target, destinations.current(target))
-    pending = _shown(call, target, destinations.pending(target))
+def _view(context: RequestContext, target: StoredTarget) -> dict[str, Any]:
+    current = _shown(context, target, destinations.current(target))
+    pending = _shown(context, target, destinations.pending(target))
     return {
         "id": target.target_id,
         "name": target.name,

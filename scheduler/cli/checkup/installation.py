@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from scheduler.cli.checkup.findings import Finding
 from scheduler.cli.client.screen import Item, counted
-from scheduler.decisions.clock_steps import REMEDY, describe
+from scheduler.decisions.installation.clock_steps import REMEDY, describe
 
 CHECKS = ("settings", "clock step")
 

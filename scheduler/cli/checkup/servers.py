@@ -7,10 +7,10 @@ import relay.topics
 from scheduler.cli.checkup.findings import Finding
 from scheduler.cli.direct import with_resources
 from scheduler.cli.topics import declaration
-from scheduler.operations.context import Resources
+from scheduler.operations.transactions import Resources
 from scheduler.recurrence import TZDATA_VERSION
 from scheduler.settings import Settings
-from scheduler.storage import overview, schema, switches
+from scheduler.storage import overview, schema, service_switches
 from scheduler.storage.connection import connect
 from schemas.errors import DuecourseError, Unavailable
 from schemas.placement import PARTITIONS
@@ -69,7 +69,7 @@ def read_overview() -> dict[str, Any]:
                 "projections": [
                     group | {"current_at": group["current_at"] and format_time(group["current_at"])} for group in groups
                 ],
-                "dispatch_held": await switches.held_by_operator(conn),
+                "dispatch_held": await service_switches.held_by_operator(conn),
             }
 
     return with_resources(read)

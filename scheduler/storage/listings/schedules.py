@@ -23,13 +23,13 @@ _CURRENT = _v.version_id == _t.current_version
 
 def _with_positions(triggers: sa.Select[Any]) -> sa.Select[Any]:
     found = triggers.subquery("found")
-    position = (
+    due_row = (
         sa.select(_due.next_instant, _due.finished, _due.deferred_after)
         .where(_due.trigger_id == found.c.trigger_id)
         .limit(1)
     )
     version = sa.select(_v.number, _v.calendars, _SIZE).where(_v.version_id == found.c.current_version).limit(1)
-    due, current = position.lateral("due"), version.lateral("version")
+    due, current = due_row.lateral("due"), version.lateral("version")
     joined = found.join(current, sa.true()).outerjoin(due, sa.true())
     return sa.select(found, current, due).select_from(joined).order_by(found.c.name, found.c.trigger_id)
 

@@ -1,0 +1,136 @@
+"""What a handler is given, and what it gives back."""
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+import orjson
+from aiohttp import web
+from psycopg.pq import TransactionStatus
+
+from scheduler.api.access import Authenticator, Caller
+from scheduler.api.bodies import Memory
+from scheduler.api.costs import Costs
+from scheduler.api.metering import CpuQueue, Meter
+from scheduler.api.places import COSTLY_PLACES, ORDINARY_PLACES, Place, Places
+from scheduler.api.tenant_limiter import TenantLimiter
+from scheduler.operations.transactions import Resources, TenantTransaction, existing_tenant, tenant_transaction
+from scheduler.settings import Settings
+from scheduler.storage.database import Connection, DatabaseClock
+from scheduler.targets.http import HttpSender
+from schemas.times import format_instant, format_time
+
+POOL_SIZE = ORDINARY_PLACES + COSTLY_PLACES + 2  # The rest look up keys.
+# Then the request lets go of its locks and starts again. Otherwise a frozen API could be handed a lock long after it
+# froze, and only from then on would it count as stalled.
+LOCK_WAIT_S = 2
+
+
+class Shared:
+    """What all requests of one process share."""
+
+    def __init__(self, settings: Settings, resources: Resources) -> None:
+        self.settings = settings
+        self.resources = resources
+        self.authenticator = Authenticator(settings, resources)
+        self.sender = HttpSender(settings.egress_allow)
+        self.writes = TenantLimiter(1)
+        self.reads = TenantLimiter(POOL_SIZE // 4)
+        self.reports = TenantLimiter(POOL_SIZE // 4)
+        self.verifications = TenantLimiter(8)
+        self.previews = TenantLimiter(1)
+        self.costs = Costs()
+        self.cpu_queue = CpuQueue()
+        self.memory = Memory(self.costs)
+        self.places = Places(self.costs)
+
+
+@dataclass(frozen=True)
+class RequestContext:
+    """A request whose caller has been let in, and whose path is well formed."""
+
+    shared: Shared
+    request: web.Request
+    caller: Caller
+    meter: Meter
+
+    @property
+    def resources(self) -> Resources:
+        return self.shared.resources
+
+    @property
+    def tenant_id(self) -> str:
+        return self.request.match_info["tenant"]
+
+    @property
+    def name(self) -> str:
+        return self.request.match_info["name"]
+
+    @property
+    def id(self) -> str:
+        return self.request.match_info["id"]
+
+    def place(self) -> Place:
+        return Place(self.shared.places, self.meter)
+
+    @asynccontextmanager
+    async def read_connection(self) -> AsyncIterator[Connection]:
+        async with (
+            self.shared.reads.take(self.tenant_id),
+            self.place() as place,
+            self.resources.database.connection() as conn,
+            place.restartable(),
+        ):
+            if self.caller.is_operator:  # a key is proof that its tenant exists
+                await existing_tenant(conn, self.tenant_id)
+            yield conn
+
+    @asynccontextmanager
+    async def tenant_transaction(self, *, create: bool = False) -> AsyncIterator[TenantTransaction]:
+        async with (
+            self.shared.writes.take(self.tenant_id),
+            self.place() as place,
+            tenant_transaction(self.resources, self.tenant_id, self.caller.actor, create=create) as tx,
+            place.restartable(),
+        ):
+            self.meter.keep_alive = partial(_keep_alive, tx.conn)
+            try:
+                yield tx
+            finally:
+                self.meter.keep_alive = None
+
+
+async def _keep_alive(conn: Connection) -> None:
+    if conn.info.transaction_status is TransactionStatus.INTRANS:  # not in the middle of a COPY
+        await DatabaseClock().now(conn)
+
+
+@dataclass(frozen=True)
+class Response:
+    body: Any = None
+    status: int = 200
+    etag: str | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+    def response(self) -> web.Response:
+        headers = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff", **self.headers}
+        if self.etag:
+            headers["ETag"] = f'"{self.etag}"'
+        if self.status == 204:
+            return web.Response(status=204, headers=headers)
+        body = orjson.dumps(self.body)
+        return web.Response(status=self.status, body=body, content_type="application/json", headers=headers)
+
+
+NO_CONTENT = Response(status=204)
+
+
+def time_or_null(moment: datetime | None) -> str | None:
+    return format_time(moment) if moment else None
+
+
+def instant_or_null(instant: datetime | None) -> str | None:
+    return format_instant(instant) if instant else None

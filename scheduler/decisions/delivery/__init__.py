@@ -1,0 +1,1 @@
+"""Decisions about when a queued run may start, and what follows from each attempt."""

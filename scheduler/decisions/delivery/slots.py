@@ -1,0 +1,56 @@
+"""Sharing a worker's capacity for attempts in flight, so that slow targets cannot crowd out the rest."""
+
+from scheduler.decisions.spec import Version
+
+SLOTS = 1024
+PER_TENANT = 384
+PER_TARGET = 192
+
+_BYTES_PER_SLOT = 32 * 1024
+_SLOTS_PER_COMMAND = 12
+
+
+def weight_of(version: Version) -> int:
+    """Large payloads and processes take several slots, which bounds memory too."""
+    if version.spec.action == "exec":
+        return _SLOTS_PER_COMMAND
+    return 1 + version.payload_bytes // _BYTES_PER_SLOT
+
+
+class Slots:
+    def __init__(self) -> None:
+        self._free = SLOTS
+        self._by_tenant: dict[str, int] = {}
+        self._by_target: dict[str, int] = {}
+
+    def room(self, tenant_id: str, target_id: str) -> int:
+        """Nobody may come to hold more than is left for the others, so the shares shrink as the worker fills."""
+        tenant, target = self._by_tenant.get(tenant_id, 0), self._by_target.get(target_id, 0)
+        tenant_room = min(PER_TENANT - tenant, (self._free - tenant + 1) // 2)
+        left_for_tenant = min(PER_TENANT - tenant, self._free - tenant)
+        target_room = min(PER_TARGET - target, (left_for_tenant - target + 1) // 2)
+        return max(0, min(tenant_room, target_room))
+
+    def take(self, tenant_id: str, target_id: str, weight: int) -> None:
+        self._free -= weight
+        _count(self._by_tenant, tenant_id, weight)
+        _count(self._by_target, target_id, weight)
+
+    def answered(self, target_id: str, weight: int) -> None:
+        """The target may have another request, while its tenant holds the slots until the result is stored."""
+        _count(self._by_target, target_id, -weight)
+
+    def stored(self, tenant_id: str, weight: int) -> None:
+        self._free += weight
+        _count(self._by_tenant, tenant_id, -weight)
+
+    def give_back(self, tenant_id: str, target_id: str, weight: int) -> None:
+        """For an attempt that was not made."""
+        self.take(tenant_id, target_id, -weight)
+
+
+def _count(held: dict[str, int], holder: str, weight: int) -> None:
+    if total := held.get(holder, 0) + weight:
+        held[holder] = total
+    else:
+        del held[holder]

@@ -1,0 +1,136 @@
+"""The words of `explain`: what became of a run, for someone who will paste it into a ticket."""
+
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
+
+from scheduler.decisions.run import Run
+from scheduler.decisions.scheduling.timeline import Pause
+from scheduler.decisions.tenant_policy import BLOCKED_SENTENCES
+from scheduler.recurrence import load_zone
+from scheduler.recurrence.wording import counted
+from schemas.times import format_instant
+from schemas.vocabulary import SYSTEM_ACTOR
+
+_SYSTEM_PAUSES = {
+    "tenant_suspended": "because the tenant was suspended (tenant_suspended)",
+    "breaker": "because too many runs failed in a row (breaker)",
+    "undecidable": "because its stored definition could not be read (undecidable)",
+}
+_ON_TIME = timedelta(seconds=2)  # a run that starts sooner than this is said to have run at its instant
+_UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
+_CAUSES: dict[str | None, str] = {
+    **{
+        blocked_reason: sentence.replace(" is ", " was ").replace(" has ", " had ")
+        for blocked_reason, sentence in BLOCKED_SENTENCES.items()
+    },
+    "calendar": "a calendar excludes it",
+    "backlog_full": "too many of the schedule's runs were already waiting",
+    "attempts_exhausted": "no attempt got through",
+    "rejected": "the target rejected it",
+    "target_unverified": "its target was not verified",
+    "reported": "the job reported a failure",
+    "replaced": "a later run replaced it",
+    "paused": "the schedule was paused",
+    "deleted": "the schedule was deleted",
+    "requested": "someone asked for that",
+}
+
+
+def clock(wall: datetime) -> str:
+    return f"{wall:%H:%M:%S}" if wall.second else f"{wall:%H:%M}"
+
+
+def day(wall: datetime) -> str:
+    return f"{wall.day} {wall:%B} {wall.year}"
+
+
+def local(instant: datetime, zone: ZoneInfo) -> str:
+    wall = instant.astimezone(zone)
+    return f"{clock(wall)} on {day(wall)} in {zone.key}"
+
+
+def stamp(run: Run) -> str:
+    return f"(version {run.version.number}, tzdata {run.tzdata_version})"
+
+
+def of_pause(pause: Pause) -> str:
+    if pause.actor == SYSTEM_ACTOR:
+        why = " " + _SYSTEM_PAUSES.get(pause.reason or "", "")
+    else:
+        why = f' with the reason "{pause.reason}"' if pause.reason else ""
+    until = f", and it was resumed at {format_instant(pause.resumed_at)}" if pause.resumed_at else ""
+    return f"{pause.actor} paused the schedule at {format_instant(pause.paused_at)}{why}{until}"
+
+
+def _attempts(run: Run) -> str:
+    return f"{run.attempt_count} attempt{'' if run.attempt_count == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    """Return a length of time in its largest whole unit, such as "3 days"."""
+    unit, length = next((each for each in _UNITS if seconds >= each[1]), _UNITS[-1])
+    return counted(int(seconds // length), unit)
+
+
+def _beyond_horizon(run: Run, decided_at: datetime) -> str | None:
+    late_s, horizon_s = (
+        (decided_at - (run.missed_through or run.instant)).total_seconds(),
+        run.version.spec.catchup_horizon_s,
+    )
+    if late_s <= horizon_s or run.version.spec.missed_policy == "skip":
+        return None
+    return f"by {duration(late_s)}, which is beyond catchup_horizon_s ({duration(horizon_s)})"
+
+
+def missed_one_off(run: Run, decided_at: datetime) -> str:
+    """Return why a one-off became a dead letter without an attempt."""
+    return "it was missed " + (_beyond_horizon(run, decided_at) or "while the tenant's catchup_rate_pct was 0")
+
+
+def _why_missed(run: Run) -> str:
+    spec, what = run.version.spec, "it was"
+    if run.missed_through and run.missed_through > run.instant:
+        what = f"the instants from {format_instant(run.instant)} through {format_instant(run.missed_through)} were"
+    stop = "" if run.cause == "missed" else f"{_CAUSES[run.cause]}, so "
+    if beyond := _beyond_horizon(run, run.finished_at or run.instant):
+        return f"{stop}{what} missed {beyond}"
+    policy = {
+        "skip": "missed_policy=skip runs no missed instant",
+        "latest": "missed_policy=latest runs only the last missed instant, unless an on-time one follows",
+        "all": "the tenant's catchup_rate_pct left no room to catch up",
+    }
+    return f"{stop}{what} missed, and {policy[spec.missed_policy]}"
+
+
+def _why(run: Run) -> str:
+    spec = run.version.spec
+    if (run.state, run.cause) == ("failed", "missed"):
+        return missed_one_off(run, run.finished_at or run.instant)
+    if run.missed_through:
+        return _why_missed(run)
+    if run.cause == "overlap":
+        return f"run {run.blocked_by} was still open, under overlap_policy={spec.overlap_policy}"
+    return _CAUSES[run.cause]
+
+
+def of_run(run: Run) -> str:
+    """A clause that follows "it"."""
+    zone = load_zone(run.version.spec.zone)
+    how = {"sched": "", "backfill": " by a backfill", "manual": " by hand"}[run.origin]
+    start = run.started_at if run.started_at and run.started_at - run.instant >= _ON_TIME else run.instant
+    ran = f"ran{how} at {clock(start + timedelta(seconds=run.utc_offset_s))}"
+    if start - run.instant >= timedelta(minutes=1):
+        ran = f"ran{how} late, at {local(start, zone)},"
+    match run.state:
+        case "succeeded":
+            return f"{ran} and succeeded" + (f" after {_attempts(run)}" if run.attempt_count > 1 else "")
+        case "running":
+            return f"{ran} and is still running"
+        case "pending":
+            return f"is pending after {_attempts(run)}" if run.attempt_count else "is pending"
+        case "unknown":
+            return f"{ran} but no outcome was reported within {run.version.spec.work_timeout_s} s (outcome_unknown)"
+        case "failed":
+            after = f" after {_attempts(run)}" if run.attempt_count else ""
+            return f"failed{after} because {_why(run)} ({run.cause})"
+    return f"was {run.state} because {_why(run)} ({run.cause})"

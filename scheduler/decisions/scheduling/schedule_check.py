@@ -1,0 +1,71 @@
+"""All that `verify` checks of one schedule, given its records one at a time."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from scheduler.decisions.scheduling.due_row import DueRow
+from scheduler.decisions.scheduling.timeline import ONE_MICROSECOND, Timeline, walk
+from scheduler.decisions.scheduling.verifier import Discrepancy, HistoryVerifier, InstantRecord
+from scheduler.recurrence import TZDATA_VERSION
+from schemas.errors import DuecourseError
+
+
+class Start(NamedTuple):
+    """Where the check starts, and what the schedule had done by then."""
+
+    since: datetime
+    last_record: InstantRecord | None
+    runs_counted: int
+
+
+class ScheduleCheck:
+    """A definition that cannot be read is one fault, and ends the check."""
+
+    def __init__(self, timeline: Timeline | None, due_row: DueRow | None, start: Start, now: datetime) -> None:
+        self.due_row = due_row
+        self._backfill_faults: list[Discrepancy] = []
+        self._unreadable = None if timeline else "it has no version"
+        if timeline is None:
+            return
+        self._timeline = timeline
+        after = start.since - ONE_MICROSECOND
+        if start.last_record and start.last_record.missed_through:
+            after = max(after, start.last_record.missed_through)
+        through = min(due_row.change_time(now), due_row.decided_through) if due_row else max(now, timeline.last_change)
+        self._verifier = HistoryVerifier(timeline, after, through, start.runs_counted)
+
+    def check(self, record: InstantRecord, ran_on_time: bool | None) -> None:
+        """Check the next record. `ran_on_time` is None unless it is a backfilled run's."""
+        if self._unreadable:
+            return
+        try:
+            if ran_on_time is None:
+                # One that was decided ahead is checked once its catch-up has ended.
+                if not (self.due_row and self.due_row.is_decided_ahead(record.instant)):
+                    self._verifier.check(record)
+            elif why := self._why_not_backfilled(record, ran_on_time):
+                self._backfill_faults.append(Discrepancy("stray", record.instant, record.instant, why))
+        except (DuecourseError, KeyError) as error:
+            self._unreadable = str(error)
+
+    def finish(self, *, deleted: bool) -> list[Discrepancy]:
+        try:
+            if not self._unreadable:
+                self._verifier.finish()
+        except (DuecourseError, KeyError) as error:
+            self._unreadable = str(error)
+        if self._unreadable:
+            faults = [Discrepancy("unreadable", None, None, f"its definition cannot be read: {self._unreadable}")]
+        else:
+            faults = self._verifier.faults + self._backfill_faults
+        if self.due_row is None and not deleted:
+            faults.append(Discrepancy("unreadable", None, None, "it has no due row, so it will never be decided"))
+        return faults
+
+    def _why_not_backfilled(self, record: InstantRecord, ran_on_time: bool) -> str | None:
+        if ran_on_time:
+            return "it was backfilled although it had run"
+        instants = walk(self._timeline.backfill_spans(), record.instant - ONE_MICROSECOND, record.instant)
+        if record.tzdata_version == TZDATA_VERSION and not any(instants):
+            return "it was backfilled, but the schedule has no such instant"
+        return None

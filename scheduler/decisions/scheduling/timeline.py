@@ -1,0 +1,177 @@
+"""A schedule's instants through all its versions and pauses.
+
+A version governs the instants after it took effect, up to and including the moment at which a later one did. A pause
+and a deletion cut the same way: an instant at the very moment of a change belongs to the time before it. A pause that
+is caught up cuts nothing, and a one-off stays in the timeline through any pause, so that it gets a run.
+"""
+
+from bisect import bisect_right
+from collections import deque
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+from operator import attrgetter
+from typing import NamedTuple
+
+from scheduler.decisions.owed import PauseEffect, pause_effect
+from scheduler.decisions.spec import Version
+
+NEVER = datetime(9999, 12, 31, tzinfo=UTC)
+LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
+ONE_MICROSECOND = timedelta(microseconds=1)
+
+_through = attrgetter("through")
+
+
+class Pause(NamedTuple):
+    paused_at: datetime
+    resumed_at: datetime | None
+    actor: str
+    reason: str | None
+    catch_up_after: datetime | None = None  # its instants after this are owed, and count as missed
+    records_one_offs: bool = True  # a one-off that it drops has a cancelled run
+
+    @property
+    def drops_through(self) -> datetime:
+        return min(self.catch_up_after or NEVER, self.resumed_at or NEVER)
+
+    def covers(self, instant: datetime) -> bool:
+        return self.paused_at < instant <= (self.resumed_at or NEVER)
+
+    def drops(self, instant: datetime) -> bool:
+        return self.paused_at < instant <= self.drops_through
+
+
+class Span(NamedTuple):
+    """A version's instants after `after`, up to and including `through`."""
+
+    version: Version
+    after: datetime
+    through: datetime
+
+    def next_after(self, moment: datetime) -> datetime | None:
+        instant = self.version.spec.next_after(max(moment, self.after))
+        return instant if instant is not None and instant <= self.through else None
+
+    def last_before(self, moment: datetime, floor: datetime = LONG_AGO) -> datetime | None:
+        return self.version.spec.series.last_before(
+            min(moment, self.through + ONE_MICROSECOND), floor=max(floor, self.after)
+        )
+
+
+class Due(NamedTuple):
+    instant: datetime
+    span: Span
+
+    @property
+    def version(self) -> Version:
+        return self.span.version
+
+
+def span_of(version: Version, after: datetime, through: datetime = NEVER) -> Span:
+    """Narrowed to the version's own bounds."""
+    spec = version.spec
+    if spec.starts_at:
+        after = max(after, spec.starts_at - ONE_MICROSECOND)
+    if spec.ends_at:
+        through = min(through, spec.ends_at)
+    return Span(version, after, through)
+
+
+class Timeline:
+    __slots__ = ("deleted_at", "pauses", "spans", "versions")
+
+    def __init__(
+        self, versions: Sequence[Version], pauses: Sequence[Pause] = (), deleted_at: datetime | None = None
+    ) -> None:
+        """Versions and pauses come oldest first."""
+        self.versions = versions
+        self.pauses = pauses
+        self.deleted_at = deleted_at
+        spans = self._validity_spans(versions[0].effective_at)
+        self.spans = list(_outside(spans, pauses)) if pauses else spans
+
+    @property
+    def current(self) -> Version:
+        return self.versions[-1]
+
+    @property
+    def paused(self) -> bool:
+        return bool(self.pauses) and self.pauses[-1].resumed_at is None
+
+    @property
+    def stopped_by_owner(self) -> bool:
+        if self.deleted_at:
+            return True
+        return self.paused and pause_effect(self.pauses[-1].actor, self.pauses[-1].reason) is PauseEffect.CANCELS
+
+    @property
+    def last_change(self) -> datetime:
+        moments = [version.effective_at for version in self.versions]
+        moments += [pause.resumed_at or pause.paused_at for pause in self.pauses]
+        return max([*moments, self.deleted_at or LONG_AGO])
+
+    def _validity_spans(self, first_after: datetime) -> list[Span]:
+        spans = []
+        through = self.deleted_at or NEVER
+        for version in reversed(self.versions):
+            after = first_after if version is self.versions[0] else version.effective_at
+            span = span_of(version, after, through)
+            if span.after < span.through:
+                spans.append(span)
+            through = min(through, after)
+        spans.reverse()
+        return spans
+
+    def backfill_spans(self) -> list[Span]:
+        """Pauses are ignored, and the first version also governs the time before it."""
+        return self._validity_spans(LONG_AGO)
+
+    def version_at(self, instant: datetime) -> Version:
+        return next((v for v in reversed(self.versions) if v.effective_at < instant), self.versions[0])
+
+    def next_after(self, moment: datetime, runs_counted: int = 0) -> Due | None:
+        """A version whose `max_runs` is used up has no instants."""
+        for index in range(bisect_right(self.spans, moment, key=_through), len(self.spans)):
+            span = self.spans[index]
+            limit = span.version.spec.max_runs
+            if (limit is None or runs_counted < limit) and (instant := span.next_after(moment)):
+                return Due(instant, span)
+        return None
+
+    def last_before(self, moment: datetime) -> Due | None:
+        for span in reversed(self.spans):
+            if span.after < moment and (instant := span.last_before(moment)):
+                return Due(instant, span)
+        return None
+
+    def span_at(self, instant: datetime) -> Span | None:
+        for span in self.spans:
+            if span.after < instant <= span.through:
+                return span
+        return None
+
+
+def _outside(spans: Sequence[Span], pauses: Sequence[Pause]) -> Iterator[Span]:
+    """The parts of the spans that no pause drops."""
+    waiting = deque(sorted((p for p in pauses if p.paused_at < p.drops_through), key=lambda pause: pause.paused_at))
+    for version, after, through in spans:
+        while waiting and waiting[0].paused_at < through:
+            pause = waiting[0]
+            if not (pause.records_one_offs and version.spec.is_one_off):
+                if after < pause.paused_at:
+                    yield Span(version, after, pause.paused_at)
+                after = max(after, pause.drops_through)
+            if pause.drops_through >= through:
+                break  # it may reach into the next span too
+            waiting.popleft()
+        if after < through:
+            yield Span(version, after, through)
+
+
+def walk(spans: Sequence[Span], after: datetime, through: datetime) -> Iterator[Due]:
+    """Every instant after `after`, up to and including `through`."""
+    for span in spans:
+        moment = after
+        while span.through > moment and (instant := span.next_after(moment)) and instant <= through:
+            yield Due(instant, span)
+            moment = instant

@@ -1,0 +1,124 @@
+"""Writing drafts as new versions, with their due rows, events and audit entries.
+
+Many drafts go in parts, and the next part is worked out while Postgres writes the last. That also bounds the events
+held in memory, and lets the process's other work run between.
+"""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+
+from scheduler.decisions import events
+from scheduler.decisions.scheduling.due_row import DueRow, after_change, first_due_row
+from scheduler.decisions.scheduling.timeline import LONG_AGO, ONE_MICROSECOND, Pause, Timeline
+from scheduler.decisions.scheduling.zone_changes import zone_change_warnings
+from scheduler.operations import lifecycle
+from scheduler.operations.drafts import NULL, Draft
+from scheduler.operations.lifecycle import LockedSchedule
+from scheduler.operations.transactions import TenantTransaction
+from scheduler.storage import changes, due_index, triggers, versions
+from scheduler.storage.database import Connection
+from schemas.errors import Conflict
+from schemas.events import EventType
+
+DRAFTS_A_PART = 500
+MAX_UNDECIDED_BYTES = 16 * 2**20
+_DRAFTS_A_TURN = 8
+
+# A draft, where its schedule then stands, and its sealed payload.
+_Ready = tuple[Draft, DueRow, bytes | None]
+
+
+async def write_versions(
+    tx: TenantTransaction, drafts: Sequence[Draft], locked: Mapping[str, LockedSchedule], now: datetime
+) -> None:
+    """`locked` has the schedules that exist already, by id."""
+    ready = await _prepare(tx, drafts[:DRAFTS_A_PART], locked, now)
+    for start in range(DRAFTS_A_PART, len(drafts), DRAFTS_A_PART):
+        following = asyncio.create_task(_prepare(tx, drafts[start : start + DRAFTS_A_PART], locked, now))
+        try:
+            await _store(tx, ready, now)
+            ready = await following
+        finally:
+            following.cancel()
+    await _store(tx, ready, now)
+
+
+async def _prepare(
+    tx: TenantTransaction, drafts: Sequence[Draft], locked: Mapping[str, LockedSchedule], now: datetime
+) -> list[_Ready]:
+    """It never uses the connection, which is busy with the part before."""
+    ready = []
+    for draft in drafts:
+        schedule = locked[draft.version.trigger_id] if draft.previous else None
+        due_row = _edit(tx, draft, schedule, now) if schedule else _create(tx, draft, now)
+        sealed = None if draft.payload == NULL else tx.resources.key_ring.seal(tx.tenant_id, draft.payload)
+        ready.append((draft, due_row, sealed))
+        if len(ready) % _DRAFTS_A_TURN == 0:
+            await asyncio.sleep(0)
+    return ready
+
+
+async def _store(tx: TenantTransaction, ready: Sequence[_Ready], now: datetime) -> None:
+    conn = tx.conn
+    if created := [(draft.version, due_row) for draft, due_row, _ in ready if not draft.previous]:
+        await triggers.insert(conn, [version for version, _ in created], now)
+        await due_index.insert(conn, [due_row for _, due_row in created])
+    await versions.insert(conn, [(draft.version, sealed) for draft, _, sealed in ready], now, tx.actor)
+    if edited := [(draft.version, due_row) for draft, due_row, _ in ready if draft.previous]:
+        await triggers.set_versions(conn, [version for version, _ in edited], now)
+        await due_index.save(conn, [due_row for _, due_row in edited])
+        await _check_undecided_versions(conn, [due_row for _, due_row in edited])
+    await tx.flush()
+
+
+async def _check_undecided_versions(conn: Connection, due_rows: Sequence[DueRow]) -> None:
+    """Refuse to lengthen a timeline beyond what a worker may hold, as it reads all that it has not yet passed."""
+    since = {each.trigger_id: each.timeline_since for each in due_rows if each.amended or each.deferred_after}
+    if since and (name := await changes.first_heavier(conn, since, MAX_UNDECIDED_BYTES)):
+        raise Conflict(
+            f"the versions of {name} that no worker has reached would take over {MAX_UNDECIDED_BYTES // 2**20} MiB; "
+            "edit it again once it has caught up, or delete it",
+            cause="too_many_edits",
+        )
+
+
+def _passed_at(draft: Draft, now: datetime) -> datetime | None:
+    """Also an `at` that was still ahead when it was checked, and passed while we waited for the lock."""
+    if draft.passed_at or not draft.version.spec.is_one_off:
+        return draft.passed_at
+    instant = draft.version.spec.series.only_instant
+    return instant if instant and draft.version.effective_at < instant <= now else None
+
+
+def _create(tx: TenantTransaction, draft: Draft, now: datetime) -> DueRow:
+    version = draft.version
+    passed_at = _passed_at(draft, now)
+    version.effective_at = passed_at - ONE_MICROSECOND if passed_at else now
+    due_row = first_due_row(version)
+    lifecycle.wake_for(tx, due_row)
+    events.definition_event(tx.events, EventType.CREATED, version, now, tx.actor)
+    tx.audit("schedule.create", now, version.name, trigger_id=version.trigger_id, detail={"version": 1})
+    return due_row
+
+
+def _edit(tx: TenantTransaction, draft: Draft, schedule: LockedSchedule, now: datetime) -> DueRow:
+    trigger, due_row, previous = schedule
+    version = draft.version
+    passed_at = _passed_at(draft, now)
+    if passed_at and (due_row.last_instant or LONG_AGO) < passed_at:
+        version.effective_at = passed_at - ONE_MICROSECOND
+    else:
+        version.effective_at = max(due_row.change_time(now), previous.effective_at)
+    draft.warnings += zone_change_warnings(previous, version, due_row.last_instant, version.effective_at)
+    pauses = []
+    if trigger.state == "paused":
+        # A deferred row rests until its resume. Any other wakes for a one-off, which gets a cancelled run.
+        pauses = [Pause(LONG_AGO, None, "", None, records_one_offs=due_row.deferred_after is None)]
+    after_change(due_row, Timeline([previous, version], pauses), version.effective_at)
+    lifecycle.wake_for(tx, due_row)
+    events.definition_event(tx.events, EventType.UPDATED, version, now, tx.actor)
+    detail = {"version": version.number, "changed": draft.changed}
+    prior = previous.to_json()
+    tx.audit("schedule.update", now, version.name, trigger_id=version.trigger_id, prior_value=prior, detail=detail)
+    return due_row

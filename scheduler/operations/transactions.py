@@ -1,0 +1,155 @@
+"""What operations run in: the process's resources, and one transaction with all that it must commit."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any
+
+from scheduler.decisions.tenant_policy import BLOCKED_SENTENCES, TenantPolicy
+from scheduler.key_ring import KeyRing
+from scheduler.metrics import count_runs
+from scheduler.storage import audit, outbox, tenant_policies, wakeups
+from scheduler.storage.audit import AuditEntry
+from scheduler.storage.database import Clock, Connection, Database, DatabaseClock
+from scheduler.storage.wakeups import Wakeups
+from schemas.errors import Conflict, NotFound, Unavailable
+from schemas.events import EventType, Publication
+from schemas.vocabulary import SYSTEM_ACTOR, Cause, RunState
+
+# Pausing and deleting are always allowed. Without these, a tenant can do each only once for a schedule.
+_NEED_OUTBOX_ROOM = {EventType.CREATED, EventType.UPDATED, EventType.RESUMED}
+
+
+@dataclass
+class Resources:
+    """In a running process, the monitor keeps `history` current and supplies `obstacle`."""
+
+    database: Database
+    key_ring: KeyRing
+    history: timedelta = timedelta(days=90)
+    clock: Clock = field(default_factory=DatabaseClock)
+    obstacle: Callable[[], Unavailable | None] = lambda: None  # why nothing may be decided or changed now
+
+
+@dataclass
+class Transaction:
+    """One transaction. Its events and audit entries are gathered, and written by the commit at the latest."""
+
+    resources: Resources
+    conn: Connection
+    events: Publication = field(default_factory=Publication)
+    audit_entries: list[AuditEntry] = field(default_factory=list)
+    wakeups: Wakeups = field(default_factory=Wakeups)
+    runs_ended: list[tuple[str, RunState, Cause | None]] = field(default_factory=list)  # origin, state and cause
+
+    async def now(self) -> datetime:
+        return await self.resources.clock.now(self.conn)
+
+    async def flush(self) -> None:
+        """Writes what has been gathered so far."""
+        entries, events = self.audit_entries[:], self.events.outbox[:]
+        del (
+            self.audit_entries[:],
+            self.events.outbox[:],
+        )  # in place, as a `TenantTransaction` shares them with its `Transaction`
+        if entries:
+            await audit.write(self.conn, entries)
+        if events:
+            await outbox.write(self.conn, events)
+
+
+@dataclass(kw_only=True)
+class TenantTransaction(Transaction):
+    """A transaction that holds its tenant's lock. Locks are taken in the order tenant, due row, open run."""
+
+    tenant: TenantPolicy
+    actor: str
+
+    @property
+    def tenant_id(self) -> str:
+        return self.tenant.tenant_id
+
+    async def now(self) -> datetime:
+        """Return the time of the change, or refuse the change if the clock or the keys cannot be trusted."""
+        moment = await super().now()
+        if obstacle := self.resources.obstacle():
+            raise obstacle
+        return moment
+
+    def audit(
+        self,
+        action: str,
+        at: datetime,
+        subject: str | None = None,
+        *,
+        trigger_id: str | None = None,
+        prior_value: Any = None,
+        detail: Any = None,
+    ) -> None:
+        entry = AuditEntry(self.tenant_id, self.actor, action, at, subject, trigger_id, prior_value, detail)
+        self.audit_entries.append(entry)
+
+    def refuse_if_blocked(self, what: str) -> None:
+        if self.tenant.blocked_reason:
+            raise Conflict(
+                f"cannot {what}: {BLOCKED_SENTENCES[self.tenant.blocked_reason]} ({self.tenant.blocked_reason})",
+                cause=self.tenant.blocked_reason,
+            )
+
+
+class DryRun(TenantTransaction):
+    """A change that will be rolled back."""
+
+    async def flush(self) -> None:
+        self.audit_entries.clear()
+        self.events.outbox.clear()
+
+
+async def existing_tenant(conn: Connection, tenant_id: str) -> TenantPolicy:
+    tenant_policy = (await tenant_policies.load(conn, [tenant_id])).get(tenant_id)
+    if tenant_policy is None or tenant_policy.deleted:
+        raise NotFound(f"there is no tenant {tenant_id}")
+    return tenant_policy
+
+
+@asynccontextmanager
+async def transaction(resources: Resources) -> AsyncIterator[Transaction]:
+    """A transaction outside the worker. It commits when the block ends."""
+    async with resources.database.transaction() as conn:
+        tx = Transaction(resources, conn)
+        yield tx
+        await tx.flush()
+        if tx.events.best_effort:
+            await outbox.leave_announcements(conn, tx.events.best_effort)
+            tx.wakeups.loops.add("announcements")
+        await wakeups.notify(conn, tx.wakeups)
+    count_runs(tx.runs_ended)
+
+
+@asynccontextmanager
+async def tenant_transaction(
+    resources: Resources, tenant_id: str, actor: str, *, create: bool = False
+) -> AsyncIterator[TenantTransaction]:
+    """A write on a tenant's behalf."""
+    async with transaction(resources) as tx:
+        if not await tenant_policies.lock(tx.conn, tenant_id):
+            if not create:
+                await existing_tenant(tx.conn, tenant_id)  # known only to the platform so far
+            await tenant_policies.create_row(tx.conn, tenant_id)
+            await tenant_policies.lock(tx.conn, tenant_id)
+        yield TenantTransaction(**vars(tx), tenant=await existing_tenant(tx.conn, tenant_id), actor=actor)
+        if tx.events.kinds & _NEED_OUTBOX_ROOM and await outbox.is_overflowing(tx.conn, tenant_id):
+            raise Unavailable(
+                "too many of this tenant's events are waiting for Kafka; until they have left, schedules can be paused "
+                "and deleted, but not saved or resumed",
+                cause="outbox_full",
+            )
+
+
+async def try_system_transaction(tx: Transaction, tenant_id: str) -> TenantTransaction | None:
+    """The service's own write for a tenant. None while another write holds the tenant, so as not to wait for it."""
+    if not await tenant_policies.lock(tx.conn, tenant_id, wait=False):
+        return None
+    tenant = (await tenant_policies.load(tx.conn, [tenant_id]))[tenant_id]
+    return TenantTransaction(**vars(tx), tenant=tenant, actor=SYSTEM_ACTOR)

@@ -1,0 +1,198 @@
+"""`due_index_row`: where each schedule stands."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import fields
+from datetime import datetime
+from operator import attrgetter
+from typing import NamedTuple
+
+from scheduler.decisions.scheduling.due_row import DeferralCause, DueRow
+from scheduler.decisions.scheduling.scanner import IndexKey
+from scheduler.decisions.scheduling.timeline import NEVER
+from scheduler.ids import id_range_of_tenant
+from scheduler.storage.database import (
+    Connection,
+    as_json,
+    copy_rows,
+    fetch_all,
+    fetch_as,
+    fetch_column,
+    fetch_value,
+    id_array,
+    time_text,
+)
+
+_NAMES = [field.name for field in fields(DueRow) if field.name != "row"]
+_COLUMNS = ", ".join(["ctid::text", *_NAMES])
+_MOVING = {
+    "next_instant": "timestamptz",
+    "version_id": "uuid",
+    "computed_after": "timestamptz",
+    "tzdata_version": "text",
+    "next_offset_s": "int",
+    "last_instant": "timestamptz",
+    "last_offset_s": "int",
+    "runs_counted": "bigint",
+    "amended": "bool",
+    "finished": "bool",
+    "to_delete": "bool",
+    "deferred_after": "timestamptz",
+    "deferred_for": "text",
+    "deferred_through": "timestamptz",
+    "catch_up_through": "timestamptz",
+    "ahead_through": "timestamptz",
+}
+_SAVE = f"""
+    UPDATE due_index_row d SET {", ".join(f"{name} = moved.{name}" for name in _MOVING)}
+      FROM json_to_recordset(%s) moved("row" tid, {", ".join(f"{name} {kind}" for name, kind in _MOVING.items())})
+     WHERE d.ctid = moved."row"
+"""
+_BUT_NOT = "tenant_id <> ALL(%s::text[])"
+_LOCKING = "FOR UPDATE SKIP LOCKED"
+
+
+class Scan(NamedTuple):
+    partition_id: int
+    start: IndexKey  # included
+    through: datetime
+    limit: int
+
+
+class Deferral(NamedTuple):
+    tenant_id: str
+    cause: DeferralCause
+
+
+def _scans(scans: Sequence[Scan]) -> str:
+    return as_json(
+        [{"p": s.partition_id, "i": s.start[0], "t": s.start[1], "z": s.through, "n": s.limit} for s in scans]
+    )
+
+
+def _scanning(columns: str, whose: str, locking: str = "") -> str:
+    return f"""
+        SELECT scan.ordinality - 1, found.*
+          FROM ROWS FROM (json_to_recordset(%s) AS (p smallint, i timestamptz, t uuid, z timestamptz, n int))
+               WITH ORDINALITY scan, LATERAL (
+            SELECT {columns} FROM due_index_row
+             WHERE partition_id = scan.p AND (next_instant, trigger_id) >= (scan.i, scan.t) AND next_instant <= scan.z
+               AND {whose} ORDER BY next_instant, trigger_id LIMIT scan.n {locking}) found"""
+
+
+async def take(conn: Connection, scans: Sequence[Scan], but_not: Collection[str] = ()) -> list[list[DueRow]]:
+    """Lock the rows of each scan, passing over those that an edit holds and those of the tenants in `but_not`."""
+    taken: list[list[DueRow]] = [[] for _ in scans]
+    for row in await fetch_all(conn, _scanning(_COLUMNS, _BUT_NOT, _LOCKING), [_scans(scans), list(but_not)]):
+        taken[row[0]].append(DueRow(*row[1:]))
+    return taken
+
+
+async def take_of_tenant(conn: Connection, tenant_id: str, scan: Scan) -> list[DueRow]:
+    """The same for one tenant's rows. The range of its ids lets the index pass over the other tenants'."""
+    sql = _scanning(_COLUMNS, "trigger_id BETWEEN %s AND %s AND tenant_id = %s", _LOCKING)
+    rows = await fetch_all(conn, sql, [_scans([scan]), *id_range_of_tenant(tenant_id), tenant_id])
+    return [DueRow(*row[1:]) for row in rows]
+
+
+async def peek(
+    conn: Connection, scans: Sequence[Scan], but_not: Collection[str] = ()
+) -> list[list[tuple[IndexKey, str]]]:
+    """The places and version ids of each scan's rows, locked or not."""
+    seen: list[list[tuple[IndexKey, str]]] = [[] for _ in scans]
+    sql = _scanning("next_instant, trigger_id, version_id", _BUT_NOT)
+    for index, instant, trigger_id, version_id in await fetch_all(conn, sql, [_scans(scans), list(but_not)]):
+        seen[index].append((IndexKey(instant, trigger_id), version_id))
+    return seen
+
+
+async def lock(conn: Connection, trigger_ids: Collection[str], *, wait: bool = True) -> dict[str, DueRow]:
+    sql = f"""SELECT {_COLUMNS} FROM due_index_row WHERE trigger_id = ANY(%s::uuid[])
+               ORDER BY trigger_id FOR UPDATE {"" if wait else "SKIP LOCKED"}"""
+    return {due_row.trigger_id: due_row for due_row in await fetch_as(DueRow, conn, sql, [id_array(trigger_ids)])}
+
+
+async def read(conn: Connection, trigger_ids: Collection[str]) -> dict[str, DueRow]:
+    sql = f"SELECT {_COLUMNS} FROM due_index_row WHERE trigger_id = ANY(%s::uuid[])"
+    return {due_row.trigger_id: due_row for due_row in await fetch_as(DueRow, conn, sql, [id_array(trigger_ids)])}
+
+
+async def insert(conn: Connection, due_rows: Sequence[DueRow]) -> None:
+    times = ("next_instant", "computed_after")
+    others = [name for name in _NAMES if name not in times]
+    values_of = attrgetter(*others)
+    rows = ((time_text(p.next_instant), time_text(p.computed_after), *values_of(p)) for p in due_rows)
+    await copy_rows(conn, "due_index_row", [*times, *others], rows)
+
+
+async def save(conn: Connection, due_rows: Sequence[DueRow]) -> None:
+    """For rows that this transaction has locked and not yet written."""
+    if due_rows:
+        cursor = await conn.execute(_SAVE, [as_json(due_rows)])
+        assert cursor.rowcount == len(due_rows)
+
+
+async def delete(conn: Connection, trigger_ids: Collection[str]) -> None:
+    if trigger_ids:
+        await conn.execute("DELETE FROM due_index_row WHERE trigger_id = ANY(%s::uuid[])", [id_array(trigger_ids)])
+
+
+async def count_finished(conn: Connection, tenant_id: str) -> int:
+    sql = "SELECT count(*) FROM due_index_row WHERE tenant_id = %s AND finished"
+    return int(await fetch_value(conn, sql, [tenant_id]))
+
+
+async def done_with(conn: Connection, partitions: Collection[int], limit: int) -> list[tuple[str, str]]:
+    """The tenant and id of schedules under `delete_when_done` that have finished and have no work under way."""
+    sql = """SELECT tenant_id, trigger_id FROM due_index_row d WHERE to_delete AND partition_id = ANY(%s)
+                AND (SELECT true FROM open_run WHERE trigger_id = d.trigger_id LIMIT 1) IS NULL
+                AND (SELECT true FROM backfill WHERE trigger_id = d.trigger_id AND state = 'running' LIMIT 1) IS NULL
+              LIMIT %s"""
+    return [(row[0], row[1]) for row in await fetch_all(conn, sql, [list(partitions), limit])]
+
+
+async def reconsider_deletion(conn: Connection, trigger_ids: Collection[str]) -> None:
+    """Has `delete_when_done` looked at again for those that have finished. The caller holds their locks."""
+    if trigger_ids:
+        sql = """UPDATE due_index_row d SET to_delete = true WHERE trigger_id = ANY(%s::uuid[]) AND finished
+                    AND (SELECT delete_when_done FROM trigger_version WHERE version_id = d.version_id)"""
+        await conn.execute(sql, [id_array(trigger_ids)])
+
+
+async def deferrals(conn: Connection, partitions: Collection[int]) -> list[Deferral]:
+    """Return each tenant and cause that has deferred rows, at one probe of the index each."""
+    first = """SELECT tenant_id, deferred_for, partition_id FROM due_index_row WHERE deferred_after IS NOT NULL {}
+                ORDER BY tenant_id, deferred_for LIMIT 1"""
+    following = first.format("AND (tenant_id, deferred_for) > (head.tenant_id, head.deferred_for)")
+    sql = f"""WITH RECURSIVE head AS (
+                ({first.format("")}) UNION ALL SELECT found.* FROM head, LATERAL ({following}) found)
+              SELECT tenant_id, deferred_for FROM head WHERE partition_id = ANY(%s)"""
+    return await fetch_as(Deferral, conn, sql, [list(partitions)])
+
+
+async def deferred_ids(conn: Connection, deferral: Deferral, after_id: str, limit: int) -> list[str]:
+    sql = """SELECT trigger_id FROM due_index_row
+              WHERE deferred_after IS NOT NULL AND tenant_id = %s AND deferred_for = %s AND trigger_id > %s
+              ORDER BY trigger_id LIMIT %s"""
+    return await fetch_column(conn, sql, [*deferral, after_id, limit])
+
+
+async def mark_for_replay(conn: Connection, through: datetime) -> int:
+    """Has every undecided instant up to `through` run, whatever its schedule's missed policy. Returns how many rows."""
+    sql = "UPDATE due_index_row SET replay_through = %s WHERE next_instant <= %s AND deferred_after IS NULL"
+    return (await conn.execute(sql, [through, through])).rowcount
+
+
+async def computed_before(
+    conn: Connection,
+    partition_id: int,
+    tzdata_version: str,
+    limit: int,
+    *,
+    only: str | None = None,
+    but_not: Collection[str] = (),
+) -> list[str]:
+    """Return schedules whose next instant comes from older zone rules, of `only` one tenant or of all but some."""
+    sql = f"""SELECT trigger_id FROM due_index_row
+               WHERE partition_id = %s AND next_instant < %s AND tzdata_version < %s
+                 AND tenant_id = coalesce(%s, tenant_id) AND {_BUT_NOT} ORDER BY next_instant LIMIT %s"""
+    return await fetch_column(conn, sql, [partition_id, NEVER, tzdata_version, only, list(but_not), limit])

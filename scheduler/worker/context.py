@@ -1,0 +1,75 @@
+"""What a worker's duties share."""
+
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from scheduler.decisions.delivery.outbox_limits import OutboxUsage
+from scheduler.decisions.scheduling.timeline import LONG_AGO
+from scheduler.metrics import SUCCESSES_WITHHELD, count_runs
+from scheduler.operations.transactions import Resources, Transaction
+from scheduler.storage import leases
+from scheduler.storage.wakeups import Wakeups
+from scheduler.worker.capabilities import Capabilities
+from scheduler.worker.cpu_shares import CpuShares
+from scheduler.worker.version_cache import VersionCache
+from schemas.events import BestEffortEvent
+
+# By then another worker's `run.started` has been either written to Kafka or dropped.
+START_SETTLED_AFTER = timedelta(minutes=1)
+# The longest that catch-up waits for them. Takeovers within three times as long share one wait.
+PROJECTIONS_AWAITED = timedelta(minutes=1)
+
+
+class LeaseLost(Exception):
+    """The partition is no longer this worker's, so the transaction was rolled back."""
+
+
+@dataclass
+class WorkerContext:
+    resources: Resources
+    owner_id: str
+    versions: VersionCache
+    send_best_effort: Callable[[Sequence[BestEffortEvent]], None]
+    on_wakeups: Callable[[Wakeups], None]
+    shares: CpuShares
+    outbox: OutboxUsage  # replaced at each count
+    poll_s: float = 1.0
+    capabilities: Capabilities = field(default_factory=Capabilities)
+
+    # Kept current by the duties that watch them.
+    partitions: dict[int, datetime] = field(default_factory=dict)  # those leased, and since when
+    projections_awaited_since: datetime = LONG_AGO
+
+    @asynccontextmanager
+    async def transaction(self) -> AsyncIterator[Transaction]:
+        """One transaction. Its best-effort events and its hints go out only after the commit."""
+        async with self.resources.database.transaction() as conn:
+            tx = Transaction(self.resources, conn)
+            yield tx
+            self.outbox.add(tx.events.outbox)
+            await tx.flush()
+            events = await self._in_order(tx)
+        if events:
+            self.send_best_effort(events)
+        count_runs(tx.runs_ended)
+        self.on_wakeups(tx.wakeups)
+
+    @asynccontextmanager
+    async def long_transaction(self, partition_id: int) -> AsyncIterator[Transaction]:
+        """A transaction that may take long. It holds the lease only at its end, so a hand-over never waits for it."""
+        async with self.transaction() as tx:
+            yield tx
+            if not await leases.hold(tx.conn, self.owner_id, [partition_id]):
+                raise LeaseLost
+
+    async def _in_order(self, tx: Transaction) -> list[BestEffortEvent]:
+        """Drops a success that could overtake the start which another worker sent."""
+        events = tx.events.best_effort
+        if all(event.follows is None or event.follows[0] == self.owner_id for event in events):
+            return events
+        settled = await tx.now() - START_SETTLED_AFTER
+        kept = [e for e in events if e.follows is None or e.follows[0] == self.owner_id or e.follows[1] < settled]
+        SUCCESSES_WITHHELD.inc(len(events) - len(kept))
+        return kept

@@ -1,0 +1,1 @@
+"""The loops that send queued runs and record the results."""

@@ -1,0 +1,58 @@
+"""Runs that nobody will move on: lost attempts, silent jobs, missed turns, and commands whose run was cancelled."""
+
+from scheduler.decisions.events import Failure
+from scheduler.metrics import ATTEMPTS
+from scheduler.operations import run_writer
+from scheduler.storage import fires, leases, open_runs
+from scheduler.storage.attempts import AttemptResult
+from scheduler.worker.context import WorkerContext
+from scheduler.worker.delivery.in_flight import InFlightAttempts, record_results
+from scheduler.worker.loop import Loop
+
+_BATCH = 500
+_LOST = "the worker stopped before it recorded a result, so the target may or may not have got it"
+
+
+class Rescuer(Loop):
+    name = "deadlines"
+    idle_ratio = 3
+
+    def __init__(self, context: WorkerContext, flights: InFlightAttempts) -> None:
+        super().__init__()
+        self._context = context
+        self._flights = flights
+
+    async def run_once(self) -> float:
+        context = self._context
+        async with context.resources.database.connection() as conn:
+            if self._flights.idle and not await open_runs.any_blocked_or_in_flight(conn):
+                return 1
+            if commands := self._flights.commands_running():
+                self._flights.abort(await fires.cancelled_among(conn, commands))
+            blocked = await open_runs.with_blocked_runs(conn, context.partitions)
+            expired = await open_runs.with_expired_runs(
+                conn, context.partitions, await context.resources.clock.now(conn)
+            )
+        if blocked:
+            async with context.transaction() as tx:
+                await run_writer.release_turns(tx, blocked)
+        return 0 if expired and await self._expire(expired) else 1
+
+    async def _expire(self, partitions: list[int]) -> int:
+        async with self._context.transaction() as tx:
+            held = await leases.hold(tx.conn, self._context.owner_id, partitions)
+            now = await tx.now()
+            runs = await run_writer.with_versions(tx.conn, await open_runs.take_expired(tx.conn, held, now, _BATCH))
+            silent = [run for run in runs if run.phase == "working"]
+            lost = [run for run in runs if run.phase == "sending"]
+            failures = {}
+            for run in silent:
+                run.end("unknown", "outcome_unknown", now)
+                failures[run.id] = Failure(error=f"no report or heartbeat came for {run.version.spec.work_timeout_s} s")
+            await run_writer.save_transitions(tx, silent, now, failures)
+            await record_results(
+                tx, lost, [AttemptResult(r.key, r.attempt_count, "lost", None, _LOST) for r in lost], now
+            )
+        for run in lost:
+            ATTEMPTS.labels(run.version.spec.action, "lost").inc()
+        return len(runs)

@@ -1,0 +1,1 @@
+"""The loops that monitor the service and remove old data."""

@@ -1,0 +1,47 @@
+"""Deleting finished schedules under `delete_when_done`, and the data of deleted tenants."""
+
+from scheduler.operations import lifecycle, self_deletion
+from scheduler.operations.transactions import try_system_transaction
+from scheduler.storage import due_index, retention, triggers
+from scheduler.worker.context import WorkerContext
+from scheduler.worker.loop import Loop
+from schemas.vocabulary import SYSTEM_ACTOR
+
+
+class Purger(Loop):
+    """Deletes the schedules that are done under `delete_when_done`, and purges deleted tenants."""
+
+    name = "removal"
+    idle_ratio = 2
+
+    def __init__(self, context: WorkerContext) -> None:
+        super().__init__()
+        self._context = context
+
+    async def run_once(self) -> float:
+        async with self._context.resources.database.connection() as conn:
+            done = await due_index.done_with(conn, self._context.partitions, 500)
+            deleted = await retention.tenants_to_purge(conn, self._context.partitions)
+        by_tenant: dict[str, list[str]] = {}
+        for tenant_id, trigger_id in done:
+            by_tenant.setdefault(tenant_id, []).append(trigger_id)
+        steps = [await self._delete_done(*each) for each in list(by_tenant.items())[:20]]
+        steps += [await self._purge(tenant_id) for tenant_id in deleted[:5]]
+        return 0 if any(steps) else 3
+
+    async def _delete_done(self, tenant_id: str, trigger_ids: list[str]) -> bool:
+        async with self._context.transaction() as tx:
+            return bool(await try_system_transaction(tx, tenant_id)) and await self_deletion.delete_finished(
+                tx, trigger_ids
+            )
+
+    async def _purge(self, tenant_id: str) -> bool:
+        """Consumers hear of each schedule's deletion before its data goes."""
+        async with self._context.transaction() as tx:
+            if not await try_system_transaction(tx, tenant_id):
+                return False
+            if schedules := await lifecycle.lock_batch(tx.conn, await triggers.undeleted(tx.conn, tenant_id, 500)):
+                await lifecycle.delete_all(tx, schedules, SYSTEM_ACTOR)
+            else:
+                await retention.purge_some(tx.conn, tenant_id, await tx.now(), 5000)
+        return True

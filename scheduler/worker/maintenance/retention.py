@@ -1,0 +1,49 @@
+"""Making history's partitions ahead and dropping the old. The owner of partition 0 does it for all."""
+
+from datetime import timedelta
+
+from scheduler.decisions.owed import Recoverable
+from scheduler.decisions.scheduling.timeline import LONG_AGO
+from scheduler.storage import audit, clock_state, dead_letters, fires, installation, leases, retention, windows
+from scheduler.worker.context import WorkerContext
+from scheduler.worker.loop import Loop
+
+_DAYS_AHEAD = 2
+_BATCH = 5000
+# A write that was checked against the start of history just before it moved has long committed by then.
+_GRACE = timedelta(minutes=10)
+
+
+class Retention(Loop):
+    name = "retention"
+    idle_ratio = 4
+
+    def __init__(self, context: WorkerContext) -> None:
+        super().__init__()
+        self._context = context
+
+    async def run_once(self) -> float:
+        if 0 not in self._context.partitions:
+            return 60
+        resources = self._context.resources
+        async with resources.database.connection() as conn:
+            now = await resources.clock.now(conn)
+            await fires.ensure_days(conn, [now.date() + timedelta(days=ahead) for ahead in range(_DAYS_AHEAD + 1)])
+            clock, _ = await clock_state.read(conn)
+            if resources.obstacle() or not clock.may_drop(now):
+                return 60
+            # Only the installation's own record counts. Where it has none, everything is kept.
+            days = await installation.settings(conn)
+            history_from = now - timedelta(days=days["history_days"]) - _GRACE if "history_days" in days else LONG_AGO
+            audit_from = now - timedelta(days=days["audit_days"]) if "audit_days" in days else LONG_AGO
+            removed = await audit.expire(conn, audit_from, _BATCH)
+            removed += await retention.expire_leftovers(conn, now, history_from, _BATCH)
+            await leases.forget_workers(conn)
+            ended_from = Recoverable.at(now - _GRACE, now - _GRACE - history_from).ended_from
+            for day in await windows.history_days(conn):
+                if day >= history_from.date() or await retention.day_is_needed(conn, day, history_from):
+                    continue
+                if not await dead_letters.any_ended_since(conn, day, ended_from):
+                    await retention.drop_day(conn, day)
+                    return 0
+        return 0 if removed else 60

@@ -1,0 +1,37 @@
+"""Ending the transactions of a frozen process, so that its locks are freed."""
+
+import time
+
+from scheduler.metrics import DISPATCH_HELD
+from scheduler.storage import leases, service_switches
+from scheduler.storage.database import Connection
+from scheduler.worker.context import WorkerContext
+from scheduler.worker.loop import Loop
+
+_STALLED_S = 10  # under the sessions' own time-out, which would take the evidence away
+
+
+class StallReaper(Loop):
+    """Notices a hold on dispatch, and a frozen process that holds locks."""
+
+    name = "watch"
+    idle_ratio = 20
+
+    def __init__(self, context: WorkerContext) -> None:
+        super().__init__()
+        self._context = context
+        self._no_stall_before = 0.0
+
+    async def run_once(self) -> float:
+        async with self._context.resources.database.connection() as conn:
+            DISPATCH_HELD.set(await service_switches.held_by_operator(conn))
+            if time.monotonic() >= self._no_stall_before:
+                await self._end_stalls(conn)
+        return 1
+
+    async def _end_stalls(self, conn: Connection) -> None:
+        asked_at = time.monotonic()
+        longest_s = await leases.longest_unchanged_s(conn)
+        if longest_s >= _STALLED_S:
+            await leases.end_stalled_clients(conn, _STALLED_S)
+        self._no_stall_before = asked_at + _STALLED_S - longest_s

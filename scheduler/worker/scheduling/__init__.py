@@ -1,0 +1,1 @@
+"""The loops that turn due instants into runs."""

@@ -1,0 +1,235 @@
+"""Deciding one batch of locked due rows, in the caller's transaction."""
+
+import logging
+import random
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from functools import partial
+
+from scheduler.decisions.scheduling.due_row import DueRow, is_stale
+from scheduler.decisions.scheduling.overlap import OpenRuns, is_spared
+from scheduler.decisions.scheduling.planner import MOST_INSTANTS_A_PLAN, Plan, TickContext, plan_tick, queue
+from scheduler.decisions.scheduling.timeline import NEVER, Timeline
+from scheduler.ids import BACKFILLED
+from scheduler.logs import first_line
+from scheduler.metrics import SET_ASIDE, observe_delays
+from scheduler.operations import lifecycle, run_writer
+from scheduler.operations.transactions import Transaction
+from scheduler.operations.tzdata_updates import retime
+from scheduler.storage import due_index, fires, open_runs, service_switches, suspensions, tenant_policies
+from scheduler.storage.database import Connection
+from scheduler.worker.context import PROJECTIONS_AWAITED, WorkerContext
+from scheduler.worker.scheduling.batch_inputs import Calendars, read_timelines
+from scheduler.worker.scheduling.evaluators import Evaluator, PutOff
+from scheduler.worker.scheduling.self_check import is_at_fault
+from scheduler.worker.version_cache import SMALL_PAYLOAD_BYTES
+
+log = logging.getLogger(__name__)
+
+BATCH = 1000
+_BYTES_A_BATCH = 6 * 1024 * 1024
+_LONG_BACKLOG = 32
+_LONG_BACKLOGS_A_BATCH = 40
+
+
+class Decider:
+    def __init__(self, context: WorkerContext) -> None:
+        self._context = context
+
+    async def decide(self, tx: Transaction, due_rows: Sequence[DueRow], evaluator: Evaluator) -> set[str]:
+        """Return the ids of the schedules that moved."""
+        if not due_rows:
+            return set()
+        conn = tx.conn
+        now = await tx.now()
+        timelines, unread = await read_timelines(conn, due_rows, self._context.versions, evaluator)
+        calendars = await Calendars.named_by(conn, timelines.values())
+        tick_contexts = await self._tick_contexts(tx, due_rows, calendars, now)
+        others, put_off = await _open_runs(conn, due_rows)
+
+        missing = [p.trigger_id for p in due_rows if p.trigger_id not in timelines and p.trigger_id not in unread]
+        faults = dict.fromkeys(missing, "its version or its tenant is missing")
+        readable = [p for p in due_rows if p.trigger_id in timelines and p.trigger_id not in put_off]
+        if not evaluator.in_order:
+            # The smallest payloads go first, so that large ones can only ever delay each other.
+            readable.sort(key=lambda due_row: _event_bytes(timelines[due_row.trigger_id]))
+        plans: list[tuple[DueRow, Plan]] = []
+        room, instants = _BYTES_A_BATCH, min(MOST_INSTANTS_A_PLAN, max(1, 2 * BATCH // len(due_rows)))
+        for due_row in readable:
+            timeline = timelines[due_row.trigger_id]
+            size = _event_bytes(timeline)
+            if size > room:
+                continue
+            open_now = others.get(due_row.trigger_id) or OpenRuns()
+            limit = min(instants, room // (size or 1))
+            planning = partial(_plan, tx, due_row, timeline, open_now, tick_contexts, limit)
+            try:
+                evaluator.admit(due_row)
+                await calendars.read(timeline, evaluator)
+                plan = await evaluator.run(due_row.tenant_id, planning)
+            except PutOff:
+                continue
+            if isinstance(plan, str):
+                faults[due_row.trigger_id] = plan
+            elif plan.moved:
+                room -= size * len(plan.runs)
+                plans.append((due_row, plan))
+
+        if faults and await is_at_fault(tx, self._context.capabilities, [p.trigger_id for p in due_rows], faults):
+            faults.clear()
+        await _skip_backfilled(conn, plans, now)
+        payloads = await self._payloads(tx, plans, timelines, faults)
+        plans = [(due_row, plan) for due_row, plan in plans if due_row.trigger_id not in faults]
+        await self._write(tx, plans, timelines, payloads, now)
+        if faults:
+            await self._set_aside(tx, [p for p in due_rows if p.trigger_id in faults], faults, now)
+        return {due_row.trigger_id for due_row, _ in plans} | faults.keys()
+
+    async def _tick_contexts(
+        self, tx: Transaction, due_rows: Sequence[DueRow], calendars: Calendars, now: datetime
+    ) -> dict[str, TickContext]:
+        partitions = {due_row.tenant_id: due_row.partition_id for due_row in due_rows}
+        tenants = await tenant_policies.load(tx.conn, partitions)
+        held = await service_switches.dispatch_held(tx.conn)
+        informed = await self._informed_partitions(tx, set(partitions.values()), now)
+        return {
+            tenant_id: TickContext(
+                now,
+                tenant,
+                calendars.of(tenant_id),
+                partitions[tenant_id] in informed,
+                not held and not self._context.outbox.is_full(tenant_id),
+            )
+            for tenant_id, tenant in tenants.items()
+        }
+
+    async def _informed_partitions(self, tx: Transaction, partitions: set[int], now: datetime) -> set[int]:
+        """Those that may catch up. After downtime, a suspension may still be waiting on `platform-events`."""
+        if abs(now - self._context.projections_awaited_since) >= PROJECTIONS_AWAITED:
+            return partitions
+        leased = self._context.partitions
+        new = {number for number in partitions if abs(now - leased.get(number, now)) < PROJECTIONS_AWAITED}
+        if not new or not (times := await suspensions.projections_current_at(tx.conn)):
+            return partitions
+        behind = {n for n in new if any(at is None or at < leased.get(n, NEVER) for at in times)}
+        return partitions - behind
+
+    async def _payloads(
+        self,
+        tx: Transaction,
+        plans: Sequence[tuple[DueRow, Plan]],
+        timelines: Mapping[str, Timeline],
+        faults: dict[str, str],
+    ) -> dict[str, bytes]:
+        """Those needed now, and the small ones of queued runs, so that a lost key shows at once."""
+        needed = [
+            run
+            for _, plan in plans
+            for run in plan.runs
+            if run.state == "succeeded" or (run.state == "pending" and run.version.payload_bytes <= SMALL_PAYLOAD_BYTES)
+        ]
+        payloads = await self._context.versions.payloads(tx.conn, [run.version for run in needed])
+        for run in (run for run in needed if run.version.version_id not in payloads):
+            if run.version is timelines[run.version.trigger_id].current:
+                faults[run.version.trigger_id] = "cannot decrypt its payload with DUECOURSE_SECRET_KEYS"
+            elif not run.is_open:  # an edit has replaced the payload, so only this run is left to the dispatcher
+                run.started_at = run.delivered_at = run.finished_at = None
+                queue(run, blocked=False)
+        return payloads
+
+    async def _write(
+        self,
+        tx: Transaction,
+        plans: Sequence[tuple[DueRow, Plan]],
+        timelines: Mapping[str, Timeline],
+        payloads: Mapping[str, bytes],
+        now: datetime,
+    ) -> None:
+        if replacing := [due_row.trigger_id for due_row, plan in plans if plan.replaces_open_runs]:
+            await _replace_open_runs(tx, replacing, now)
+        runs = [run for _, plan in plans for run in plan.runs]
+        await run_writer.record_new(tx, runs, payloads, now)
+        await run_writer.release_turns(tx, replacing)
+        observe_delays((run.due_at for run in runs if run.state == "succeeded" and not run.paced), now)
+        gone = {p.trigger_id for p, _ in plans if timelines[p.trigger_id].deleted_at and p.dormant}
+        await due_index.save(tx.conn, [due_row for due_row, _ in plans if due_row.trigger_id not in gone])
+        await due_index.delete(tx.conn, gone)
+
+    async def _set_aside(
+        self, tx: Transaction, due_rows: Sequence[DueRow], faults: Mapping[str, str], now: datetime
+    ) -> None:
+        for due_row in due_rows:
+            self._context.versions.forget(due_row.version_id)
+            where = {"tenant_id": due_row.tenant_id, "schedule_id": due_row.trigger_id}
+            log.error("pausing a schedule that cannot be decided", extra=where | {"error": faults[due_row.trigger_id]})
+        await lifecycle.pause_undecidable(tx, faults, now)
+        SET_ASIDE.inc(len(faults))
+
+
+def _plan(
+    tx: Transaction,
+    due_row: DueRow,
+    timeline: Timeline,
+    others: OpenRuns,
+    tick_contexts: Mapping[str, TickContext],
+    limit: int,
+) -> Plan | str:
+    """Return the row's plan, or why it cannot be decided."""
+    audited = len(tx.audit_entries)
+    try:
+        tick_context = tick_contexts[due_row.tenant_id]
+        # A deferred row's `next_instant` tells when its deferral ended, and ending that recomputes the row anyway.
+        if stale := is_stale(due_row) and not due_row.deferred_after:
+            retime(tx, due_row, timeline, tick_context.now)
+        plan = plan_tick(due_row, timeline, others, tick_context, limit)
+    except PutOff:
+        del tx.audit_entries[audited:]
+        raise
+    except Exception as error:
+        return first_line(error)
+    plan.moved = plan.moved or stale
+    return plan
+
+
+async def _open_runs(conn: Connection, due_rows: Sequence[DueRow]) -> tuple[dict[str, OpenRuns], set[str]]:
+    """Also gives the schedules left for a later batch, because counting many long backlogs would hold this one up."""
+    counts = await open_runs.count(conn, [due_row.trigger_id for due_row in due_rows], _LONG_BACKLOG)
+    long = [trigger_id for trigger_id, count in counts.items() if count.total == _LONG_BACKLOG]
+    random.shuffle(long)
+    if long:
+        counted = long[:_LONG_BACKLOGS_A_BATCH]
+        fresh = await open_runs.count(conn, counted)
+        counts |= {trigger_id: fresh.get(trigger_id, OpenRuns()) for trigger_id in counted}
+    return counts, set(long[_LONG_BACKLOGS_A_BATCH:])
+
+
+async def _skip_backfilled(conn: Connection, plans: Sequence[tuple[DueRow, Plan]], now: datetime) -> None:
+    """Records as missed the instants of a caught-up pause that a backfill ran during it, so that none runs twice."""
+    caught_up = {
+        run.key._replace(sequence=BACKFILLED): run
+        for due_row, plan in plans
+        if due_row.deferred_through
+        for run in plan.runs
+        if run.instant <= due_row.deferred_through and run.state in ("pending", "succeeded", "failed")
+    }
+    for key in await fires.existing(conn, list(caught_up)) if caught_up else ():
+        run = caught_up[key]
+        run.started_at, run.delivered_at, run.missed_through = None, None, run.instant
+        run.end("skipped", "missed", now)
+
+
+def _event_bytes(timeline: Timeline) -> int:
+    """The most payload that one of its runs can put in the outbox."""
+    size = 0
+    for version in timeline.versions:
+        if version.spec.action == "event" and version.payload_bytes > size:
+            size = version.payload_bytes
+    return size
+
+
+async def _replace_open_runs(tx: Transaction, trigger_ids: Sequence[str], now: datetime) -> None:
+    runs = await run_writer.with_versions(tx.conn, await open_runs.lock_of_schedules(tx.conn, trigger_ids))
+    replaced = [run for run in runs if not is_spared(run)]
+    for run in replaced:
+        run.end("cancelled", "replaced", now)
+    await run_writer.save_transitions(tx, replaced, now)

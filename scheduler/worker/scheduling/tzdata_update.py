@@ -1,0 +1,89 @@
+"""Recomputing the due rows that older zone rules placed, one partition at a time, and costly tenants last."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+
+from scheduler.decisions.scheduling.due_row import DueRow, is_stale
+from scheduler.operations.transactions import Transaction
+from scheduler.operations.tzdata_updates import retime
+from scheduler.recurrence import TZDATA_VERSION
+from scheduler.storage import due_index
+from scheduler.worker.context import WorkerContext
+from scheduler.worker.loop import Loop
+from scheduler.worker.scheduling.batch_inputs import read_histories
+from scheduler.worker.scheduling.evaluators import Evaluator, Paced, PutOff, WithinShare
+from schemas.errors import DuecourseError
+from schemas.placement import partition_of
+
+_BATCH = 500
+_COSTLY_BATCH = 50
+_AGAIN_AFTER_S = 3600  # an API process on older rules may have written rows since
+
+
+class TzdataUpdate(Loop):
+    name = "retime"
+    idle_ratio = 4
+    pass_within_s = 3600
+
+    def __init__(self, context: WorkerContext) -> None:
+        super().__init__()
+        self._context = context
+        self._swept_at: dict[int, float] = {}
+        self._costly: list[str] = []  # tenants whose rows are left for last, in the order of their turns
+
+    async def run_once(self) -> float:
+        context, clock = self._context, time.monotonic()
+        again_s = _AGAIN_AFTER_S * context.poll_s
+        self._swept_at = {n: at for n, at in self._swept_at.items() if n in context.partitions}
+        waiting = [number for number in context.partitions if number not in self._swept_at]
+        self._costly = [tenant_id for tenant_id in self._costly if partition_of(tenant_id) in context.partitions]
+        if not waiting:
+            if self._costly:
+                return await self._retime_costly()
+            if clock - min(self._swept_at.values(), default=clock) >= again_s:
+                self._swept_at.clear()
+            return 5
+        async with context.transaction() as tx:
+            stale = await due_index.computed_before(tx.conn, waiting[0], TZDATA_VERSION, _BATCH, but_not=self._costly)
+            due_rows = await _lock(tx, stale)
+            await _retime_all(tx, due_rows, WithinShare(context.shares))
+        self._costly += {p.tenant_id for p in due_rows if is_stale(p) and p.tenant_id in context.shares.throttled}
+        if not stale:
+            self._swept_at[waiting[0]] = clock
+        return 0 if due_rows or not stale else 0.1
+
+    async def _retime_costly(self) -> float:
+        tenant_id = self._costly.pop(0)
+        async with self._context.transaction() as tx:
+            partition_id = partition_of(tenant_id)
+            if stale := await due_index.computed_before(
+                tx.conn, partition_id, TZDATA_VERSION, _COSTLY_BATCH, only=tenant_id
+            ):
+                self._costly.append(tenant_id)
+            due_rows = await _lock(tx, stale)
+            await _retime_all(tx, due_rows, Paced(self._context.shares, tenant_id, tx.conn))
+        return 0 if due_rows or not stale else 0.1
+
+
+async def _lock(tx: Transaction, trigger_ids: Sequence[str]) -> list[DueRow]:
+    locked = await due_index.lock(tx.conn, trigger_ids, wait=False) if trigger_ids else {}
+    return [due_row for due_row in locked.values() if is_stale(due_row)]
+
+
+async def _retime_all(tx: Transaction, due_rows: Sequence[DueRow], evaluator: Evaluator) -> None:
+    """A row that is put off stays stale."""
+    if not due_rows:
+        return
+    now = await tx.now()
+    timelines, put_off = await read_histories(tx.conn, due_rows, evaluator)
+    done = []
+    for due_row in (each for each in due_rows if each.trigger_id not in put_off):
+        with suppress(PutOff):
+            evaluator.admit(due_row)
+            with suppress(DuecourseError, KeyError):  # the tick sets it aside when it comes due
+                await evaluator.run(due_row.tenant_id, partial(retime, tx, due_row, timelines[due_row.trigger_id], now))
+            due_row.tzdata_version = TZDATA_VERSION
+            done.append(due_row)
+    await due_index.save(tx.conn, done)
