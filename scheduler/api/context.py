@@ -10,6 +10,7 @@ from typing import Any
 import orjson
 from aiohttp import web
 from psycopg.pq import TransactionStatus
+from pydantic import BaseModel
 
 from scheduler.api.access import Authenticator, Caller
 from scheduler.api.bodies import Memory
@@ -121,8 +122,18 @@ class Response:
             headers["ETag"] = f'"{self.etag}"'
         if self.status == 204:
             return web.Response(status=204, headers=headers)
-        body = orjson.dumps(self.body)
+        body = to_json(self.body)
         return web.Response(status=self.status, body=body, content_type="application/json", headers=headers)
+
+
+def to_json(body: Any) -> bytes:
+    """Serialise a response's model. A field that was not set is left out, and an `orjson.Fragment` stays as it is."""
+    return orjson.dumps(body, default=_fields_that_are_set)
+
+
+def _fields_that_are_set(model: BaseModel) -> dict[str, Any]:
+    fields, given = type(model).model_fields, model.model_fields_set
+    return {fields[name].alias or name: value for name, value in vars(model).items() if name in given}
 
 
 NO_CONTENT = Response(status=204)

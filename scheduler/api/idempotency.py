@@ -8,7 +8,7 @@ from datetime import timedelta
 import orjson
 from pydantic import BaseModel
 
-from scheduler.api.context import RequestContext, Response
+from scheduler.api.context import RequestContext, Response, to_json
 from scheduler.api.problems import KeyReused
 from scheduler.operations.transactions import TenantTransaction
 from scheduler.storage import backfills, idempotency, triggers
@@ -34,7 +34,7 @@ async def change_once(
         stored = await idempotency.find(tx.conn, context.tenant_id, key, since=now - KEPT_FOR)
         if stored is None or await _is_of_a_former_schedule(tx, context, stored):
             answer = await act(tx)
-            stored = idempotency.Stored(fingerprint, answer.status, orjson.dumps(answer.body).decode())
+            stored = idempotency.Stored(fingerprint, answer.status, to_json(answer.body).decode())
             await idempotency.save(tx.conn, context.tenant_id, key, stored, now)
             return answer
         if stored.fingerprint != fingerprint:

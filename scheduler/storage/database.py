@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
 import orjson
 import psycopg
-from psycopg.rows import dict_row
+from psycopg.rows import class_row, dict_row
 from psycopg.types.json import set_json_dumps, set_json_loads
 from psycopg.types.string import TextLoader
 from psycopg_pool import AsyncConnectionPool, PoolTimeout
@@ -146,6 +146,16 @@ async def fetch_all(conn: Connection, sql: str, parameters: Parameters = None) -
 async def fetch_as(kind: Callable[..., T], conn: Connection, sql: str, parameters: Parameters = None) -> list[T]:
     """Rows as objects whose fields are in the order of the columns."""
     return [kind(*row) for row in await fetch_all(conn, sql, parameters)]
+
+
+async def fetch_rows(kind: type[T], conn: Connection, sql: str, parameters: Parameters = None) -> list[T]:
+    """Return each row as a `kind`, whose fields are matched to the columns by name."""
+    return await (await conn.cursor(row_factory=class_row(kind)).execute(sql, parameters)).fetchall()
+
+
+async def fetch_row(kind: type[T], conn: Connection, sql: str, parameters: Parameters = None) -> T | None:
+    """Return the first row as a `kind`, or None."""
+    return next(iter(await fetch_rows(kind, conn, sql, parameters)), None)
 
 
 async def fetch_column(conn: Connection, sql: str, parameters: Parameters = None) -> list[Any]:
