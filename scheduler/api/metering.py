@@ -27,7 +27,7 @@ TURN_S = 0.004
 FREE_S = 0.02  # A request that takes less is not charged.
 MOST_FOR_A_STEP_S = 0.1  # One long step may be a garbage collection that another tenant caused.
 # The rest after costly work, as a share of its length: while other tenants are calling, and otherwise.
-REST_IN_COMPANY, REST_ALONE = 1.0, 0.15
+REST_IN_COMPANY, REST_ALONE = 3.0, 0.15
 COMPANY_FOR_S = 1
 KEEP_ALIVE_EVERY_S = 1
 

@@ -8,6 +8,7 @@ from collections import Counter
 import aiohttp
 
 _QUIET_EVERY_S = 0.025
+_WARM_UP_S = 3
 
 
 def _session(url):
@@ -54,22 +55,24 @@ def flood(url, requests, window):
 def sample(requests, window):
     """Send `requests` (kind, url, token, method, path, body) in turn at a fixed pace, whether or not answers come.
 
-    Return the status and the seconds of each, by kind.
+    They begin before the window, as on a service in use. Return the status and the seconds of those within it, by kind.
     """
+    start = max(window[0] - _WARM_UP_S, time.time())
     seen = {kind: [] for kind, *_ in requests}
 
-    async def timed(session, kind, url, token, method, path, body):
+    async def timed(session, at, kind, url, token, method, path, body):
         began = time.perf_counter()
         status, _ = await _send(session, token, method, url + path, body)
-        seen[kind].append((status, time.perf_counter() - began))
+        if at >= window[0]:
+            seen[kind].append((status, time.perf_counter() - began))
 
     async def run():
         async with _session(None) as session, asyncio.TaskGroup() as tasks:
             for number, request in enumerate(itertools.cycle(requests)):
-                if (at := window[0] + number * _QUIET_EVERY_S) >= window[1]:
+                if (at := start + number * _QUIET_EVERY_S) >= window[1]:
                     break
                 await asyncio.sleep(at - time.time())
-                tasks.create_task(timed(session, *request))
+                tasks.create_task(timed(session, at, *request))
 
     asyncio.run(run())
     return seen
