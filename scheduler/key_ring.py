@@ -36,11 +36,11 @@ class KeyRing:
         self._ciphers = {i: AESGCM(_derive(secret, b"at rest", 32)) for i, secret in zip(ids, secrets, strict=True)}
         self._signers = {i: _derive(secret, b"run tokens", 32) for i, secret in zip(ids, secrets, strict=True)}
 
-    def seal(self, tenant_id: str, clear: bytes) -> bytes:
+    def encrypt(self, tenant_id: str, clear: bytes) -> bytes:
         nonce = os.urandom(12)
         return self.current_id + nonce + self._ciphers[self.current_id].encrypt(nonce, clear, tenant_id.encode())
 
-    def open(self, tenant_id: str, sealed: bytes) -> bytes:
+    def decrypt(self, tenant_id: str, sealed: bytes) -> bytes:
         key_id = sealed[:KEY_ID_BYTES]
         if key_id not in self._ciphers:
             raise Undecryptable(f"a value is encrypted with key {key_id.hex()}, which is not in DUECOURSE_SECRET_KEYS")

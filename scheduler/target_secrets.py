@@ -18,11 +18,11 @@ def origin_of(url: str) -> str:
 
 def open_url(key_ring: KeyRing, tenant_id: str, endpoint: str, url: bytes | None) -> str:
     """Return the whole URL, topic or command. A URL stays in `endpoint` from a migration until it is encrypted."""
-    return key_ring.open(tenant_id, url).decode() if url else endpoint
+    return key_ring.decrypt(tenant_id, url).decode() if url else endpoint
 
 
 def open_headers(key_ring: KeyRing, tenant_id: str, headers: bytes | None) -> dict[str, str]:
-    return orjson.loads(key_ring.open(tenant_id, headers)) if headers else {}
+    return orjson.loads(key_ring.decrypt(tenant_id, headers)) if headers else {}
 
 
 def overlapping_secrets(
@@ -31,5 +31,5 @@ def overlapping_secrets(
     """Return the previous secrets that still sign, newest first, each with the end of its overlap."""
     if not secrets or all(end <= now for end in until):
         return {}
-    lines = key_ring.open(tenant_id, secrets).decode().splitlines()
+    lines = key_ring.decrypt(tenant_id, secrets).decode().splitlines()
     return {secret: end for secret, end in zip(lines, until, strict=True) if now < end}

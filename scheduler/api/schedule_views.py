@@ -12,9 +12,10 @@ from scheduler.key_ring import KeyRing, Undecryptable
 from scheduler.operations.schedules import next_run_at
 from scheduler.recurrence import Calendar
 from scheduler.recurrence.effort import checkpoint
-from scheduler.storage import references, versions
+from scheduler.storage import versions
 from scheduler.storage.database import Connection
 from scheduler.storage.listings import schedules
+from scheduler.storage.parsed_calendars import calendars_of
 from schemas.errors import InvalidInput
 from schemas.times import format_instant, format_time
 from schemas.vocabulary import MAX_PAYLOAD_BYTES
@@ -26,7 +27,7 @@ _Loaded = tuple[Version, bytes | None]
 async def schedule_views(conn: Connection, key_ring: KeyRing, tenant_id: str, rows: Sequence[_Json]) -> list[_Json]:
     loaded = await _load(conn, [row["current_version"] for row in rows])
     names = {name for version, _ in loaded.values() for name in version.spec.calendars}
-    calendars = await references.calendars_of(conn, tenant_id, names)
+    calendars = await calendars_of(conn, tenant_id, names)
     return _built(lambda row: _schedule(key_ring, row, loaded[row["current_version"]], calendars), rows)
 
 
@@ -102,7 +103,7 @@ def _definition(key_ring: KeyRing, loaded: _Loaded, warnings: list[str]) -> _Jso
         summary = "A rule that cannot be read"
         warnings.append(f"the stored rule cannot be read: {fault}")
     try:
-        payload = orjson.Fragment(key_ring.open(version.tenant_id, sealed)) if sealed else None
+        payload = orjson.Fragment(key_ring.decrypt(version.tenant_id, sealed)) if sealed else None
     except Undecryptable as fault:
         payload = None
         warnings.append(f"the payload cannot be read: {fault}")

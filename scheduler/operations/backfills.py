@@ -20,14 +20,14 @@ from scheduler.storage import (
     due_index,
     fires,
     open_runs,
-    references,
     service_switches,
-    tenant_policies,
     triggers,
 )
 from scheduler.storage.backfills import Backfill
 from scheduler.storage.database import Connection
 from scheduler.storage.keep_alive import pacer_for
+from scheduler.storage.parsed_calendars import calendars_of
+from scheduler.storage.tenants import load_policies
 from scheduler.storage.timeline_parts import TimelineParts
 from schemas.errors import Conflict, DuecourseError, InvalidInput, NotFound
 from schemas.times import format_instant
@@ -73,7 +73,7 @@ async def _stretch(conn: Connection, timeline: Timeline, after: datetime, throug
         return _Stretch([], set(), {}, {})
     known = await fires.instants_on_record(conn, tenant_id, trigger_id, instants[0].instant, instants[-1].instant)
     names = {name for each in instants for name in each.version.spec.calendars}
-    return _Stretch(instants, *known, await references.calendars_of(conn, tenant_id, names))
+    return _Stretch(instants, *known, await calendars_of(conn, tenant_id, names))
 
 
 def _check_range(resources: Resources, first: datetime, last: datetime, now: datetime) -> None:
@@ -176,7 +176,7 @@ async def step(tx: Transaction, known: Backfill, payloads_of: PayloadSource, *, 
         return False
     now = backfill.stepped_at = await tx.now()
     began_at = backfill.done_through = max(backfill.done_through, now - tx.resources.history)
-    tenant = (await tenant_policies.load(conn, [backfill.tenant_id]))[backfill.tenant_id]
+    tenant = (await load_policies(conn, [backfill.tenant_id]))[backfill.tenant_id]
     already_ran = backfill.already_ran
     if not tenant.blocked_reason and tenant.catchup_rate_pct:
         through = min(backfill.to_instant, due_row.decided_through)  # the tick decides its instants first

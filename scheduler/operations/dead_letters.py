@@ -14,9 +14,10 @@ from scheduler.ids import BACKFILLED, SCHEDULED, RunKey
 from scheduler.operations import lifecycle, run_writer, self_deletion
 from scheduler.operations.runs import audit_run, lock_run, queue_requested
 from scheduler.operations.transactions import TenantTransaction
-from scheduler.storage import attempts, dead_letters, fires, open_runs, references, triggers, versions
+from scheduler.storage import attempts, dead_letters, fires, open_runs, triggers, versions
 from scheduler.storage.database import Connection
 from scheduler.storage.dead_letters import Selection
+from scheduler.storage.targets import targets_by_id
 from schemas.errors import Conflict, InvalidInput
 
 MAX_RUNS_A_REQUEST = 10_000
@@ -104,7 +105,7 @@ async def _check_undelivered(conn: Connection, run: Run, now: datetime) -> None:
 async def _obstacles(conn: Connection, found: Collection[Version]) -> dict[str, Obstacle]:
     """Return, by version id, what stands in the way of the versions whose runs cannot be delivered."""
     schedules = await triggers.by_ids(conn, {version.trigger_id for version in found})
-    targets = await references.targets_by_id(conn, {v.spec.target_id for v in found if v.spec.target_id})
+    targets = await targets_by_id(conn, {v.spec.target_id for v in found if v.spec.target_id})
     deleted = await versions.load(conn, {s.current_version for s in schedules.values() if s.state == "deleted"})
     # A schedule that deletes itself when done must not take its runs' second chance with it.
     gone = {last.trigger_id for last in deleted.values() if not last.spec.delete_when_done}

@@ -18,8 +18,8 @@ from scheduler.key_ring import Undecryptable
 from scheduler.operations.transactions import TenantTransaction
 from scheduler.recurrence import parse
 from scheduler.recurrence.effort import checkpoint
-from scheduler.storage import one_offs, parsed_calendars, references, triggers, versions
-from scheduler.storage.references import Target
+from scheduler.storage import one_offs, parsed_calendars, triggers, versions
+from scheduler.storage.targets import Target, targets_by_name
 from scheduler.storage.timeline_parts import TimelineParts
 from scheduler.storage.triggers import Trigger
 from schemas.api.definition import Definition, NamedDefinition
@@ -75,7 +75,7 @@ class Drafter:
         items = [item for _, (_, item) in part]
         existing = await triggers.by_names(conn, tenant_id, {name for _, (name, _) in part})
         current = await versions.load(conn, [trigger.current_version for trigger in existing.values()])
-        targets = await references.targets_by_name(conn, tenant_id, {item.target for item in items if item.target})
+        targets = await targets_by_name(conn, tenant_id, {item.target for item in items if item.target})
         named = {(tenant_id, name) for item in items for name in item.calendars}
         calendars = {entry.name for entry in await parsed_calendars.listed(conn, named)}
 
@@ -242,7 +242,7 @@ async def _compare_payloads(tx: TenantTransaction, drafts: Sequence[Draft]) -> N
 
 def _same_payload(tx: TenantTransaction, sealed: bytes | None, payload: bytes) -> bool:
     try:
-        stored = tx.resources.key_ring.open(tx.tenant_id, sealed) if sealed else NULL
+        stored = tx.resources.key_ring.decrypt(tx.tenant_id, sealed) if sealed else NULL
     except Undecryptable:
         return False
     # Another order of keys leaves the sum of the bytes as it was.

@@ -24,12 +24,13 @@ from scheduler.storage import (
     open_runs,
     outbox,
     records,
-    references,
     service_switches,
     triggers,
     versions,
 )
 from scheduler.storage.database import Connection
+from scheduler.storage.parsed_calendars import calendars_of
+from scheduler.storage.targets import targets_by_id
 from scheduler.storage.timeline_parts import TimelineParts
 from scheduler.storage.triggers import Trigger
 from schemas.api.base import EARLIEST, LATEST
@@ -238,7 +239,7 @@ class _Case:
 
     async def _calendar_at(self, instant: datetime) -> str | None:
         spec = await self._rules_at(instant)
-        calendars = await references.calendars_of(self.conn, self.trigger.tenant_id, spec.calendars)
+        calendars = await calendars_of(self.conn, self.trigger.tenant_id, spec.calendars)
         return excluding_calendar(spec, calendars, instant)
 
     async def _what_would_skip(self, instant: datetime) -> str:
@@ -284,7 +285,7 @@ class _Case:
             return "an operator is holding all dispatch"
         if await failover.awaiting_projections(self.conn):
             return "Postgres has failed over or restarted, and runs wait until platform events are current"
-        targets = await references.targets_by_id(self.conn, [spec.target_id] if spec.target_id else [])
+        targets = await targets_by_id(self.conn, [spec.target_id] if spec.target_id else [])
         if any(target.held for target in targets.values()):
             return f"its target {spec.target_name} is held"
         if tenant.quota_dispatch_per_s is not None or tenant.quota_inflight is not None:

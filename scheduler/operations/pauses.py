@@ -14,7 +14,8 @@ from scheduler.operations import lifecycle
 from scheduler.operations.dead_letters import requeue, select
 from scheduler.operations.lifecycle import LockedSchedule, StoppedRuns
 from scheduler.operations.transactions import TenantTransaction
-from scheduler.storage import dead_letters, fires, open_runs, references, triggers
+from scheduler.storage import dead_letters, fires, open_runs, triggers
+from scheduler.storage.parsed_calendars import calendars_of
 from scheduler.storage.timeline_parts import TimelineParts
 from schemas.times import format_time
 from schemas.vocabulary import SYSTEM_ACTOR
@@ -84,7 +85,7 @@ async def _count_instants(
     count, unseen, truncated = 0, MOST_INSTANTS_COUNTED, False
     async for part, begins_after in TimelineParts(tx.conn, schedule.trigger).between(after, through):
         names = {name for version in part.versions for name in version.spec.calendars}
-        calendars = await references.calendars_of(tx.conn, tx.tenant_id, names)
+        calendars = await calendars_of(tx.conn, tx.tenant_id, names)
         spans = [span for span in part.backfill_spans() if span.version.spec.is_readable]
         instants = walk(spans, begins_after, through)
         while some := list(islice(instants, min(unseen, _INSTANTS_A_TURN))):

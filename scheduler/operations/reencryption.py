@@ -27,11 +27,11 @@ async def reencrypt_all(resources: Resources) -> ReencryptionCounts:
                 resealed = []
                 for value in values:
                     try:
-                        clear = ring.open(value.tenant_id, value.sealed)
+                        clear = ring.decrypt(value.tenant_id, value.sealed)
                     except Undecryptable:
                         tally.unreadable.append(f"{column.table}.{column.name} of {value.row_id} ({value.tenant_id})")
                     else:
-                        resealed.append(value._replace(sealed=ring.seal(value.tenant_id, clear)))
+                        resealed.append(value._replace(sealed=ring.encrypt(value.tenant_id, clear)))
                 await encrypted_columns.replace(conn, column, resealed)
             if not values:
                 break

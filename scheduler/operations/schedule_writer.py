@@ -52,7 +52,7 @@ async def _prepare(
     for draft in drafts:
         schedule = locked[draft.version.trigger_id] if draft.previous else None
         due_row = _edit(tx, draft, schedule, now) if schedule else _create(tx, draft, now)
-        sealed = None if draft.payload == NULL else tx.resources.key_ring.seal(tx.tenant_id, draft.payload)
+        sealed = None if draft.payload == NULL else tx.resources.key_ring.encrypt(tx.tenant_id, draft.payload)
         ready.append((draft, due_row, sealed))
         if len(ready) % _DRAFTS_A_TURN == 0:
             await asyncio.sleep(0)

@@ -16,8 +16,9 @@ from scheduler.operations.drafts import Draft, Drafter
 from scheduler.operations.schedule_writer import DRAFTS_A_PART, write_versions
 from scheduler.operations.transactions import DryRun, TenantTransaction
 from scheduler.recurrence import Calendar
-from scheduler.storage import due_index, open_runs, references, triggers, versions
+from scheduler.storage import due_index, open_runs, triggers, versions
 from scheduler.storage.database import rolled_back
+from scheduler.storage.parsed_calendars import calendars_of
 from schemas.api.definition import Definition, NamedDefinition
 from schemas.errors import Conflict, DuecourseError, InvalidInput
 from schemas.vocabulary import default_horizon_s
@@ -200,7 +201,7 @@ async def _compare_instants(tx: TenantTransaction, draft: Draft, saved: Saved, n
     """Of each version's first few instants, those that the other does not have."""
     version, previous = draft.version, draft.previous
     names = {*version.spec.calendars, *(previous.spec.calendars if previous else ())}
-    calendars = await references.calendars_of(tx.conn, tx.tenant_id, names)
+    calendars = await calendars_of(tx.conn, tx.tenant_id, names)
     due_row = (await due_index.read(tx.conn, [version.trigger_id])).get(version.trigger_id)
     counted = due_row.runs_counted if due_row else 0
     after = _coming(version, draft.passed_at - ONE_MICROSECOND if draft.passed_at else now, calendars, counted)
@@ -248,7 +249,7 @@ async def patched_definition(tx: TenantTransaction, name: str, named: Mapping[st
     trigger = await lifecycle.named(tx.conn, tx.tenant_id, name)
     version = (await versions.load(tx.conn, [trigger.current_version]))[trigger.current_version]
     sealed = (await versions.load_payloads(tx.conn, [version.version_id])).get(version.version_id)
-    payload = orjson.Fragment(tx.resources.key_ring.open(tx.tenant_id, sealed)) if sealed else None
+    payload = orjson.Fragment(tx.resources.key_ring.decrypt(tx.tenant_id, sealed)) if sealed else None
     stored = version.to_json() | {"payload": payload}
     if "missed_policy" in named and version.spec.catchup_horizon_s == default_horizon_s(version.spec.missed_policy):
         del stored["catchup_horizon_s"]

@@ -15,7 +15,7 @@ from scheduler.operations import destinations
 from scheduler.operations.destinations import Destination
 from scheduler.operations.transactions import TenantTransaction
 from scheduler.storage import targets, tenants
-from scheduler.storage.targets import StoredTarget
+from scheduler.storage.targets import Target
 from scheduler.storage.wakeups import Lane
 from scheduler.target_secrets import origin_of, overlapping_secrets
 from schemas.api.targets import MAX_SIGNING_SECRETS, TargetBody
@@ -29,15 +29,13 @@ _MAX_TIMEOUT_S = {"http": 60, "queue": 60, "exec": 3600}
 _GRANTS = {"queue": "granted_topics", "exec": "granted_commands"}
 
 
-async def save(
-    tx: TenantTransaction, name: str, body: TargetBody, stored: StoredTarget | None, secret: str
-) -> StoredTarget:
+async def save(tx: TenantTransaction, name: str, body: TargetBody, stored: Target | None, secret: str) -> Target:
     """`secret` is used if the target is an http one that has none yet."""
     timeout_s = body.timeout_s or _DEFAULT_TIMEOUT_S[body.kind]
     if timeout_s > _MAX_TIMEOUT_S[body.kind]:
         raise InvalidInput("timeout_s", f"must be at most {_MAX_TIMEOUT_S[body.kind]} for the kind {body.kind}")
     now = await tx.now()
-    target = StoredTarget(new_id(), tx.tenant_id, name, body.kind, body.endpoint, timeout_s, now, now)
+    target = Target(new_id(), tx.tenant_id, name, body.kind, body.endpoint, timeout_s, now, now)
     if stored is None:
         if await targets.count(tx.conn, tx.tenant_id) >= MAX_TARGETS:
             raise Conflict(f"a tenant has at most {MAX_TARGETS:,} targets; delete one first", cause="too_many_targets")
@@ -49,7 +47,7 @@ async def save(
 
     if body.kind == "http":
         key_ring = tx.resources.key_ring
-        target = replace(target, secret=target.secret or key_ring.seal(target.tenant_id, secret.encode()))
+        target = replace(target, secret=target.secret or key_ring.encrypt(target.tenant_id, secret.encode()))
         target = _with_url(key_ring, target, body, now)
     elif body.endpoint in (await tenants.get(tx.conn, tx.tenant_id))[_GRANTS[body.kind]]:
         target = _verified(target, Destination(body.endpoint), now)
@@ -60,7 +58,7 @@ async def save(
     return await _store(tx, action, stored, target, now, **({"vouched": True} if body.verified else {}))
 
 
-def _with_url(key_ring: KeyRing, target: StoredTarget, body: TargetBody, now: datetime) -> StoredTarget:
+def _with_url(key_ring: KeyRing, target: Target, body: TargetBody, now: datetime) -> Target:
     wanted = destinations.requested(key_ring, target, body.endpoint, body.headers)
     if body.verified:
         return _verified(target, wanted, now)
@@ -73,12 +71,12 @@ def _with_url(key_ring: KeyRing, target: StoredTarget, body: TargetBody, now: da
     return replace(target, pending_endpoint=wanted.endpoint, pending_url=wanted.url, pending_headers=wanted.headers)
 
 
-def _sending_to(target: StoredTarget, destination: Destination) -> StoredTarget:
+def _sending_to(target: Target, destination: Destination) -> Target:
     target = replace(target, pending_endpoint=None, pending_url=None, pending_headers=None)
     return replace(target, endpoint=destination.endpoint, url=destination.url, headers=destination.headers)
 
 
-def _verified(target: StoredTarget, destination: Destination, now: datetime) -> StoredTarget:
+def _verified(target: Target, destination: Destination, now: datetime) -> Target:
     same = (target.endpoint, target.url) == (destination.endpoint, destination.url)
     return replace(
         _sending_to(target, destination),
@@ -89,8 +87,8 @@ def _verified(target: StoredTarget, destination: Destination, now: datetime) -> 
 
 
 async def record_verification(
-    tx: TenantTransaction, stored: StoredTarget, target_id: str, url: str, error: str | None
-) -> StoredTarget:
+    tx: TenantTransaction, stored: Target, target_id: str, url: str, error: str | None
+) -> Target:
     """Store the result of a challenge. `target_id` and `url` are what was challenged, with no lock held."""
     challenged = destinations.to_verify(stored)
     key_ring = tx.resources.key_ring
@@ -106,7 +104,7 @@ async def record_verification(
     return await _store(tx, "target.verify", stored, target, now)
 
 
-async def rotate(tx: TenantTransaction, stored: StoredTarget, secret: str, overlap_s: int) -> StoredTarget:
+async def rotate(tx: TenantTransaction, stored: Target, secret: str, overlap_s: int) -> Target:
     """Replace the secret. Earlier secrets keep their own overlaps, unless `overlap_s` is 0, which revokes them all."""
     if stored.secret is None:
         why = f"only an http target has a secret, and this one's kind is {stored.kind}"
@@ -117,7 +115,10 @@ async def rotate(tx: TenantTransaction, stored: StoredTarget, secret: str, overl
         until = stored.previous_secrets_until
         try:
             earlier = overlapping_secrets(key_ring, tenant_id, stored.previous_secrets, until, now)
-            previous = {key_ring.open(tenant_id, stored.secret).decode(): now + timedelta(seconds=overlap_s), **earlier}
+            previous = {
+                key_ring.decrypt(tenant_id, stored.secret).decode(): now + timedelta(seconds=overlap_s),
+                **earlier,
+            }
         except Undecryptable as fault:
             why = f"an old secret cannot go on signing: {fault}; restore the key, or rotate with overlap_s: 0"
             raise Conflict(why, cause="secret_unreadable") from None
@@ -129,14 +130,14 @@ async def rotate(tx: TenantTransaction, stored: StoredTarget, secret: str, overl
             )
     target = replace(
         stored,
-        secret=key_ring.seal(tenant_id, secret.encode()),
-        previous_secrets=key_ring.seal(tenant_id, "\n".join(previous).encode()) if previous else None,
+        secret=key_ring.encrypt(tenant_id, secret.encode()),
+        previous_secrets=key_ring.encrypt(tenant_id, "\n".join(previous).encode()) if previous else None,
         previous_secrets_until=list(previous.values()),
     )
     return await _store(tx, "target.rotate", stored, target, now, overlap_s=overlap_s)
 
 
-async def set_held(tx: TenantTransaction, stored: StoredTarget, held: bool) -> StoredTarget:
+async def set_held(tx: TenantTransaction, stored: Target, held: bool) -> Target:
     now = await tx.now()
     if stored.held and not held:
         for paced in (False, True):
@@ -145,7 +146,7 @@ async def set_held(tx: TenantTransaction, stored: StoredTarget, held: bool) -> S
     return await _store(tx, "target.hold" if held else "target.release", stored, replace(stored, held=held), now)
 
 
-async def delete(tx: TenantTransaction, stored: StoredTarget) -> None:
+async def delete(tx: TenantTransaction, stored: Target) -> None:
     await _refuse_if_in_use(tx, stored, "be deleted")
     await targets.delete(tx.conn, stored.target_id)
     tx.audit("target.delete", await tx.now(), stored.name, prior_value=_for_audit(stored))
@@ -164,7 +165,7 @@ async def follow_grants(tx: TenantTransaction) -> None:
             await _store(tx, "target.revoke", stored, revoked, now)
 
 
-async def _refuse_if_in_use(tx: TenantTransaction, target: StoredTarget, what: str) -> None:
+async def _refuse_if_in_use(tx: TenantTransaction, target: Target, what: str) -> None:
     if users := await targets.schedules_using(tx.conn, target.target_id, 5):
         raise Conflict(
             f"the target {target.name} cannot {what}: it is in use by schedules such as {', '.join(users)}",
@@ -179,11 +180,11 @@ async def _refuse_if_in_use(tx: TenantTransaction, target: StoredTarget, what: s
 async def _store(
     tx: TenantTransaction,
     action: str,
-    stored: StoredTarget | None,
-    target: StoredTarget,
+    stored: Target | None,
+    target: Target,
     now: datetime,
     **noted: int,
-) -> StoredTarget:
+) -> Target:
     """Write and audit the target, unless nothing has changed. `noted` is added to the audit entry."""
     if target == stored:
         return target
@@ -197,7 +198,7 @@ async def _store(
     return target
 
 
-def _for_audit(target: StoredTarget) -> dict[str, Any]:
+def _for_audit(target: Target) -> dict[str, Any]:
     """Describe the target without a URL's path and query, where receivers often put a secret."""
     return {
         "kind": target.kind,

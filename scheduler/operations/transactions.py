@@ -9,9 +9,10 @@ from typing import Any
 from scheduler.decisions.tenant_policy import BLOCKED_SENTENCES, TenantPolicy
 from scheduler.key_ring import KeyRing
 from scheduler.metrics import count_runs
-from scheduler.storage import audit, outbox, tenant_policies, wakeups
+from scheduler.storage import audit, outbox, tenants, wakeups
 from scheduler.storage.audit import AuditEntry
 from scheduler.storage.database import Clock, Connection, Database, DatabaseClock
+from scheduler.storage.tenants import load_policies
 from scheduler.storage.wakeups import Wakeups
 from schemas.errors import Conflict, NotFound, Unavailable
 from schemas.events import EventType, Publication
@@ -107,7 +108,7 @@ class DryRun(TenantTransaction):
 
 
 async def existing_tenant(conn: Connection, tenant_id: str) -> TenantPolicy:
-    tenant_policy = (await tenant_policies.load(conn, [tenant_id])).get(tenant_id)
+    tenant_policy = (await load_policies(conn, [tenant_id])).get(tenant_id)
     if tenant_policy is None or tenant_policy.deleted:
         raise NotFound(f"there is no tenant {tenant_id}")
     return tenant_policy
@@ -133,11 +134,11 @@ async def tenant_transaction(
 ) -> AsyncIterator[TenantTransaction]:
     """A write on a tenant's behalf."""
     async with transaction(resources) as tx:
-        if not await tenant_policies.lock(tx.conn, tenant_id):
+        if not await tenants.lock(tx.conn, tenant_id):
             if not create:
                 await existing_tenant(tx.conn, tenant_id)  # known only to the platform so far
-            await tenant_policies.create_row(tx.conn, tenant_id)
-            await tenant_policies.lock(tx.conn, tenant_id)
+            await tenants.create_row(tx.conn, tenant_id)
+            await tenants.lock(tx.conn, tenant_id)
         yield TenantTransaction(**vars(tx), tenant=await existing_tenant(tx.conn, tenant_id), actor=actor)
         if tx.events.kinds & _NEED_OUTBOX_ROOM and await outbox.is_overflowing(tx.conn, tenant_id):
             raise Unavailable(
@@ -149,7 +150,7 @@ async def tenant_transaction(
 
 async def try_system_transaction(tx: Transaction, tenant_id: str) -> TenantTransaction | None:
     """The service's own write for a tenant. None while another write holds the tenant, so as not to wait for it."""
-    if not await tenant_policies.lock(tx.conn, tenant_id, wait=False):
+    if not await tenants.lock(tx.conn, tenant_id, wait=False):
         return None
-    tenant = (await tenant_policies.load(tx.conn, [tenant_id]))[tenant_id]
+    tenant = (await load_policies(tx.conn, [tenant_id]))[tenant_id]
     return TenantTransaction(**vars(tx), tenant=tenant, actor=SYSTEM_ACTOR)

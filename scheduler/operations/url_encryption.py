@@ -6,7 +6,7 @@ from scheduler.ids import FIRST_ID
 from scheduler.key_ring import KeyRing, Undecryptable
 from scheduler.operations.transactions import Resources
 from scheduler.storage import targets
-from scheduler.storage.targets import StoredTarget
+from scheduler.storage.targets import Target
 from scheduler.target_secrets import origin_of
 
 _BATCH = 200
@@ -27,20 +27,20 @@ async def encrypt_urls(resources: Resources) -> int:
         last_id = found[-1].target_id
 
 
-def _is_readable(key_ring: KeyRing, target: StoredTarget) -> bool:
+def _is_readable(key_ring: KeyRing, target: Target) -> bool:
     """Whether the ring opens the target's secret. A mistyped key must not lock away the only copy of a URL."""
     try:
-        key_ring.open(target.tenant_id, target.secret or b"")
+        key_ring.decrypt(target.tenant_id, target.secret or b"")
     except Undecryptable:
         return False
     return True
 
 
-def _encrypted(key_ring: KeyRing, target: StoredTarget) -> StoredTarget:
+def _encrypted(key_ring: KeyRing, target: Target) -> Target:
     if target.url is None:
-        url = key_ring.seal(target.tenant_id, target.endpoint.encode())
+        url = key_ring.encrypt(target.tenant_id, target.endpoint.encode())
         target = replace(target, endpoint=origin_of(target.endpoint), url=url)
     if target.pending_endpoint and target.pending_url is None:
-        url = key_ring.seal(target.tenant_id, target.pending_endpoint.encode())
+        url = key_ring.encrypt(target.tenant_id, target.pending_endpoint.encode())
         target = replace(target, pending_endpoint=origin_of(target.pending_endpoint), pending_url=url)
     return target

@@ -12,8 +12,9 @@ from scheduler.decisions.scheduling.verifier import Discrepancy, InstantRecord
 from scheduler.ids import FIRST_ID, LAST_ID, id_range_of_tenant
 from scheduler.operations.transactions import Resources, existing_tenant
 from scheduler.operations.verify_clock import allow_for_clock
-from scheduler.storage import due_index, records, tenant_policies, triggers
+from scheduler.storage import due_index, records, triggers
 from scheduler.storage.database import Connection
+from scheduler.storage.tenants import load_policies
 from scheduler.storage.triggers import Trigger
 
 # A page of schedules is read from one snapshot, which holds vacuum back. So its size follows the time that it takes.
@@ -80,7 +81,7 @@ async def verify(
 async def _begin_checks(
     conn: Connection, page: list[Trigger], since: datetime, now: datetime, tally: VerifyCounts
 ) -> dict[Trigger, ScheduleCheck]:
-    tenants = await tenant_policies.load(conn, {trigger.tenant_id for trigger in page})
+    tenants = await load_policies(conn, {trigger.tenant_id for trigger in page})
     page = [trigger for trigger in page if not tenants[trigger.tenant_id].deleted]
     ids = [trigger.trigger_id for trigger in page]
     due_rows = await due_index.read(conn, ids)

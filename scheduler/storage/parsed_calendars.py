@@ -11,7 +11,7 @@ import orjson
 from scheduler.pacing import Pacer
 from scheduler.recurrence import Calendar, parse_calendar
 from scheduler.recurrence.fair_cache import FairCache
-from scheduler.storage.database import Connection, as_json, fetch_as
+from scheduler.storage.database import Connection, as_json, fetch_row, fetch_rows
 from scheduler.storage.sizes import is_large
 from schemas.errors import InvalidInput
 
@@ -19,11 +19,11 @@ CACHE_BYTES = 40_000_000
 
 _cache = FairCache[Calendar](CACHE_BYTES, attrgetter("footprint"))
 # The id of the writing transaction also tells apart a calendar that was deleted and made again, or repaired by hand.
-_REVISION = "concat_ws(' ', revision, updated_at, calendar.xmin)"
+_REVISION = "concat_ws(' ', revision, updated_at, calendar.xmin) AS revision"
 
 
 class DamagedCalendar(Calendar):
-    """Stands for stored content that no longer parses, so that only the schedules that use it are set aside."""
+    """Stored content that no longer parses. It raises when asked, so only the schedules that use it are affected."""
 
     def __init__(self, fault: InvalidInput) -> None:
         self._fault = str(fault)
@@ -59,9 +59,9 @@ async def listed(conn: Connection, wanted: Collection[tuple[str, str]]) -> list[
     """Return the calendars that exist among these pairs of tenant and name."""
     if not wanted:
         return []
-    sql = f"""SELECT tenant_id, name, {_REVISION}, CASE WHEN NOT {is_large("content")} THEN content::text END
+    sql = f"""SELECT tenant_id, name, {_REVISION}, CASE WHEN NOT {is_large("content")} THEN content::text END AS content
                 FROM json_to_recordset(%s) wanted(tenant_id text, name text) JOIN calendar USING (tenant_id, name)"""
-    return await fetch_as(Listed, conn, sql, [as_json([{"tenant_id": t, "name": name} for t, name in wanted])])
+    return await fetch_rows(Listed, conn, sql, [as_json([{"tenant_id": t, "name": name} for t, name in wanted])])
 
 
 async def load(conn: Connection, entry: Listed, pacer: Pacer) -> Calendar | None:
@@ -70,5 +70,11 @@ async def load(conn: Connection, entry: Listed, pacer: Pacer) -> Calendar | None
         return calendar
     if entry.content is None:
         sql = f"SELECT tenant_id, name, {_REVISION}, content::text FROM calendar WHERE tenant_id = %s AND name = %s"
-        entry = next(iter(await fetch_as(Listed, conn, sql, [entry.tenant_id, entry.name])), entry)
+        entry = await fetch_row(Listed, conn, sql, [entry.tenant_id, entry.name]) or entry
     return None if entry.content is None else await pacer.run(partial(entry.parse, entry.content))
+
+
+async def calendars_of(conn: Connection, tenant_id: str, names: Collection[str]) -> dict[str, Calendar]:
+    """Return those of a tenant's calendars that exist, by name."""
+    entries, pacer = await listed(conn, {(tenant_id, name) for name in names}), Pacer("")
+    return {entry.name: calendar for entry in entries if (calendar := await load(conn, entry, pacer))}

@@ -1,16 +1,18 @@
-"""`target`, as the API reads and writes it. Writers hold the tenant's lock."""
+"""The `target` table. A writer must have the tenant's lock."""
 
-from dataclasses import astuple, dataclass, field
+from collections.abc import Collection
+from dataclasses import asdict, dataclass, field
 from datetime import datetime
 
-from scheduler.storage.database import Connection, fetch_as, fetch_column, fetch_value
+from scheduler.ids import FIRST_ID
+from scheduler.storage.database import Connection, fetch_all, fetch_column, fetch_row, fetch_rows, fetch_value, id_array
 from schemas.placement import partition_of
 from schemas.vocabulary import TargetKind, VerificationState
 
 
 @dataclass(frozen=True, slots=True)
-class StoredTarget:
-    """URLs, secrets and headers are sealed. An http target's `endpoint` and `pending_endpoint` are origins."""
+class Target:
+    """A row of `target`. Its bytes are encrypted, and of a URL the two endpoints show only the origin."""
 
     target_id: str
     tenant_id: str
@@ -35,42 +37,68 @@ class StoredTarget:
     pending_url: bytes | None = None
 
 
-_NAMES = StoredTarget.__slots__
-_SELECT = f"SELECT {', '.join(_NAMES)} FROM target WHERE tenant_id = %s"
+_NAMES = Target.__slots__
+_SELECT = f"SELECT {', '.join(_NAMES)} FROM target"
 
 
-async def find(conn: Connection, tenant_id: str, name: str, *, lock: bool = False) -> StoredTarget | None:
-    """A writer also locks the row, or it could put back a ciphertext that re-encryption has just replaced."""
-    sql = f"{_SELECT} AND name = %s {'FOR NO KEY UPDATE' if lock else ''}"
-    return next(iter(await fetch_as(StoredTarget, conn, sql, [tenant_id, name])), None)
+async def find(conn: Connection, tenant_id: str, name: str, *, lock: bool = False) -> Target | None:
+    """Return the target. A writer must lock it, or it could put back a ciphertext that re-encryption has replaced."""
+    sql = f"{_SELECT} WHERE tenant_id = %s AND name = %s {'FOR NO KEY UPDATE' if lock else ''}"
+    return await fetch_row(Target, conn, sql, [tenant_id, name])
 
 
-async def lock_with_clear_urls(conn: Connection, after_id: str, limit: int) -> list[StoredTarget]:
-    sql = f"""SELECT {", ".join(_NAMES)} FROM target
+async def targets_by_id(conn: Connection, target_ids: Collection[str]) -> dict[str, Target]:
+    """Return the target that each id stands for. One that was deleted and made again is found by its name and kind."""
+    found = await fetch_rows(Target, conn, f"{_SELECT} WHERE target_id = ANY(%s::uuid[])", [id_array(target_ids)])
+    targets = {target.target_id: target for target in found}
+    if gone := set(target_ids) - targets.keys() - {FIRST_ID}:
+        sql = """SELECT gone.id, target_id FROM unnest(%s::uuid[]) gone(id), LATERAL (
+                   SELECT target_id FROM target WHERE (tenant_id, name, kind) = (
+                     SELECT tenant_id, target_name, action FROM trigger_version WHERE target_id = gone.id LIMIT 1)
+                 ) successor"""
+        if successor_ids := dict(await fetch_all(conn, sql, [id_array(gone)])):
+            successors = await targets_by_id(conn, successor_ids.values())
+            targets |= {old: successors[new] for old, new in successor_ids.items() if new in successors}
+    return targets
+
+
+async def targets_by_name(conn: Connection, tenant_id: str, names: Collection[str]) -> dict[str, Target]:
+    if not names:
+        return {}
+    found = await fetch_rows(
+        Target, conn, f"{_SELECT} WHERE tenant_id = %s AND name = ANY(%s)", [tenant_id, list(names)]
+    )
+    return {target.name: target for target in found}
+
+
+async def lock_with_clear_urls(conn: Connection, after_id: str, limit: int) -> list[Target]:
+    sql = f"""{_SELECT}
                WHERE target_id > %s AND kind = 'http'
                  AND (url IS NULL OR pending_endpoint IS NOT NULL AND pending_url IS NULL)
                ORDER BY target_id LIMIT %s FOR NO KEY UPDATE"""
-    return await fetch_as(StoredTarget, conn, sql, [after_id, limit])
+    return await fetch_rows(Target, conn, sql, [after_id, limit])
 
 
-async def page(conn: Connection, tenant_id: str, after: str | None, limit: int) -> list[StoredTarget]:
-    sql = f"{_SELECT} AND name > %s ORDER BY name LIMIT %s"
-    return await fetch_as(StoredTarget, conn, sql, [tenant_id, after or "", limit])
+async def page(conn: Connection, tenant_id: str, after: str | None, limit: int) -> list[Target]:
+    sql = f"{_SELECT} WHERE tenant_id = %s AND name > %s ORDER BY name LIMIT %s"
+    return await fetch_rows(Target, conn, sql, [tenant_id, after or "", limit])
 
 
-async def needing_grants(conn: Connection, tenant_id: str) -> list[StoredTarget]:
-    return await fetch_as(StoredTarget, conn, f"{_SELECT} AND kind <> 'http' ORDER BY name", [tenant_id])
+async def needing_grants(conn: Connection, tenant_id: str) -> list[Target]:
+    return await fetch_rows(
+        Target, conn, f"{_SELECT} WHERE tenant_id = %s AND kind <> 'http' ORDER BY name", [tenant_id]
+    )
 
 
 async def count(conn: Connection, tenant_id: str) -> int:
     return int(await fetch_value(conn, "SELECT count(*) FROM target WHERE tenant_id = %s", [tenant_id]))
 
 
-async def save(conn: Connection, target: StoredTarget) -> None:
+async def save(conn: Connection, target: Target) -> None:
     await conn.execute(
-        f"""INSERT INTO target ({", ".join(_NAMES)}) VALUES ({", ".join(["%s"] * len(_NAMES))})
+        f"""INSERT INTO target ({", ".join(_NAMES)}) VALUES ({", ".join(f"%({name})s" for name in _NAMES)})
             ON CONFLICT (target_id) DO UPDATE SET {", ".join(f"{name} = excluded.{name}" for name in _NAMES)}""",
-        astuple(target),
+        asdict(target),
     )
 
 
@@ -84,8 +112,8 @@ async def schedules_using(conn: Connection, target_id: str, limit: int) -> list[
     return await fetch_column(conn, sql, [target_id, limit])
 
 
-async def has_open_runs(conn: Connection, target: StoredTarget) -> bool:
-    """Each phase has an index of its own."""
+async def has_open_runs(conn: Connection, target: Target) -> bool:
+    """Return whether an open run uses the target. Each phase is asked apart, because it has an index of its own."""
     own = "SELECT FROM open_run WHERE partition_id = %(partition)s AND tenant_id = %(tenant)s AND lane = %(id)s AND"
     phases = ("ready_at IS NOT NULL", "deadline IS NOT NULL", "phase = 'blocked'")
     sql = "SELECT " + " OR ".join(f"EXISTS ({own} {phase})" for phase in phases)

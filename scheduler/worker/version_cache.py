@@ -83,7 +83,7 @@ class VersionCache:
 
     def _open(self, version: Version, sealed: bytes | None) -> bytes | None:
         try:
-            return b"null" if sealed is None else self._key_ring.open(version.tenant_id, sealed)
+            return b"null" if sealed is None else self._key_ring.decrypt(version.tenant_id, sealed)
         except Undecryptable:
             return None
 

@@ -207,7 +207,7 @@ async def test_after_re_encryption_all_of_a_target_opens_with_the_new_key_alone(
 
 async def test_a_write_does_not_put_back_a_ciphertext_that_was_replaced_meanwhile(api):
     await put(api, "http://127.0.0.1/a")
-    replaced = api.resources.key_ring.seal("acme", b"http://127.0.0.1/a")
+    replaced = api.resources.key_ring.encrypt("acme", b"http://127.0.0.1/a")
     waiting = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
     async with api.resources.database.transaction() as conn:
         await conn.execute("UPDATE target SET url = %s", [replaced])

@@ -79,7 +79,7 @@ def add_targets(conn, tenants, endpoint):
         """INSERT INTO target (target_id, tenant_id, name, kind, endpoint, verification_state, verified_at, secret,
                                timeout_s, created_at, updated_at)
            VALUES (%s, %s, %s, 'http', %s, 'verified', now(), %s, 10, now(), now())""",
-        [(new_id(), t, TARGET, endpoint, _KEY_RING.seal(t, secret.encode())) for t, secret in secrets.items()],
+        [(new_id(), t, TARGET, endpoint, _KEY_RING.encrypt(t, secret.encode())) for t, secret in secrets.items()],
     )
     return secrets
 
@@ -108,7 +108,7 @@ def store(
         with conn.cursor().copy("COPY new FROM STDIN") as copy:
             for number in range(count):
                 tenant = tenants[number % len(tenants)]
-                sealed = _KEY_RING.seal(tenant, payload(payload_bytes))
+                sealed = _KEY_RING.encrypt(tenant, payload(payload_bytes))
                 copy.write_row((number, tenant, new_trigger_id(tenant), new_id(), sealed))
         conn.execute("ANALYZE new")
         _load_rules(conn, resting)

@@ -106,7 +106,7 @@ async def test_a_release_database_refuses_a_wrong_key_and_keeps_its_year_of_hist
         """INSERT INTO target (target_id, tenant_id, name, kind, endpoint, verification_state, secret, timeout_s,
                                created_at, updated_at)
            VALUES (%s, 'acme', 'hook', 'http', 'http://127.0.0.1:1', 'verified', %s, 10, now(), now())""",
-        *(new_id(), KeyRing([SECRET_KEYS]).seal("acme", b"secret")),
+        *(new_id(), KeyRing([SECRET_KEYS]).encrypt("acme", b"secret")),
     )
     query(url, "INSERT INTO projection_progress (consumer_group) VALUES ('billing-tenant-status')")
     query(url, "SELECT ensure_history_day(current_date - 365)")

@@ -32,7 +32,10 @@ def store_target(conn, name, url, states, first_url=None, **columns):
     """`states` are the verification states that it went through, each with its audit entry."""
     columns = {"revision": len(states), "verified_at": LONG_AGO if states[-1] == "verified" else None} | columns
     common = {"tenant_id": "acme", "name": name, "kind": "http", "timeout_s": 10, "created_at": START}
-    sealed = {"secret": RING.seal("acme", new_secret().encode()), "headers": RING.seal("acme", b'{"X-Key":"kept"}')}
+    sealed = {
+        "secret": RING.encrypt("acme", new_secret().encode()),
+        "headers": RING.encrypt("acme", b'{"X-Key":"kept"}'),
+    }
     row = common | sealed | {"updated_at": START, "endpoint": url, "verification_state": states[-1]} | columns
     insert(conn, "target", target_id=new_id(), **row)
     prior = None
@@ -49,7 +52,10 @@ def store_release(database_url, origin):
     migrate_to_first_schema(database_url)
     with psycopg.connect(database_url) as conn:
         insert(conn, "tenant", tenant_id="acme", partition_id=partition_of("acme"))
-        rotated = {"previous_secret": RING.seal("acme", new_secret().encode()), "previous_secret_until": "2027-01-06Z"}
+        rotated = {
+            "previous_secret": RING.encrypt("acme", new_secret().encode()),
+            "previous_secret_until": "2027-01-06Z",
+        }
         store_target(conn, "hook", f"{origin}/hush?hush", ["verified"], pending_endpoint=f"{origin}/hush2", **rotated)
         store_target(conn, "moving", f"{origin}/hush", ["verified"], pending_endpoint="http://127.0.0.1:1/hush")
         store_target(conn, "proven", f"{origin}/hush", ["pending", "failed", "verified", "failed", "failed"])

@@ -229,7 +229,7 @@ class World:
         await self.sql(
             """INSERT INTO target (target_id, tenant_id, name, kind, endpoint, verification_state, secret, timeout_s,
                                    created_at, updated_at) VALUES (%s, %s, %s, %s, %s, %s, %s, 60, now(), now())""",
-            *(new_id(), tenant, name, kind, endpoint, state, self.resources.key_ring.seal(tenant, secret.encode())),
+            *(new_id(), tenant, name, kind, endpoint, state, self.resources.key_ring.encrypt(tenant, secret.encode())),
         )
         return secret
 

@@ -6,7 +6,7 @@ from datetime import datetime
 from scheduler.api.context import RequestContext, Response
 from scheduler.decisions.scheduling.preview import preview
 from scheduler.recurrence import TZDATA_VERSION, Calendar, parse_calendar, zone_names
-from scheduler.storage import references
+from scheduler.storage.parsed_calendars import calendars_of
 from schemas.api.calendars import CalendarBody
 from schemas.api.previews import PreviewBody, PreviewTerms, TenantPreviewBody
 from schemas.errors import InvalidInput
@@ -25,7 +25,7 @@ async def preview_recurrence(context: RequestContext, body: PreviewBody) -> Resp
 
 async def preview_for_tenant(context: RequestContext, body: TenantPreviewBody) -> Response:
     async with context.shared.previews.take(context.tenant_id), context.read_connection() as conn:
-        calendars = await references.calendars_of(conn, context.tenant_id, body.calendars)
+        calendars = await calendars_of(conn, context.tenant_id, body.calendars)
         if unknown := [name for name in body.calendars if name not in calendars]:
             raise InvalidInput("calendars", f"there is no calendar {unknown[0]}")
         return _preview(body, body.after or await context.resources.clock.now(conn), list(calendars.values()))

@@ -17,7 +17,7 @@ from scheduler.operations.destinations import Destination
 from scheduler.storage import installation
 from scheduler.storage import targets as stored_targets
 from scheduler.storage.database import Connection
-from scheduler.storage.targets import StoredTarget
+from scheduler.storage.targets import Target
 from scheduler.target_secrets import open_headers, open_url, origin_of, overlapping_secrets
 from scheduler.targets.checks import check_headers, check_topic, check_url
 from scheduler.targets.delivery import Delivery
@@ -98,7 +98,7 @@ async def _require_recorded_ranges(context: RequestContext, refused: list[str]) 
         raise Unavailable("this process's DUECOURSE_EGRESS_ALLOW lacks the target's range; tell the operator")
 
 
-def _challenge_delivery(key_ring: KeyRing, target: StoredTarget, challenge: str, now: datetime) -> Delivery:
+def _challenge_delivery(key_ring: KeyRing, target: Target, challenge: str, now: datetime) -> Delivery:
     tenant_id, destination = target.tenant_id, destinations.to_verify(target)
     previous = overlapping_secrets(key_ring, tenant_id, target.previous_secrets, target.previous_secrets_until, now)
     event_id = new_id()
@@ -110,7 +110,7 @@ def _challenge_delivery(key_ring: KeyRing, target: StoredTarget, challenge: str,
         body=encode_envelope(event_id, "target.verify", target.tenant_id, now, data),
         sent_at=datetime.now(UTC),
         timeout_s=target.timeout_s,
-        secrets=(key_ring.open(tenant_id, target.secret or b"").decode(), *previous),
+        secrets=(key_ring.decrypt(tenant_id, target.secret or b"").decode(), *previous),
         headers=tuple(open_headers(key_ring, tenant_id, destination.headers).items()),
     )
 
@@ -132,25 +132,25 @@ async def release_target(context: RequestContext) -> Response:
         return _answer(context, await targets.set_held(tx, await _matching(tx.conn, context), False))
 
 
-async def _named(conn: Connection, context: RequestContext, *, lock: bool = False) -> StoredTarget:
+async def _named(conn: Connection, context: RequestContext, *, lock: bool = False) -> Target:
     stored = await stored_targets.find(conn, context.tenant_id, context.name, lock=lock)
     if stored is None:
         raise NotFound(f"there is no target {context.name}")
     return stored
 
 
-async def _matching(conn: Connection, context: RequestContext) -> StoredTarget:
+async def _matching(conn: Connection, context: RequestContext) -> Target:
     """Lock the target for a write, and check the request's preconditions."""
     stored = await _named(conn, context, lock=True)
     check_preconditions(context.request, _etag(stored))
     return stored
 
 
-def _etag(target: StoredTarget) -> str:
+def _etag(target: Target) -> str:
     return etag_of(target.revision, target.target_id)
 
 
-def _answer(context: RequestContext, target: StoredTarget, status: int = 200, secret: str | None = None) -> Response:
+def _answer(context: RequestContext, target: Target, status: int = 200, secret: str | None = None) -> Response:
     view = _view(context, target)
     return Response({**view, "secret": secret} if secret else view, status, _etag(target))
 
@@ -161,7 +161,7 @@ class _Shown(NamedTuple):
     fault: str | None = None
 
 
-def _shown(context: RequestContext, target: StoredTarget, destination: Destination | None) -> _Shown:
+def _shown(context: RequestContext, target: Target, destination: Destination | None) -> _Shown:
     """Return as much of a destination as the caller may see."""
     if destination is None or target.kind != "http":
         return _Shown(destination.endpoint if destination else None)
@@ -174,7 +174,7 @@ def _shown(context: RequestContext, target: StoredTarget, destination: Destinati
         return _Shown(endpoint, fault=f"the URL or the headers cannot be read: {fault}")
 
 
-def _view(context: RequestContext, target: StoredTarget) -> dict[str, Any]:
+def _view(context: RequestContext, target: Target) -> dict[str, Any]:
     current = _shown(context, target, destinations.current(target))
     pending = _shown(context, target, destinations.pending(target))
     return {

@@ -10,10 +10,10 @@ from scheduler.api.preconditions import check_preconditions, etag_of
 from scheduler.decisions.tenant_policy import TenantPolicy
 from scheduler.operations import tenants
 from scheduler.operations.transactions import TenantTransaction, existing_tenant
-from scheduler.storage import due_index, tenant_policies, triggers
+from scheduler.storage import due_index, triggers
 from scheduler.storage import tenants as stored_tenants
 from scheduler.storage.database import Connection
-from scheduler.storage.tenants import QUOTAS
+from scheduler.storage.tenants import QUOTAS, load_policies
 from scheduler.targets.checks import check_topic
 from schemas.api.queries import PageQuery
 from schemas.api.tenants import EntitlementBody, StatusBody, TenantBody
@@ -23,7 +23,7 @@ from schemas.errors import Conflict, InvalidInput, NotFound
 async def list_tenants(context: RequestContext, query: PageQuery) -> Response:
     async with context.resources.database.connection() as conn:
         ids = await stored_tenants.page_of_ids(conn, paging.position(query, paging.NAME), query.limit + 1)
-        in_force = await tenant_policies.load(conn, ids)
+        in_force = await load_policies(conn, ids)
         views = [_view(row, in_force[row["id"]]) for row in await stored_tenants.load(conn, list(in_force))]
     views.sort(key=lambda view: view["id"])
     page = paging.page_of(views, query.limit, lambda view: view["id"], lambda view: len(orjson.dumps(view)))

@@ -3,7 +3,7 @@
 from scheduler.decisions import events
 from scheduler.operations import lifecycle
 from scheduler.operations.transactions import TenantTransaction, try_system_transaction
-from scheduler.storage import failure_streaks, tenant_policies
+from scheduler.storage import failure_streaks, tenants
 from scheduler.worker.context import WorkerContext
 from scheduler.worker.loop import Loop
 from schemas.events import EventType
@@ -44,7 +44,7 @@ async def _trip(tx: TenantTransaction, trigger_id: str) -> None:
             EventType.DISABLED_AUTO,
             schedules[0].version,
             now,
-            admin_emails=await tenant_policies.admin_emails(tx.conn, tx.tenant_id),
+            admin_emails=await tenants.admin_emails(tx.conn, tx.tenant_id),
             consecutive_failures=streak.failures,
             cause=streak.last_cause,
         )

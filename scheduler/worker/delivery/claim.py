@@ -16,8 +16,9 @@ from scheduler.metrics import observe_delays
 from scheduler.operations import run_writer
 from scheduler.operations.installation import require_all_keys
 from scheduler.operations.transactions import Transaction
-from scheduler.storage import attempts, open_runs, references, service_switches, tenant_policies
-from scheduler.storage.references import Target
+from scheduler.storage import attempts, open_runs, service_switches
+from scheduler.storage.targets import Target, targets_by_id
+from scheduler.storage.tenants import load_policies
 from scheduler.storage.wakeups import Lane
 from scheduler.worker.context import WorkerContext
 from scheduler.worker.delivery.in_flight import InFlightAttempts
@@ -73,8 +74,8 @@ class Claim:
         if not heads or await service_switches.dispatch_held(conn):
             self.rests = dict.fromkeys(heads, _HELD_REST_S)
             return
-        self._tenants = await tenant_policies.load(conn, {lane.tenant_id for lane in heads})
-        self._targets = await references.targets_by_id(conn, {lane.target_id for lane in heads})
+        self._tenants = await load_policies(conn, {lane.tenant_id for lane in heads})
+        self._targets = await targets_by_id(conn, {lane.target_id for lane in heads})
         if limited := [t.tenant_id for t in self._tenants.values() if t.quota_inflight is not None]:
             self._in_flight = await open_runs.in_flight(conn, limited)
         now = await tx.now()

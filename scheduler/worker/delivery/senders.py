@@ -12,7 +12,7 @@ from scheduler.key_ring import KeyRing
 from scheduler.run_tokens import RunClaims, issue_token
 from scheduler.settings import ExecCommand
 from scheduler.storage.attempts import NewAttempt
-from scheduler.storage.references import Target
+from scheduler.storage.targets import Target
 from scheduler.target_secrets import open_headers, open_url, origin_of, overlapping_secrets
 from scheduler.targets.delivery import Delivery, Sender
 from schemas.vocabulary import TargetKind
@@ -33,7 +33,7 @@ class Senders:
     def route(self, target: Target, now: datetime) -> "ResolvedTarget":
         ring, tenant_id = self.key_ring, target.tenant_id
         previous = overlapping_secrets(ring, tenant_id, target.previous_secrets, target.previous_secrets_until, now)
-        secrets = (ring.open(tenant_id, target.secret).decode(), *previous) if target.secret else ()
+        secrets = (ring.decrypt(tenant_id, target.secret).decode(), *previous) if target.secret else ()
         headers = open_headers(ring, tenant_id, target.headers)
         endpoint = open_url(ring, tenant_id, target.endpoint, target.url)
         command = self.commands.get(target.endpoint) if target.kind == "exec" else None

@@ -16,8 +16,9 @@ from scheduler.metrics import SET_ASIDE, observe_delays
 from scheduler.operations import lifecycle, run_writer
 from scheduler.operations.transactions import Transaction
 from scheduler.operations.tzdata_updates import retime
-from scheduler.storage import due_index, fires, open_runs, service_switches, suspensions, tenant_policies
+from scheduler.storage import due_index, fires, open_runs, service_switches, suspensions
 from scheduler.storage.database import Connection
+from scheduler.storage.tenants import load_policies
 from scheduler.worker.context import PROJECTIONS_AWAITED, WorkerContext
 from scheduler.worker.scheduling.batch_inputs import Calendars, read_timelines
 from scheduler.worker.scheduling.evaluators import Evaluator, PutOff
@@ -89,7 +90,7 @@ class Decider:
         self, tx: Transaction, due_rows: Sequence[DueRow], calendars: Calendars, now: datetime
     ) -> dict[str, TickContext]:
         partitions = {due_row.tenant_id: due_row.partition_id for due_row in due_rows}
-        tenants = await tenant_policies.load(tx.conn, partitions)
+        tenants = await load_policies(tx.conn, partitions)
         held = await service_switches.dispatch_held(tx.conn)
         informed = await self._informed_partitions(tx, set(partitions.values()), now)
         return {

@@ -16,8 +16,9 @@ from scheduler.ids import FIRST_ID
 from scheduler.operations import lifecycle
 from scheduler.operations.lifecycle import LockedSchedule
 from scheduler.operations.transactions import TenantTransaction, try_system_transaction
-from scheduler.storage import due_index, tenant_policies
+from scheduler.storage import due_index
 from scheduler.storage.due_index import Deferral
+from scheduler.storage.tenants import load_policies
 from scheduler.worker.context import WorkerContext
 from scheduler.worker.loop import Loop
 from scheduler.worker.scheduling.batch_inputs import Calendars
@@ -50,7 +51,7 @@ class Deferrals(Loop):
     async def _find_unblocked(self) -> list[Deferral]:
         async with self._context.resources.database.connection() as conn:
             found = await due_index.deferrals(conn, self._context.partitions)
-            tenants = await tenant_policies.load(conn, {deferral.tenant_id for deferral in found}) if found else {}
+            tenants = await load_policies(conn, {deferral.tenant_id for deferral in found}) if found else {}
         return [deferral for deferral in found if not tenants[deferral.tenant_id].blocked_reason]
 
     async def _end_batch(self, deferral: Deferral, after_id: str) -> str | None:
