@@ -5,7 +5,7 @@ import logging
 import traceback
 from datetime import UTC, datetime
 
-from schemas.errors import headline
+from schemas.errors import first_line
 from schemas.times import format_time
 
 _STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime"}
@@ -34,10 +34,6 @@ class JsonFormatter(logging.Formatter):
             entry["error"] = first_line(error)
             entry["stack"] = "".join(traceback.format_tb(error.__traceback__))
         return json.dumps(entry, default=str)
-
-
-def first_line(error: BaseException) -> str:
-    return f"{type(error).__name__}: {headline(error)}"
 
 
 def configure_logging(level: str) -> None:

@@ -22,16 +22,10 @@ _KEEP_ALIVE_EVERY_S = 1
 class Pacer:
     """Runs one tenant's evaluations in turns of `TURN_S`, and rests after each turn for `rest_ratio` times as long."""
 
-    def __init__(
-        self,
-        tenant_id: str,
-        clock: Callable[[], float] = time.thread_time,
-        keep_alive: Callable[[], Awaitable[object]] | None = None,
-    ) -> None:
+    def __init__(self, tenant_id: str, keep_alive: Callable[[], Awaitable[object]] | None = None) -> None:
         self.tenant_id = tenant_id
         self.spent_s = 0.0
         self.rest_ratio: Callable[[], float] = lambda: 1
-        self._clock = clock
         self._keep_alive = keep_alive
         self._alive_at = time.monotonic()
         self._rested_s = 0.0  # how much of `spent_s` it has rested for
@@ -54,11 +48,11 @@ class Pacer:
                 if (owed_s := self.spent_s - self._rested_s) >= TURN_S:
                     self._rested_s = self.spent_s
                     await self._rest(owed_s)
-                self._resumed_at = self._clock()
+                self._resumed_at = time.thread_time()
                 try:
                     result: T = runner.switch()
                 finally:
-                    self.spent_s += self._clock() - self._resumed_at
+                    self.spent_s += time.thread_time() - self._resumed_at
                 if runner.dead:
                     return result
         finally:
@@ -72,5 +66,5 @@ class Pacer:
             self._alive_at = time.monotonic()
 
     def check(self) -> None:
-        if self._caller is not None and self.spent_s - self._rested_s + self._clock() - self._resumed_at >= TURN_S:
+        if self._caller and self.spent_s - self._rested_s + time.thread_time() - self._resumed_at >= TURN_S:
             self._caller.switch()

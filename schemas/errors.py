@@ -46,3 +46,8 @@ class Unavailable(DuecourseError):
 def headline(error: BaseException | None) -> str:
     """The first line of a message. Further lines of a database error quote the row, and so could hold a payload."""
     return str(error).strip().partition("\n")[0]
+
+
+def first_line(error: BaseException) -> str:
+    """Return the error's type and its `headline`."""
+    return f"{type(error).__name__}: {headline(error)}"

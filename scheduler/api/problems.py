@@ -11,9 +11,8 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from scheduler.json_text import MalformedJson
-from scheduler.logs import first_line
 from schemas.api.problem_types import problem_type
-from schemas.errors import Conflict, DuecourseError, InvalidInput, NotFound, PreconditionFailed
+from schemas.errors import Conflict, DuecourseError, InvalidInput, NotFound, PreconditionFailed, first_line
 from schemas.events import OversizedEvent
 
 log = logging.getLogger(__name__)

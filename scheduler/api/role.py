@@ -9,9 +9,9 @@ from aiohttp import web
 from scheduler.api.app import add_api
 from scheduler.api.context import LOCK_WAIT_S, POOL_SIZE
 from scheduler.ids import new_id
-from scheduler.logs import first_line
 from scheduler.operations.monitor import Monitor
 from scheduler.storage.database import Database, require_writable
+from schemas.errors import first_line
 from schemas.metrics import LOOP_LAST_SUCCESS
 
 CHECK_EVERY_S = 1

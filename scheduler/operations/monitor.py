@@ -12,7 +12,6 @@ import psycopg
 from scheduler.decisions.installation import clock_steps
 from scheduler.decisions.installation.shared_settings import KEYS
 from scheduler.key_ring import KeyRing
-from scheduler.logs import first_line
 from scheduler.metrics import CLOCK_STEP
 from scheduler.operations import clock, installation
 from scheduler.operations.transactions import Resources
@@ -20,7 +19,7 @@ from scheduler.settings import Settings
 from scheduler.storage import installation as stored
 from scheduler.storage.connection import unreachable
 from scheduler.storage.database import Connection, Database
-from schemas.errors import Misconfigured, Unavailable
+from schemas.errors import Misconfigured, Unavailable, first_line
 from schemas.metrics import LOOP_LAST_SUCCESS
 
 log = logging.getLogger(__name__)

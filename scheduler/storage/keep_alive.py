@@ -1,13 +1,11 @@
 """Pacing an evaluation inside a transaction, which Postgres and the other workers end if it seems to have stalled."""
 
-import time
-from collections.abc import Callable
 from functools import partial
 
 from scheduler.pacing import Pacer
 from scheduler.storage.database import Connection
 
 
-def pacer_for(conn: Connection, tenant_id: str, clock: Callable[[], float] = time.thread_time) -> Pacer:
+def pacer_for(conn: Connection, tenant_id: str) -> Pacer:
     """Return a pacer that uses the connection now and then, for as long as it evaluates."""
-    return Pacer(tenant_id, clock, partial(conn.execute, "SELECT 1"))
+    return Pacer(tenant_id, partial(conn.execute, "SELECT 1"))

@@ -130,7 +130,7 @@ async def forget_workers(conn: Connection, leaving: str | None = None) -> None:
     await conn.execute("DELETE FROM worker WHERE owner_id = %s OR expires_at < now() - interval '1 hour'", [leaving])
 
 
-async def hold(conn: Connection, owner_id: str, partitions: Collection[int]) -> set[int]:
+async def lock_owned(conn: Connection, owner_id: str, partitions: Collection[int]) -> set[int]:
     """Those of the partitions that this transaction may work on. They cannot change hands until it ends."""
     held = await fetch_value(
         conn,

@@ -35,7 +35,6 @@ class WorkerContext:
     on_wakeups: Callable[[Wakeups], None]
     shares: CpuShares
     outbox: OutboxUsage  # replaced at each count
-    poll_s: float = 1.0
     capabilities: Capabilities = field(default_factory=Capabilities)
 
     # Kept current by the duties that watch them.
@@ -61,7 +60,7 @@ class WorkerContext:
         """A transaction that may take long. It holds the lease only at its end, so a hand-over never waits for it."""
         async with self.transaction() as tx:
             yield tx
-            if not await leases.hold(tx.conn, self.owner_id, [partition_id]):
+            if not await leases.lock_owned(tx.conn, self.owner_id, [partition_id]):
                 raise LeaseLost
 
     async def _in_order(self, tx: Transaction) -> list[BestEffortEvent]:

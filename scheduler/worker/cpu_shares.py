@@ -31,19 +31,18 @@ _LOGGED_EVERY_S = 60
 class ThrottledTenant:
     tenant_id: str
     partition_id: int
-    place: IndexKey = START  # where the next read of its due rows starts
+    cursor: IndexKey = START  # where the next read of its due rows starts
     through: datetime = LONG_AGO  # the present round takes the rows that were due by then
-    next_turn: float = 0
-    in_hand: bool = False  # a step of it is under way
+    next_step_at: float = 0
+    in_progress: bool = False  # a step of it is under way
     behind_s: float = 0
     unlogged_s: float = 0
     logs_from: float = 0
 
 
 class CpuShares:
-    def __init__(self, on_move: Callable[[], None], cpu_clock: Callable[[], float] = time.thread_time) -> None:
+    def __init__(self, on_move: Callable[[], None]) -> None:
         """`on_move` is called when a tenant's throttling begins or ends."""
-        self.cpu_clock = cpu_clock
         self.throttled: dict[str, ThrottledTenant] = {}
         self._on_move = on_move
         self._paid_at: dict[str, float] = {}
@@ -80,8 +79,8 @@ class CpuShares:
         now = time.monotonic()
         self._paid_at = {tenant_id: paid_at for tenant_id, paid_at in self._paid_at.items() if paid_at > now}
         for tenant in list(self.throttled.values()):
-            paid = tenant.next_turn and tenant.tenant_id not in self._paid_at
-            if not tenant.in_hand and (paid or tenant.partition_id not in partitions):
+            paid = tenant.next_step_at and tenant.tenant_id not in self._paid_at
+            if not tenant.in_progress and (paid or tenant.partition_id not in partitions):
                 del self.throttled[tenant.tenant_id]
                 self._on_move()
         THROTTLED_TENANTS.set(len(self.throttled))

@@ -20,7 +20,7 @@ from scheduler.storage import leases, service_switches, wakeups
 from scheduler.storage.database import Connection
 from scheduler.storage.wakeups import Wakeups
 from scheduler.worker.context import PROJECTIONS_AWAITED, WorkerContext
-from scheduler.worker.loop import Loop
+from schemas.loop import Loop
 from schemas.placement import PARTITIONS
 
 log = logging.getLogger(__name__)

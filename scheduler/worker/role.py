@@ -53,7 +53,7 @@ class WorkerRole:
 
     def problems(self) -> list[str]:
         worker = self._worker
-        vital = (worker.leases, worker.tick, worker.dispatch, worker.flights)
+        vital = (worker.leases, worker.tick, worker.dispatch, worker.in_flight)
         problems = [f"{loop.name}: {loop.problem}" for loop in vital if loop.problem]
         problems += [
             str(cause) for cause in (worker.context.resources.obstacle(), worker.context.capabilities.fault) if cause
@@ -73,9 +73,9 @@ class WorkerRole:
             with suppress(psycopg.OperationalError, TimeoutError):
                 await asyncio.wait_for(worker.leases.hand_over(), _STEP_S)
             await self._until_idle(DRAIN_S)
-            worker.flights.abort()
+            worker.in_flight.abort()
             await self._until_idle(_STEP_S)
-            await self._stop([worker.flights.name], tasks)
+            await self._stop([worker.in_flight.name], tasks)
         for sender in self._senders.values():
             await sender.close()
         await asyncio.to_thread(self._producer.close, _STEP_S)
@@ -90,7 +90,7 @@ class WorkerRole:
     async def _until_idle(self, timeout_s: float) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout_s):
-                while not self._worker.flights.idle:
+                while not self._worker.in_flight.idle:
                     await asyncio.sleep(0.02)
 
     async def _listen(self) -> None:

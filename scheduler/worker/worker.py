@@ -1,6 +1,5 @@
 """All the duties of one worker, wired together."""
 
-import time
 from collections.abc import Callable, Collection, Sequence
 
 from scheduler.decisions.delivery.outbox_limits import Amount, OutboxUsage
@@ -15,7 +14,6 @@ from scheduler.worker.delivery.in_flight import InFlightAttempts
 from scheduler.worker.delivery.rescuer import Rescuer
 from scheduler.worker.delivery.senders import Senders
 from scheduler.worker.leases import Leases
-from scheduler.worker.loop import Loop
 from scheduler.worker.maintenance.best_effort_events import BestEffortForwarder
 from scheduler.worker.maintenance.failover import Failover
 from scheduler.worker.maintenance.outbox_monitor import OutboxMonitor
@@ -33,6 +31,7 @@ from scheduler.worker.scheduling.tick import Tick
 from scheduler.worker.scheduling.tzdata_update import TzdataUpdate
 from scheduler.worker.version_cache import VersionCache
 from schemas.events import BestEffortEvent
+from schemas.loop import Loop
 
 
 class Worker:
@@ -45,8 +44,6 @@ class Worker:
         *,
         outbox_limit: Amount,
         abilities: Collection[str],
-        poll_s: float = 1.0,
-        cpu_clock: Callable[[], float] = time.thread_time,
     ) -> None:
         versions = VersionCache(resources.key_ring)
         self.context = context = WorkerContext(
@@ -55,17 +52,16 @@ class Worker:
             versions,
             send_best_effort,
             self.route_wakeups,
-            CpuShares(self._throttling_changed, cpu_clock),
+            CpuShares(self._throttling_changed),
             OutboxUsage(outbox_limit),
-            poll_s,
             Capabilities(abilities),
         )
         self.leases = Leases(context, self.poll_now)
         self.tick = Tick(context)
         self.throttled_ticks = [ThrottledTick(context, name) for name in THROTTLED_TICK_NAMES]
-        self.flights = InFlightAttempts(context, senders, lambda: self.dispatch.wake())
-        self.dispatch: Dispatcher = Dispatcher(context, self.flights)
-        # Those that stop first: `leases` and `flights` go on until the partitions and the attempts are settled.
+        self.in_flight = InFlightAttempts(context, senders, lambda: self.dispatch.wake())
+        self.dispatch: Dispatcher = Dispatcher(context, self.in_flight)
+        # Those that stop first: `leases` and `in_flight` go on until the partitions and the attempts are settled.
         self.loops: list[Loop] = [
             StallReaper(context),
             OutboxMonitor(context),
@@ -79,14 +75,14 @@ class Worker:
             *self.throttled_ticks,
             Backfills(context),
             self.dispatch,
-            Rescuer(context, self.flights),
+            Rescuer(context, self.in_flight),
             Breaker(context),
             BestEffortForwarder(context),
             Purger(context),
             UrlEncryption(context),
             Retention(context),
         ]
-        self.by_name = {loop.name: loop for loop in (*self.loops, self.leases, self.flights)}
+        self.by_name = {loop.name: loop for loop in (*self.loops, self.leases, self.in_flight)}
 
     def route_wakeups(self, wakeups: Wakeups) -> None:
         for partition_id, instant in wakeups.due.items():

@@ -41,7 +41,7 @@ LIMITS = {
     "Lease": "scheduler.worker.leases:TTL_S",
     "Wait for the projections": "scheduler.worker.batch:PROJECTIONS_AWAITED",
     "Versions made": "scheduler.operations.enactment:MAX_UNDECIDED_BYTES",
-    "One pass": "scheduler.worker.duty:PASS_WITHIN_S",
+    "One pass": "schemas.loop:PASS_WITHIN_S",
     "Partitions": "schemas.placement:PARTITIONS",
     "Outbox shards": "schemas.placement:OUTBOX_SHARDS",
     "An event": "schemas.events:MAX_ENVELOPE_BYTES",

@@ -109,9 +109,10 @@ def test_a_full_calendar_is_parsed_between_checkpoints_into_under_60_kb():
     assert calendar.footprint < 60_000
 
 
-async def test_the_loop_turns_during_a_paced_evaluation_and_a_cancelled_one_leaves_the_rule_usable():
+async def test_the_loop_turns_during_a_paced_evaluation_and_a_cancelled_one_leaves_the_rule_usable(monkeypatch):
     readings = count()
-    pacer, rule = Pacer("paced", lambda: next(readings) / 10_000), {"rrule": rule_behind_exdates(date(2027, 1, 4))}
+    monkeypatch.setattr("time.thread_time", lambda: next(readings) / 10_000)
+    pacer, rule = Pacer("paced"), {"rrule": rule_behind_exdates(date(2027, 1, 4))}
     task = asyncio.create_task(pacer.run(lambda: parse(rule, "UTC").next_after(NOW)))
     while pacer.spent_s < 0.05:
         await asyncio.sleep(0.001)
@@ -119,6 +120,7 @@ async def test_the_loop_turns_during_a_paced_evaluation_and_a_cancelled_one_leav
     task.cancel()
     with pytest.raises(asyncio.CancelledError):
         await task
+    monkeypatch.undo()
     assert await Pacer("paced").run(lambda: parse(rule, "UTC").next_after(NOW)) == NOW + timedelta(7000)
 
 

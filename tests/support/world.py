@@ -1,10 +1,15 @@
-"""The operations and a worker on real Postgres, under a clock that the test moves. No duty runs until it is stepped."""
+"""The operations and a worker on real Postgres, under a clock that the test moves. No loop runs until it is stepped."""
 
 import asyncio
 import json
+import sys
+import time
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import datetime, timedelta
 from ipaddress import ip_network
+from types import SimpleNamespace
+
+import pytest
 
 from scheduler.decisions.delivery.outbox_limits import Amount
 from scheduler.ids import new_id, new_process_id, parse_run_id, run_id
@@ -25,7 +30,7 @@ from tests.support.processes import SECRET_KEYS
 
 START = "2027-01-05T09:00:00.250Z"
 TENANT = "acme"
-EVERYDAY_DUTIES = (
+EVERYDAY_LOOPS = (
     "watch",
     "outbox",
     "suspension",
@@ -39,6 +44,11 @@ EVERYDAY_DUTIES = (
     "announcements",
     "removal",
 )
+
+# The modules whose timers say when to poll or try again, and those that count CPU time.
+_WAITING = ("scheduler.worker.poll", "scheduler.worker.scheduling.", "scheduler.worker.delivery.dispatcher")
+_COUNTING = ("scheduler.pacing",)
+_LONGEST_TIMER_S = 3601
 
 _FINGERPRINT = """
     SELECT (SELECT count(*) FROM fire) AS fires, (SELECT count(*) FROM audit_entry) AS audited,
@@ -72,7 +82,19 @@ class World:
         self.cpu_clock = lambda: 0.0  # so that no tenant is costly, however busy the machine is
         self.commands = {}
         self.best_effort = []
+        self.skip_s = _LONGEST_TIMER_S  # before each step, so that every timer has expired
+        self._skipped_s = 0
         self._stack = stack
+        self._patch_timers(stack.enter_context(pytest.MonkeyPatch.context()))
+
+    def _patch_timers(self, patch):
+        def monotonic():
+            return time.monotonic() + self._skipped_s
+
+        for name, module in list(sys.modules.items()):
+            if name.startswith(_WAITING + _COUNTING) and hasattr(module, "time"):
+                clock = monotonic if name.startswith(_WAITING) else time.monotonic
+                patch.setattr(module, "time", SimpleNamespace(monotonic=clock, thread_time=lambda: self.cpu_clock()))
 
     @property
     def now(self):
@@ -102,10 +124,8 @@ class World:
             lambda events: self.best_effort.extend(json.loads(event.body) for event in events),
             outbox_limit=Amount(outbox_limit, outbox_limit_bytes),
             abilities=[*egress_allow, *self.commands],
-            poll_s=0,
-            cpu_clock=lambda: self.cpu_clock(),
         )
-        self._stack.callback(self.worker.flights.abort)
+        self._stack.callback(self.worker.in_flight.abort)
         await self.record(history_days=history.days, audit_days=400)
         await self.sql("DELETE FROM worker")
         await self.sql("UPDATE partition_lease SET expires_at = 'epoch'")
@@ -128,20 +148,26 @@ class World:
         """Moves the clock with no worker running."""
         self.clock.time = at(to) if to else self.now + timedelta(seconds=seconds, **delta)
 
+    async def run_once(self, name):
+        """Runs one pass of a loop, and returns how long it would sleep."""
+        self._skipped_s += self.skip_s
+        return await self.worker.by_name[name].run_once()
+
     async def step(self, *names):
         for name in names:
-            await self.worker.by_name[name].run_once()
+            await self.run_once(name)
 
     async def finish(self, name):
-        while await self.worker.by_name[name].run_once() == 0:
+        """Steps a loop until it would sleep for longer than the tick's brief back-off."""
+        while await self.run_once(name) < 0.06:
             pass
 
-    async def settle(self, loops=EVERYDAY_DUTIES, *, land=True):
-        """Steps the duties until a round changes nothing. Without `land`, attempts in flight are not awaited."""
+    async def settle(self, loops=EVERYDAY_LOOPS, *, land=True):
+        """Steps the loops until a round changes nothing. Without `land`, attempts in flight are not awaited."""
         before = None
         while before != (before := await self.sql(_FINGERPRINT)):
             await self.step(*loops)
-            while land and not self.worker.flights.idle:
+            while land and not self.worker.in_flight.idle:
                 await asyncio.sleep(0.002)
                 await self.step("record")
 

@@ -17,6 +17,7 @@ from scheduler.operations import calendars, schedules
 from scheduler.recurrence import parse_calendar
 from scheduler.storage import parsed_calendars, versions
 from scheduler.worker.cpu_shares import CREDIT_S
+from scheduler.worker.scheduling import evaluators
 from scheduler.worker.scheduling.evaluators import BATCH_S
 from schemas.api.calendars import CalendarBody
 from schemas.api.definition import NamedDefinition
@@ -126,7 +127,7 @@ async def test_leases_and_other_tenants_go_on_during_a_long_step_which_a_hand_ov
     before = cpu.spent_s
     await eventually(lambda: cpu.spent_s > before + 0.5)
 
-    world.worker.context.shares.cpu_clock = lambda: 0.0
+    evaluators.time.thread_time = lambda: 0.0  # for the tick; the paced step keeps its clock
     await world.put("second", tenant=NEIGHBOUR, cron="* * * * * *")
     world.move(1)
     await world.step("leases", "tick")

@@ -6,11 +6,11 @@ import pytest
 
 from scheduler.decisions.delivery.slots import PER_TARGET, PER_TENANT, Slots
 from scheduler.operations import schedules
-from scheduler.worker.loop import align_wakeup
 from scheduler.worker.version_cache import VersionCache
 from schemas.api.definition import NamedDefinition
 from schemas.errors import Conflict, InvalidInput
 from schemas.events import EventType, Publication
+from schemas.loop import align_wakeup
 from tests.support.receiver import HANG
 from tests.support.waiting import eventually
 from tests.support.world import at
@@ -101,9 +101,9 @@ async def test_stopping_aborts_the_attempts_that_have_not_yet_taken_off(world, h
     await world.put_many(30, recurrence=EACH_MINUTE, target="hook")
     world.move(60)
     await world.step("tick", "dispatch")
-    assert not world.worker.flights.idle
+    assert not world.worker.in_flight.idle
 
-    world.worker.flights.abort()
+    world.worker.in_flight.abort()
     await world.settle(["record"])
     results = await world.sql("SELECT transport_result, count(*) FROM attempt GROUP BY 1")
     assert (results, hook.requests) == ([{"transport_result": "aborted", "count": 30}], [])
@@ -136,7 +136,7 @@ def test_a_target_that_answers_gets_more_only_within_its_tenants_share_until_the
     [(100.61, 1, 0.99), (100.0, 1, 0.6), (100.4, 1, 1.2), (100.2, 5, 4.4), (100.2, 0.3, 0.3)],
 )
 def test_long_rests_end_on_the_same_beat(monkeypatch, now, wait_s, moved_s):
-    monkeypatch.setattr("scheduler.worker.loop.time.time", lambda: now)
+    monkeypatch.setattr("schemas.loop.time.time", lambda: now)
     assert align_wakeup(wait_s) == pytest.approx(moved_s)
 
 

@@ -146,8 +146,8 @@ async def test_the_in_flight_quota_holds_across_a_takeover(world, hook):
 
 
 async def _recorded(worker):
-    await worker.flights.run_once()
-    return worker.flights.idle
+    await worker.in_flight.run_once()
+    return worker.in_flight.idle
 
 
 async def test_a_backlog_is_bounded(world):

@@ -67,7 +67,7 @@ async def test_an_owner_stops_epsilon_before_its_lease_runs_out(world):
 
 async def test_a_partition_cannot_change_hands_under_a_deciding_transaction(world):
     async with world.resources.database.transaction() as deciding:
-        assert await leases.hold(deciding, world.worker.context.owner_id, [5]) == {5}
+        assert await leases.lock_owned(deciding, world.worker.context.owner_id, [5]) == {5}
         await world.sql("UPDATE partition_lease SET expires_at = 'epoch'")
         async with world.resources.database.connection() as other:
             taken = await leases.acquire(other, "successor", 64, 8, 1000)
@@ -115,7 +115,7 @@ async def test_large_payloads_are_taken_a_few_at_a_time_and_delay_no_small_one(w
 
 
 async def test_the_tick_sleeps_until_the_next_instant(world):
-    world.worker.context.poll_s = world.worker.tick.poll._every_s = 3600
+    world.worker.tick.poll._every_s = 3600
     await world.put(cron="* * * * *")
     assert 50 < await world.worker.tick.run_once() <= 59.75
 

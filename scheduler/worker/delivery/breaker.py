@@ -5,8 +5,8 @@ from scheduler.operations import lifecycle
 from scheduler.operations.transactions import TenantTransaction, try_system_transaction
 from scheduler.storage import failure_streaks, tenants
 from scheduler.worker.context import WorkerContext
-from scheduler.worker.loop import Loop
 from schemas.events import EventType
+from schemas.loop import Loop
 from schemas.vocabulary import SYSTEM_ACTOR
 
 

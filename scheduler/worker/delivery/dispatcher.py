@@ -12,10 +12,13 @@ from scheduler.storage.wakeups import Lane
 from scheduler.worker.context import WorkerContext
 from scheduler.worker.delivery.claim import Claimer
 from scheduler.worker.delivery.in_flight import InFlightAttempts
-from scheduler.worker.loop import Loop, Poll
+from scheduler.worker.poll import Poll
+from schemas.loop import Loop
 
 _RUNS_A_PASS = 500
 _LANES_A_PASS = 100  # each costs as much to look up as a run does to start
+_POLL_S = 3.0
+_LONGEST_WAIT_S = 1.0
 _REST_S = 0.05
 
 
@@ -33,7 +36,7 @@ class Dispatcher(Loop):
         self._hints: dict[Lane, datetime] = {}
         self._rests: dict[Lane, float] = {}
         self._freed: set[str] = set()
-        self.poll = Poll(3 * context.poll_s)  # all but a few hints come from this very process
+        self.poll = Poll(_POLL_S)  # all but a few hints come from this very process
 
     def hint(self, lane: Lane, ready_at: datetime) -> None:
         if lane.partition_id in self._context.partitions:
@@ -50,7 +53,7 @@ class Dispatcher(Loop):
             await self._survey()
         self._take_hints()
         if not self._heads:
-            return self.poll.wait_s or context.poll_s or 1
+            return self.poll.wait_s or _LONGEST_WAIT_S
         async with context.resources.database.connection() as conn:
             read_at, now = time.monotonic(), await context.resources.clock.now(conn)
         if lanes := self._ready(now):
@@ -105,7 +108,7 @@ class Dispatcher(Loop):
         claim = self._claimer.begin()
         try:
             async with context.transaction() as tx:
-                held = await leases.hold(tx.conn, context.owner_id, {lane.partition_id for lane in lanes})
+                held = await leases.lock_owned(tx.conn, context.owner_id, {lane.partition_id for lane in lanes})
                 await claim.run(tx, {lane: self._heads[lane] for lane in lanes if lane.partition_id in held}, share)
         except BaseException:
             claim.abandon()
@@ -114,7 +117,7 @@ class Dispatcher(Loop):
         clock = time.monotonic()
         for lane in lanes:
             rest_s = claim.rests.get(lane, 0 if lane in claim.served else _REST_S)
-            self._rests[lane] = clock + min(rest_s, context.poll_s)
+            self._rests[lane] = clock + min(rest_s, _LONGEST_WAIT_S)
         async with context.resources.database.connection() as conn:
             await self._find_heads(conn, lanes)
 
@@ -129,7 +132,7 @@ class Dispatcher(Loop):
 
     def _rest_s(self, now: datetime, read_at: float) -> float:
         clock = time.monotonic()
-        waits = [self.poll.wait_s or self._context.poll_s or 1]
+        waits = [self.poll.wait_s or _LONGEST_WAIT_S]
         for lane, ready_at in self._heads.items():
             if lane.partition_id in self._context.partitions and self._has_slots(lane):
                 until_ready = max(0.001, (ready_at - now).total_seconds() - (clock - read_at)) if ready_at > now else 0

@@ -25,7 +25,7 @@ from scheduler.targets.delivery import Receipt
 from scheduler.worker.context import WorkerContext
 from scheduler.worker.delivery.senders import PreparedAttempt, Senders
 from scheduler.worker.delivery.unsent_attempts import UnsentAttempts
-from scheduler.worker.loop import Loop
+from schemas.loop import Loop
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from scheduler.storage import fires, leases, open_runs
 from scheduler.storage.attempts import AttemptResult
 from scheduler.worker.context import WorkerContext
 from scheduler.worker.delivery.in_flight import InFlightAttempts, record_results
-from scheduler.worker.loop import Loop
+from schemas.loop import Loop
 
 _BATCH = 500
 _LOST = "the worker stopped before it recorded a result, so the target may or may not have got it"
@@ -40,7 +40,7 @@ class Rescuer(Loop):
 
     async def _expire(self, partitions: list[int]) -> int:
         async with self._context.transaction() as tx:
-            held = await leases.hold(tx.conn, self._context.owner_id, partitions)
+            held = await leases.lock_owned(tx.conn, self._context.owner_id, partitions)
             now = await tx.now()
             runs = await run_writer.with_versions(tx.conn, await open_runs.take_expired(tx.conn, held, now, _BATCH))
             silent = [run for run in runs if run.phase == "working"]

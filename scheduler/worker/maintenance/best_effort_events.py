@@ -2,7 +2,7 @@
 
 from scheduler.storage import outbox
 from scheduler.worker.context import WorkerContext
-from scheduler.worker.loop import Loop
+from schemas.loop import Loop
 
 _BATCH = 1000
 

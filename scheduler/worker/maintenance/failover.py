@@ -4,7 +4,7 @@ import logging
 
 from scheduler.storage import failover
 from scheduler.worker.context import WorkerContext
-from scheduler.worker.loop import Loop
+from schemas.loop import Loop
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from scheduler.decisions.delivery.outbox_limits import Amount, OutboxUsage, over
 from scheduler.metrics import OUTBOX_BYTES, OUTBOX_FULL_TENANTS, OUTBOX_ROWS
 from scheduler.storage import outbox
 from scheduler.worker.context import WorkerContext
-from scheduler.worker.loop import Loop
+from schemas.loop import Loop
 from schemas.placement import partition_of
 
 log = logging.getLogger(__name__)

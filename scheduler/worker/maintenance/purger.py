@@ -4,7 +4,7 @@ from scheduler.operations import lifecycle, self_deletion
 from scheduler.operations.transactions import try_system_transaction
 from scheduler.storage import due_index, retention, triggers
 from scheduler.worker.context import WorkerContext
-from scheduler.worker.loop import Loop
+from schemas.loop import Loop
 from schemas.vocabulary import SYSTEM_ACTOR
 
 

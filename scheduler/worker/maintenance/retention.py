@@ -6,7 +6,7 @@ from scheduler.decisions.owed import Recoverable
 from scheduler.decisions.scheduling.timeline import LONG_AGO
 from scheduler.storage import audit, clock_state, dead_letters, fires, installation, leases, retention, windows
 from scheduler.worker.context import WorkerContext
-from scheduler.worker.loop import Loop
+from schemas.loop import Loop
 
 _DAYS_AHEAD = 2
 _BATCH = 5000

@@ -6,7 +6,7 @@ from scheduler.metrics import DISPATCH_HELD
 from scheduler.storage import leases, service_switches
 from scheduler.storage.database import Connection
 from scheduler.worker.context import WorkerContext
-from scheduler.worker.loop import Loop
+from schemas.loop import Loop
 
 _STALLED_S = 10  # under the sessions' own time-out, which would take the evidence away
 

@@ -4,7 +4,7 @@ import logging
 
 from scheduler.operations.url_encryption import encrypt_urls
 from scheduler.worker.context import WorkerContext
-from scheduler.worker.loop import Loop
+from schemas.loop import Loop
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from scheduler.operations.backfills import step
 from scheduler.storage import backfills, service_switches
 from scheduler.storage.backfills import Backfill
 from scheduler.worker.context import LeaseLost, WorkerContext
-from scheduler.worker.loop import Loop
+from schemas.loop import Loop
 
 # A tenant whose step took longer than this sits out for `_SITS_OUT` times the excess, which leaves the turns to others.
 _USUAL_STEP_S = 0.25
@@ -34,7 +34,7 @@ class Backfills(Loop):
             with suppress(LeaseLost):
                 moved |= await self._step(backfill)
             if (excess_s := time.monotonic() - began - _USUAL_STEP_S) > 0:
-                self._sitting_out[backfill.tenant_id] = time.monotonic() + _SITS_OUT * excess_s * context.poll_s
+                self._sitting_out[backfill.tenant_id] = time.monotonic() + _SITS_OUT * excess_s
         return 0 if moved else 0.1 if running or self._sitting_out else 5
 
     async def _step(self, backfill: Backfill) -> bool:

@@ -11,7 +11,6 @@ from scheduler.decisions.scheduling.overlap import OpenRuns, is_spared
 from scheduler.decisions.scheduling.planner import MOST_INSTANTS_A_PLAN, Plan, TickContext, plan_tick, queue
 from scheduler.decisions.scheduling.timeline import NEVER, Timeline
 from scheduler.ids import BACKFILLED
-from scheduler.logs import first_line
 from scheduler.metrics import SET_ASIDE, observe_delays
 from scheduler.operations import lifecycle, run_writer
 from scheduler.operations.transactions import Transaction
@@ -24,6 +23,7 @@ from scheduler.worker.scheduling.batch_inputs import Calendars, read_timelines
 from scheduler.worker.scheduling.evaluators import Evaluator, PutOff
 from scheduler.worker.scheduling.self_check import is_at_fault
 from scheduler.worker.version_cache import SMALL_PAYLOAD_BYTES
+from schemas.errors import first_line
 
 log = logging.getLogger(__name__)
 

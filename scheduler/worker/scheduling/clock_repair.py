@@ -18,8 +18,8 @@ from scheduler.storage import clock_state, due_index, future, triggers
 from scheduler.storage.audit import AuditEntry
 from scheduler.storage.keep_alive import pacer_for
 from scheduler.worker.context import WorkerContext
-from scheduler.worker.loop import Loop
 from schemas.errors import DuecourseError
+from schemas.loop import Loop
 from schemas.vocabulary import SYSTEM_ACTOR
 
 log = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ class ClockRepair(Loop):
 
     async def run_once(self) -> float:
         context, clock = self._context, time.monotonic()
-        oldest = clock - _LOOK_EVERY_S * context.poll_s
+        oldest = clock - _LOOK_EVERY_S
         leased = context.partitions
         self._clean = {n: seen for n, seen in self._clean.items() if seen[0] == leased.get(n) and seen[1] > oldest}
         waiting = [number for number in leased if number not in self._clean]

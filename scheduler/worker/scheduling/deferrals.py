@@ -20,9 +20,9 @@ from scheduler.storage import due_index
 from scheduler.storage.due_index import Deferral
 from scheduler.storage.tenants import load_policies
 from scheduler.worker.context import WorkerContext
-from scheduler.worker.loop import Loop
 from scheduler.worker.scheduling.batch_inputs import Calendars
 from scheduler.worker.scheduling.evaluators import BATCH_S, Paced
+from schemas.loop import Loop
 from schemas.vocabulary import SYSTEM_ACTOR
 
 log = logging.getLogger(__name__)

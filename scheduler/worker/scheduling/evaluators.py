@@ -1,6 +1,7 @@
 """The two ways in which a batch evaluates rules and calendars: at once within a share, or paced."""
 
 import asyncio
+import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable
@@ -62,7 +63,6 @@ class WithinShare(Evaluator):
     def __init__(self, shares: CpuShares) -> None:
         self.tenant_id = ""
         self._shares = shares
-        self._clock = shares.cpu_clock
         self._spent_s: dict[str, float] = defaultdict(float)
         self._unyielded_s = 0.0
         self._deadline = 0.0
@@ -91,14 +91,14 @@ class WithinShare(Evaluator):
         if self._unyielded_s >= _YIELD_EVERY_S:
             self._unyielded_s, self._ended = 0, None
             await asyncio.sleep(0)
-        began = self._clock() if self._ended is None else self._ended
+        began = time.thread_time() if self._ended is None else self._ended
         self.tenant_id, self._deadline = tenant_id, began + FREE_S + self._shares.credit_s(tenant_id)
         token = METER.set(self)
         try:
             return evaluate()
         finally:
             METER.reset(token)
-            ended = self._ended = self._clock()
+            ended = self._ended = time.thread_time()
             took_s = ended - began
             self._spent_s[tenant_id] += took_s
             self._unyielded_s += took_s
@@ -108,7 +108,7 @@ class WithinShare(Evaluator):
                 self._shares.throttle(tenant_id)
 
     def check(self) -> None:
-        if self._clock() > self._deadline:
+        if time.thread_time() > self._deadline:
             raise PutOff
 
     async def parse(self, entry: Listed) -> Calendar | None:
@@ -123,12 +123,11 @@ class Paced(Evaluator):
     in_order = True
 
     def __init__(self, shares: CpuShares, tenant_id: str, conn: Connection) -> None:
-        self.pacer = pacer_for(conn, tenant_id, shares.cpu_clock)
+        self.pacer = pacer_for(conn, tenant_id)
         # All throttled tenants' steps together take at most half of the worker's time.
-        self.pacer.rest_ratio = lambda: max(1, 2 * sum(each.in_hand for each in shares.throttled.values()) - 1)
+        self.pacer.rest_ratio = lambda: max(1, 2 * sum(each.in_progress for each in shares.throttled.values()) - 1)
         self.left_over: set[str] = set()  # the ids of the rows that it had no time for
         self._conn = conn
-        self._clock = shares.cpu_clock
         self._long_read_from: float | None = None
 
     def admit(self, due_row: DueRow) -> None:
@@ -140,11 +139,11 @@ class Paced(Evaluator):
         if self._long_read_from is not None:
             self.left_over.add(due_row.trigger_id)
             raise PutOff
-        self._long_read_from = self._clock()
+        self._long_read_from = time.thread_time()
 
     def timelines_read(self) -> None:
         if self._long_read_from is not None:  # Reading it is a cost too, and the pacer then rests for that.
-            self.pacer.spent_s += min(self._clock() - self._long_read_from, _MOST_FOR_A_READ_S)
+            self.pacer.spent_s += min(time.thread_time() - self._long_read_from, _MOST_FOR_A_READ_S)
 
     async def run(self, tenant_id: str, evaluate: Callable[[], T]) -> T:
         return await self.pacer.run(evaluate)

@@ -11,12 +11,12 @@ from scheduler.decisions.spec import ScheduleSpec
 from scheduler.storage import due_index
 from scheduler.storage.due_index import Scan
 from scheduler.worker.context import WorkerContext
-from scheduler.worker.loop import Loop
 from scheduler.worker.scheduling.batch import BATCH
 from scheduler.worker.scheduling.evaluators import PutOff, WithinShare
 from scheduler.worker.scheduling.tick import Tick
 from scheduler.worker.version_cache import CAPACITY_BYTES
 from schemas.errors import DuecourseError
+from schemas.loop import Loop
 
 AHEAD = timedelta(seconds=20)
 

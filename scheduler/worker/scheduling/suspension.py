@@ -8,7 +8,7 @@ from scheduler.operations import lifecycle
 from scheduler.operations.transactions import TenantTransaction, try_system_transaction
 from scheduler.storage import suspensions, triggers
 from scheduler.worker.context import WorkerContext
-from scheduler.worker.loop import Loop
+from schemas.loop import Loop
 from schemas.vocabulary import SYSTEM_ACTOR
 
 REASON = "tenant_suspended"

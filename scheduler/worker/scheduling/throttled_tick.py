@@ -8,9 +8,9 @@ from scheduler.storage import due_index
 from scheduler.storage.due_index import Scan
 from scheduler.worker.context import LeaseLost, WorkerContext
 from scheduler.worker.cpu_shares import ThrottledTenant
-from scheduler.worker.loop import Loop
 from scheduler.worker.scheduling.batch import Decider
 from scheduler.worker.scheduling.evaluators import Paced
+from schemas.loop import Loop
 
 # Several steps can be under way, so that one tenant's long step does not keep the other throttled tenants waiting.
 THROTTLED_TICK_NAMES = ("throttled_tick", "throttled_tick_2", "throttled_tick_3")
@@ -31,19 +31,19 @@ class ThrottledTick(Loop):
     async def run_once(self) -> float:
         shares = self._context.shares
         shares.release(self._context.partitions)
-        waiting = [tenant for tenant in shares.throttled.values() if not tenant.in_hand]
+        waiting = [tenant for tenant in shares.throttled.values() if not tenant.in_progress]
         if not waiting:
             return 5
-        tenant = min(waiting, key=lambda each: each.next_turn)
-        if (wait_s := tenant.next_turn - time.monotonic()) > 0:
+        tenant = min(waiting, key=lambda each: each.next_step_at)
+        if (wait_s := tenant.next_step_at - time.monotonic()) > 0:
             return wait_s
-        tenant.in_hand, more = True, False
+        tenant.in_progress, more = True, False
         try:
             with suppress(LeaseLost):
                 more = await self._step(tenant)
         finally:
-            tenant.in_hand = False
-            tenant.next_turn = time.monotonic() + (0 if more else min(_POLL_S, self._context.poll_s))
+            tenant.in_progress = False
+            tenant.next_step_at = time.monotonic() + (0 if more else _POLL_S)
         return 0 if more else _POLL_S
 
     async def _step(self, tenant: ThrottledTenant) -> bool:
@@ -51,17 +51,17 @@ class ThrottledTick(Loop):
         context = self._context
         async with context.long_transaction(tenant.partition_id) as tx:
             now = await tx.now()
-            if tenant.place == START:
+            if tenant.cursor == START:
                 tenant.through = now
-            scan = Scan(tenant.partition_id, tenant.place, min(tenant.through, now), _ROWS_A_STEP)
+            scan = Scan(tenant.partition_id, tenant.cursor, min(tenant.through, now), _ROWS_A_STEP)
             due_rows = await due_index.take_of_tenant(tx.conn, tenant.tenant_id, scan)
             places = [IndexKey(due_row.next_instant, due_row.trigger_id) for due_row in due_rows]
-            if places or tenant.place == START:
+            if places or tenant.cursor == START:
                 tenant.behind_s = (now - places[0].instant).total_seconds() if places else 0
             evaluator = Paced(context.shares, tenant.tenant_id, tx.conn)
             moved = await self._decider.decide(tx, due_rows, evaluator)
         context.shares.record_step(tenant, evaluator.pacer.spent_s, len(moved))
         # The round goes on past the rows that could not move, lest they hide the others.
         following = places[-1] if len(places) == _ROWS_A_STEP else START
-        tenant.place = next((place for place in places if place.trigger_id in evaluator.left_over), following)
-        return bool(moved) or tenant.place != START
+        tenant.cursor = next((place for place in places if place.trigger_id in evaluator.left_over), following)
+        return bool(moved) or tenant.cursor != START

@@ -11,10 +11,12 @@ from scheduler.storage import due_index, leases
 from scheduler.storage.database import Connection
 from scheduler.storage.due_index import Scan
 from scheduler.worker.context import WorkerContext
-from scheduler.worker.loop import Loop, Poll
+from scheduler.worker.poll import Poll
 from scheduler.worker.scheduling.batch import BATCH, Decider
 from scheduler.worker.scheduling.evaluators import WithinShare
+from schemas.loop import Loop
 
+_POLL_S = 1.0
 _REST_S = 0.05
 _LOOK_PAST_THROTTLED_ROWS = timedelta(seconds=2)
 
@@ -29,7 +31,7 @@ class Tick(Loop):
         self._decider = Decider(context)
         self._scanners: dict[int, DueScanner] = {}
         self._hints: dict[int, datetime] = {}
-        self.poll = Poll(context.poll_s)
+        self.poll = Poll(_POLL_S)
         self.last_seen = LONG_AGO  # the clock, at the last pass
         self._sleeps_until = NEVER  # the instant for which it will wake by itself, if it is sure of one
 
@@ -94,7 +96,7 @@ class Tick(Loop):
     async def _decide(self, ranges: list[tuple[int, ScanRange]]) -> None:
         limit = -(-BATCH // len(ranges))
         async with self._context.transaction() as tx:
-            held = await leases.hold(tx.conn, self._context.owner_id, {number for number, _ in ranges})
+            held = await leases.lock_owned(tx.conn, self._context.owner_id, {number for number, _ in ranges})
             scans = [
                 Scan(number, scan_range.start, scan_range.through, limit if number in held else 0)
                 for number, scan_range in ranges
@@ -105,14 +107,14 @@ class Tick(Loop):
             ]
             due_rows = [due_row for rows in taken for due_row in rows]
             moved = await self._decider.decide(tx, due_rows, WithinShare(self._context.shares))
-        rest_until = time.monotonic() + min(_REST_S, self._context.poll_s)
+        rest_until = time.monotonic() + _REST_S
         for (_, scan_range), rows, last in zip(ranges, taken, lasts, strict=True):
             progressed = any(due_row.trigger_id in moved for due_row in rows)
             scan_range.cursor.move(last, progressed=progressed, found=bool(rows), rest_until=rest_until)
 
     def _rest_s(self, now: datetime, read_at: float) -> float:
         clock = time.monotonic()
-        waits = [self.poll.wait_s or self._context.poll_s or 1]
+        waits = [self.poll.wait_s or _POLL_S]
         oldest = min((scanner.head.instant for scanner in self._scanners.values()), default=NEVER)
         for scanner in self._scanners.values():
             if ranges := scanner.ranges(now):

@@ -11,10 +11,10 @@ from scheduler.operations.tzdata_updates import retime
 from scheduler.recurrence import TZDATA_VERSION
 from scheduler.storage import due_index
 from scheduler.worker.context import WorkerContext
-from scheduler.worker.loop import Loop
 from scheduler.worker.scheduling.batch_inputs import read_histories
 from scheduler.worker.scheduling.evaluators import Evaluator, Paced, PutOff, WithinShare
 from schemas.errors import DuecourseError
+from schemas.loop import Loop
 from schemas.placement import partition_of
 
 _BATCH = 500
@@ -35,14 +35,13 @@ class TzdataUpdate(Loop):
 
     async def run_once(self) -> float:
         context, clock = self._context, time.monotonic()
-        again_s = _AGAIN_AFTER_S * context.poll_s
         self._swept_at = {n: at for n, at in self._swept_at.items() if n in context.partitions}
         waiting = [number for number in context.partitions if number not in self._swept_at]
         self._costly = [tenant_id for tenant_id in self._costly if partition_of(tenant_id) in context.partitions]
         if not waiting:
             if self._costly:
                 return await self._retime_costly()
-            if clock - min(self._swept_at.values(), default=clock) >= again_s:
+            if clock - min(self._swept_at.values(), default=clock) >= _AGAIN_AFTER_S:
                 self._swept_at.clear()
             return 5
         async with context.transaction() as tx:
