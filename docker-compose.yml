@@ -3,7 +3,7 @@
 name: duecourse
 
 x-settings: &settings
-  DUECOURSE_DATABASE_URL: postgresql://duecourse:local-only@postgres:5432/duecourse
+  DUECOURSE_DATABASE_URL: postgresql://duecourse:local-only@postgres:5432/scheduler_db
   DUECOURSE_KAFKA_BOOTSTRAP_SERVERS: kafka:19092
   DUECOURSE_SECRET_KEYS: local-only-key-that-protects-nothing
   DUECOURSE_TOKEN: local-only-operator-token
@@ -43,7 +43,7 @@ services:
     environment:
       POSTGRES_USER: duecourse
       POSTGRES_PASSWORD: local-only
-      POSTGRES_DB: duecourse
+      POSTGRES_DB: scheduler_db
     ports:
       - 127.0.0.1:5432:5432
     volumes:
@@ -54,6 +54,28 @@ services:
       interval: 2s
       timeout: 5s
       retries: 30
+
+  # Postgres applies POSTGRES_DB only to a new volume. In an older one, the database is called duecourse.
+  rename-database:
+    image: postgres:18
+    environment:
+      PGHOST: postgres
+      PGUSER: duecourse
+      PGPASSWORD: local-only
+      PGDATABASE: postgres
+    command:
+      - psql
+      - --no-psqlrc
+      - --command
+      - >-
+        DO 'BEGIN
+          IF NOT EXISTS (SELECT FROM pg_database WHERE datname = ''scheduler_db'') THEN
+            ALTER DATABASE duecourse RENAME TO scheduler_db;
+          END IF;
+        END'
+    depends_on:
+      postgres:
+        condition: service_healthy
 
   kafka:
     image: apache/kafka:4.4.0
@@ -90,8 +112,8 @@ services:
     <<: *duecourse
     command: [sh, -c, duecourse migrate && duecourse topics apply --with-platform-events]
     depends_on:
-      postgres:
-        condition: service_healthy
+      rename-database:
+        condition: service_completed_successfully
       kafka:
         condition: service_healthy
 

@@ -85,10 +85,14 @@ class Postgres(Server):
     def wait_ready(self) -> None:
         self.process.wait_until(self._answers)
 
+    def has_database(self, name: str) -> bool:
+        with psycopg.connect(self.url()) as connection:
+            return bool(connection.execute("SELECT FROM pg_database WHERE datname = %s", [name]).rowcount)
+
     def create_database(self, name: str) -> str:
-        """The URL of the database, which may exist already."""
-        with psycopg.connect(self.url(), autocommit=True) as connection:
-            if not connection.execute("SELECT FROM pg_database WHERE datname = %s", [name]).rowcount:
+        """Create the database unless it exists, and return its URL."""
+        if not self.has_database(name):
+            with psycopg.connect(self.url(), autocommit=True) as connection:
                 connection.execute(sql.SQL("CREATE DATABASE {}").format(sql.Identifier(name)))
         return self.url(name)
 

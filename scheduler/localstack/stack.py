@@ -31,6 +31,11 @@ def forget_other_servers() -> None:
             del os.environ[variable]
 
 
+def stack_database_url(postgres: Postgres) -> str:
+    """Return the URL of the stack's database, creating it for a new stack. An older stack keeps its name."""
+    return postgres.create_database("duecourse" if postgres.has_database("duecourse") else "scheduler_db")
+
+
 class Stack:
     """`settings` gathers the variables that lead to it, which are also put in our environment for the roles."""
 
@@ -67,7 +72,7 @@ class Stack:
         kafka.launch()
         self._say(f"Starting Postgres on port {postgres.port}")
         postgres.start()
-        database_url = postgres.create_database("duecourse")
+        database_url = stack_database_url(postgres)
         self._say("Migrating the database")
         migrate(database_url)
         kafka.wait_ready()

@@ -8,6 +8,7 @@ import pytest
 from scheduler.localstack.errors import LocalStackError
 from scheduler.localstack.postgres import Postgres
 from scheduler.localstack.process import Process
+from scheduler.localstack.stack import stack_database_url
 from tests.support.servers import own_postgres
 
 SLEEP = [sys.executable, "-c", "import time; time.sleep(120)"]
@@ -33,6 +34,16 @@ def test_postgres_comes_back_from_a_crash_with_its_port_its_data_and_new_setting
         server.settings["work_mem"] = "lots"
         with pytest.raises(LocalStackError, match=r"postgres did not start: .*work_mem.*postgres\.log"):
             server.restart()
+
+
+def test_a_new_stack_calls_its_database_scheduler_db_and_an_older_one_keeps_its_data():
+    with own_postgres() as server:
+        assert stack_database_url(server) == server.url("scheduler_db")
+        with psycopg.connect(server.url(), autocommit=True) as connection:
+            connection.execute("ALTER DATABASE scheduler_db RENAME TO duecourse")
+
+        assert stack_database_url(server) == server.url("duecourse")
+        assert not server.has_database("scheduler_db")
 
 
 def test_a_link_to_lost_data_is_reported_rather_than_replaced(tmp_path):

@@ -9,7 +9,9 @@ from dataclasses import astuple
 from ipaddress import ip_address
 from pathlib import Path
 
+import psycopg
 import pytest
+from psycopg.conninfo import conninfo_to_dict
 
 from scheduler.cli.main import duecourse
 from scheduler.localstack.ports import HOST, free_port
@@ -18,6 +20,7 @@ from scheduler.localstack.programs import KAFKA_VERSION, Programs
 from scheduler.settings import Settings, load_settings
 from tests.support.kafka import delete_topics, unique_topics
 from tests.support.processes import CHECKOUT, environment
+from tests.support.servers import own_postgres
 from tests.support.waiting import wait_until
 
 ROLES = ("api", "worker", "relay", "streams")
@@ -59,6 +62,23 @@ def test_the_settings_are_known_and_valid_and_let_targets_reach_the_receiver(ser
     (allowed,) = load_settings().egress_allow
 
     assert list(allowed) == [ip_address(services["demo"]["networks"]["default"]["ipv4_address"])]
+
+
+def test_the_database_is_scheduler_db_and_an_older_volume_keeps_its_data(services):
+    name = conninfo_to_dict(services["worker"]["environment"]["DUECOURSE_DATABASE_URL"])["dbname"]
+    assert name == services["postgres"]["environment"]["POSTGRES_DB"] == "scheduler_db"
+    assert services["setup"]["depends_on"]["rename-database"]["condition"] == "service_completed_successfully"
+    program, *arguments = services["rename-database"]["command"]
+
+    with own_postgres() as server:
+        with psycopg.connect(server.create_database("duecourse")) as connection:
+            connection.execute("CREATE TABLE facts AS SELECT 42 AS answer")
+        here = {"PGHOST": HOST, "PGPORT": str(server.port), "PGPASSWORD": conninfo_to_dict(server.url())["password"]}
+        for _start in range(2):
+            command = [Programs().postgres() / program, *arguments]
+            subprocess.run(command, env=services["rename-database"]["environment"] | here, check=True)
+            with psycopg.connect(server.url(name)) as connection:
+                assert connection.execute("SELECT answer FROM facts").fetchone() == (42,)
 
 
 def test_the_image_serves_as_a_user_other_than_root():
