@@ -1,12 +1,13 @@
-"""Telling what a record is: one of our events, somebody else's, or unreadable."""
+"""Parsing a Kafka record into a platform event, or rejecting it with a reason."""
 
-import json
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
+from schemas.json_text import MalformedJson, load_json
 from schemas.platform_events import MODELS, EntitlementEvent, Kind, StatusEvent, VerdictEvent
 from streams.groups import Group
 from streams.offsets import Record
@@ -28,7 +29,7 @@ class Rejected(NamedTuple):
 
 
 def parse_record(record: Record, group: Group, kinds: Mapping[str, Kind], now: datetime) -> Accepted | Rejected | None:
-    """None means that the record is not this group's business."""
+    """Accept or reject a record. Return None if this consumer group does not handle its type."""
     envelope, fault = _read_envelope(record.value)
     type_name = envelope.get("type")
     if not isinstance(type_name, str) or not type_name:
@@ -48,7 +49,7 @@ def parse_record(record: Record, group: Group, kinds: Mapping[str, Kind], now: d
 
 
 def describe_faults(error: ValidationError) -> str:
-    """Names fields and causes, and quotes no value."""
+    """Return the invalid fields and their causes, without quoting any value."""
     faults = error.errors(include_input=False, include_url=False)[:MAX_FAULTS_NAMED]
     return "; ".join(
         f"{'.'.join(map(str, fault['loc']))}: {fault['msg'].removeprefix('Value error, ')}" for fault in faults
@@ -63,33 +64,15 @@ def _is_far_ahead(time: datetime, record: Record, now: datetime) -> bool:
     return time.timestamp() - published > MAX_AHEAD.total_seconds()
 
 
-def _integer(digits: str) -> int:
-    """Python refuses to read thousands of digits, and forty are as far out of every range."""
-    return int(digits[:40])
-
-
-_STRICT = json.JSONDecoder(parse_int=_integer)
-_LENIENT = json.JSONDecoder(parse_int=_integer, strict=False)
-
-
 def _read_envelope(value: bytes | None) -> tuple[dict[str, Any], str | None]:
-    """What can be read of a value, which may be enough to tell its type, and what is wrong with it."""
+    """Return the record's JSON object and its fault, if any. A faulty object may still show the event's type."""
     if value is None:
         return {}, "the record has no value"
+    envelope, fault = {}, None
     try:
-        envelope = _STRICT.decode(value.decode("utf-8-sig"))
-    except UnicodeDecodeError as error:
-        return _salvage(value), f"not UTF-8: {error.reason} at byte {error.start}"
-    except json.JSONDecodeError as error:
-        return _salvage(value), f"not JSON: {error}"
-    except RecursionError:
-        return {}, "the JSON is nested too deeply"
-    return (envelope, None) if isinstance(envelope, dict) else ({}, "not a JSON object")
-
-
-def _salvage(value: bytes) -> dict[str, Any]:
-    try:
-        envelope = _LENIENT.decode(value.decode("utf-8-sig", errors="replace"))
-    except (json.JSONDecodeError, RecursionError):
-        return {}
-    return envelope if isinstance(envelope, dict) else {}
+        envelope = load_json(value, exact=False)
+    except MalformedJson as error:
+        fault = f"the value {error.problem}"
+        with suppress(MalformedJson):
+            envelope = load_json(value, exact=False, lenient=True)
+    return (envelope, fault) if isinstance(envelope, dict) else ({}, fault or "the value is not a JSON object")

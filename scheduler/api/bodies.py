@@ -13,9 +13,9 @@ from scheduler.api.costs import Costs
 from scheduler.api.metering import Meter
 from scheduler.api.metrics import BUFFERED_BYTES
 from scheduler.api.problems import TooLarge, TooManyRequests, TooSlow
-from scheduler.json_text import MalformedJson
 from scheduler.recurrence.effort import checkpoint
 from schemas.errors import DuecourseError, Unavailable
+from schemas.json_text import MalformedJson
 
 BODY_WITHIN_S = 60
 BUFFER_BYTES = 40 * 2**20
@@ -94,7 +94,7 @@ async def read_body(request: web.Request, limit: int, buffer: Buffer) -> bytes:
     except TimeoutError:
         raise TooSlow(f"body: did not arrive within {BODY_WITHIN_S} seconds") from None
     except (web.RequestPayloadError, HttpProcessingError, ConnectionError):
-        raise MalformedJson("body", "is cut short, or does not match its Content-Encoding") from None
+        raise MalformedJson("is cut short, or does not match its Content-Encoding") from None
     finally:
         body.clear()  # An error's traceback may outlive the request.
 

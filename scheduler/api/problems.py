@@ -10,10 +10,10 @@ import psycopg
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from scheduler.json_text import MalformedJson
 from schemas.api.problem_types import problem_type
 from schemas.errors import Conflict, DuecourseError, InvalidInput, NotFound, PreconditionFailed, first_line
 from schemas.events import OversizedEvent
+from schemas.json_text import MalformedJson
 
 log = logging.getLogger(__name__)
 

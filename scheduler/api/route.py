@@ -16,9 +16,9 @@ from scheduler.api.access import Access, authorize
 from scheduler.api.bodies import Buffer, read_body, room_to_parse, send_answer
 from scheduler.api.context import RequestContext, Response, Shared
 from scheduler.api.inputs import check_path, read_document, read_query, validated
+from scheduler.api.json_limits import parse_json
 from scheduler.api.metering import Meter
 from scheduler.api.places import Displaced
-from scheduler.json_text import parse_json
 from schemas.api.base import Body
 from schemas.api.queries import Query
 from schemas.errors import Unavailable

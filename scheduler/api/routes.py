@@ -17,8 +17,8 @@ from scheduler.api.handlers import (
     targets,
     tenants,
 )
+from scheduler.api.json_limits import parse_json_with_any_text
 from scheduler.api.route import MAX_LARGE_BODY_BYTES, Route
-from scheduler.json_text import parse_json_with_any_text
 from schemas.api.calendars import CalendarView
 from schemas.api.installation import ClockConfirmedView, InstallationView
 from schemas.api.overview import DispatchView, OverviewView, RejectedEventView

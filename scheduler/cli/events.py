@@ -14,8 +14,8 @@ from scheduler.cli.client.commands import ClientGroup, paging
 from scheduler.cli.client.screen import Columns, Item
 from scheduler.cli.client.session import Session
 from scheduler.cli.client.stack import server_settings
-from scheduler.cli.files.exact_json import load_json
 from schemas.errors import Misconfigured
+from schemas.json_text import MalformedJson, load_json
 
 _DETAILS = ("scheduled_at", "cause", "http_status", "error", "actor", "reason", "run_id")
 _REJECTED_COLUMNS: Columns = {
@@ -98,7 +98,7 @@ def _envelope(value: bytes) -> Item | None:
         event = load_json(value)
         if isinstance(event["type"], str) and isinstance(event["data"], dict) and "tenant_id" in event:
             return dict(event)
-    except (ValueError, TypeError, KeyError, RecursionError):
+    except (MalformedJson, TypeError, KeyError):
         pass
     screen.note("warning: passed over a record that is not one of our events")
     return None

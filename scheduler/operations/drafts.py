@@ -13,7 +13,6 @@ from scheduler.decisions.scheduling.preview import check_bounds, with_anchor
 from scheduler.decisions.scheduling.timeline import ONE_MICROSECOND, span_of
 from scheduler.decisions.spec import SPEC_FIELDS, ScheduleSpec, Version, shared_spec, spec_values
 from scheduler.ids import new_id, new_trigger_id
-from scheduler.json_text import parse_json
 from scheduler.key_ring import Undecryptable
 from scheduler.operations.transactions import TenantTransaction
 from scheduler.recurrence import parse
@@ -25,6 +24,7 @@ from scheduler.storage.triggers import Trigger
 from schemas.api.definition import Definition, NamedDefinition
 from schemas.errors import InvalidInput
 from schemas.json_bytes import compact_json
+from schemas.json_text import load_json
 from schemas.times import format_instant
 from schemas.vocabulary import MAX_PAYLOAD_BYTES
 
@@ -250,4 +250,4 @@ def _same_payload(tx: TenantTransaction, sealed: bytes | None, payload: bytes) -
 
 
 def _sorted(payload: bytes) -> bytes:
-    return orjson.dumps(parse_json(payload), option=orjson.OPT_SORT_KEYS)
+    return orjson.dumps(load_json(payload, checkpoint=checkpoint), option=orjson.OPT_SORT_KEYS)

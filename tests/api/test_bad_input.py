@@ -16,7 +16,7 @@ CASES = [
     ("PUT", S, with_payload(b'"\xff"'), 400, "UTF-8"),
     ("PUT", S, with_payload(b'"\0"'), 400, "NUL"),
     ("PUT", S, with_payload(b"NaN"), 400, "NaN"),
-    ("PUT", S, with_payload(rb'{"a": ["\u0000"]}'), 422, "payload.a[0]: holds a NUL"),
+    ("PUT", S, with_payload(rb'{"a": ["\u0000"]}'), 422, "payload.a[0]: contains a NUL"),
     ("PUT", S, with_payload(rb'"\ud800"'), 422, "lone surrogate"),
     ("PUT", S, with_payload(b"[" * 100_000 + b"]" * 100_000), 422, "nesting"),
     ("PUT", S, with_payload(b'{"a": 1, "a": 2}'), 422, "duplicate key"),

@@ -37,6 +37,11 @@ def test_a_file_reads_the_same_however_it_was_saved(way):
     assert bodies(WAYS_TO_SAVE[way](CLEAN)) == bodies(CLEAN)
 
 
+def test_a_tab_is_ignored_before_a_comment_but_kept_in_a_block_of_text():
+    text = "name: a\n \t\npayload: |\n  make:\n  \t# step\n\n  \t\n  end\n\t# note\nzone: UTC\n"
+    assert bodies(text) == [{"name": "a", "payload": "make:\n\t# step\n\n\t\nend\n", "zone": "UTC"}]
+
+
 def test_anchors_and_merges_share_settings():
     text = "x-base: &base {zone: Asia/Tokyo, max_runs: 1}\nschedules:\n- {<<: *base, name: a, max_runs: 2}\n"
     assert bodies(text) == [{"name": "a", "zone": "Asia/Tokyo", "max_runs": 2}]
@@ -69,6 +74,10 @@ def test_json_may_have_tabs_escaped_emoji_and_several_values():
         ("schedules:\n", "line 1: `schedules` must be a list"),
         ("0 9 * * * /bin/true\n", "line 1: .*`duecourse import` converts"),
         (b"name: a\ndescription: caf\xe9\n", "line 2: the byte 0xE9 is not UTF-8"),
+        (b"\xef\xbb\xbfname: a\ndescription: caf\xe9\n", "line 2: the byte 0xE9 is not UTF-8"),
+        ("name: a\nb".encode("utf-16")[:-1], "line 2: the byte 0x62 is not UTF-16"),
+        ("name: a\n".encode("utf-16-be"), "line 1: .*UTF-16 without a byte-order mark, save it as UTF-8"),
+        ("name: a\n".encode("utf-32"), "line 1: .*UTF-32.* save it as UTF-8"),
         pytest.param(BOMB, "line 7: .*counting what aliases repeat", id="alias bomb"),
         pytest.param("[" * 100_000, "line 1: .*nesting", id="deep YAML"),
         pytest.param('{"a":' * 100_000, "line 1: the nesting is deeper", id="deep JSON"),

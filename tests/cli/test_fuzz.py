@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from scheduler.cli.files.cronjobs import convert_cronjobs
 from scheduler.cli.files.crontab import convert_crontab
 from scheduler.cli.files.documents import read_documents
-from scheduler.cli.files.exact_json import dump_json, load_json
 from scheduler.cli.files.schedule_file import read_schedules
 from scheduler.cli.files.text import BadFile, decode
 from scheduler.cli.files.yaml_writer import write_yaml
 from schemas.api.definition import NamedDefinition
+from schemas.json_text import dump_json, load_json
 from tests.cli.shell import SAMPLES
 
 ROUNDS = 1200

@@ -3,7 +3,7 @@
 WAYS_TO_SAVE = {
     "UTF-8 with a BOM": lambda text: text.encode("utf-8-sig"),
     "UTF-16 with a BOM and CRLF": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
-    "UTF-16 with no BOM": lambda text: text.encode("utf-16-be"),
+    "big-endian UTF-16 with a BOM": lambda text: ("\ufeff" + text).encode("utf-16-be"),
     "CR alone": lambda text: text.replace("\n", "\r").encode(),
     "no last newline": lambda text: text.rstrip().encode(),
     "trailing blanks": lambda text: text.replace("\n", " \t\n").encode(),

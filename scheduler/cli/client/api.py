@@ -12,9 +12,9 @@ from urllib.parse import urlencode, urlsplit
 
 from scheduler.cli.client.address import Address
 from scheduler.cli.client.exits import Denied, Refused
-from scheduler.cli.files.exact_json import dump_json, load_json
 from schemas.api.problem_types import problem_type
 from schemas.errors import Conflict, DuecourseError, NotFound, PreconditionFailed, Unavailable
+from schemas.json_text import MalformedJson, dump_json, load_json
 
 TIMEOUT_S = 90.0
 TRIES = 3
@@ -101,7 +101,7 @@ class Api:
             raise self._unreachable(error) from None
         try:
             body = load_json(raw)
-        except ValueError:
+        except MalformedJson:
             body = None
         return Answer(response.status, body, response.headers.get("ETag"))
 

@@ -96,7 +96,7 @@ def fields_of(flags: Mapping[str, Any], zone: str) -> dict[str, Any]:
 
 
 def _payload(text: str) -> Any:
-    from scheduler.cli.files.json_nodes import read_json
+    from scheduler.cli.files.documents import read_json
 
     source = read_source(text[1:]) if text.startswith("@") else Source("--payload", text)
     first, *more = read_json(source)

@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from typing import Any
 
 import click
+import orjson
 
-from scheduler.cli.files.exact_json import dump_json
+from schemas.json_text import dump_json
 
 Item = Mapping[str, Any]
 Columns = Mapping[str, str | Callable[[Item], Any]]
@@ -39,7 +40,7 @@ def shown(value: Any) -> str:
         return ", ".join(map(shown, value))
     if isinstance(value, dict):
         return ", ".join(f"{safe(key)}={shown(item)}" for key, item in value.items())
-    return safe(str(value))
+    return json_line(value) if isinstance(value, orjson.Fragment) else safe(str(value))
 
 
 def json_line(value: Any, *, indent: bool = False) -> str:

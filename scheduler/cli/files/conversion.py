@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from scheduler.cli.files.exact_json import dump_json
 from scheduler.cli.files.text import MAX_BYTES, Source
 from schemas.errors import InvalidInput
+from schemas.json_text import dump_json
 from schemas.vocabulary import MAX_PAYLOAD_BYTES
 
 ORIGIN_LABEL = "imported-from"

@@ -8,13 +8,12 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from scheduler.cli.files.exact_json import NUMBER, read_number
 from scheduler.cli.files.text import MAX_BYTES, Source
+from schemas.json_text import NUMBER, read_number
 
 MAX_DEPTH = 80
 MAX_VALUES = 1_000_000
 _MERGE_KEY = "\0<<"  # no key of a file has a NUL, so a quoted "<<" stays an ordinary key
-_NUMBER = re.compile(NUMBER)
 _WORDS = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL")),
     **dict.fromkeys(("true", "True", "TRUE"), True),
@@ -76,7 +75,7 @@ class Node:
 
 def unquoted_value(text: str) -> Any:
     """Only what JSON would call a number, true, false or null is one. `no`, `007` and `2027-01-01` are text."""
-    return read_number(text) if _NUMBER.fullmatch(text) else _WORDS.get(text, text)
+    return read_number(text) if NUMBER.fullmatch(text) else _WORDS.get(text, text)
 
 
 @dataclass(slots=True)

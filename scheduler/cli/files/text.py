@@ -1,26 +1,22 @@
-"""Reading a file as text, however it was saved, and naming a place in it."""
+"""Reading a file as text, and naming a place in it."""
 
-import codecs
 import re
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import webencodings
+
 from schemas.errors import InvalidInput
 
 MAX_BYTES = 16 * 2**20
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 _CONTROL = re.compile("[\0-\x08\x0b\x0e-\x1f]")
+_NUL_ADVICE = "if the file is UTF-32, or UTF-16 without a byte-order mark, save it as UTF-8"
 
 
 class BadFile(InvalidInput):
-    """Each of its `faults` is a place, such as `schedules.yaml, line 7`, and a cause."""
+    """A file cannot be used. Each of the `faults` is a place, such as `schedules.yaml, line 7`, and a cause."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +40,7 @@ def refuse_all(faults: Sequence[tuple[str, str]]) -> None:
 
 
 def read_source(path: str) -> Source:
-    """`-` is standard input."""
+    """Read a file, or standard input if the path is `-`."""
     try:
         if path == "-":
             return decode("standard input", sys.stdin.buffer.read(MAX_BYTES + 1))
@@ -55,32 +51,22 @@ def read_source(path: str) -> Source:
 
 
 def decode(name: str, raw: bytes) -> Source:
+    """Return the text of a file in UTF-8, or in UTF-16 with a byte-order mark."""
     if len(raw) > MAX_BYTES:
         raise BadFile(name, f"is larger than the limit of {MAX_BYTES // 2**20} MiB; split it")
-    encoding = _encoding(raw)
     try:
-        text = raw.decode(encoding)
+        source = Source(name, _tidied(webencodings.decode(raw, "utf-8", errors="strict")[0]))
     except UnicodeDecodeError as error:
-        before = _tidied(raw[: error.start].decode(encoding, "replace"))
-        cause = f"the byte 0x{raw[error.start]:02X} is not {encoding.upper()}; save the file as UTF-8"
-        raise Source(name, before).fault(before.count("\n") + 1, cause) from None
-    source = Source(name, _tidied(text))
+        before = Source(name, _tidied(error.object[: error.start].decode(error.encoding)))
+        cause = f"the byte 0x{error.object[error.start]:02X} is not {error.encoding.upper()}; save the file as UTF-8"
+        raise before.fault(before.line_at(len(before.text)), cause) from None
     if found := _CONTROL.search(source.text):
-        cause = f"holds the control character U+{ord(found[0]):04X}; is this a text file?"
-        raise source.fault(source.line_at(found.start()), cause)
+        cause = f"contains the control character U+{ord(found[0]):04X}; "
+        raise source.fault(source.line_at(found.start()), cause + (_NUL_ADVICE if found[0] == "\0" else "remove it"))
     return source
 
 
-def _encoding(raw: bytes) -> str:
-    for mark, encoding in _MARKS.items():
-        if raw.startswith(mark):
-            return encoding
-    if raw[:4].count(0) == 2:
-        return "utf-16-be" if raw[0] == 0 else "utf-16-le"
-    return "utf-8"
-
-
 def _tidied(text: str) -> str:
-    """Files that were joined have a BOM at the start of a later line, and DOS ends a file with Ctrl-Z."""
+    """Unify line endings. Drop the byte-order marks of files that were joined, and the Ctrl-Z that ends a DOS file."""
     text = re.sub(r"\r\r?\n|\r", "\n", text)
     return text.lstrip("\ufeff").replace("\n\ufeff", "\n").removesuffix("\x1a")

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from scheduler.cli.files.exact_json import dump_json
+from schemas.json_text import dump_json
 
 _DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 _PLAIN = re.compile(r"[A-Za-z/][ -~]*")
