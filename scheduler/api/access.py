@@ -66,7 +66,7 @@ class Authenticator:
     async def _key_holder(self, digest: bytes) -> Caller | None:
         async with self._resources.database.connection() as conn:
             key = await keys.find(conn, digest)
-        return Caller(f"key:{key['key_id']}", key["tenant_id"], key["scope"]) if key else None
+        return Caller(f"key:{key.key_id}", key.tenant_id, key.scope) if key else None
 
     async def _job(self, token: str) -> Caller | None:
         claims = read_token(self._resources.key_ring, token) if token.isascii() else None

@@ -1,8 +1,8 @@
-"""What a tenant may do, from its own row and the platform's projections."""
+"""What a tenant may do, given the operator's settings and the platform's status and entitlement."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 from schemas.vocabulary import BlockedReason
 
@@ -17,7 +17,7 @@ BLOCKED_SENTENCES: dict[BlockedReason, str] = {
 
 @dataclass(frozen=True, slots=True)
 class TenantPolicy:
-    """None means no limit, and 0 means none."""
+    """Why a tenant is blocked, if it is, and the quotas in force. A quota of None is unlimited; 0 allows nothing."""
 
     tenant_id: str
     blocked_reason: BlockedReason | None = None
@@ -28,36 +28,39 @@ class TenantPolicy:
     deleted: bool = False
 
 
-def policy_of(
-    tenant_id: str,
-    deleted: bool,
-    own_limits: Mapping[str, Any],
-    entitled_limits: Mapping[str, Any],
-    *,
-    suspended: bool,
-    enabled: bool,
-    exceeded: bool,
-) -> TenantPolicy:
+class PolicyInputs(NamedTuple):
+    """What the operator and the platform have said about a tenant. The last four fields are the operator's."""
+
+    tenant_id: str
+    deleted: bool
+    suspended: bool
+    entitled: bool
+    quota_exceeded: bool
+    entitled_limits: Mapping[str, int | None]
+    quota_triggers: int | None
+    quota_dispatch_per_s: int | None
+    quota_inflight: int | None
+    catchup_rate_pct: int | None
+
+
+def policy_of(tenant: PolicyInputs) -> TenantPolicy:
+    """Return the tenant's policy. A limit that the entitlement names wins over the operator's, even if it is None."""
     blocked_reason: BlockedReason | None = None
-    if suspended or deleted:
+    if tenant.suspended or tenant.deleted:
         blocked_reason = "tenant_suspended"
-    elif not enabled:
+    elif not tenant.entitled:
         blocked_reason = "not_entitled"
-    elif exceeded:
+    elif tenant.quota_exceeded:
         blocked_reason = "quota_exceeded"
-    own_share = own_limits["catchup_rate_pct"]
-    limits = {
-        **own_limits,
-        "catchup_rate_pct": DEFAULT_CATCHUP_RATE_PCT if own_share is None else own_share,
-        **entitled_limits,
-    }
-    share = limits["catchup_rate_pct"]
+    limit = tenant.entitled_limits.get
+    own_pct = DEFAULT_CATCHUP_RATE_PCT if tenant.catchup_rate_pct is None else tenant.catchup_rate_pct
+    catchup_pct = limit("catchup_rate_pct", own_pct)
     return TenantPolicy(
-        tenant_id,
-        blocked_reason,
-        limits["quota_triggers"],
-        limits["quota_dispatch_per_s"],
-        limits["quota_inflight"],
-        100 if share is None else share,
-        deleted,
+        tenant_id=tenant.tenant_id,
+        blocked_reason=blocked_reason,
+        quota_triggers=limit("quota_triggers", tenant.quota_triggers),
+        quota_dispatch_per_s=limit("quota_dispatch_per_s", tenant.quota_dispatch_per_s),
+        quota_inflight=limit("quota_inflight", tenant.quota_inflight),
+        catchup_rate_pct=100 if catchup_pct is None else catchup_pct,
+        deleted=tenant.deleted,
     )

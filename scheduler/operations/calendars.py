@@ -1,13 +1,21 @@
-"""Saving and deleting exclusion calendars. An edit bears on the instants that are decided after it."""
+"""Saving and deleting exclusion calendars. An edit applies to the instants that are decided after it."""
 
 from scheduler.operations.transactions import TenantTransaction
 from scheduler.recurrence import parse_calendar
 from scheduler.storage import calendars
 from scheduler.storage.calendars import StoredCalendar
+from scheduler.storage.database import Connection
 from schemas.api.calendars import CalendarBody
-from schemas.errors import Conflict
+from schemas.errors import Conflict, NotFound
 
 MAX_CALENDARS = 1000
+
+
+async def get(conn: Connection, tenant_id: str, name: str) -> StoredCalendar:
+    stored = await calendars.find(conn, tenant_id, name)
+    if stored is None:
+        raise NotFound(f"there is no calendar {name}")
+    return stored
 
 
 async def save(tx: TenantTransaction, name: str, body: CalendarBody, stored: StoredCalendar | None) -> StoredCalendar:

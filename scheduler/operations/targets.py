@@ -49,7 +49,7 @@ async def save(tx: TenantTransaction, name: str, body: TargetBody, stored: Targe
         key_ring = tx.resources.key_ring
         target = replace(target, secret=target.secret or key_ring.encrypt(target.tenant_id, secret.encode()))
         target = _with_url(key_ring, target, body, now)
-    elif body.endpoint in (await tenants.get(tx.conn, tx.tenant_id))[_GRANTS[body.kind]]:
+    elif body.endpoint in getattr(await tenants.get(tx.conn, tx.tenant_id), _GRANTS[body.kind]):
         target = _verified(target, Destination(body.endpoint), now)
     else:
         what = "topic" if body.kind == "queue" else "command"
@@ -157,7 +157,7 @@ async def follow_grants(tx: TenantTransaction) -> None:
     tenant = await tenants.get(tx.conn, tx.tenant_id)
     now = await tx.now()
     for stored in await targets.needing_grants(tx.conn, tx.tenant_id):
-        if stored.endpoint in tenant[_GRANTS[stored.kind]]:
+        if stored.endpoint in getattr(tenant, _GRANTS[stored.kind]):
             await _store(tx, "target.restore", stored, _verified(stored, destinations.current(stored), now), now)
         else:
             why = "the operator withdrew the grant"

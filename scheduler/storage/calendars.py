@@ -1,10 +1,10 @@
-"""`calendar`, as the API reads and writes it. Writers hold the tenant's lock."""
+"""The `calendar` table. A writer must have the tenant's lock."""
 
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from scheduler.storage.database import Connection, as_json, fetch_as, fetch_column, fetch_value
+from scheduler.storage.database import Connection, as_json, fetch_column, fetch_row, fetch_rows, fetch_value
 
 
 class StoredCalendar(NamedTuple):
@@ -21,12 +21,12 @@ _COLUMNS = ", ".join(StoredCalendar._fields)
 
 async def find(conn: Connection, tenant_id: str, name: str) -> StoredCalendar | None:
     sql = f"SELECT {_COLUMNS} FROM calendar WHERE tenant_id = %s AND name = %s"
-    return next(iter(await fetch_as(StoredCalendar, conn, sql, [tenant_id, name])), None)
+    return await fetch_row(StoredCalendar, conn, sql, [tenant_id, name])
 
 
 async def page(conn: Connection, tenant_id: str, after: str | None, limit: int) -> list[StoredCalendar]:
     sql = f"SELECT {_COLUMNS} FROM calendar WHERE tenant_id = %s AND name > %s ORDER BY name LIMIT %s"
-    return await fetch_as(StoredCalendar, conn, sql, [tenant_id, after or "", limit])
+    return await fetch_rows(StoredCalendar, conn, sql, [tenant_id, after or "", limit])
 
 
 async def count(conn: Connection, tenant_id: str) -> int:
@@ -41,7 +41,7 @@ async def save(
               ON CONFLICT (tenant_id, name) DO UPDATE SET content = excluded.content, revision = calendar.revision + 1,
                   description = excluded.description, updated_at = excluded.updated_at
               RETURNING {_COLUMNS}"""
-    return (await fetch_as(StoredCalendar, conn, sql, [tenant_id, name, as_json(content), description, now, now]))[0]
+    return (await fetch_rows(StoredCalendar, conn, sql, [tenant_id, name, as_json(content), description, now, now]))[0]
 
 
 async def delete(conn: Connection, tenant_id: str, name: str) -> None:

@@ -1,38 +1,39 @@
-"""`api_key`, and the other credential: an attempt's token."""
+"""The `api_key` table, and the look-up of an attempt's report token."""
 
 from datetime import datetime
-from typing import Any
+from typing import NamedTuple
 
 from scheduler.ids import RunKey
-from scheduler.storage.database import Connection, fetch_dicts, fetch_value
+from scheduler.storage.database import Connection, fetch_row, fetch_rows, fetch_value
+from schemas.api.tenants import Scope
 
 
-async def find(conn: Connection, key_hash: bytes) -> dict[str, Any] | None:
-    rows = await fetch_dicts(conn, "SELECT key_id, tenant_id, scope FROM api_key WHERE key_hash = %s", [key_hash])
-    return rows[0] if rows else None
+class ApiKey(NamedTuple):
+    key_id: str
+    tenant_id: str
+    scope: Scope
+    description: str | None
+    created_at: datetime
 
 
-async def page(conn: Connection, tenant_id: str, after: str | None, limit: int) -> list[dict[str, Any]]:
-    return await fetch_dicts(
-        conn,
-        """SELECT key_id, scope, description, created_at FROM api_key
-            WHERE tenant_id = %s AND key_id > %s ORDER BY key_id LIMIT %s""",
-        [tenant_id, after or "", limit],
-    )
+_COLUMNS = ", ".join(ApiKey._fields)
+
+
+async def find(conn: Connection, key_hash: bytes) -> ApiKey | None:
+    return await fetch_row(ApiKey, conn, f"SELECT {_COLUMNS} FROM api_key WHERE key_hash = %s", [key_hash])
+
+
+async def page(conn: Connection, tenant_id: str, after: str | None, limit: int) -> list[ApiKey]:
+    sql = f"SELECT {_COLUMNS} FROM api_key WHERE tenant_id = %s AND key_id > %s ORDER BY key_id LIMIT %s"
+    return await fetch_rows(ApiKey, conn, sql, [tenant_id, after or "", limit])
 
 
 async def count(conn: Connection, tenant_id: str) -> int:
     return int(await fetch_value(conn, "SELECT count(*) FROM api_key WHERE tenant_id = %s", [tenant_id]))
 
 
-async def insert(
-    conn: Connection, tenant_id: str, key_id: str, key_hash: bytes, scope: str, description: str | None, now: datetime
-) -> None:
-    await conn.execute(
-        """INSERT INTO api_key (tenant_id, key_id, key_hash, scope, description, created_at)
-           VALUES (%s, %s, %s, %s, %s, %s)""",
-        [tenant_id, key_id, key_hash, scope, description, now],
-    )
+async def insert(conn: Connection, key: ApiKey, key_hash: bytes) -> None:
+    await conn.execute(f"INSERT INTO api_key (key_hash, {_COLUMNS}) VALUES (%s{', %s' * len(key)})", [key_hash, *key])
 
 
 async def delete(conn: Connection, tenant_id: str, key_id: str) -> bool:
@@ -45,7 +46,7 @@ async def delete_all(conn: Connection, tenant_id: str) -> None:
 
 
 async def attempt_has_token(conn: Connection, key: RunKey, jti: str) -> bool:
-    """False once the tenant is deleted, although its attempts are not yet purged."""
+    """Return whether an attempt of the run was given this token, and its tenant has not been deleted since."""
     sql = """SELECT true FROM attempt JOIN tenant USING (tenant_id)
               WHERE tenant_id = %s AND trigger_id = %s AND scheduled_instant = %s AND sequence = %s
                 AND token_jti = %s AND deleted_at IS NULL LIMIT 1"""

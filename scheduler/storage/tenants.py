@@ -1,50 +1,148 @@
-"""`tenant` as the operator sets it, and repairs of the two projections."""
+"""The `tenant` table, and the platform's two projections: `tenant_status` and `tenant_entitlement`.
 
-from collections.abc import Collection, Mapping, Sequence
-from datetime import datetime
-from typing import Any
-
-from scheduler.decisions.tenant_policy import TenantPolicy, policy_of
-from scheduler.storage.database import Connection, as_json, fetch_all, fetch_column, fetch_dicts, fetch_value
-from schemas.placement import partition_of
-
-QUOTAS = ("quota_triggers", "quota_dispatch_per_s", "quota_inflight", "catchup_rate_pct")
-SETTINGS = (*QUOTAS, "admin_emails", "granted_topics", "granted_commands")
-
-# A verdict is in force only while the snapshot's version is not higher.
-VERDICT_IN_FORCE = "e.verdict_version >= coalesce(e.entitlement_version, e.verdict_version)"
-
-_POLICIES = f"""
-    SELECT wanted.id, t.deleted_at IS NOT NULL, s.status = 'suspended', e.enabled,
-           e.verdict = 'exceeded' AND {VERDICT_IN_FORCE}, e.limits, {", ".join(f"t.{name}" for name in QUOTAS)}
-      FROM unnest(%s::text[]) wanted(id)
-      LEFT JOIN LATERAL (SELECT * FROM tenant WHERE tenant_id = wanted.id LIMIT 1) t ON true
-      LEFT JOIN LATERAL (SELECT * FROM tenant_status WHERE tenant_id = wanted.id LIMIT 1) s ON true
-      LEFT JOIN LATERAL (SELECT * FROM tenant_entitlement WHERE tenant_id = wanted.id LIMIT 1) e ON true
-     WHERE coalesce(t.tenant_id, s.tenant_id, e.tenant_id) IS NOT NULL
+A tenant exists if any of the three has a row for it.
 """
 
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
 
-def _standing(row: tuple[Any, ...]) -> TenantPolicy:
-    tenant_id, deleted, suspended, enabled, exceeded, entitled, *own = row
-    return policy_of(
-        tenant_id,
-        deleted,
-        dict(zip(QUOTAS, own, strict=True)),
-        entitled or {},
-        suspended=bool(suspended),
-        enabled=enabled is not False,
-        exceeded=bool(exceeded),
-    )
+from scheduler.decisions.tenant_policy import PolicyInputs, TenantPolicy, policy_of
+from scheduler.storage.database import Connection, as_json, fetch_column, fetch_rows, fetch_value
+from schemas.api.tenants import Status, Verdict
+from schemas.placement import partition_of
+
+
+class TenantSettings(NamedTuple):
+    """The columns of `tenant` that the operator sets."""
+
+    quota_triggers: int | None
+    quota_dispatch_per_s: int | None
+    quota_inflight: int | None
+    catchup_rate_pct: int | None
+    admin_emails: list[str] | None
+    granted_topics: list[str]
+    granted_commands: list[str]
+
+
+class Entitlement(NamedTuple):
+    entitlement_version: int | None
+    enabled: bool
+    limits: dict[str, int | None]
+    verdict: Verdict | None  # only if it is in force
+    verdict_reason: str | None
+
+
+@dataclass(frozen=True)
+class Tenant:
+    """A tenant's row joined to its projections. A missing row gives the defaults."""
+
+    id: str
+    created_at: datetime | None  # None while only the platform knows the tenant
+    quota_triggers: int | None
+    quota_dispatch_per_s: int | None
+    quota_inflight: int | None
+    catchup_rate_pct: int | None
+    admin_emails: list[str] | None
+    granted_topics: list[str]
+    granted_commands: list[str]
+    status: Status
+    status_reason: str | None
+    platform_emails: list[str] | None
+    entitlement_version: int | None
+    enabled: bool
+    limits: dict[str, int | None]
+    verdict: Verdict | None
+    verdict_reason: str | None
+
+    @property
+    def effective_admin_emails(self) -> list[str]:
+        """The operator's addresses if there are any, else the platform's."""
+        return self.admin_emails or self.platform_emails or []
+
+    @property
+    def settings(self) -> TenantSettings:
+        return TenantSettings(**{name: getattr(self, name) for name in TenantSettings._fields})
+
+    @property
+    def entitlement(self) -> Entitlement:
+        return Entitlement(**{name: getattr(self, name) for name in Entitlement._fields})
+
+
+class OpenRunCounts(NamedTuple):
+    in_flight: int
+    pending: int
+
+
+_QUOTAS = "t.quota_triggers, t.quota_dispatch_per_s, t.quota_inflight, t.catchup_rate_pct"
+# An entitlement of a higher version supersedes a verdict.
+_VERDICT_IN_FORCE = "e.verdict_version >= coalesce(e.entitlement_version, e.verdict_version)"
+_JOINED = """unnest(%s::text[]) wanted(id)
+    LEFT JOIN LATERAL (SELECT * FROM tenant WHERE tenant_id = wanted.id LIMIT 1) t ON true
+    LEFT JOIN LATERAL (SELECT * FROM tenant_status WHERE tenant_id = wanted.id LIMIT 1) s ON true
+    LEFT JOIN LATERAL (SELECT * FROM tenant_entitlement WHERE tenant_id = wanted.id LIMIT 1) e ON true"""
 
 
 async def load_policies(conn: Connection, tenant_ids: Collection[str]) -> dict[str, TenantPolicy]:
-    """Leaves out the tenants that do not exist."""
-    return {row[0]: _standing(row) for row in await fetch_all(conn, _POLICIES, [list(tenant_ids)])}
+    """Return the policy of each of these tenants that exists."""
+    sql = f"""SELECT wanted.id AS tenant_id, t.deleted_at IS NOT NULL AS deleted,
+                     (s.status = 'suspended') IS TRUE AS suspended, e.enabled IS NOT FALSE AS entitled,
+                     (e.verdict = 'exceeded' AND {_VERDICT_IN_FORCE}) IS TRUE AS quota_exceeded,
+                     coalesce(e.limits, '{{}}') AS entitled_limits, {_QUOTAS}
+                FROM {_JOINED} WHERE coalesce(t.tenant_id, s.tenant_id, e.tenant_id) IS NOT NULL"""
+    return {row.tenant_id: policy_of(row) for row in await fetch_rows(PolicyInputs, conn, sql, [list(tenant_ids)])}
+
+
+async def load(conn: Connection, tenant_ids: Collection[str]) -> list[Tenant]:
+    """Return a row for each id, whether or not the tenant exists."""
+    sql = f"""SELECT wanted.id, t.created_at, {_QUOTAS}, t.admin_emails,
+                     coalesce(t.granted_topics, '{{}}') AS granted_topics,
+                     coalesce(t.granted_commands, '{{}}') AS granted_commands,
+                     coalesce(s.status, 'active') AS status, s.reason AS status_reason,
+                     s.admin_emails AS platform_emails, e.entitlement_version,
+                     e.enabled IS NOT FALSE AS enabled, coalesce(e.limits, '{{}}') AS limits,
+                     CASE WHEN {_VERDICT_IN_FORCE} THEN e.verdict END AS verdict,
+                     CASE WHEN {_VERDICT_IN_FORCE} THEN e.verdict_reason END AS verdict_reason
+                FROM {_JOINED}"""
+    return await fetch_rows(Tenant, conn, sql, [list(tenant_ids)])
+
+
+async def get(conn: Connection, tenant_id: str) -> Tenant:
+    return (await load(conn, [tenant_id]))[0]
+
+
+async def admin_emails(conn: Connection, tenant_id: str) -> list[str]:
+    return (await get(conn, tenant_id)).effective_admin_emails
+
+
+async def page_of_ids(conn: Connection, after: str | None, limit: int) -> list[str]:
+    """Return the next ids of tenants that are not deleted, including those that only the platform knows."""
+    one = """(SELECT tenant_id FROM {} known WHERE tenant_id > %(after)s
+                AND (SELECT deleted_at FROM tenant WHERE tenant_id = known.tenant_id) IS NULL
+              ORDER BY tenant_id LIMIT %(limit)s)"""
+    every = " UNION ".join(one.format(table) for table in ("tenant", "tenant_status", "tenant_entitlement"))
+    return await fetch_column(conn, f"{every} ORDER BY 1 LIMIT %(limit)s", {"after": after or "", "limit": limit})
+
+
+async def is_new(conn: Connection, tenant_id: str) -> bool:
+    """Return whether this transaction created the tenant. `now()` is the time at which the transaction began."""
+    sql = """SELECT created_at = now() AND NOT EXISTS (SELECT FROM tenant_status WHERE tenant_id = %(id)s)
+                    AND NOT EXISTS (SELECT FROM tenant_entitlement WHERE tenant_id = %(id)s)
+               FROM tenant WHERE tenant_id = %(id)s"""
+    return bool(await fetch_value(conn, sql, {"id": tenant_id}))
+
+
+async def count_open_runs(conn: Connection, tenant_id: str) -> OpenRunCounts:
+    """Count the tenant's open runs. Each phase is counted apart, because it has an index of its own."""
+    own = "SELECT count(*) FROM open_run WHERE partition_id = %(partition)s AND tenant_id = %(id)s AND"
+    sql = f"""SELECT ({own} deadline IS NOT NULL) AS in_flight,
+                     ({own} ready_at IS NOT NULL) + ({own} phase = 'blocked') AS pending"""
+    return (await fetch_rows(OpenRunCounts, conn, sql, {"partition": partition_of(tenant_id), "id": tenant_id}))[0]
 
 
 async def lock(conn: Connection, tenant_id: str, *, wait: bool = True) -> bool:
-    """Takes the lock that orders a tenant's writes. False if it has no row, or is busy and we would not wait."""
+    """Take the lock that orders a tenant's writes. Return False if it has no row, or is locked and `wait` is off."""
     sql = f"SELECT true FROM tenant WHERE tenant_id = %s FOR NO KEY UPDATE {'' if wait else 'SKIP LOCKED'}"
     return bool(await fetch_value(conn, sql, [tenant_id]))
 
@@ -56,68 +154,11 @@ async def create_row(conn: Connection, tenant_id: str) -> None:
     )
 
 
-async def admin_emails(conn: Connection, tenant_id: str) -> list[str]:
-    """The operator's if there are any, else the platform's."""
-    emails: list[str] | None = await fetch_value(
-        conn,
-        """SELECT coalesce(nullif(t.admin_emails, '{}'), s.admin_emails)
-             FROM tenant t LEFT JOIN tenant_status s USING (tenant_id) WHERE tenant_id = %s""",
-        [tenant_id],
+async def set_settings(conn: Connection, tenant_id: str, settings: TenantSettings) -> None:
+    assignments = ", ".join(f"{name} = %({name})s" for name in settings._fields)
+    await conn.execute(
+        f"UPDATE tenant SET {assignments} WHERE tenant_id = %(id)s", {**settings._asdict(), "id": tenant_id}
     )
-    return emails or []
-
-
-_LOAD = f"""
-    SELECT wanted.id, {", ".join(f"t.{name}" for name in SETTINGS)}, t.created_at,
-           coalesce(s.status, 'active') AS status, s.reason AS status_reason, s.admin_emails AS platform_emails,
-           e.entitlement_version, coalesce(e.enabled, true) AS enabled, coalesce(e.limits, '{{}}') AS limits,
-           CASE WHEN {VERDICT_IN_FORCE} THEN e.verdict END AS verdict,
-           CASE WHEN {VERDICT_IN_FORCE} THEN e.verdict_reason END AS verdict_reason
-      FROM unnest(%s::text[]) WITH ORDINALITY wanted(id, place)
-      LEFT JOIN tenant t ON t.tenant_id = wanted.id
-      LEFT JOIN tenant_status s ON s.tenant_id = wanted.id
-      LEFT JOIN tenant_entitlement e ON e.tenant_id = wanted.id
-     ORDER BY place
-"""
-
-
-async def load(conn: Connection, tenant_ids: Sequence[str]) -> list[dict[str, Any]]:
-    """Takes tenants that exist, and gives each one's row joined to the projections."""
-    return await fetch_dicts(conn, _LOAD, [list(tenant_ids)])
-
-
-async def get(conn: Connection, tenant_id: str) -> dict[str, Any]:
-    return (await load(conn, [tenant_id]))[0]
-
-
-async def page_of_ids(conn: Connection, after: str | None, limit: int) -> list[str]:
-    """Those that only the platform knows too."""
-    one = """(SELECT tenant_id FROM {} known WHERE tenant_id > %(after)s
-                AND (SELECT deleted_at FROM tenant WHERE tenant_id = known.tenant_id) IS NULL
-              ORDER BY tenant_id LIMIT %(limit)s)"""
-    every = " UNION ".join(one.format(table) for table in ("tenant", "tenant_status", "tenant_entitlement"))
-    return await fetch_column(conn, f"{every} ORDER BY 1 LIMIT %(limit)s", {"after": after or "", "limit": limit})
-
-
-async def is_new(conn: Connection, tenant_id: str) -> bool:
-    """Whether this transaction brought the tenant into being: `now()` is the time at which it began."""
-    sql = """SELECT created_at = now() AND NOT EXISTS (SELECT FROM tenant_status WHERE tenant_id = %(id)s)
-                    AND NOT EXISTS (SELECT FROM tenant_entitlement WHERE tenant_id = %(id)s)
-               FROM tenant WHERE tenant_id = %(id)s"""
-    return bool(await fetch_value(conn, sql, {"id": tenant_id}))
-
-
-async def count_open_runs(conn: Connection, tenant_id: str) -> tuple[int, int]:
-    """Those in flight, and those pending. Each phase has an index of its own."""
-    own = "SELECT count(*) FROM open_run WHERE partition_id = %(partition)s AND tenant_id = %(id)s AND"
-    sql = f"SELECT ({own} deadline IS NOT NULL), ({own} ready_at IS NOT NULL) + ({own} phase = 'blocked')"
-    [(in_flight, pending)] = await fetch_all(conn, sql, {"partition": partition_of(tenant_id), "id": tenant_id})
-    return in_flight, pending
-
-
-async def set_settings(conn: Connection, tenant_id: str, settings: Mapping[str, Any]) -> None:
-    assignments = ", ".join(f"{name} = %({name})s" for name in SETTINGS)
-    await conn.execute(f"UPDATE tenant SET {assignments} WHERE tenant_id = %(id)s", {**settings, "id": tenant_id})
 
 
 async def mark_deleted(conn: Connection, tenant_id: str, now: datetime) -> None:
@@ -133,15 +174,11 @@ async def set_status(conn: Connection, tenant_id: str, status: str, reason: str 
     )
 
 
-async def set_entitlement(conn: Connection, tenant_id: str, entitlement: Mapping[str, Any], now: datetime) -> None:
-    """The verdict, or its absence, is dated now and at this version, so that a replay does not undo it."""
-    values = {
-        "entitlement_version": entitlement["entitlement_version"],
-        "enabled": entitlement["enabled"],
-        "limits": as_json(entitlement["limits"]),
-        "verdict": entitlement["verdict"],
-        "verdict_version": entitlement["entitlement_version"] or 0,
-        "verdict_reason": entitlement["verdict_reason"],
+async def set_entitlement(conn: Connection, tenant_id: str, entitlement: Entitlement, now: datetime) -> None:
+    """Overwrite the entitlement. Its verdict, or the lack of one, is dated now so that a replay does not undo it."""
+    values = entitlement._asdict() | {
+        "limits": as_json(entitlement.limits),
+        "verdict_version": entitlement.entitlement_version or 0,
         "verdict_at": now,
         "verdict_at_nanos": 0,
     }

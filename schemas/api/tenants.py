@@ -18,7 +18,7 @@ Scope = Literal["read", "write"]
 
 
 class Limits(Body):
-    """Null means no limit, and 0 means none."""
+    """Null is unlimited; 0 allows nothing."""
 
     quota_triggers: Quota | None = None
     quota_dispatch_per_s: Quota | None = None

@@ -1,20 +1,15 @@
 """Exclusion calendars."""
 
-from typing import Any
-
 import orjson
 
 from scheduler.api import paging
-from scheduler.api.context import NO_CONTENT, RequestContext, Response
+from scheduler.api.context import NO_CONTENT, RequestContext, Response, to_json
 from scheduler.api.preconditions import check_preconditions, etag_of
 from scheduler.operations import calendars
 from scheduler.storage import calendars as stored_calendars
 from scheduler.storage.calendars import StoredCalendar
-from scheduler.storage.database import Connection
-from schemas.api.calendars import CalendarBody
+from schemas.api.calendars import CalendarBody, CalendarView
 from schemas.api.queries import PageQuery
-from schemas.errors import NotFound
-from schemas.json_bytes import compact_json
 from schemas.times import format_time
 
 
@@ -23,7 +18,7 @@ async def list_calendars(context: RequestContext, query: PageQuery) -> Response:
 
     async def read(last: tuple[str, bytes] | None, count: int) -> list[tuple[str, bytes]]:
         found = await stored_calendars.page(conn, context.tenant_id, last[0] if last else after, count)
-        return [(calendar.name, compact_json(_view(calendar))) for calendar in found]
+        return [(calendar.name, to_json(_view(calendar))) for calendar in found]
 
     async with context.read_connection() as conn:
         page = await paging.page_in_steps(read, query.limit, lambda view: view[0], lambda view: len(view[1]))
@@ -32,7 +27,7 @@ async def list_calendars(context: RequestContext, query: PageQuery) -> Response:
 
 async def get_calendar(context: RequestContext) -> Response:
     async with context.read_connection() as conn:
-        stored = await _named(conn, context)
+        stored = await calendars.get(conn, context.tenant_id, context.name)
     return Response(_view(stored), etag=_etag(stored))
 
 
@@ -46,29 +41,23 @@ async def put_calendar(context: RequestContext, body: CalendarBody) -> Response:
 
 async def delete_calendar(context: RequestContext) -> Response:
     async with context.tenant_transaction() as tx:
-        stored = await _named(tx.conn, context)
+        stored = await calendars.get(tx.conn, context.tenant_id, context.name)
         check_preconditions(context.request, _etag(stored))
         await calendars.delete(tx, stored)
     return NO_CONTENT
-
-
-async def _named(conn: Connection, context: RequestContext) -> StoredCalendar:
-    stored = await stored_calendars.find(conn, context.tenant_id, context.name)
-    if stored is None:
-        raise NotFound(f"there is no calendar {context.name}")
-    return stored
 
 
 def _etag(calendar: StoredCalendar) -> str:
     return etag_of(calendar.revision, calendar.created_at)
 
 
-def _view(calendar: StoredCalendar) -> dict[str, Any]:
-    return {
-        "name": calendar.name,
+def _view(calendar: StoredCalendar) -> CalendarView:
+    """Return the calendar without validating it, so that its owner can see and mend damaged content."""
+    return CalendarView.model_construct(
+        name=calendar.name,
         **calendar.content,
-        "description": calendar.description,
-        "revision": calendar.revision,
-        "created_at": format_time(calendar.created_at),
-        "updated_at": format_time(calendar.updated_at),
-    }
+        description=calendar.description,
+        revision=calendar.revision,
+        created_at=format_time(calendar.created_at),
+        updated_at=format_time(calendar.updated_at),
+    )

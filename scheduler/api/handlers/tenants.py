@@ -1,52 +1,51 @@
 """Tenants, as the operator sees and sets them."""
 
-from typing import Any
-
-import orjson
-
 from scheduler.api import paging
-from scheduler.api.context import NO_CONTENT, RequestContext, Response, time_or_null
+from scheduler.api.context import NO_CONTENT, RequestContext, Response, time_or_null, to_json
 from scheduler.api.preconditions import check_preconditions, etag_of
 from scheduler.decisions.tenant_policy import TenantPolicy
 from scheduler.operations import tenants
 from scheduler.operations.transactions import TenantTransaction, existing_tenant
-from scheduler.storage import due_index, triggers
 from scheduler.storage import tenants as stored_tenants
 from scheduler.storage.database import Connection
-from scheduler.storage.tenants import QUOTAS, load_policies
-from scheduler.targets.checks import check_topic
+from scheduler.storage.tenants import Tenant, load_policies
 from schemas.api.queries import PageQuery
-from schemas.api.tenants import EntitlementBody, StatusBody, TenantBody
-from schemas.errors import Conflict, InvalidInput, NotFound
+from schemas.api.tenants import (
+    EntitlementBody,
+    EntitlementView,
+    GrantsView,
+    LimitsView,
+    StatusBody,
+    TenantBody,
+    TenantSummary,
+    TenantView,
+)
+from schemas.errors import Conflict, NotFound
 
 
 async def list_tenants(context: RequestContext, query: PageQuery) -> Response:
     async with context.resources.database.connection() as conn:
         ids = await stored_tenants.page_of_ids(conn, paging.position(query, paging.NAME), query.limit + 1)
-        in_force = await load_policies(conn, ids)
-        views = [_view(row, in_force[row["id"]]) for row in await stored_tenants.load(conn, list(in_force))]
-    views.sort(key=lambda view: view["id"])
-    page = paging.page_of(views, query.limit, lambda view: view["id"], lambda view: len(orjson.dumps(view)))
+        policies = await load_policies(conn, ids)
+        views = [_summary(tenant, policies[tenant.id]) for tenant in await stored_tenants.load(conn, policies)]
+    views.sort(key=lambda view: view.id)
+    page = paging.page_of(views, query.limit, lambda view: view.id, lambda view: len(to_json(view)))
     return page.answer(page.rows)
 
 
 async def get_tenant(context: RequestContext) -> Response:
     async with context.read_connection() as conn:
-        return await _answer(conn, context.tenant_id)
+        return await _respond(conn, context.tenant_id)
 
 
 async def put_tenant(context: RequestContext, body: TenantBody) -> Response:
-    for index, topic in enumerate(body.grants.topics):
-        try:
-            check_topic(topic, context.shared.settings.topics())
-        except InvalidInput as error:
-            raise InvalidInput(f"grants.topics[{index}]", error.faults[0][1]) from None
+    settings = tenants.validate(body, context.shared.settings.topics())
     try:
         async with context.tenant_transaction(create=True) as tx:
             is_new = await stored_tenants.is_new(tx.conn, context.tenant_id)
             await _check_preconditions(context, tx, is_new=is_new)
-            await tenants.save(tx, body, is_new=is_new)
-            return await _answer(tx.conn, context.tenant_id, 201 if is_new else 200)
+            await tenants.save(tx, settings, is_new=is_new)
+            return await _respond(tx.conn, context.tenant_id, 201 if is_new else 200)
     except NotFound:
         raise Conflict(
             f"the tenant {context.tenant_id} was deleted, and its id cannot be used again", cause="tenant_deleted"
@@ -64,14 +63,14 @@ async def put_status(context: RequestContext, body: StatusBody) -> Response:
     async with context.tenant_transaction() as tx:
         await _check_preconditions(context, tx)
         await tenants.repair_status(tx, body)
-        return await _answer(tx.conn, context.tenant_id)
+        return await _respond(tx.conn, context.tenant_id)
 
 
 async def put_entitlement(context: RequestContext, body: EntitlementBody) -> Response:
     async with context.tenant_transaction() as tx:
         await _check_preconditions(context, tx)
         await tenants.repair_entitlement(tx, body)
-        return await _answer(tx.conn, context.tenant_id)
+        return await _respond(tx.conn, context.tenant_id)
 
 
 async def _check_preconditions(context: RequestContext, tx: TenantTransaction, *, is_new: bool = False) -> None:
@@ -80,34 +79,38 @@ async def _check_preconditions(context: RequestContext, tx: TenantTransaction, *
     )
 
 
-def _etag(row: dict[str, Any]) -> str:
-    """The same whether or not the tenant has a row of its own yet."""
-    grants = {name: row[name] or [] for name in ("granted_topics", "granted_commands")}
-    return etag_of(None, {**row, **grants, "created_at": None})
+def _etag(tenant: Tenant) -> str:
+    """Return an ETag that does not change when a tenant that only the platform knew gets a row of its own."""
+    return etag_of(None, vars(tenant) | {"created_at": None})
 
 
-async def _answer(conn: Connection, tenant_id: str, status: int = 200) -> Response:
-    row = await stored_tenants.get(conn, tenant_id)
-    counted = await triggers.count_undeleted(conn, tenant_id) - await due_index.count_finished(conn, tenant_id)
-    in_flight, pending = await stored_tenants.count_open_runs(conn, tenant_id)
-    use = {"schedules": counted, "in_flight": in_flight, "pending": pending}
-    return Response({**_view(row, await existing_tenant(conn, tenant_id)), "use": use}, status, _etag(row))
+async def _respond(conn: Connection, tenant_id: str, status: int = 200) -> Response:
+    tenant = await stored_tenants.get(conn, tenant_id)
+    summary = _summary(tenant, await existing_tenant(conn, tenant_id))
+    return Response(TenantView(**vars(summary), use=await tenants.measure_use(conn, tenant_id)), status, _etag(tenant))
 
 
-def _view(row: dict[str, Any], tenant_policy: TenantPolicy) -> dict[str, Any]:
-    return {
-        "id": row["id"],
-        "admin_emails": row["admin_emails"] or row["platform_emails"] or [],
-        "operator_admin_emails": row["admin_emails"],
-        **{name: row[name] for name in QUOTAS},
-        "grants": {"topics": row["granted_topics"] or [], "commands": row["granted_commands"] or []},
-        "status": row["status"],
-        "status_reason": row["status_reason"],
-        "entitlement": {
-            **{name: row[name] for name in ("entitlement_version", "enabled", "limits", "verdict")},
-            "reason": row["verdict_reason"],
-        },
-        "limits": {name: getattr(tenant_policy, name) for name in QUOTAS},
-        "barred": tenant_policy.blocked_reason,
-        "created_at": time_or_null(row["created_at"]),
-    }
+def _summary(tenant: Tenant, policy: TenantPolicy) -> TenantSummary:
+    # Grants and limits are shown as they are stored, so they skip the checks that they inherit from request bodies.
+    return TenantSummary(
+        id=tenant.id,
+        admin_emails=tenant.effective_admin_emails,
+        operator_admin_emails=tenant.admin_emails,
+        quota_triggers=tenant.quota_triggers,
+        quota_dispatch_per_s=tenant.quota_dispatch_per_s,
+        quota_inflight=tenant.quota_inflight,
+        catchup_rate_pct=tenant.catchup_rate_pct,
+        grants=GrantsView.model_construct(topics=tenant.granted_topics, commands=tenant.granted_commands),
+        status=tenant.status,
+        status_reason=tenant.status_reason,
+        entitlement=EntitlementView(
+            entitlement_version=tenant.entitlement_version,
+            enabled=tenant.enabled,
+            limits=tenant.limits,
+            verdict=tenant.verdict,
+            reason=tenant.verdict_reason,
+        ),
+        limits=LimitsView.model_construct(**{name: getattr(policy, name) for name in LimitsView.model_fields}),
+        barred=policy.blocked_reason,
+        created_at=time_or_null(tenant.created_at),
+    )
