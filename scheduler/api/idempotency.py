@@ -1,4 +1,4 @@
-"""`Idempotency-Key`: an answer is stored in the transaction that earned it, and given again to a repeat."""
+"""`Idempotency-Key`: a response is stored together with its change, and a repeated request gets it again."""
 
 import hashlib
 import re
@@ -23,6 +23,7 @@ KEPT_FOR = timedelta(hours=24)
 async def change_once(
     context: RequestContext, body: BaseModel | None, act: Callable[[TenantTransaction], Awaitable[Response]]
 ) -> Response:
+    """Run `act` in the tenant's transaction, unless a request with the same key has already done so."""
     key = context.request.headers.get(HEADER)
     if key is not None and not re.fullmatch(KEY_PATTERN, key):
         raise InvalidInput(HEADER, "must be 1 to 255 printable ASCII characters")
@@ -33,27 +34,29 @@ async def change_once(
         now = await tx.now()
         stored = await idempotency.find(tx.conn, context.tenant_id, key, since=now - KEPT_FOR)
         if stored is None or await _is_of_a_former_schedule(tx, context, stored):
-            answer = await act(tx)
-            stored = idempotency.Stored(fingerprint, answer.status, to_json(answer.body).decode())
+            response = await act(tx)
+            stored = idempotency.StoredResponse(fingerprint, response.status, to_json(response.body).decode())
             await idempotency.save(tx.conn, context.tenant_id, key, stored, now)
-            return answer
+            return response
         if stored.fingerprint != fingerprint:
             raise KeyReused(HEADER, "was used for a different request in the last 24 hours")
         return Response(orjson.Fragment(stored.response), stored.status, headers={REPLAYED_HEADER: "true"})
 
 
-async def _is_of_a_former_schedule(tx: TenantTransaction, context: RequestContext, stored: idempotency.Stored) -> bool:
+async def _is_of_a_former_schedule(
+    tx: TenantTransaction, context: RequestContext, stored: idempotency.StoredResponse
+) -> bool:
     """Tell whether the key started a run or backfill of a schedule whose name, which this call uses, has a new owner.
 
-    While nothing has taken the name, a retry still gets its answer, even though the schedule is gone.
+    While nothing has taken the name, a retry still gets its response, even though the schedule is gone.
     """
     name = context.request.match_info.get("name")
-    answer = orjson.loads(stored.response)
-    if name is None or answer.get("schedule_name") != name:
+    response = orjson.loads(stored.response)
+    if name is None or response.get("schedule_name") != name:
         return False
     current = (await triggers.by_names(tx.conn, context.tenant_id, [name])).get(name)
     if current is None:
         return False
-    if "schedule_id" in answer:
-        return bool(answer["schedule_id"] != current.trigger_id)
-    return await backfills.get(tx.conn, current.trigger_id, answer["id"]) is None
+    if "schedule_id" in response:
+        return bool(response["schedule_id"] != current.trigger_id)
+    return await backfills.get(tx.conn, current.trigger_id, response["id"]) is None

@@ -60,9 +60,9 @@ def _examine(session: Session) -> Iterator[Finding]:
     yield _check_topics(settings)
     through_api = overview is not None
     if overview is None and all(finding.status == "ok" for finding in database):
-        from scheduler.cli.checkup.servers import read_overview
+        from scheduler.cli.checkup.servers import read_overview_directly
 
-        asked_at, overview, answered_at = datetime.now(UTC), read_overview(), datetime.now(UTC)
+        asked_at, overview, answered_at = datetime.now(UTC), read_overview_directly(), datetime.now(UTC)
     if overview is None:
         for check in (*CHECKS, *installation.CHECKS):
             yield Finding(check, "skipped", "needs the API with the operator's token, or the database")

@@ -105,5 +105,5 @@ async def test_the_overview_shows_what_is_stuck(api, clock, monkeypatch):
     seen = await api.get("/v1/overview")
     assert (seen["oldest_due_age_s"], seen["unowned_partitions"], seen["dispatch_held"]) == (60, 64, True)
     assert seen["outbox"]["size"] == 1
-    monkeypatch.setattr(overview, "MOST_RUNS_READ", 2)
+    monkeypatch.setattr(overview, "MAX_RUNS_READ", 2)
     assert sum(minute["runs"] for minute in (await api.get("/v1/overview"))["series"]) == 3

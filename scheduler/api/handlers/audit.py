@@ -1,7 +1,5 @@
 """The audit trail."""
 
-from typing import Any
-
 import orjson
 
 from scheduler.api import paging
@@ -10,6 +8,7 @@ from scheduler.api.schedule_lookup import history_id
 from scheduler.storage.database import Connection
 from scheduler.storage.listings import audit
 from schemas.api.queries import PageQuery
+from schemas.api.tenants import AuditView
 from schemas.times import format_time
 
 
@@ -26,26 +25,23 @@ async def list_schedule_audit(context: RequestContext, query: PageQuery) -> Resp
 async def _page(conn: Connection, tenant_id: str, trigger_id: str | None, query: PageQuery) -> Response:
     below = paging.numeric_position(query)
 
-    async def read(last: dict[str, Any] | None, count: int) -> list[dict[str, Any]]:
-        return await audit.page(conn, tenant_id, trigger_id, last["audit_id"] if last else below, count)
+    async def read(last: audit.AuditRow | None, count: int) -> list[audit.AuditRow]:
+        return await audit.page(conn, tenant_id, trigger_id, last.audit_id if last else below, count)
 
     page = await paging.page_in_steps(
-        read,
-        query.limit,
-        lambda row: row["audit_id"],
-        lambda row: len(row["prior_value"] or "") + len(row["detail"] or ""),
+        read, query.limit, lambda row: row.audit_id, lambda row: len(row.prior_value or "") + len(row.detail or "")
     )
     return page.answer([_view(row) for row in page.rows])
 
 
-def _view(row: dict[str, Any]) -> dict[str, Any]:
-    return {
-        "id": row["audit_id"],
-        "at": format_time(row["at"]),
-        "actor": row["actor"],
-        "action": row["action"],
-        "subject": row["subject"],
-        "schedule_id": row["trigger_id"],
-        "prior_value": orjson.Fragment(row["prior_value"] or "null"),
-        "detail": orjson.Fragment(row["detail"] or "null"),
-    }
+def _view(row: audit.AuditRow) -> AuditView:
+    return AuditView(
+        id=row.audit_id,
+        at=format_time(row.at),
+        actor=row.actor,
+        action=row.action,
+        subject=row.subject,
+        schedule_id=row.trigger_id,
+        prior_value=orjson.Fragment(row.prior_value or "null"),
+        detail=orjson.Fragment(row.detail or "null"),
+    )

@@ -7,14 +7,12 @@ import relay.topics
 from scheduler.cli.checkup.findings import Finding
 from scheduler.cli.direct import with_resources
 from scheduler.cli.topics import declaration
+from scheduler.operations.overview import read_overview
 from scheduler.operations.transactions import Resources
-from scheduler.recurrence import TZDATA_VERSION
 from scheduler.settings import Settings
-from scheduler.storage import overview, schema, service_switches
+from scheduler.storage import schema
 from scheduler.storage.connection import connect
 from schemas.errors import DuecourseError, Unavailable
-from schemas.placement import PARTITIONS
-from schemas.times import format_time
 
 
 def check_database(settings: Settings) -> Iterator[Finding]:
@@ -51,25 +49,11 @@ def check_topics(settings: Settings) -> Finding:
     return Finding("topics", "ok", f"{settings.events_topic} and {settings.dlq_topic} are as declared")
 
 
-def read_overview() -> dict[str, Any]:
-    """The figures that `judge` needs, for when the API cannot give them."""
+def read_overview_directly() -> dict[str, Any]:
+    """Read the overview from the database, for when the API cannot give it."""
 
     async def read(resources: Resources) -> dict[str, Any]:
         async with resources.database.connection() as conn:
-            now = await resources.clock.now(conn)
-            owned = sum(len(owner["partitions"]) for owner in await overview.lease_owners(conn, now))
-            groups = await overview.projections(conn)
-            return {
-                "database_time": format_time(now),
-                "tzdata_version": TZDATA_VERSION,
-                "workers": await overview.live_workers(conn, now),
-                "unowned_partitions": PARTITIONS - owned,
-                "oldest_due_age_s": await overview.oldest_due_age_s(conn, now),
-                "outbox": await overview.outbox_figures(conn),
-                "projections": [
-                    group | {"current_at": group["current_at"] and format_time(group["current_at"])} for group in groups
-                ],
-                "dispatch_held": await service_switches.held_by_operator(conn),
-            }
+            return (await read_overview(conn, await resources.clock.now(conn))).model_dump()
 
     return with_resources(read)

@@ -1,21 +1,29 @@
 """Audit entries, newest first."""
 
-from typing import Any
+from datetime import datetime
+from typing import NamedTuple
 
-import sqlalchemy as sa
+from scheduler.storage.database import Connection, fetch_rows
 
-from scheduler.storage.database import Connection, fetch_dicts
-from schemas.tables import audit_entry
+
+class AuditRow(NamedTuple):
+    """`prior_value` and `detail` are JSON text, because they are only passed on."""
+
+    audit_id: int
+    at: datetime
+    actor: str
+    action: str
+    subject: str | None
+    trigger_id: str | None
+    prior_value: str | None
+    detail: str | None
 
 
 async def page(
     conn: Connection, tenant_id: str, trigger_id: str | None, below: int | None, limit: int
-) -> list[dict[str, Any]]:
-    entry = audit_entry.c
-    # As text, since they are only passed on.
-    values = [sa.cast(entry[name], sa.Text).label(name) for name in ("prior_value", "detail")]
-    entries = sa.select(entry.audit_id, entry.at, entry.actor, entry.action, entry.subject, entry.trigger_id, *values)
-    entries = entries.where(entry.trigger_id == trigger_id if trigger_id else entry.tenant_id == tenant_id)
-    if below is not None:
-        entries = entries.where(entry.audit_id < below)
-    return await fetch_dicts(conn, entries.order_by(entry.audit_id.desc()).limit(limit))
+) -> list[AuditRow]:
+    """Return the entries of one schedule, or else of the tenant, whose ids are below `below`."""
+    sql = f"""SELECT audit_id, at, actor, action, subject, trigger_id, prior_value::text, detail::text FROM audit_entry
+               WHERE {"trigger_id" if trigger_id else "tenant_id"} = %(owner)s
+                 AND (%(below)s::bigint IS NULL OR audit_id < %(below)s) ORDER BY audit_id DESC LIMIT %(limit)s"""
+    return await fetch_rows(AuditRow, conn, sql, {"owner": trigger_id or tenant_id, "below": below, "limit": limit})

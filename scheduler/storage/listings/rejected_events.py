@@ -1,19 +1,25 @@
 """Platform events that could not be read, newest first."""
 
-from typing import Any
+from datetime import datetime
+from typing import NamedTuple
 
-import sqlalchemy as sa
-
-from scheduler.storage.database import Connection, fetch_dicts
-from schemas.tables import rejected_event
+from scheduler.storage.database import Connection, fetch_rows
 
 SHOWN_BYTES = 4096
 
 
-async def page(conn: Connection, below: int | None, limit: int) -> list[dict[str, Any]]:
-    event = rejected_event.c
-    start = sa.func.substr(event.value, 1, SHOWN_BYTES).label("value")
-    events = sa.select(*(column for column in event if column is not event.value), start)
-    if below is not None:
-        events = events.where(event.id < below)
-    return await fetch_dicts(conn, events.order_by(event.id.desc()).limit(limit))
+class RejectedEventRow(NamedTuple):
+    id: int
+    consumer_group: str
+    topic: str
+    partition: int
+    offset: int
+    reason: str
+    value: bytes | None  # its first `SHOWN_BYTES`
+    rejected_at: datetime
+
+
+async def page(conn: Connection, below: int | None, limit: int) -> list[RejectedEventRow]:
+    sql = """SELECT id, consumer_group, topic, partition, "offset", reason, substr(value, 1, %s) AS value, rejected_at
+               FROM rejected_event WHERE %s::bigint IS NULL OR id < %s ORDER BY id DESC LIMIT %s"""
+    return await fetch_rows(RejectedEventRow, conn, sql, [SHOWN_BYTES, below, below, limit])
