@@ -6,11 +6,12 @@ The hot paths write envelopes without them (see `schemas.events`), and the tests
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, create_model
 
 from schemas.api.base import Name
 from schemas.api.definition import Recurrence, Terms
 from schemas.events import EventType
+from schemas.schedule_fields import PUBLISHED_FIELDS
 from schemas.vocabulary import MAX_ADMIN_EMAILS, Action, Cause, Origin, RunState
 
 Count = Annotated[int, Field(ge=0)]
@@ -31,7 +32,13 @@ class PublishedRecurrence(Recurrence):
     model_config = ConfigDict(extra="allow")
 
 
-class DefinitionData(ScheduleData, Terms):
+_published: dict[str, Any] = {
+    name: (field.annotation, field) for name, field in Terms.model_fields.items() if name in PUBLISHED_FIELDS
+}
+_PublishedFields: Any = create_model("_PublishedFields", __config__=Terms.model_config, **_published)
+
+
+class DefinitionData(ScheduleData, _PublishedFields):
     """The schedule's definition, without its payload."""
 
     model_config = ConfigDict(extra="allow", strict=False)

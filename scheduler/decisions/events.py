@@ -10,6 +10,7 @@ from scheduler.decisions.run import Run
 from scheduler.decisions.spec import Version
 from scheduler.ids import new_id
 from schemas.events import EventType, Publication, encode_envelope
+from schemas.schedule_fields import PUBLISHED_FIELDS
 from schemas.times import format_instant, format_local, format_time
 
 Data = dict[str, Any]
@@ -35,7 +36,10 @@ def schedule_event(events: Publication, kind: EventType, version: Version, now: 
 
 
 def definition_event(events: Publication, kind: EventType, version: Version, now: datetime, actor: str) -> None:
-    schedule_event(events, kind, version, now, actor=actor, action=version.spec.action, **version.to_json())
+    """Add an event that carries the definition's `PUBLISHED_FIELDS`, and no others."""
+    definition = version.to_json()
+    published = {name: definition[name] for name in PUBLISHED_FIELDS}
+    schedule_event(events, kind, version, now, actor=actor, action=version.spec.action, **published)
 
 
 def run_fields(run: Run) -> Data:

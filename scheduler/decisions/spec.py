@@ -1,56 +1,81 @@
 """One version of a schedule's definition, as decisions see it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from datetime import datetime
 from functools import lru_cache
-from operator import attrgetter
-from typing import Any
+from operator import itemgetter
+from typing import Any, Literal, get_args
 
 import orjson
 
 from scheduler.recurrence import Series, load_zone, parse
 from schemas.errors import DuecourseError
-from schemas.vocabulary import Action, Completion, MissedPolicy, OverlapPolicy
+from schemas.schedule_fields import DEFAULTS, OPTION_DEFAULTS, ScheduleOptions
+from schemas.vocabulary import Action
+
+RecurrenceKind = Literal["cron", "rrule", "every", "at"]
+MAX_SHARED_RULE_LENGTH = 300  # A longer rule is not cached, which bounds the caches' memory.
 
 
-@dataclass(slots=True)
-class ScheduleSpec:
-    """The part of a version that decides its runs. Versions with equal rules share one object."""
+@dataclass(frozen=True, slots=True)
+class RecurrenceRule:
+    """A recurrence of a known kind. Its text is parsed only when an instant is needed."""
 
-    recurrence: str  # JSON
-    zone: str
-    action: Action
-    target_id: str | None
-    target_name: str | None
-    late_after_s: int
-    missed_policy: MissedPolicy
-    catchup_horizon_s: int
-    overlap_policy: OverlapPolicy
-    completion: Completion
-    work_timeout_s: int
-    attempt_budget: int
-    backoff_s: float
-    disable_after_failures: int | None
-    disable_after_s: int | None
-    jitter_s: int
-    starts_at: datetime | None
-    ends_at: datetime | None
-    max_runs: int | None
-    calendars: tuple[str, ...]
-    delete_when_done: bool
+    kind: RecurrenceKind
+    text: str
+    anchor: str | None = None  # where `every` counts from
 
-    # The last answers. Schedules that are due together ask the same questions.
+    def to_json(self) -> dict[str, str]:
+        return {self.kind: self.text} if self.anchor is None else {self.kind: self.text, "anchor": self.anchor}
+
+
+@dataclass(frozen=True, slots=True)
+class DamagedRule:
+    """A stored recurrence of no known kind. It loads and can be shown, but `ScheduleSpec.series` raises."""
+
+    text: str  # the stored JSON
+    kind: None = None
+    anchor: None = None
+
+    def to_json(self) -> Any:
+        return orjson.loads(self.text)
+
+
+def rule_from_json(recurrence: Any) -> RecurrenceRule | DamagedRule:
+    """Return the rule that a JSON value describes. Never raise, so that one damaged row cannot stop its batch."""
+    if isinstance(recurrence, dict):
+        texts = {name: text for name, text in recurrence.items() if text is not None}
+        anchor = texts.pop("anchor", None)
+        if len(texts) == 1 and isinstance(anchor, str | None):
+            kind, text = texts.popitem()
+            if kind in get_args(RecurrenceKind) and isinstance(text, str):
+                return RecurrenceRule(kind, text, anchor)
+    return DamagedRule(orjson.dumps(recurrence).decode())
+
+
+@dataclass(slots=True, kw_only=True)
+class ScheduleSpec(ScheduleOptions):
+    """The part of a version that decides its runs. Versions with equal specs share one object, so never change it."""
+
+    recurrence: RecurrenceRule | DamagedRule
+    zone: str = DEFAULTS["zone"]
+    action: Action = "event"
+    target_id: str | None = None
+    target_name: str | None = None
+
+    # The latest results, kept because schedules that are due together need the same ones.
     _next: tuple[datetime, datetime | None] | None = field(default=None, init=False, compare=False, repr=False)
     _offsets: dict[datetime, int] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     @property
     def series(self) -> Series:
-        return parse(orjson.loads(self.recurrence), self.zone)
+        """The parsed recurrence. Raises `InvalidInput` if the stored rule or zone is damaged."""
+        return parse(self.recurrence.to_json(), self.zone)
 
     @property
     def is_one_off(self) -> bool:
-        """Whether the recurrence is an `at`. It parses nothing, so it works on a damaged one too."""
-        return '"at"' in self.recurrence
+        return self.recurrence.kind == "at"
 
     @property
     def is_readable(self) -> bool:
@@ -61,7 +86,7 @@ class ScheduleSpec:
             return False
 
     def remembers(self, moment: datetime) -> bool:
-        """Whether `next_after` has its answer ready for this time."""
+        """Return whether `next_after(moment)` is already computed."""
         return self._next is not None and self._next[0] == moment
 
     def next_after(self, moment: datetime) -> datetime | None:
@@ -71,7 +96,7 @@ class ScheduleSpec:
         return known[1]
 
     def offset_s(self, instant: datetime) -> int:
-        """The zone's offset from UTC."""
+        """Return the zone's offset from UTC at this instant."""
         if (known := self._offsets.get(instant)) is not None:
             return known
         if len(self._offsets) > 3:
@@ -82,54 +107,60 @@ class ScheduleSpec:
 
 
 SPEC_FIELDS = tuple(each.name for each in fields(ScheduleSpec) if each.init)
-spec_values = attrgetter(*SPEC_FIELDS)
-_remembered = lru_cache(maxsize=8192)(ScheduleSpec)
-_SHARED_UP_TO = 300  # characters of recurrence
+_cache_key = itemgetter(*SPEC_FIELDS)
 
 
-def shared_spec(*values: Any) -> ScheduleSpec:
-    """Takes the values of `SPEC_FIELDS`."""
-    return _remembered(*values) if len(values[0]) <= _SHARED_UP_TO else ScheduleSpec(*values)
+def shared_spec(values: Mapping[str, Any]) -> ScheduleSpec:
+    """Return the spec with these fields, as the same object for equal values. Ignore keys that are not its fields."""
+    build = _cached_spec if len(values["recurrence"].text) <= MAX_SHARED_RULE_LENGTH else _new_spec
+    return build(_cache_key(values))
 
 
-_PLAIN_TERMS = tuple(name for name in SPEC_FIELDS if name not in ("recurrence", "action", "target_id", "target_name"))
-_plain_terms = attrgetter(*_PLAIN_TERMS)
+def _new_spec(key: tuple[Any, ...]) -> ScheduleSpec:
+    return ScheduleSpec(**dict(zip(SPEC_FIELDS, key, strict=True)))
 
 
-@dataclass(slots=True)
+_cached_spec = lru_cache(maxsize=8192)(_new_spec)
+
+
+@dataclass(slots=True, kw_only=True)
 class Version:
+    """A schedule's definition between two edits, without its payload."""
+
     version_id: str
     trigger_id: str
     tenant_id: str
     name: str
     number: int
-    effective_at: datetime
+    effective_at: datetime  # It governs the instants after this.
     payload_bytes: int
     description: str | None
-    labels: str  # JSON
+    labels: str  # JSON, which takes less memory than a dict
     spec: ScheduleSpec
 
     def to_json(self) -> dict[str, Any]:
-        """The definition without its payload, ready to be written as JSON."""
+        """Return the definition as the API shows it, without its payload."""
         spec = self.spec
-        terms = {"recurrence": orjson.loads(spec.recurrence), "target": spec.target_name}
-        terms.update(zip(_PLAIN_TERMS, _plain_terms(spec), strict=True))
-        return terms | {
-            "backoff_s": int(spec.backoff_s) if spec.backoff_s == int(spec.backoff_s) else spec.backoff_s,
-            "starts_at": _exact(spec.starts_at),
-            "ends_at": _exact(spec.ends_at),
-            "calendars": list(spec.calendars),
+        return {
+            "recurrence": spec.recurrence.to_json(),
+            "target": spec.target_name,
+            "zone": spec.zone,
+            **{name: _option_to_json(getattr(spec, name)) for name in OPTION_DEFAULTS},
             "description": self.description,
             "labels": orjson.loads(self.labels),
         }
 
 
-def _exact(moment: datetime | None) -> str | None:
-    return moment.isoformat().replace("+00:00", "Z") if moment else None
+def _option_to_json(value: object) -> object:
+    if isinstance(value, datetime):
+        return value.isoformat().replace("+00:00", "Z")
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    return list(value) if isinstance(value, tuple) else value
 
 
 def warnings_of(version: Version, finished: bool) -> list[str]:
-    """What is legal in a definition but unlikely to be meant."""
+    """Return a warning for each setting that is legal but probably a mistake."""
     spec = version.spec
     warnings = []
     if spec.overlap_policy != "allow" and spec.completion == "delivery" and spec.action != "exec":

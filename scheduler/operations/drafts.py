@@ -5,13 +5,12 @@ from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from itertools import islice
-from operator import itemgetter
 
 import orjson
 
 from scheduler.decisions.scheduling.preview import check_bounds, with_anchor
 from scheduler.decisions.scheduling.timeline import ONE_MICROSECOND, span_of
-from scheduler.decisions.spec import SPEC_FIELDS, ScheduleSpec, Version, shared_spec, spec_values
+from scheduler.decisions.spec import ScheduleSpec, Version, rule_from_json, shared_spec
 from scheduler.ids import new_id, new_trigger_id
 from scheduler.key_ring import Undecryptable
 from scheduler.operations.transactions import TenantTransaction
@@ -32,7 +31,6 @@ NULL = b"null"
 CHECK_WITHIN_S = 30
 ITEMS_A_PART = 1000
 _YIELD_EVERY_S = 0.02
-_in_rule_order = itemgetter(*SPEC_FIELDS)
 
 
 @dataclass(slots=True)
@@ -123,21 +121,21 @@ def _draft(
     if len(payload) > MAX_PAYLOAD_BYTES:
         raise InvalidInput("payload", f"is {len(payload):,} bytes as JSON, and the limit is 256 KiB")
     version = Version(
-        new_id(),
-        trigger.trigger_id if trigger else new_trigger_id(tenant_id),
-        tenant_id,
-        name,
-        previous.number + 1 if previous else 1,
-        now,
-        len(payload),
-        definition.description,
-        orjson.dumps(definition.labels).decode(),
-        spec,
+        version_id=new_id(),
+        trigger_id=trigger.trigger_id if trigger else new_trigger_id(tenant_id),
+        tenant_id=tenant_id,
+        name=name,
+        number=previous.number + 1 if previous else 1,
+        effective_at=now,
+        payload_bytes=len(payload),
+        description=definition.description,
+        labels=orjson.dumps(definition.labels).decode(),
+        spec=spec,
     )
     draft = Draft(version, payload, trigger, previous)
-    if previous and not _same_terms(previous, version):
+    if previous and not _same_definition(previous, version):
         before, after = previous.to_json(), version.to_json()
-        draft.changed = [term for term in after if after[term] != before[term]]
+        draft.changed = [key for key in after if after[key] != before[key]]
     if isinstance(definition, NamedDefinition):
         draft.paused, draft.done = definition.paused, definition.done
     if not previous or "starts_at" in draft.changed or "ends_at" in draft.changed:
@@ -145,13 +143,11 @@ def _draft(
     return draft
 
 
-def _same_terms(one: Version, other: Version) -> bool:
-    """Quicker than listing the terms. Postgres spaces JSON in its own way, so that is compared by value."""
-    (recurrence, *spec), (other_recurrence, *other_spec) = spec_values(one.spec), spec_values(other.spec)
+def _same_definition(one: Version, other: Version) -> bool:
+    """Compare two versions faster than `to_json` would. Labels are parsed, because Postgres reformats JSON."""
     return (
-        spec == other_spec
+        one.spec == other.spec
         and one.description == other.description
-        and orjson.loads(recurrence) == orjson.loads(other_recurrence)
         and orjson.loads(one.labels) == orjson.loads(other.labels)
     )
 
@@ -161,22 +157,21 @@ def _spec(
 ) -> ScheduleSpec:
     recurrence = dict(vars(definition.recurrence))
     if recurrence["every"] is not None and recurrence["anchor"] is None and previous:
-        stored = orjson.loads(previous.spec.recurrence)
-        recurrence["anchor"] = stored.get("anchor") if isinstance(stored, dict) else None
+        recurrence["anchor"] = previous.spec.recurrence.anchor
     target = targets.get(definition.target) if definition.target else None
     if definition.target and not target:
         raise InvalidInput("target", f"there is no target {definition.target}")
     check_bounds(definition.starts_at, definition.ends_at)
     series = parse(anchored := with_anchor(recurrence, now), definition.zone)
     values = vars(definition) | {
-        "recurrence": orjson.dumps(anchored).decode(),
+        "recurrence": rule_from_json(anchored),
         "zone": series.zone.key,
         "action": target.kind if target else "event",
         "target_id": target.target_id if target else None,
         "target_name": definition.target,
         "calendars": tuple(dict.fromkeys(definition.calendars)),
     }
-    return shared_spec(*_in_rule_order(values))
+    return shared_spec(values)
 
 
 async def _check_past(tx: TenantTransaction, drafts: Sequence[Draft], now: datetime) -> dict[str, tuple[str, str]]:

@@ -140,24 +140,36 @@ async def update(conn: Connection, runs: Iterable[Run]) -> None:
         await conn.execute(updating(day, source), [as_json(changed)])
 
 
-_RUN = f"""SELECT f.scheduled_instant, f.sequence, f.utc_offset_s, f.due_at, f.state,
-                  coalesce(f.non_dispatch_cause, f.end_cause), f.started_at, f.delivered_at, f.finished_at,
-                  f.attempt_count, f.redrives, f.tzdata_version, f.run_number, f.missed_through, f.blocked_by,
-                  f.started_by, {versions.COLUMNS}
+_RUN_COLUMNS = (
+    "sequence",
+    "utc_offset_s",
+    "due_at",
+    "state",
+    "started_at",
+    "delivered_at",
+    "finished_at",
+    "attempt_count",
+    "redrives",
+    "tzdata_version",
+    "run_number",
+    "missed_through",
+    "blocked_by",
+    "started_by",
+)
+_RUN = f"""SELECT f.scheduled_instant, coalesce(f.non_dispatch_cause, f.end_cause) AS cause,
+                  {", ".join(f"f.{name}" for name in _RUN_COLUMNS)}, {versions.COLUMNS}
              FROM fire f JOIN trigger_version v USING (version_id)"""
-_RUN_WIDTH = 15
 
 
-def _run(row: tuple[Any, ...]) -> Run:
-    run = Run(versions.version_of(row[_RUN_WIDTH + 1 :]), *row[:_RUN_WIDTH])
-    run.started_by = row[_RUN_WIDTH]
-    return run
+def _run(row: Mapping[str, Any]) -> Run:
+    columns = {name: row[name] for name in _RUN_COLUMNS}
+    return Run(version=versions.version_of(row), instant=row["scheduled_instant"], cause=row["cause"], **columns)
 
 
 async def get(conn: Connection, key: RunKey, *, lock: bool = False) -> Run | None:
     sql = f"""{_RUN} WHERE (f.tenant_id, f.trigger_id, f.scheduled_instant, f.sequence) = (%s, %s, %s, %s)
               {"FOR UPDATE OF f" if lock else ""}"""
-    return next(map(_run, await fetch_all(conn, sql, list(key))), None)
+    return next(map(_run, await versions.select_rows(conn, sql, list(key))), None)
 
 
 async def lock_undelivered(conn: Connection, keys: Collection[RunKey]) -> list[Run]:
@@ -165,7 +177,7 @@ async def lock_undelivered(conn: Connection, keys: Collection[RunKey]) -> list[R
     sql = f"""SELECT found.* FROM json_to_recordset(%(keys)s) wanted({KEY_TYPES}), LATERAL (
                 {_RUN} WHERE {same_key("f", "wanted")} AND f.state IN ('failed', 'cancelled') AND delivered_at IS NULL
                    AND {IN_WINDOW} LIMIT 1 FOR UPDATE OF f) found"""
-    return [_run(row) for values in windows.key_groups(keys) for row in await fetch_all(conn, sql, values)]
+    return [_run(row) for values in windows.key_groups(keys) for row in await versions.select_rows(conn, sql, values)]
 
 
 async def instants_run_by_hand(

@@ -1,21 +1,31 @@
-"""`trigger_version`, whose rows never change."""
+"""Reads and writes `trigger_version`: one row for each version of a schedule's definition."""
 
 import sys
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import fields
 from datetime import datetime
 from functools import lru_cache
 from operator import attrgetter
 from typing import Any
 
 import orjson
+from psycopg.rows import dict_row
 
-from scheduler.decisions.spec import SPEC_FIELDS, Version, shared_spec, spec_values
+from scheduler.decisions.spec import (
+    MAX_SHARED_RULE_LENGTH,
+    SPEC_FIELDS,
+    DamagedRule,
+    RecurrenceRule,
+    Version,
+    rule_from_json,
+    shared_spec,
+)
 from scheduler.recurrence.effort import with_checkpoints
 from scheduler.storage.database import (
     Connection,
+    Parameters,
     as_json,
     copy_rows,
-    fetch_all,
     fetch_column,
     fetch_value,
     id_array,
@@ -23,21 +33,17 @@ from scheduler.storage.database import (
 )
 from scheduler.storage.sizes import is_large
 
-_OWN = ("version_id", "trigger_id", "tenant_id", "name", "number", "effective_at", "payload_bytes", "description")
-_NAMES = (*_OWN, "labels", *SPEC_FIELDS)
-_JSON = ("labels", "recurrence", "calendars")
-_RULES_FROM = _NAMES.index(SPEC_FIELDS[0])
-_CALENDARS = SPEC_FIELDS.index("calendars")
-_TENANT = _NAMES.index("tenant_id")
-_EFFECTIVE_AT = _NAMES.index("effective_at")
-_own_values = attrgetter(*_NAMES[:_RULES_FROM])
+_VERSION_FIELDS = tuple(each.name for each in fields(Version) if each.name != "spec")
+_JSON_COLUMNS = ("labels", "recurrence", "calendars")
 
-# For `version_of`, from a table called v.
-COLUMNS = ", ".join(f"v.{name}::text" if name in _JSON else f"v.{name}" for name in _NAMES)
-# The columns that can be long, and whether one of them is.
+# What `version_of` needs, from a table called v.
+COLUMNS = ", ".join(
+    f"v.{name}::text" if name in _JSON_COLUMNS else f"v.{name}" for name in (*_VERSION_FIELDS, *SPEC_FIELDS)
+)
+# The columns that can be long, and SQL for whether one of them is.
 TEXTS = ("v.recurrence", "v.labels", "v.description")
 LARGE = is_large(*TEXTS)
-# A time for each of some schedules, from the parameter that `since_each` makes.
+# SQL for a table of schedule ids with one time each. Its parameter is the result of `since_each`.
 SINCE_EACH = "json_to_recordset(%s) wanted(id uuid, since timestamptz)"
 
 
@@ -57,30 +63,57 @@ def _calendar_names(text: str) -> tuple[str, ...] | None:
     return tuple(names) if isinstance(names, list) and all(isinstance(name, str) for name in names) else None
 
 
-def version_of(row: Sequence[Any]) -> Version:
-    own, spec = list(row[:_RULES_FROM]), list(row[_RULES_FROM : len(_NAMES)])
-    own[_TENANT] = sys.intern(own[_TENANT])
-    spec[_CALENDARS] = _calendar_names(spec[_CALENDARS])
-    if spec[_CALENDARS] is None:  # damaged: it fails when it is decided, and not here with its whole batch
-        spec[0], spec[_CALENDARS] = "{}", ()
-    own.append(shared_spec(*spec))
-    return Version(*own)
+def _rule(text: str) -> RecurrenceRule | DamagedRule:
+    return rule_from_json(orjson.loads(text))
+
+
+_cached_rule = lru_cache(maxsize=8192)(_rule)
+
+
+def version_of(row: Mapping[str, Any]) -> Version:
+    """Build a version from `COLUMNS`, by name. A damaged one loads too, and fails only when it is decided."""
+    text, calendars = row["recurrence"], _calendar_names(row["calendars"])
+    if calendars is None:  # It must not run without its exclusions.
+        text, calendars = "{}", ()
+    recurrence = _cached_rule(text) if len(text) <= MAX_SHARED_RULE_LENGTH else _rule(text)
+    return Version(
+        version_id=row["version_id"],
+        trigger_id=row["trigger_id"],
+        tenant_id=sys.intern(row["tenant_id"]),
+        name=row["name"],
+        number=row["number"],
+        effective_at=row["effective_at"],
+        payload_bytes=row["payload_bytes"],
+        description=row["description"],
+        labels=row["labels"],
+        spec=shared_spec({**row, "recurrence": recurrence, "calendars": calendars}),
+    )
+
+
+async def select_rows(conn: Connection, sql: str, parameters: Parameters) -> Sequence[Mapping[str, Any]]:
+    """Return rows for `version_of`. `fetch_rows` cannot build a version, whose spec is nested and shared."""
+    return await (await conn.cursor(row_factory=dict_row).execute(sql, parameters)).fetchall()
 
 
 async def load(conn: Connection, version_ids: Collection[str]) -> dict[str, Version]:
     if not version_ids:
         return {}
     sql = f"SELECT {COLUMNS} FROM trigger_version v WHERE version_id = ANY(%s::uuid[])"
-    return {row[0]: version_of(row) for row in await fetch_all(conn, sql, [id_array(version_ids)])}
+    return {row["version_id"]: version_of(row) for row in await select_rows(conn, sql, [id_array(version_ids)])}
 
 
 async def load_with_payloads(
     conn: Connection, version_ids: Collection[str], up_to_bytes: int, *, large: bool = True
 ) -> list[tuple[Version, bytes | None]]:
-    """Each version with its sealed payload, if it has one and that is small. `large=False` omits `LARGE` ones."""
-    sql = f"""SELECT {COLUMNS}, CASE WHEN payload_bytes <= %s THEN payload_ref END
+    """Return each version with its encrypted payload, or None if that is null or longer than `up_to_bytes`.
+
+    `large=False` leaves out the `LARGE` versions.
+    """
+    sql = f"""SELECT {COLUMNS}, CASE WHEN payload_bytes <= %s THEN payload_ref END AS payload
                 FROM trigger_version v WHERE version_id = ANY(%s::uuid[]) {"" if large else f"AND NOT {LARGE}"}"""
-    return [(version_of(row), row[-1]) for row in await fetch_all(conn, sql, [up_to_bytes, id_array(version_ids)])]
+    return [
+        (version_of(row), row["payload"]) for row in await select_rows(conn, sql, [up_to_bytes, id_array(version_ids)])
+    ]
 
 
 async def in_turns(conn: Connection, version_ids: Collection[str]) -> list[str]:
@@ -91,7 +124,7 @@ async def in_turns(conn: Connection, version_ids: Collection[str]) -> list[str]:
 
 
 async def load_payloads(conn: Connection, version_ids: Collection[str]) -> dict[str, bytes]:
-    """Sealed. A version whose payload is null is left out."""
+    """Return the encrypted payloads by version id, leaving out those that are null."""
     if not version_ids:
         return {}
     cursor = await conn.execute(
@@ -109,8 +142,8 @@ async def load_histories(conn: Connection, since: Mapping[str, datetime]) -> dic
                 SELECT * FROM trigger_version WHERE trigger_id = wanted.id AND number >= {first_number_since("<")}
                  ORDER BY number) v"""
     histories: dict[str, list[Version]] = {}
-    for row in with_checkpoints(await fetch_all(conn, sql, [since_each(since)])):
-        histories.setdefault(row[1], []).append(version_of(row))
+    for row in with_checkpoints(await select_rows(conn, sql, [since_each(since)])):
+        histories.setdefault(row["trigger_id"], []).append(version_of(row))
     return histories
 
 
@@ -121,7 +154,7 @@ async def load_next(
     sql = f"""SELECT {COLUMNS} FROM {SINCE_EACH}, LATERAL (
                 SELECT * FROM trigger_version WHERE trigger_id = wanted.id AND number >= {first_number_since("<=")}
                  ORDER BY number LIMIT %s) v"""
-    found = [version_of(row) for row in await fetch_all(conn, sql, [since_each({trigger_id: after}), limit])]
+    found = [version_of(row) for row in await select_rows(conn, sql, [since_each({trigger_id: after}), limit])]
     if len(found) < limit:
         return found, None
     return found, await first_effect_after(conn, trigger_id, found[-1].number)
@@ -142,20 +175,27 @@ async def number_at(conn: Connection, trigger_id: str, instant: datetime) -> int
 
 async def load_rules(conn: Connection, trigger_id: str, first: int, last: int) -> list[Version]:
     """Return the versions with these numbers and those between, with descriptions and labels left empty."""
-    columns = COLUMNS.replace("v.description", "NULL").replace("v.labels", "'{}'")
+    columns = COLUMNS.replace("v.description", "NULL AS description").replace("v.labels::text", "'{}' AS labels")
     sql = f"SELECT {columns} FROM trigger_version v WHERE trigger_id = %s AND number BETWEEN %s AND %s ORDER BY number"
-    return [version_of(row) for row in await fetch_all(conn, sql, [trigger_id, first, last])]
+    return [version_of(row) for row in await select_rows(conn, sql, [trigger_id, first, last])]
 
 
 async def insert(conn: Connection, new: Sequence[tuple[Version, bytes | None]], now: datetime, actor: str) -> None:
-    """Takes each version with its sealed payload."""
-
-    def row(version: Version, sealed: bytes | None) -> list[Any]:
-        own, spec = list(_own_values(version)), list(spec_values(version.spec))
-        own[_EFFECTIVE_AT] = time_text(version.effective_at)
-        spec[_CALENDARS] = orjson.dumps(spec[_CALENDARS]).decode()
-        return [*own, *spec, sealed, created_at, actor]
-
-    created_at = time_text(now)
-    columns = (*_NAMES, "payload_ref", "created_at", "created_by")
-    await copy_rows(conn, "trigger_version", columns, (row(*each) for each in new))
+    """Insert each version with its encrypted payload."""
+    plain = [name for name in _VERSION_FIELDS if name != "effective_at"]
+    plain_in_spec = [name for name in SPEC_FIELDS if name not in _JSON_COLUMNS]
+    plain_values = attrgetter(*plain, *(f"spec.{name}" for name in plain_in_spec))
+    converted = ("effective_at", "recurrence", "calendars", "payload_ref", "created_at", "created_by")
+    rows = (
+        (
+            *plain_values(version),
+            time_text(version.effective_at),
+            as_json(version.spec.recurrence.to_json()),
+            as_json(version.spec.calendars),
+            payload,
+            time_text(now),
+            actor,
+        )
+        for version, payload in new
+    )
+    await copy_rows(conn, "trigger_version", (*plain, *plain_in_spec, *converted), rows)

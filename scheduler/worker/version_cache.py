@@ -19,7 +19,7 @@ _RULES_BYTES = 1400  # counted once, however many versions share them
 
 def _own_bytes(version: Version) -> int:
     payload_bytes = version.payload_bytes if version.payload_bytes <= SMALL_PAYLOAD_BYTES else 0
-    texts = len(version.labels) + len(version.description or "") + len(version.spec.recurrence)
+    texts = len(version.labels) + len(version.description or "") + len(version.spec.recurrence.text)
     return _ENTRY_BYTES + payload_bytes + texts
 
 

@@ -1,13 +1,21 @@
-"""A schedule's definition: all that a version holds."""
+"""A schedule's definition as the API takes it. Its plain options are declared in `schemas.schedule_fields`."""
 
-from typing import Annotated, Any
+from collections.abc import Sequence
+from dataclasses import fields
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import Field, StringConstraints
+from pydantic import Field, StringConstraints, create_model
 
 from schemas.api.base import Body, Name, Timestamp
-from schemas.vocabulary import Completion, MissedPolicy, OverlapPolicy, default_horizon_s
+from schemas.schedule_fields import DEFAULTS, ScheduleOptions, default_horizon_s
 
-DAY_S = 86_400
+# How the API reads the options that are not numbers, booleans or choices.
+_INPUT_TYPES: dict[Any, Any] = {datetime | None: Timestamp | None, Sequence[str]: list[Name]}
+_DEFAULT_FACTORIES: dict[str, Any] = {
+    "catchup_horizon_s": lambda given: default_horizon_s(given.get("missed_policy", DEFAULTS["missed_policy"])),
+    "calendars": list,
+}
 
 Labels = Annotated[
     dict[
@@ -28,33 +36,32 @@ class Recurrence(Body):
     at: str | None = Field(None, description="An instant, or a wall time in the zone.")
 
 
-class Terms(Body):
+class _RecurrenceAndTarget(Body):
+    recurrence: Recurrence
+    zone: str = Field(DEFAULTS["zone"], max_length=64, description="An IANA time zone.")
+    target: Name | None = Field(None, description="A target's name. With none, a run is a `schedule.triggered` event.")
+
+
+def _option_fields() -> dict[str, Any]:
+    """Return the type and pydantic field of each of `ScheduleOptions`, for `create_model`."""
+    declared = {}
+    for option in fields(ScheduleOptions):
+        factory = _DEFAULT_FACTORIES.get(option.name)
+        default = {"default_factory": factory} if factory else {"default": option.default}
+        declared[option.name] = (_INPUT_TYPES.get(option.type, option.type), Field(**default, **option.metadata))
+    return declared
+
+
+if TYPE_CHECKING:  # A type checker cannot follow `create_model`.
+
+    class _WithOptions(_RecurrenceAndTarget, ScheduleOptions): ...
+else:
+    _WithOptions = create_model("_WithOptions", __base__=_RecurrenceAndTarget, **_option_fields())
+
+
+class Terms(_WithOptions):
     """A definition without its payload."""
 
-    recurrence: Recurrence
-    zone: str = Field("UTC", max_length=64, description="An IANA time zone.")
-    target: Name | None = Field(None, description="A target's name. With none, a run is a `schedule.triggered` event.")
-    late_after_s: int = Field(60, ge=1, le=30 * DAY_S, description="An instant decided later than this is missed.")
-    missed_policy: MissedPolicy = Field("latest", description="Which missed instants still run.")
-    catchup_horizon_s: int = Field(
-        default_factory=lambda fields: default_horizon_s(fields.get("missed_policy", "latest")),
-        ge=0,
-        le=30 * DAY_S,
-        description="Older missed instants never run. If omitted, 30 days under `latest` and otherwise a day.",
-    )
-    overlap_policy: OverlapPolicy = Field("allow", description="What an instant does while a run is open.")
-    completion: Completion = Field("delivery", description="Whether a run ends on delivery or on a reported outcome.")
-    work_timeout_s: int = Field(3600, ge=1, le=30 * DAY_S, description="Silence after which a run is `unknown`.")
-    attempt_budget: int = Field(10, ge=1, le=1000, description="Attempts per run.")
-    backoff_s: float = Field(5, ge=0, le=3600, description="The wait before the first retry. It doubles, to an hour.")
-    disable_after_failures: int | None = Field(10, ge=1, le=1_000_000, description="Null turns the breaker off.")
-    disable_after_s: int | None = Field(3600, ge=0, le=365 * DAY_S, description="Null turns the breaker off.")
-    jitter_s: int = Field(0, ge=0, le=DAY_S, description="The most by which a dispatch is delayed.")
-    starts_at: Timestamp | None = Field(None, description="No instant is earlier.")
-    ends_at: Timestamp | None = Field(None, description="No instant is later.")
-    max_runs: int | None = Field(None, ge=1, le=2**31 - 1, description="Scheduled runs that were not skipped.")
-    calendars: list[Name] = Field(default_factory=list, max_length=16, description="Exclusion calendars, by name.")
-    delete_when_done: bool = False
     description: str | None = Field(None, max_length=4096)
     labels: Labels = Field(default_factory=dict)
 

@@ -4,19 +4,20 @@ from pydantic import Field
 
 from schemas.api.base import Body, Name, Timestamp
 from schemas.api.calendars import CalendarBody
-from schemas.api.definition import DAY_S, Recurrence
+from schemas.api.definition import Recurrence
 from schemas.api.views import Time, View
+from schemas.schedule_fields import DAY_S, DEFAULTS
 
 
 class PreviewTerms(Body):
     recurrence: Recurrence
-    zone: str = Field("UTC", max_length=64)
+    zone: str = Field(DEFAULTS["zone"], max_length=64)
     after: Timestamp | None = Field(None, description="Instants are strictly later. By default, now.")
     count: int = Field(10, ge=1, le=1000)
     starts_at: Timestamp | None = None
     ends_at: Timestamp | None = None
     max_runs: int | None = Field(None, ge=1, le=2**31 - 1)
-    jitter_s: int = Field(0, ge=0, le=DAY_S)
+    jitter_s: int = Field(DEFAULTS["jitter_s"], ge=0, le=DAY_S)
 
 
 class PreviewBody(PreviewTerms):

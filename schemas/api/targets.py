@@ -3,8 +3,8 @@
 from pydantic import Field
 
 from schemas.api.base import Body
-from schemas.api.definition import DAY_S
 from schemas.api.views import Time, View
+from schemas.schedule_fields import DAY_S
 from schemas.vocabulary import TargetKind, VerificationState
 
 MAX_SIGNING_SECRETS = 10
