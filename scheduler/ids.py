@@ -1,4 +1,4 @@
-"""The ids that we make."""
+"""The ids that Duecourse makes."""
 
 import os
 import re
@@ -22,13 +22,13 @@ def _dashed(digits: str) -> str:
 
 
 def new_id() -> str:
-    """A version 7 UUID. Being in time order, new ones land together in an index."""
+    """Return a version 7 UUID. These are in time order, so new ones are close together in an index."""
     random = os.urandom(9).hex()
     return _dashed(f"{time.time_ns() // 1_000_000:012x}7{random[:3]}8{random[3:]}")
 
 
 def new_trigger_id(tenant_id: str) -> str:
-    """A version 8 UUID that starts with the tenant's hash.
+    """Return a version 8 UUID that starts with the tenant's hash.
 
     The due index then keeps a tenant's rows of one instant together, and the tick can step over them to the next
     tenant's without a second index.
@@ -38,12 +38,12 @@ def new_trigger_id(tenant_id: str) -> str:
 
 
 def last_id_of_tenant(trigger_id: str) -> str:
-    """Sorts after every trigger id of the same tenant."""
+    """Return an id that sorts after every trigger id of the same tenant."""
     return trigger_id[:8] + LAST_ID[8:]
 
 
 def id_range_of_tenant(tenant_id: str) -> tuple[str, str]:
-    """Holds all the tenant's trigger ids, and those of any tenant with the same hash."""
+    """Return the range of the tenant's trigger ids, which includes those of any tenant with the same hash."""
     first = f"{tenant_hash(tenant_id):08x}{FIRST_ID[8:]}"
     return first, last_id_of_tenant(first)
 

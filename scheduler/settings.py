@@ -40,7 +40,7 @@ class ExecCommand(BaseModel):
 
 
 class Settings(BaseSettings):
-    """Which of the optional settings are needed depends on the command: see `required`."""
+    """All settings. Which of the optional ones are needed depends on the command: see `required`."""
 
     model_config = SettingsConfigDict(env_prefix="DUECOURSE_", env_ignore_empty=True, extra="ignore")
 
@@ -97,10 +97,10 @@ class Settings(BaseSettings):
     def _split_keys(cls, keys: Any) -> Any:
         if not isinstance(keys, str):
             return keys
-        ring = [key.strip() for key in keys.split(",")]
-        if any(len(key) < 32 for key in ring):
+        parts = [key.strip() for key in keys.split(",")]
+        if any(len(key) < 32 for key in parts):
             raise ValueError(f"must be comma-separated keys of at least 32 characters each; {GENERATE}")
-        return ring
+        return parts
 
     @field_validator("token")
     @classmethod
@@ -136,7 +136,7 @@ class Settings(BaseSettings):
     @field_validator("kafka_reader_principals", mode="before")
     @classmethod
     def _split_principals(cls, principals: Any) -> Any:
-        """At each comma that starts a principal, since a certificate's name has commas of its own."""
+        """Split at each comma that starts a principal, since a certificate's name has commas of its own."""
         return re.split(r"\s*,\s*(?=[A-Za-z]+:)", principals.strip()) if isinstance(principals, str) else principals
 
     @model_validator(mode="after")
@@ -184,7 +184,7 @@ def required(value: T | None, name: str) -> T:
 
 
 def load_settings() -> Settings:
-    """With no server named in the environment, a local stack in the working directory supplies the rest."""
+    """Read the settings. If the environment names no server, a local stack in the working directory fills gaps."""
     named = any(os.environ.get(f"DUECOURSE_{name}") for name in ("DATABASE_URL", "KAFKA_BOOTSTRAP_SERVERS"))
     try:
         return Settings(_env_file=None if named else LOCAL_STACK_ENV)

@@ -8,7 +8,7 @@ import click
 
 from scheduler.cli.client import screen, views
 from scheduler.cli.client.commands import PAIR, ClientCommand, dry_run_option
-from scheduler.cli.client.exits import Refused
+from scheduler.cli.client.exits import InputRefused
 from scheduler.cli.client.screen import Item
 from scheduler.cli.client.session import Session
 from scheduler.cli.files.fields import DEFAULTS, defaults_for
@@ -66,7 +66,7 @@ def _send(session: Session, entries: list[Entry], scope: dict[str, str], *, dry_
         with screen.progress() as update:
             update(f"{'Checking' if dry_run else 'Saving'} {screen.counted(len(entries), 'schedule')}")
             return dict(session.api.post(path, body | {"dry_run": dry_run}))
-    except Refused as refusal:
+    except InputRefused as refusal:
         refuse_all([_located(entries, field, cause) for field, cause in refusal.faults])
         raise
 
@@ -79,7 +79,7 @@ def _located(entries: list[Entry], field: str, cause: str) -> tuple[str, str]:
 def _current(session: Session, names: Collection[str]) -> dict[str, Item]:
     if len(names) <= READ_SINGLY:
         return {name: session.api.get(session.path("schedules", name)) for name in names}
-    return {each["name"]: each for each in session.gather(session.path("schedules"))["items"]}
+    return {each["name"]: each for each in session.read_pages(session.path("schedules"))["items"]}
 
 
 def _print_difference(result: Item, wanted: Mapping[str, Entry], before: Mapping[str, Item]) -> None:

@@ -9,7 +9,7 @@ from scheduler.cli.client import screen, views
 from scheduler.cli.client.commands import ClientGroup, dry_run_option, idempotency_option, paging, schedule_name
 from scheduler.cli.client.screen import Columns, Item, counted
 from scheduler.cli.client.session import Session
-from scheduler.cli.files.spans import to_instant
+from scheduler.cli.files.times import to_instant
 from schemas.errors import DuecourseError
 
 POLL_S = 0.5

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from scheduler.cli.client import screen
-from scheduler.cli.client.commands import ClientGroup, Read, names_of, paging, several, yes_option
+from scheduler.cli.client.commands import ClientGroup, ParsedType, names_of, paging, several, yes_option
 from scheduler.cli.client.screen import Columns, Item
 from scheduler.cli.client.session import Session
 from scheduler.cli.files.text import read_source
@@ -39,8 +39,10 @@ _COLUMNS: Columns = {
 _name_argument = click.argument("name", shell_complete=names_of("calendars"))
 _content_options = several(
     click.option("--date", "dates", multiple=True, metavar="DATE", help="A whole day. Repeatable."),
-    click.option("--range", "ranges", multiple=True, type=Read("from..to", _range), help="Dates or times. Repeatable."),
-    click.option("--weekly", multiple=True, type=Read("window", _window), help="sat,sun or 'fri 22:00-06:00'."),
+    click.option(
+        "--range", "ranges", multiple=True, type=ParsedType("from..to", _range), help="Dates or times. Repeatable."
+    ),
+    click.option("--weekly", multiple=True, type=ParsedType("window", _window), help="sat,sun or 'fri 22:00-06:00'."),
     click.option("--description", help="For people."),
     click.option("-f", "--file", type=click.Path(allow_dash=True), help="YAML or JSON with the same fields."),
 )

@@ -5,8 +5,8 @@ from contextlib import suppress
 
 import click
 
-from scheduler.localstack.calls import Api
 from scheduler.localstack.demo import put_demo
+from scheduler.localstack.demo_client import DemoClient
 from scheduler.localstack.interruption import Interrupted, Interruption
 from scheduler.localstack.ports import HOST
 from scheduler.localstack.receiver import Receiver
@@ -25,7 +25,7 @@ def demo(host: str, port: int, endpoint: str | None) -> None:
     the receiver. Running it again adds nothing.
     """
     settings = load_settings()
-    api = Api(required(settings.url, "url"), settings.operator_token())
+    api = DemoClient(required(settings.url, "url"), settings.operator_token())
     with suppress(Interrupted), Terminal() as terminal, Receiver(host, port, terminal.say) as receiver:
         Interruption()
         put_demo(api, receiver, endpoint or f"http://{host}:{receiver.port}/")

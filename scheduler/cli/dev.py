@@ -35,10 +35,10 @@ def dev(folder: Path, port: int | None, no_demo: bool, infra_only: bool) -> None
     if not all(find_spec(module) for module in LOCAL_EXTRA):
         raise Misconfigured("`duecourse dev` needs the extra `local`: in the checkout, run pip install '.[local]'")
     try:
-        with closing(StackFolder(folder)) as held:
+        with closing(StackFolder(folder)) as stack_folder:
             # Late: it needs the extra, and takes a second that a stale `env` should not outlive.
             from scheduler.localstack.session import Options, run
 
-            run(held, Options(port, demo=not no_demo, roles=not infra_only))
+            run(stack_folder, Options(port, demo=not no_demo, roles=not infra_only))
     except OSError as error:
         raise LocalStackError(f"cannot use {error.filename or folder}: {error.strerror or error}") from None

@@ -1,4 +1,4 @@
-"""For the operator's commands that work on the database itself, and so need no running API."""
+"""Access to the database for the operator's commands that need no running API."""
 
 import re
 from collections.abc import Awaitable, Callable
@@ -15,7 +15,7 @@ _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
 def parse_since(_ctx: click.Context, _param: click.Parameter, text: str | None) -> datetime | None:
-    """A time without an offset is in UTC."""
+    """Parse a time, a date or an age. A time without an offset is in UTC."""
     if text is None:
         return None
     if age := re.fullmatch(r"([0-9]{1,4})([smhdw])", text):

@@ -37,7 +37,7 @@ def dlq() -> None:
 def list_dead_letters(session: Session, **query: Any) -> None:
     """List dead letters, newest first."""
     first: dict[str, Any] = query | {"limit": 1}
-    if query["target"] and not session.gather(session.path("dead-letters"), **first)["items"]:
+    if query["target"] and not session.read_pages(session.path("dead-letters"), **first)["items"]:
         _require_target(session, query["target"])
     session.show_list(session.path("dead-letters"), _COLUMNS, "There are no dead letters.", **query)
 
@@ -96,13 +96,13 @@ def dismiss(session: Session, reason: str | None, dry_run: bool, yes: bool, **fi
 
 
 def _require_target(session: Session, name: str | None) -> None:
-    """Fails if the named target does not exist, so that a mistyped name does not pass for an empty list."""
+    """Fail if the named target does not exist, so that a mistyped name does not look like an empty list."""
     if name:
         session.api.get(session.path("targets", name))
 
 
 def _repeat(session: Session, path: str, body: Item, most: float = math.inf) -> dict[str, Any]:
-    """Sends a bulk request until it has taken all that it can, or `most` runs. Returns the last answer and the sum."""
+    """Repeat a bulk request until it is done or has taken `most` runs. Return the last response and the total."""
     total = 0
     with screen.progress() as update:
         while True:
@@ -115,10 +115,10 @@ def _repeat(session: Session, path: str, body: Item, most: float = math.inf) -> 
 
 def _count(session: Session, filters: dict[str, Any], include_paused: bool) -> int:
     """Return an upper bound of the runs that a bulk redrive can take now."""
-    count = len(session.gather(session.path("dead-letters"), **filters)["items"])
+    count = len(session.read_pages(session.path("dead-letters"), **filters)["items"])
     if include_paused:
         scope = ("schedules", filters["schedule"]) if filters["schedule"] else ()
-        paused = session.gather(
+        paused = session.read_pages(
             session.path(*scope, "runs"), cause="paused", since=filters["since"], until=filters["until"]
         )
         count += sum(filters["target"] in (None, run["target"]) for run in paused["items"])

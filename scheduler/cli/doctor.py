@@ -6,16 +6,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from scheduler.cli.checkup import installation
-from scheduler.cli.checkup.findings import Finding
-from scheduler.cli.checkup.judgements import CHECKS, judge
 from scheduler.cli.client import screen
 from scheduler.cli.client.address import setting
 from scheduler.cli.client.commands import ClientCommand
 from scheduler.cli.client.exits import Denied, Exit
 from scheduler.cli.client.screen import Item
+from scheduler.cli.client.server_settings import server_settings
 from scheduler.cli.client.session import Session
-from scheduler.cli.client.stack import server_settings
+from scheduler.cli.health_checks import CHECKS, CheckResult, check_installation, check_overview
 from schemas.errors import DuecourseError, Misconfigured
 
 if TYPE_CHECKING:
@@ -35,19 +33,19 @@ def doctor(session: Session) -> None:
 
     It uses the settings that it finds, and says which checks need more. It exits with 1 if a check fails.
     """
-    findings = []
-    for finding in _examine(Session(session.flags, API_TIMEOUT_S)):
-        findings.append(finding)
+    results = []
+    for result in _run_checks(Session(session.flags, API_TIMEOUT_S)):
+        results.append(result)
         if not session.as_json:
-            _print_finding(finding)
-    healthy = all(finding.status != "failed" for finding in findings)
+            _print_result(result)
+    healthy = all(result.status != "failed" for result in results)
     if session.as_json:
-        screen.print_json({"ok": healthy, "checks": [finding._asdict() for finding in findings]})
+        screen.print_json({"ok": healthy, "checks": [result._asdict() for result in results]})
     if not healthy:
         raise click.exceptions.Exit(Exit.FAILURE)
 
 
-def _examine(session: Session) -> Iterator[Finding]:
+def _run_checks(session: Session) -> Iterator[CheckResult]:
     asked_at = datetime.now(UTC)
     api, overview = _check_api(session)
     answered_at = datetime.now(UTC)
@@ -59,17 +57,17 @@ def _examine(session: Session) -> Iterator[Finding]:
     yield from database
     yield _check_topics(settings)
     through_api = overview is not None
-    if overview is None and all(finding.status == "ok" for finding in database):
-        from scheduler.cli.checkup.servers import read_overview_directly
+    if overview is None and all(result.status == "ok" for result in database):
+        from scheduler.cli.server_checks import read_overview_directly
 
         asked_at, overview, answered_at = datetime.now(UTC), read_overview_directly(), datetime.now(UTC)
     if overview is None:
-        for check in (*CHECKS, *installation.CHECKS):
-            yield Finding(check, "skipped", "needs the API with the operator's token, or the database")
+        for check in CHECKS:
+            yield CheckResult(check, "skipped", "needs the API with the operator's token, or the database")
     else:
-        yield from judge(overview, asked_at, answered_at)
+        yield from check_overview(overview, asked_at, answered_at)
         found = session.api.get("/v1/installation") if through_api else _read_installation()
-        yield from installation.judge_installation(found)
+        yield from check_installation(found)
 
 
 def _read_installation() -> Item:
@@ -79,44 +77,44 @@ def _read_installation() -> Item:
     return with_resources(inspect_installation)
 
 
-def _check_api(session: Session) -> tuple[Finding, Item | None]:
+def _check_api(session: Session) -> tuple[CheckResult, Item | None]:
     try:
         identity = session.api.get("/v1/whoami")
         overview = session.api.get("/v1/overview") if identity["operator"] else None
     except Misconfigured as error:
         if setting(session.flags, "url"):
-            return Finding("api", "failed", str(error), "correct the setting"), None
-        return Finding("api", "skipped", "DUECOURSE_URL is not set"), None
+            return CheckResult("api", "failed", str(error), "correct the setting"), None
+        return CheckResult("api", "skipped", "DUECOURSE_URL is not set"), None
     except Denied as error:
-        return Finding("api", "failed", str(error), "use the operator's token, which is the server's own"), None
+        return CheckResult("api", "failed", str(error), "use the operator's token, which is the server's own"), None
     except DuecourseError as error:
-        return Finding("api", "failed", str(error), "start `duecourse serve`, or read its log"), None
-    return Finding("api", "ok", f"{session.api.address.url} answers {identity['actor']}"), overview
+        return CheckResult("api", "failed", str(error), "start `duecourse serve`, or read its log"), None
+    return CheckResult("api", "ok", f"{session.api.address.url} answers {identity['actor']}"), overview
 
 
-def _check_database(settings: "Settings | None", overview: Item | None) -> Iterator[Finding]:
+def _check_database(settings: "Settings | None", overview: Item | None) -> Iterator[CheckResult]:
     if settings and settings.database_url:
-        from scheduler.cli.checkup.servers import check_database
+        from scheduler.cli.server_checks import check_database
 
         yield from check_database(settings)
     elif overview:
-        yield Finding("database", "ok", "the API reads it")
-        yield Finding("migrations", "ok", f"the API runs on schema {overview['schema_revision']}")
+        yield CheckResult("database", "ok", "the API reads it")
+        yield CheckResult("migrations", "ok", f"the API runs on schema {overview['schema_revision']}")
     else:
         for check in ("database", "migrations"):
-            yield Finding(check, "skipped", "DUECOURSE_DATABASE_URL is not set")
+            yield CheckResult(check, "skipped", "DUECOURSE_DATABASE_URL is not set")
 
 
-def _check_topics(settings: "Settings | None") -> Finding:
+def _check_topics(settings: "Settings | None") -> CheckResult:
     if not settings or not settings.kafka_bootstrap_servers:
-        return Finding("topics", "skipped", "DUECOURSE_KAFKA_BOOTSTRAP_SERVERS is not set")
-    from scheduler.cli.checkup.servers import check_topics
+        return CheckResult("topics", "skipped", "DUECOURSE_KAFKA_BOOTSTRAP_SERVERS is not set")
+    from scheduler.cli.server_checks import check_topics
 
     return check_topics(settings)
 
 
-def _print_finding(finding: Finding) -> None:
-    status = click.style(f"{finding.status:<8}", fg=_COLOURS[finding.status])
-    click.echo(f"{status} {finding.check:<15} {screen.safe(finding.detail)}")
-    if finding.remedy:
-        screen.say(f"{'':<25}Remedy: {finding.remedy}")
+def _print_result(result: CheckResult) -> None:
+    status = click.style(f"{result.status:<8}", fg=_COLOURS[result.status])
+    click.echo(f"{status} {result.check:<15} {screen.safe(result.detail)}")
+    if result.remedy:
+        screen.say(f"{'':<25}Remedy: {result.remedy}")

@@ -12,8 +12,8 @@ from scheduler.cli.client import screen
 from scheduler.cli.client.address import setting
 from scheduler.cli.client.commands import ClientGroup, paging
 from scheduler.cli.client.screen import Columns, Item
+from scheduler.cli.client.server_settings import server_settings
 from scheduler.cli.client.session import Session
-from scheduler.cli.client.stack import server_settings
 from schemas.errors import Misconfigured
 from schemas.json_text import MalformedJson, load_json
 
@@ -83,7 +83,7 @@ def rejected(session: Session, **query: Any) -> None:
 
 
 def _patterns(types: tuple[str, ...]) -> list[str]:
-    """A misspelt type would only look like silence."""
+    """Return the patterns of `--type`. Refuse one that matches no type, because it would only show nothing."""
     from schemas.events import EventType
 
     patterns = [re.sub(r"^(schedule\.)?", "schedule.", each) for each in types or ["*"]]

@@ -22,7 +22,7 @@ def export(session: Session, names: tuple[str, ...], labels: tuple[tuple[str, st
     if names:
         found = [session.api.get(session.path("schedules", name)) for name in dict.fromkeys(names)]
     else:
-        found = session.gather(session.path("schedules"), label=["=".join(pair) for pair in labels])["items"]
+        found = session.read_pages(session.path("schedules"), label=["=".join(pair) for pair in labels])["items"]
     print_file(session, [exported(schedule) for schedule in found])
 
 

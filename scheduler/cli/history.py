@@ -1,4 +1,4 @@
-"""Looking back: `schedule explain`, `schedule versions` and `audit`."""
+"""`duecourse schedule explain`, `schedule versions` and `audit`."""
 
 from itertools import zip_longest
 from typing import Any
@@ -10,7 +10,7 @@ from scheduler.cli.client.commands import ClientCommand, names_of, paging, sched
 from scheduler.cli.client.screen import Columns, Item
 from scheduler.cli.client.session import Session
 from scheduler.cli.files.fields import DEFAULTS
-from scheduler.cli.files.spans import to_instant
+from scheduler.cli.files.times import to_instant
 
 _AUDIT_COLUMNS: Columns = {
     "AT": "at",
@@ -45,9 +45,9 @@ def versions(session: Session, name: str, limit: int, cursor: str | None) -> Non
     """List a schedule's versions, and what each changed."""
     path = session.path("schedules", name, "versions")
     if session.as_json:
-        screen.print_json(session.gather(path, limit, cursor))
+        screen.print_json(session.read_pages(path, limit, cursor))
         return
-    found = session.gather(path, limit and limit + 1, cursor)["items"]
+    found = session.read_pages(path, limit and limit + 1, cursor)["items"]
     for version, older in list(zip_longest(found, found[1:]))[: limit or None]:
         screen.say(f"Version {version['version']}, {version['created_at']}, by {version['created_by']}", "cyan")
         screen.say(f"  {version['summary']}")

@@ -61,7 +61,7 @@ def import_file(
     for place, text in converted.notes + [(place, f"left out: {cause}") for place, cause in converted.faults]:
         screen.note(f"{place}: {text}")
     if not converted.schedules:
-        raise source.fault(None, "holds no job that can be carried over")
+        raise source.fault(None, "has no job that can be imported")
     if converted.zoneless and not zone:
         screen.note(f"No zone is named for {screen.counted(converted.zoneless, 'job')}, so UTC is used; see --zone.")
     if not target:

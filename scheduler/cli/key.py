@@ -25,7 +25,7 @@ def key() -> None:
 def create(session: Session, scope: str, description: str | None) -> None:
     """Create a key, and print it once.
 
-    Standard output holds only the key.
+    Only the key goes to standard output.
     """
     created = session.api.post(session.path("keys"), {"scope": scope, "description": description})
     session.show(created, created["key"])

@@ -146,7 +146,7 @@ def _report(error: DuecourseError) -> None:
 
 
 def _discard_output() -> None:
-    """Python flushes at exit, and would meet the same error again."""
+    """Discard standard output, because Python flushes it at exit and would meet the same error again."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 

@@ -133,7 +133,7 @@ def _parse_limits(limits: tuple[str, ...]) -> dict[str, int | None]:
 
 
 def _data(kind: str, given: dict[str, tuple[str, Any]]) -> dict[str, Any]:
-    """`given` has each option's field and value."""
+    """Return the event's `data`. `given` has each option's field and value."""
     for option, (_, value) in given.items():
         if value is not None and option not in OPTIONS_OF_KIND[kind]:
             raise click.UsageError(f"{option} does not go with {kind}")

@@ -10,7 +10,7 @@ from scheduler.cli.client.commands import ClientCommand
 from scheduler.cli.client.definition_flags import fields_of, recurrence_of, recurrence_options, require_recurrence
 from scheduler.cli.client.screen import Columns, Item
 from scheduler.cli.client.session import Session
-from scheduler.cli.files.spans import to_instant
+from scheduler.cli.files.times import to_instant
 from scheduler.decisions.scheduling import preview as previews
 from scheduler.recurrence import TZDATA_VERSION, zone_names
 from schemas.errors import InvalidInput
@@ -57,7 +57,7 @@ def zones(session: Session, text: str) -> None:
 
 
 def _computed(terms: dict[str, Any]) -> dict[str, Any]:
-    """What `POST /v1/preview` would answer."""
+    """Compute locally what `POST /v1/preview` would return."""
     times = {name: datetime.fromisoformat(terms[name]) for name in ("after", "starts_at", "ends_at") if name in terms}
     jitter_s = terms.get("jitter_s", 0)
     if not isinstance(jitter_s, int) or jitter_s > MAX_JITTER_S:

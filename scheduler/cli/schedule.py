@@ -25,7 +25,7 @@ from scheduler.cli.client.definition_flags import (
 from scheduler.cli.client.screen import Item
 from scheduler.cli.client.session import Session
 from scheduler.cli.files.fields import DEFAULTS, defaults_for
-from scheduler.cli.files.spans import to_instant
+from scheduler.cli.files.times import to_instant
 from scheduler.cli.run import wait_for_end, wait_option
 from schemas.errors import Conflict, PreconditionFailed
 from schemas.vocabulary import ScheduleState
@@ -132,7 +132,7 @@ def delete(session: Session, name: str, yes: bool) -> None:
     path = session.path("schedules", name)
     current = session.api.get(path)
     if not current["delete_when_done"]:  # the runs of such a schedule can be redriven after it is gone
-        page = session.gather(session.path("dead-letters"), DEAD_LETTERS_COUNTED, schedule=name)
+        page = session.read_pages(session.path("dead-letters"), DEAD_LETTERS_COUNTED, schedule=name)
         if count := sum(run["schedule_id"] == current["id"] for run in page["items"]):
             letters = ("at least " if page["next"] else "") + screen.counted(count, "dead letter")
             screen.note(f"Once {name} is deleted, {letters} can no longer be redriven.")
@@ -195,7 +195,7 @@ def _patch(current: Item, fields: dict[str, Any], unset: tuple[str, ...]) -> dic
 
 
 def _field_named(text: str) -> str:
-    """By its own name or its flag's."""
+    """Return the field that has this name, or whose flag has it."""
     stem = text.replace("-", "_")
     for field in (stem, f"{stem}_s", f"{stem}s"):
         if field in DEFAULTS:

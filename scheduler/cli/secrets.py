@@ -35,7 +35,7 @@ def reencrypt() -> None:
     tally = with_resources(admit_and_reencrypt, needs_keys=True)
     click.echo(f"Re-encrypted {tally.resealed:,} values.")
     for place in tally.unreadable:
-        click.echo(f"duecourse: left as it is, because no key of the ring opens it: {place}", err=True)
+        click.echo(f"duecourse: left as it is, because no key in DUECOURSE_SECRET_KEYS decrypts it: {place}", err=True)
     sys.exit(1 if tally.unreadable else 0)
 
 

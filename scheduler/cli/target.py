@@ -6,7 +6,7 @@ from typing import Any, get_args
 import click
 
 from scheduler.cli.client import screen
-from scheduler.cli.client.commands import DURATION, ClientGroup, Read, names_of, paging, several, yes_option
+from scheduler.cli.client.commands import DURATION, ClientGroup, ParsedType, names_of, paging, several, yes_option
 from scheduler.cli.client.screen import Columns, Item
 from scheduler.cli.client.session import Session
 from schemas.errors import DuecourseError, InvalidInput
@@ -33,7 +33,7 @@ _name_argument = click.argument("name", shell_complete=names_of("targets"))
 _target_options = several(
     click.option("--endpoint", help="A URL, a granted topic or a granted command."),
     click.option("--kind", type=click.Choice(get_args(TargetKind)), help="A new target is http by default."),
-    click.option("-H", "--header", "headers", type=Read("header", _header), multiple=True, help="'Name: value'."),
+    click.option("-H", "--header", "headers", type=ParsedType("header", _header), multiple=True, help="'Name: value'."),
     click.option("--timeout", "timeout_s", type=DURATION, help="For one attempt."),
     click.option("--verified", is_flag=True, help="Vouch for the endpoint. Only the operator may."),
 )

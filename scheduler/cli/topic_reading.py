@@ -24,7 +24,7 @@ _CONSUMER = {
 
 
 def read_topic(kafka: KafkaConnection, topic: str, *, from_start: bool, follow: bool) -> Generator[bytes, None, None]:
-    """The records' values, in order within each partition."""
+    """Yield the records' values, in order within each partition."""
     starts = _starting_points(kafka, topic, from_start)
     unread = {start.partition for start in starts}
 
@@ -55,7 +55,7 @@ def read_topic(kafka: KafkaConnection, topic: str, *, from_start: bool, follow: 
 
 
 def _starting_points(kafka: KafkaConnection, topic: str, from_start: bool) -> list[TopicPartition]:
-    """As numbers, so that "now" is fixed before we say that we follow."""
+    """Return the first offsets as numbers, so that "now" is fixed before we say that we are following."""
     admin = Admin(kafka, "tail", TIMEOUT_S)
     if (description := admin.describe(topic)) is None:
         raise NotFound(f"the topic {topic} does not exist: run `duecourse topics apply`")

@@ -21,7 +21,7 @@ class Account:
 
 
 def unprivileged_account() -> Account | None:
-    """`nobody` for root. None for everyone else, who runs Postgres under their own name."""
+    """Return `nobody` for root, and None for anyone else, who runs Postgres under their own name."""
     if os.geteuid() != 0:
         return None
     entry = pwd.getpwnam("nobody")

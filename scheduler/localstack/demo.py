@@ -1,6 +1,6 @@
 """The demo tenant, made through the public API. Making it again adds nothing."""
 
-from scheduler.localstack.calls import Api
+from scheduler.localstack.demo_client import DemoClient
 from scheduler.localstack.errors import LocalStackError
 from scheduler.localstack.receiver import Receiver
 from schemas.errors import NotFound
@@ -9,8 +9,8 @@ TENANT = "/v1/tenants/demo"
 TARGET = f"{TENANT}/targets/receiver"
 
 
-def put_demo(api: Api, receiver: Receiver, endpoint: str) -> None:
-    """`endpoint` is the URL at which workers reach the receiver."""
+def put_demo(api: DemoClient, receiver: Receiver, endpoint: str) -> None:
+    """Create the demo tenant. `endpoint` is the URL at which workers reach the receiver."""
     try:
         api.call("GET", TENANT)
     except NotFound:
@@ -31,7 +31,7 @@ def put_demo(api: Api, receiver: Receiver, endpoint: str) -> None:
     api.call("PUT", f"{TENANT}/schedules/webhook", webhook)
 
 
-def _put_verified_target(api: Api, receiver: Receiver, endpoint: str) -> None:
+def _put_verified_target(api: DemoClient, receiver: Receiver, endpoint: str) -> None:
     target = api.call("PUT", TARGET, {"kind": "http", "endpoint": endpoint})
     # A secret is shown only once and the receiver stores nothing, so a later start asks for a new one.
     receiver.secret = target.get("secret") or api.call("POST", f"{TARGET}/rotate", {"overlap_s": 0})["secret"]

@@ -53,7 +53,7 @@ class EventFeed:
         self._assign()
 
     def read(self) -> list[str]:
-        """What has arrived since the last call."""
+        """Return the lines for what has arrived since the last call."""
         lines = []
         for message in self._consumer.consume(LINES_PER_READ, timeout=0):
             partition, offset = message.partition(), message.offset()

@@ -1,4 +1,4 @@
-"""Files that hold secrets, and locks that end with their process."""
+"""Files that contain secrets, and locks that end with their process."""
 
 import fcntl
 import os
@@ -19,14 +19,14 @@ def write_private(path: Path, text: str) -> None:
 
 
 def kept_text(path: Path, make: Callable[[], str]) -> str:
-    """The text in `path`, made and stored on first use."""
+    """Return the text in `path`, making and storing it on first use."""
     if not path.exists():
         write_private(path, make())
     return path.read_text(encoding="utf-8").strip()
 
 
 def try_lock(file: IO[Any]) -> bool:
-    """Lock an open file until its last copy is closed. False if someone else holds the lock."""
+    """Lock an open file until its last copy is closed. Return False if it is locked already."""
     try:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:

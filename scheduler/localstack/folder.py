@@ -10,7 +10,7 @@ from scheduler.localstack.files import kept_text, try_lock, write_private
 
 
 class StackFolder:
-    """Held by one `duecourse dev` at a time, until it is closed or that process dies."""
+    """A stack's folder, locked by one `duecourse dev` until it is closed or that process dies."""
 
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()

@@ -44,7 +44,7 @@ def new_cluster_id() -> str:
 
 
 def tool_command(main_class: str, *arguments: str, programs: Programs | None = None) -> list[str]:
-    """The command line of one of Kafka's Java tools, such as `org.apache.kafka.tools.ConsoleProducer`."""
+    """Return the command line of one of Kafka's Java tools, such as `org.apache.kafka.tools.ConsoleProducer`."""
     programs = programs or Programs()
     return [str(programs.java), *_QUICK_JVM, "-cp", programs.kafka_classpath, main_class, *arguments]
 
@@ -55,7 +55,7 @@ def run_tool(main_class: str, *arguments: str, stdin: str = "") -> subprocess.Co
 
 
 def _escaped(value: str) -> str:
-    """Java reads a properties file as Latin-1 with backslash escapes."""
+    """Escape a value for a properties file, which Java reads as Latin-1 with backslash escapes."""
     units = value.encode("utf-16-be")
     codes = (int.from_bytes(units[at : at + 2]) for at in range(0, len(units), 2))
     return "".join(chr(code) if 32 <= code < 127 and chr(code) != "\\" else f"\\u{code:04x}" for code in codes)
@@ -104,7 +104,7 @@ class Kafka(Server):
         self.process.launch([self._programs.java, *options, "kafka.Kafka", config])
 
     def wait_ready(self) -> None:
-        """Until this broker serves clients and every partition has a leader."""
+        """Wait until this broker serves clients and every partition has a leader."""
         self.process.wait_until(lambda: not is_free(self.port))
         with AdminClient({"bootstrap.servers": self.bootstrap_servers, "log_level": 0}) as probe:
             self.process.wait_until(lambda: self._serves(probe))
@@ -169,7 +169,7 @@ class Kafka(Server):
 
 
 def cluster_nodes(folder: Path, size: int = 3, properties: Mapping[str, str] | None = None) -> list[Kafka]:
-    """Nodes 1 to `size`, not yet started. Launch them all before waiting for any: they need a majority."""
+    """Return nodes 1 to `size`, not yet started. Launch them all before waiting for any: they need a majority."""
     quorum = Quorum(new_cluster_id(), {node: free_port() for node in range(1, size + 1)})
     return [
         Kafka(folder / f"node-{node}", node_id=node, quorum=quorum, properties=properties)

@@ -21,7 +21,7 @@ def is_free(port: int) -> bool:
 
 
 def free_port(preferred: int | None = None) -> int:
-    """`preferred` if nothing listens there, else a free port that this process has not been given before."""
+    """Return `preferred` if nothing listens there, or else a free port that was not returned before."""
     port = preferred
     while port is None or not is_free(port):
         candidate = random.SystemRandom().choice(_CANDIDATES)

@@ -40,7 +40,7 @@ def _default_settings() -> dict[str, str]:
 
 
 class Postgres(Server):
-    """One superuser with a generated password. A change to `settings` takes effect at the next start."""
+    """A server with one superuser and a generated password. A change to `settings` applies at the next start."""
 
     def __init__(
         self,
@@ -110,7 +110,7 @@ class Postgres(Server):
         return True
 
     def _prepared_store(self) -> Path:
-        """A folder that the server's account owns and can reach."""
+        """Return a folder that the server's account owns and can reach."""
         if self._store.is_symlink() and not self._store.exists():
             raise LocalStackError(
                 f"Postgres's data at {self._store.readlink()} is gone: delete {self.folder} to start anew"
@@ -127,7 +127,7 @@ class Postgres(Server):
         return self._store.resolve()
 
     def _initialise(self, data: Path) -> None:
-        """Build under another name, so that an interrupted start never leaves half a cluster."""
+        """Run initdb under another name, so that an interrupted start never leaves half a cluster."""
         initdb = Process("initdb", self.folder)
         initdb.stop()
         draft = data.with_name("draft")
@@ -140,7 +140,7 @@ class Postgres(Server):
 
 
 def _forget_dead_server(data: Path) -> None:
-    """Postgres takes a zombie, or any process that now has its old pid, for a running server."""
+    """Remove a stale lock file. Postgres takes a zombie, or any process with its old pid, for a running server."""
     lock = data / "postmaster.pid"
     with suppress(FileNotFoundError, ValueError, psutil.Error):
         owner = psutil.Process(int(lock.read_text().partition("\n")[0]))

@@ -29,7 +29,7 @@ _LARGEST_KEPT_LOG_BYTES = 16 * 1024 * 1024
 
 
 class Process:
-    """Keeps `NAME.log` and `NAME.pid` in `folder`. It can be launched again once it has ended."""
+    """A child process, with `NAME.log` and `NAME.pid` in `folder`. It can be launched again once it has ended."""
 
     def __init__(self, name: str, folder: Path, stop_signal: signal.Signals = signal.SIGTERM) -> None:
         self.name = name
@@ -45,8 +45,8 @@ class Process:
 
     @property
     def left_behind(self) -> bool:
-        """Whether one that another parent started still runs."""
-        return self._child is None and self._lock_is_held()
+        """Tell whether a process that another parent started is still running."""
+        return self._child is None and self._is_locked()
 
     @property
     def pid(self) -> int:
@@ -63,7 +63,7 @@ class Process:
         self._pid_file.touch(mode=0o600)
         with self._pid_file.open("rb") as lock, self.log.open("ab") as log:
             if not try_lock(lock):
-                raise LocalStackError(f"an earlier {self.name} still runs and holds {self._pid_file}")
+                raise LocalStackError(f"an earlier {self.name} still runs and has locked {self._pid_file}")
             self._log_start = log.tell()
             self._child = subprocess.Popen(
                 command,
@@ -135,10 +135,10 @@ class Process:
     def _live_pid(self) -> int | None:
         if self._child is not None:
             return self._child.pid if self.running else None
-        recorded = self._pid_file.read_text() if self._lock_is_held() else ""
+        recorded = self._pid_file.read_text() if self._is_locked() else ""
         return int(recorded) if recorded.isdigit() else None
 
-    def _lock_is_held(self) -> bool:
+    def _is_locked(self) -> bool:
         try:
             with self._pid_file.open("rb") as lock:
                 return not try_lock(lock)
@@ -147,7 +147,7 @@ class Process:
 
     def _wait_for_end(self) -> None:
         deadline = time.monotonic() + STOP_TIMEOUT_S
-        while (self.running or self._lock_is_held()) and time.monotonic() < deadline:
+        while (self.running or self._is_locked()) and time.monotonic() < deadline:
             time.sleep(_POLL_S)
 
     def _last_complaint(self) -> str:

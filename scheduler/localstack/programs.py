@@ -41,7 +41,7 @@ def fetch_is_forced() -> bool:
 
 
 def _version(program: str | Path, flag: str, pattern: str) -> tuple[int, ...]:
-    """Empty for a program that is missing or does not run."""
+    """Return the program's version, or an empty one if it is missing or does not run."""
     try:
         answer = subprocess.run([program, flag], capture_output=True, text=True, errors="replace", timeout=60)
     except (OSError, subprocess.TimeoutExpired):
@@ -68,7 +68,7 @@ class Programs:
     report: Callable[[str], None] = lambda _progress: None
 
     def postgres(self, major: int | None = None) -> Path:
-        """The folder of `initdb` and `postgres`. Existing data needs the `major` version that made it."""
+        """Return the folder of `initdb` and `postgres`. Existing data needs the `major` version that made it."""
         if not self.always_fetch:
             for version, folder in sorted(_installed_postgres(), reverse=True):
                 if version == major or (major is None and version >= OLDEST_POSTGRES):
@@ -95,7 +95,7 @@ class Programs:
         return str(folder / "libs" / "*")
 
     def conda_packages(self, name: str, title: str, *specs: str) -> Path:
-        """The prefix of packages from conda-forge, fetched on first use."""
+        """Return the prefix of packages from conda-forge, fetching them on first use."""
 
         def fetch(prefix: Path, installer: Process) -> None:
             downloads = prefix / ".downloads"

@@ -1,4 +1,4 @@
-"""The far end of the demo's webhook. It does what a tenant's endpoint should: check the signature, then answer."""
+"""The demo's webhook receiver. It does what a tenant's endpoint should: check the signature, then respond."""
 
 import hashlib
 import hmac
@@ -79,4 +79,4 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(text.encode())
 
     def log_message(self, format: str, *args: Any) -> None:
-        """A delivery has its line already."""
+        """Log nothing, because each delivery is printed already."""

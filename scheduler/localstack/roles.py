@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from scheduler.localstack.calls import is_ready
+from scheduler.localstack.demo_client import is_ready
 from scheduler.localstack.ports import HOST
 from scheduler.localstack.process import Process
 from scheduler.localstack.server import Server
@@ -13,7 +13,7 @@ DUECOURSE = (sys.executable, "-P", "-m", "scheduler")
 
 
 class Roles(Server):
-    """They take their settings from our environment."""
+    """The process of the roles, which takes its settings from our environment."""
 
     def __init__(self, folder: Path, port: int) -> None:
         self.port = port

@@ -8,7 +8,7 @@ from scheduler.localstack.process import Process
 
 
 class Server(ABC):
-    """It keeps its port and its data from one start to the next."""
+    """A local server, which keeps its port and its data from one start to the next."""
 
     process: Process
 

@@ -9,8 +9,8 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from scheduler.localstack.calls import Api
 from scheduler.localstack.demo import put_demo
+from scheduler.localstack.demo_client import DemoClient
 from scheduler.localstack.feed import EventFeed
 from scheduler.localstack.folder import StackFolder
 from scheduler.localstack.interruption import Interrupted, Interruption
@@ -33,7 +33,7 @@ class Options:
 
 
 def run(folder: StackFolder, options: Options) -> None:
-    """Returns after Ctrl-C, with everything stopped."""
+    """Run the stack until Ctrl-C, and then stop everything."""
     forget_other_servers()
     topic = load_settings().events_topic  # a bad setting is refused before anything starts
     with suppress(Interrupted), Terminal() as terminal, ExitStack() as cleanup:
@@ -83,7 +83,7 @@ class _Session:
         port = free_port(self._folder.last_ports().get("receiver"))
         self._folder.remember_ports(receiver=port)
         receiver = self._cleanup.enter_context(Receiver(HOST, port, self._say))
-        api = Api(self._stack.settings["DUECOURSE_URL"], self._folder.token())
+        api = DemoClient(self._stack.settings["DUECOURSE_URL"], self._folder.token())
         try:
             put_demo(api, receiver, f"http://{HOST}:{port}/")
         except DuecourseError as error:

@@ -37,7 +37,7 @@ def stack_database_url(postgres: Postgres) -> str:
 
 
 class Stack:
-    """`settings` gathers the variables that lead to it, which are also put in our environment for the roles."""
+    """The stack's servers. `settings` has the variables that point to them, which the roles inherit."""
 
     def __init__(self, folder: StackFolder, say: Callable[[str], None]) -> None:
         self.settings: dict[str, str] = {}
@@ -94,7 +94,7 @@ class Stack:
         roles.start()
 
     def revive(self) -> None:
-        """Start again whatever has died. One that cannot start raises."""
+        """Restart each server that has died. Raise if one cannot start."""
         dead = [server for server in self._servers if not server.process.running]
         for server in dead:
             self._say(f"The {server.process.name} process ended (see {server.process.log}); starting it again")

@@ -1,4 +1,4 @@
-"""Output that never holds up its writer."""
+"""Output that never blocks its writer."""
 
 import os
 import queue

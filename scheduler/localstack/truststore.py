@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.serialization import NoEncryption, pkcs12
 
 
 def write_java_truststore(path: Path) -> bool:
-    """False, and no file, if the machine has no bundle of authorities."""
+    """Write the truststore. Return False, and write nothing, if the machine has no bundle of authorities."""
     entries: list[pkcs12.PKCS12Certificate] = []
     for number, encoded in enumerate(ssl.create_default_context().get_ca_certs(binary_form=True)):
         # Some old roots break today's encoding rules.

@@ -1,4 +1,4 @@
-"""The two kinds that hang on one moment: `every` and `at`. Both drop a fraction of a second from it."""
+"""The two kinds that count from one moment: `every` and `at`. Both drop a fraction of a second from it."""
 
 import re
 from datetime import datetime
@@ -38,9 +38,9 @@ class EverySeries(Series):
 
     def describe(self) -> str:
         amounts = []
-        rest = self._interval
+        remainder = self._interval
         for unit, length in _UNITS.items():
-            amount, rest = divmod(rest, length)
+            amount, remainder = divmod(remainder, length)
             if amount:
                 amounts.append((amount, unit))
         interval = every(*amounts[0]) if len(amounts) == 1 else f"every {listed(counted(*pair) for pair in amounts)}"

@@ -25,7 +25,7 @@ MAX_ITEMS = {"dates": 5_000, "ranges": 1_000, "weekly": 100}
 _WEEK = 7 * DAY
 _A_MONDAY = 4 * DAY
 _LAST_SECOND = new_year(LAST_YEAR + 1) * DAY - 1
-_MOST_JOINS = 32
+_MAX_JOINS = 32
 _CLOCK_TIME = re.compile(r"(\d\d?):([0-5]\d)(?::([0-5]\d))?", re.ASCII)
 _DAY_NAMES = {name.lower()[:length]: day for day, name in enumerate(WEEKDAYS) for length in (3, None)}
 
@@ -59,7 +59,7 @@ def _merged(spans: Iterable[_Span]) -> list[int]:
 
 class Calendar:
     footprint = 1_200
-    """About how many bytes it holds."""
+    """About how many bytes it takes."""
 
     def __init__(self, instants: Iterable[_Span], walls: Iterable[_Span], weekly: Iterable[_Span]) -> None:
         self._instants = _Spans(_merged(instants))
@@ -81,9 +81,9 @@ class Calendar:
         return bool(self._instants.around(second) or self._wall_span(second + offset_at(second, zone)))
 
     def excluded_until(self, instant: datetime, zone: ZoneInfo) -> datetime | None:
-        """None if the instant is not excluded, else a later one before which all is. That one may be excluded too."""
+        """Return None if the instant is allowed, or else a later one before which all is excluded. It may be too."""
         start = end = instant_of(instant)
-        for _ in range(_MOST_JOINS):
+        for _ in range(_MAX_JOINS):
             later = self._end_of_exclusion(end, zone)
             if later is None:
                 break
@@ -153,7 +153,7 @@ def _items(content: Mapping[str, Any], name: str) -> Iterator[tuple[str, Any]]:
 
 
 def _range(item: Any, field: str) -> tuple[_Span, bool]:
-    """The span, and whether it is one of instants rather than walls."""
+    """Return a range's span, and whether it is in instants rather than wall times."""
     _check_keys(item, field, ("from", "to"))
     start, exact = _range_end(item.get("from"), f"{field}.from", 0)
     end, end_exact = _range_end(item.get("to"), f"{field}.to", DAY)

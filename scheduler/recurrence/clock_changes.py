@@ -54,18 +54,18 @@ def offsets_of_wall(wall: int, zone: ZoneInfo) -> tuple[int, int]:
 
 
 def rfc_instant(wall: int, zone: ZoneInfo) -> int:
-    """RFC 5545 section 3.3.5: the first pass of a repeat, and in a gap the offset before it."""
+    """Return the instant by RFC 5545 section 3.3.5: a repeat's first pass, and in a gap the offset before it."""
     return wall - _offset(naive_datetime(_inside_calendar(wall)), zone)
 
 
 def first_instant_from(wall: int, zone: ZoneInfo) -> int:
-    """When the clock first shows this wall or a later one."""
+    """Return when the clock first shows this wall time or a later one."""
     before, after = offsets_of_wall(wall, zone)
     return change_at(wall, before, after, zone) if before < after else wall - before
 
 
 def first_unseen_wall(instant: int, zone: ZoneInfo) -> int:
-    """The wall after the highest that the clock showed before this instant."""
+    """Return the wall time after the highest that the clock showed before this instant."""
     previous = instant - 1
     offset = offset_at(previous, zone)
     before, after = offsets_of_wall(previous + offset, zone)
@@ -75,7 +75,7 @@ def first_unseen_wall(instant: int, zone: ZoneInfo) -> int:
 
 
 def change_at(wall: int, before: int, after: int, zone: ZoneInfo) -> int:
-    """The first instant on the new offset, for a wall in a gap or a repeat."""
+    """Return the first instant on the new offset, for a wall time in a gap or a repeat."""
     candidates = range(wall - max(before, after), wall - min(before, after) + 1)
     return candidates.start + bisect_left(candidates, True, key=lambda instant: offset_at(instant, zone) != before)
 

@@ -95,7 +95,7 @@ class CronSeries(Series):
         return None
 
     def _days_in_month(self, first_weekday: int, length: int) -> int:
-        """Bit n is set if day n matches, in any month of this shape."""
+        """Return a mask whose bit n is set if day n matches, in any month of this shape."""
         shape = length * 7 + first_weekday
         if shape not in self._masks:
             by_date = _days_by_date(self._fields, first_weekday, length)

@@ -1,7 +1,7 @@
 """Checkpoints at which a caller can pause or stop a long evaluation.
 
 Every loop whose length a user's input decides calls `checkpoint()`, at least once in a few milliseconds of work. A
-checkpoint holds no lock and leaves every series consistent, so the meter may raise from it or run other work meanwhile.
+checkpoint is outside every lock and leaves every series consistent, so the meter may raise or run other work there.
 """
 
 from collections.abc import Iterable, Iterator
@@ -15,6 +15,8 @@ _STRIDE = 256
 
 
 class Meter(Protocol):
+    """Measures the running work, and pauses or stops it when `check` is called."""
+
     tenant_id: str
     """Whose work is running. What it adds to a cache counts toward this tenant's share."""
 
@@ -31,12 +33,12 @@ def checkpoint() -> None:
 
 def with_checkpoints(items: Iterable[T]) -> Iterator[T]:
     """Yield the items, with checkpoints spaced for a loop whose steps take microseconds."""
-    rest = iter(items)
-    yield from islice(rest, _STRIDE)
-    for item in rest:
+    remaining = iter(items)
+    yield from islice(remaining, _STRIDE)
+    for item in remaining:
         checkpoint()
         yield item
-        yield from islice(rest, _STRIDE - 1)
+        yield from islice(remaining, _STRIDE - 1)
 
 
 def current_tenant() -> str:

@@ -16,13 +16,13 @@ _EPOCH_ORDINAL = _EPOCH.toordinal()
 
 
 def seconds_of(moment: datetime) -> int:
-    """The instant of an aware datetime or the wall of a naive one, rounded down."""
+    """Return the instant of an aware datetime or the wall time of a naive one, rounded down."""
     elapsed = moment - (_WALL_EPOCH if moment.tzinfo is None else _EPOCH)
     return elapsed.days * DAY + elapsed.seconds
 
 
 def instant_of(moment: datetime) -> int:
-    """The instant of a datetime that must be aware, rounded down."""
+    """Return the instant of a datetime that must be aware, rounded down."""
     elapsed = moment - _EPOCH
     return elapsed.days * DAY + elapsed.seconds
 
@@ -44,13 +44,13 @@ def date_of(day: int) -> date:
 
 
 def new_year(year: int) -> int:
-    """The day of 1 January, also for the years just outside the calendar."""
+    """Return the day of 1 January, also for the years just outside the calendar."""
     past = year - 1
     return past * 365 + past // 4 - past // 100 + past // 400 + 1 - _EPOCH_ORDINAL
 
 
 def weekday_of(day: int) -> int:
-    """Monday is 0."""
+    """Return the day of the week, where Monday is 0."""
     return (day + 3) % 7
 
 

@@ -14,7 +14,7 @@ _MOMENT = re.compile(
 
 
 def parse_moment(text: str, field: str) -> datetime:
-    """A date and time: aware and in UTC if the text has an offset, else naive."""
+    """Parse a date and time. The result is in UTC if the text has an offset, and otherwise naive."""
     if not isinstance(text, str) or not _MOMENT.fullmatch(text.strip()):
         example = "2027-01-05T09:00:00, with Z or an offset such as +01:00 for an exact instant"
         raise InvalidInput(field, f"{quoted(text)} is not a date and time; write it as {example}")

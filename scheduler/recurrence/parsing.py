@@ -30,7 +30,7 @@ _others = FairCache[_Cached](CACHE_BYTES - RRULE_CACHE_BYTES, attrgetter("size")
 
 
 def parse(recurrence: Mapping[str, str | None], zone: str) -> Series:
-    """The series of `{"cron"}`, `{"rrule"}`, `{"every", "anchor"}` or `{"at"}`. Raises only InvalidInput."""
+    """Return the series of `{"cron"}`, `{"rrule"}`, `{"every", "anchor"}` or `{"at"}`. Raise only InvalidInput."""
     texts = _texts(recurrence)
     anchor = texts.pop("anchor", None)
     if len(texts) != 1:

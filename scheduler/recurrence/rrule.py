@@ -61,7 +61,7 @@ class RruleSeries(Series):
         return fire
 
     def _first_candidate(self, instant: int) -> int | None:
-        """Walls in a gap land among those that follow it, so near a gap there are two runs to take the least of."""
+        """Return the earliest candidate. Wall times in a gap land among those after it, so both are compared."""
         moved = self._first_moved(instant)
         wall = self._walls.first_from(first_unseen_wall(instant, self.zone))
         candidates = [] if moved is None else [rfc_instant(moved, self.zone)]
@@ -78,7 +78,7 @@ class RruleSeries(Series):
         return min(candidates, default=None)
 
     def _first_moved(self, instant: int) -> int | None:
-        """The first wall of a gap that has already passed which lands at or after this instant."""
+        """Return the first wall time of a past gap that lands at or after this instant."""
         earlier = offset_at(instant - DAY, self.zone)
         if earlier >= offset_at(instant, self.zone):
             return None
@@ -93,7 +93,7 @@ class RruleSeries(Series):
         return wall if wall is not None and rfc_instant(wall, self.zone) == fire else None
 
     def _last_instant(self, stamp: Stamp) -> int:
-        """The instant of a date-time, or the last of a bare date."""
+        """Return the instant of a date-time, or the last instant of a bare date."""
         seconds = seconds_of(stamp.moment)
         if stamp.is_date:
             return first_instant_from(seconds + DAY, self.zone) - 1

@@ -62,7 +62,7 @@ class DayFilter:
 
 
 def date_parts(rule: Rule) -> tuple[tuple[int, ...], tuple[int, ...], tuple[tuple[int, int], ...]]:
-    """BYMONTH, BYMONTHDAY and BYDAY, with what a rule that names no day takes from DTSTART."""
+    """Return BYMONTH, BYMONTHDAY and BYDAY, with what a rule that names no day takes from DTSTART."""
     if not (rule.weekdays or rule.month_days or rule.year_days):
         if rule.frequency == "YEARLY":
             return rule.months or (rule.start.month,), (rule.start.day,), ()
@@ -94,7 +94,7 @@ def month_masks(leap: bool) -> tuple[int, ...]:
 
 
 def model_year(year: int) -> int:
-    """One fixed year of the same shape."""
+    """Return one fixed year of the same shape."""
     return _model_years()[year % 400]
 
 
@@ -127,7 +127,7 @@ def _expansion(year: int, part: dict[str, Any]) -> int:
 
 
 def _days_in_weeks(year: int, weeks: tuple[int, ...], week_start: int) -> int:
-    """A week is numbered within the year that holds its fourth day."""
+    """Return the days of the weeks in BYWEEKNO. A week is numbered within the year of its fourth day."""
     first = new_year(year)
     mask = 0
     for start in range(-((weekday_of(first) - week_start) % 7), year_length(year), 7):

@@ -37,7 +37,7 @@ class Times(Protocol):
 
 
 class _Sums:
-    """Each start plus each offset, in order, without holding what may be 86,400 of them."""
+    """Each start plus each offset, in order, without storing what may be 86,400 of them."""
 
     def __init__(self, starts: Times, offsets: Times) -> None:
         self._starts = starts
@@ -80,11 +80,11 @@ class Periods(ABC):
 
     @abstractmethod
     def days(self, year: int) -> int:
-        """The days with at least one time. Bit 0 is 1 January."""
+        """Return the days with at least one time. Bit 0 is 1 January."""
 
     @abstractmethod
     def times(self, day: int) -> Times:
-        """The times of one of those days."""
+        """Return the times of one of those days."""
 
     def count(self, year: int, days: int) -> int:
         """Return the number of times in some of a year's days, given as a mask."""
@@ -243,7 +243,7 @@ class LongPeriods(Periods):
         return count
 
     def _days_in_step(self, year: int) -> int:
-        """The days of the periods that INTERVAL does not pass over."""
+        """Return the days of the periods that INTERVAL does not skip."""
         rule = self._rule
         if rule.frequency == "WEEKLY" or rule.interval == 1:
             return self._weeks.days(year)
@@ -253,7 +253,7 @@ class LongPeriods(Periods):
         return sum(month_masks(isleap(year))[first :: rule.interval])
 
     def _period_around(self, day: int) -> tuple[int, int]:
-        """A mask of the allowed days in the whole of this day's period, and the day's bit in it."""
+        """Return a mask of the allowed days in the whole of this day's period, and the day's bit in it."""
         when = date_of(day)
         allowed = self._padded_days(when.year)
         place = day - new_year(when.year) + _PAD
@@ -264,7 +264,7 @@ class LongPeriods(Periods):
         return allowed, place
 
     def _padded_days(self, year: int) -> int:
-        """The allowed days, moved up to make room for those of a week that lies partly in another year."""
+        """Return the allowed days, shifted to make room for those of a week that lies partly in another year."""
         allowed = self._filter.days(year) << _PAD
         if self._rule.frequency == "WEEKLY":
             allowed |= self._filter.days(year - 1) >> (year_length(year - 1) - _PAD)
@@ -284,7 +284,7 @@ def periods_of(rule: Rule) -> Periods:
 
 @cache
 def _period_masks(frequency: str, year: int, week_start: int) -> tuple[int, ...]:
-    """The padded days of each period that touches a model year."""
+    """Return the padded days of each period that touches a model year."""
     if frequency == "WEEKLY":
         first = _PAD - (weekday_of(new_year(year)) - week_start) % 7
         return tuple(_WEEK << start for start in range(first, _PAD + year_length(year), 7))
@@ -294,7 +294,7 @@ def _period_masks(frequency: str, year: int, week_start: int) -> tuple[int, ...]
 
 @lru_cache(maxsize=64)
 def _chosen_days(allowed: int, periods: tuple[int, ...], positions: tuple[int, ...], times_per_day: int) -> int:
-    """The days on which BYSETPOS picks a time."""
+    """Return the days on which BYSETPOS picks a time."""
     ranks: dict[int, set[int]] = {}
     chosen = 0
     for period in periods:
@@ -306,14 +306,14 @@ def _chosen_days(allowed: int, periods: tuple[int, ...], positions: tuple[int, .
 
 
 def _chosen(positions: Sequence[int], size: int) -> list[int]:
-    """The indexes that BYSETPOS picks from a set of this size."""
+    """Return the indexes that BYSETPOS picks from a set of this size."""
     return sorted(
         {position - 1 if position > 0 else size + position for position in positions if abs(position) <= size}
     )
 
 
 def _times_in_period(rule: Rule, length: int) -> Times:
-    """Parts finer than the period add times to it, and default to DTSTART's."""
+    """Return the times that the parts finer than the period add to it. They default to DTSTART's."""
     times: Times = (rule.seconds or (rule.start.second,)) if length > 1 else (0,)
     for unit, values in ((60, rule.minutes or (rule.start.minute,)), (3600, rule.hours or (rule.start.hour,))):
         if length > unit:
@@ -322,7 +322,7 @@ def _times_in_period(rule: Rule, length: int) -> Times:
 
 
 def _allowed_slots(rule: Rule, length: int) -> bytes | None:
-    """Parts no finer than the period limit it: a byte for each slot of the day, or None if all are allowed."""
+    """Return a byte for each slot of the day, from the parts no finer than the period; None allows all."""
     parts = [(1, 60, rule.seconds), (60, 60, rule.minutes), (3600, 24, rule.hours)]
     limits = [(size, values) for unit, size, values in parts if unit >= length]
     if not any(values for _, values in limits):

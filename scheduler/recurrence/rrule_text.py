@@ -179,7 +179,7 @@ def _choice(name: str, text: str, choices: tuple[str, ...]) -> int:
 
 
 def _integer(name: str, text: str, low: int, high: int) -> int:
-    """Where `low` is negative, values count from either end and there is no zero."""
+    """Parse an integer in a range. Where `low` is negative, values count from either end and there is no zero."""
     if match := _INTEGER.fullmatch(text):
         value = int(match[1] + match[2])
         if low <= value <= high and (value or low == 0):

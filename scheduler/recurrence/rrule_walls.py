@@ -44,7 +44,7 @@ class RuleWalls:
         return days
 
     def _cut_from_first_day(self) -> int:
-        """How many times of DTSTART's day come before it. Adding them to COUNT lets whole days be counted."""
+        """Count the times on DTSTART's day that precede it. Adding them to COUNT lets whole days be counted."""
         day, second = divmod(self._start, DAY)
         fires = self._periods.days(self._start_year) >> (day - new_year(self._start_year)) & 1
         return bisect_left(self._periods.times(day), second) if fires else 0

@@ -1,4 +1,4 @@
-"""What every kind of recurrence can answer."""
+"""The interface that every kind of recurrence has."""
 
 from abc import ABC, abstractmethod
 from datetime import datetime
@@ -20,7 +20,7 @@ class Series(ABC):
     only_instant: datetime | None = None
     """The one fire of an `at`."""
     footprint: int = 1_000
-    """About how many bytes the series can come to hold."""
+    """About how many bytes the series can come to take."""
 
     def __init__(self, zone: ZoneInfo) -> None:
         self.zone = zone
@@ -28,12 +28,12 @@ class Series(ABC):
         self._searched = (END_INSTANT, END_INSTANT)
 
     def next_after(self, after: datetime) -> datetime | None:
-        """The first fire strictly after an aware time, in UTC. None when there is no more."""
+        """Return the first fire strictly after an aware time, in UTC, or None if there is no more."""
         fire = self._bounded_first_from(instant_of(after) + 1)
         return None if fire is None else utc_datetime(fire)
 
     def last_before(self, before: datetime, *, floor: datetime) -> datetime | None:
-        """The latest fire strictly between `floor` and `before`, found by halving the span."""
+        """Return the latest fire strictly between `floor` and `before`, found by halving the span."""
         low = instant_of(floor) + 1
         high = instant_of(before) + (1 if before.microsecond else 0)
         latest = None
@@ -48,11 +48,11 @@ class Series(ABC):
         return None if latest is None else utc_datetime(latest)
 
     def makes_up_for_gap(self, instant: datetime) -> bool:
-        """Whether this fire stands for a wall time that a clock change skipped."""
+        """Tell whether this fire replaces a wall time that a clock change skipped."""
         return self._skipped_wall(instant_of(instant)) is not None
 
     def clock_note(self, instant: datetime) -> str | None:
-        """A clause that says how a clock change bears on this fire, if one does."""
+        """Return a clause that says how a clock change affects this fire, if one does."""
         if not self.follows_wall_clock:
             return None
         fire = instant_of(instant)
@@ -75,14 +75,14 @@ class Series(ABC):
 
     @abstractmethod
     def describe(self) -> str:
-        """The rule in plain English."""
+        """Return the rule in plain English."""
 
     @abstractmethod
     def _first_from(self, instant: int) -> int | None:
-        """The first fire at or after the instant."""
+        """Return the first fire at or after the instant."""
 
     def _skipped_wall(self, fire: int) -> int | None:
-        """The wall in a gap that this fire makes up for."""
+        """Return the wall time in a gap that this fire replaces."""
         return None
 
     def _bounded_first_from(self, instant: int) -> int | None:

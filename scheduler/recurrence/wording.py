@@ -10,11 +10,11 @@ MONTHS = (
 )
 
 _LONGEST_QUOTE = 60
-_MOST_CLOCK_TIMES = 8
+_MAX_CLOCK_TIMES = 8
 
 
 def quoted(value: object) -> str:
-    """A user's value made short and printable: no NUL, newline or lone surrogate gets into a message."""
+    """Return a user's value, short and printable: no NUL, newline or lone surrogate gets into a message."""
     if not isinstance(value, str):
         return "null" if value is None else f"a value of type {type(value).__name__}"
     return repr(value[:_LONGEST_QUOTE]) + ("..." if len(value) > _LONGEST_QUOTE else "")
@@ -34,7 +34,7 @@ def every(number: int, noun: str) -> str:
 
 
 def ordinal(position: int) -> str:
-    """1 is "1st", -1 is "last" and -2 is "2nd-to-last"."""
+    """Return "1st" for 1, "last" for -1 and "2nd-to-last" for -2."""
     if position < 0:
         return "last" if position == -1 else f"{ordinal(-position)}-to-last"
     suffix = "th" if position % 100 in (11, 12, 13) else {1: "st", 2: "nd", 3: "rd"}.get(position % 10, "th")
@@ -48,7 +48,7 @@ def ordinals(positions: Iterable[int]) -> str:
 
 
 def spans(values: Iterable[int], name: Callable[[int], str] = str) -> list[str]:
-    """The values in order, with each run of three or more as "a through b"."""
+    """List the values in order, with three or more in a row as "a through b"."""
     runs: list[list[str]] = []
     previous = None
     for value in sorted(values):
@@ -84,8 +84,8 @@ def long_moment(moment: datetime) -> str:
 
 
 def times_of_day(hours: Sequence[int], minutes: Sequence[int], seconds: Sequence[int]) -> str:
-    """Every combination of the sorted values, as "at 09:00 and 17:00" or "every 5 minutes during hour 9"."""
-    if len(hours) * len(minutes) * len(seconds) <= _MOST_CLOCK_TIMES:
+    """Describe every combination of the sorted values, as "at 09:00 and 17:00" or "every 5 minutes during hour 9"."""
+    if len(hours) * len(minutes) * len(seconds) <= _MAX_CLOCK_TIMES:
         return "at " + listed(clock_time(h, m, s) for h in hours for m in minutes for s in seconds)
     fields = [("second", seconds, 60), ("minute", minutes, 60), ("hour", hours, 24)]
     while list(fields[0][1]) == [0]:
@@ -106,7 +106,7 @@ def times_of_day(hours: Sequence[int], minutes: Sequence[int], seconds: Sequence
 
 
 def _even_step(values: Sequence[int], size: int) -> int | None:
-    """The step, if the values start at 0 and stay evenly spaced when the field starts again."""
+    """Return the step, if the values start at 0 and stay evenly spaced when the field starts again."""
     step = size // len(values)
     return step if len(values) > 1 and size % step == 0 and list(values) == list(range(0, size, step)) else None
 

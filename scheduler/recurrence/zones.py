@@ -15,12 +15,12 @@ TZDATA_VERSION: str = tzdata.IANA_VERSION
 
 @cache
 def zone_names() -> tuple[str, ...]:
-    """Every zone's name, old ones included, sorted."""
+    """Return every zone's name, old ones included, sorted."""
     return tuple(sorted(files("tzdata").joinpath("zones").read_text(encoding="ascii").split()))
 
 
 def load_zone(name: str) -> ZoneInfo:
-    """The zone of this name in any letter case. Its `key` is the IANA spelling."""
+    """Return the zone of this name in any letter case. Its `key` is the IANA spelling."""
     key = _spelling(name)
     if key is None:
         raise InvalidInput("zone", f"{quoted(name)} is not an IANA time zone; use a name such as Europe/Paris or UTC")

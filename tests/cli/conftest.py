@@ -2,7 +2,7 @@ import uuid
 
 import pytest
 
-from scheduler.localstack.calls import Api
+from scheduler.localstack.demo_client import Api
 from tests.cli.shell import Shell
 from tests.support.kafka import new_topics
 from tests.support.processes import TOKEN, Serve, service_settings

@@ -4,8 +4,8 @@ import yaml
 from scheduler.cli.files.documents import read_documents
 from scheduler.cli.files.fields import DEFAULTS
 from scheduler.cli.files.schedule_file import read_schedules
-from scheduler.cli.files.spans import iso_duration, parse_seconds
 from scheduler.cli.files.text import MAX_BYTES, BadFile, decode
+from scheduler.cli.files.times import iso_duration, parse_seconds
 from scheduler.cli.files.yaml_writer import write_yaml
 from schemas.api.definition import Definition
 from tests.cli.shell import SAMPLES
@@ -65,7 +65,7 @@ def test_json_may_have_tabs_escaped_emoji_and_several_values():
         ("name: a\npayload: !!python/name:os.system x\n", "line 2: the tag .* is not supported"),
         ("name: a\npayload: &self [*self]\n", r"line 2: \*self refers to no earlier"),
         ("name: a\npayload: {{ value }}\n", "line 2: a key must be text"),
-        ('name: a\npayload: "\\0"\n', "line 2: a text holds a NUL"),
+        ('name: a\npayload: "\\0"\n', "line 2: a text contains a NUL"),
         ("```yaml\nname: a\n```\n", "line 1: .*Markdown code fence"),
         ("name:\xa0a\nzone: UTC\n", "line 1: .*no-break space"),
         ('{\n// ours\n"name": "a"}', "line 2: .*JSON has no comments"),

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from scheduler.cli.checkup.judgements import judge
+from scheduler.cli.health_checks import check_overview
 from scheduler.recurrence import TZDATA_VERSION
 from tests.cli.shell import Shell
 from tests.support.waiting import wait_until
@@ -113,6 +113,6 @@ def test_doctor_with_nothing_to_check_does_not_pass(bare):
     ],
 )
 def test_each_trouble_is_found_by_its_own_check(figures, expected):
-    troubles = [finding for finding in judge(HEALTHY | figures, NOW, NOW) if finding.status != "ok"]
+    troubles = [finding for finding in check_overview(HEALTHY | figures, NOW, NOW) if finding.status != "ok"]
     assert {finding.check: finding.status for finding in troubles} == expected
     assert all(finding.remedy for finding in troubles)

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import psutil
 
-from scheduler.localstack.calls import Api
+from scheduler.localstack.demo_client import Api
 from scheduler.localstack.postgres import Postgres
 from tests.support.kafka import TopicReader
 from tests.support.processes import DUECOURSE, environment

@@ -73,7 +73,7 @@ async def test_after_a_rotation_by_the_runbook_the_old_key_can_go(database_url, 
             await asyncio.to_thread(process.restart)
 
         too_soon = run_duecourse("secrets", "reencrypt", settings=settings | {"DUECOURSE_SECRET_KEYS": NEW_KEY})
-        assert (too_soon.returncode, too_soon.stderr.count("no key of the ring opens it")) == (1, 7)
+        assert (too_soon.returncode, too_soon.stderr.count("no key in DUECOURSE_SECRET_KEYS decrypts it")) == (1, 7)
         (scanner,) = blocks("runbook.md", "Rotating keys", "sh")
         assert shell(scanner, both, tmp_path).splitlines() == ["Re-encrypted 7 values.", "Re-encrypted 0 values."]
 

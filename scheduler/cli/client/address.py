@@ -1,4 +1,4 @@
-"""Where the API is and which token to send: flags, then the environment, then a local stack. There is no default."""
+"""Finding the API's URL and token: in flags, then the environment, then a local stack. There is no default."""
 
 import os
 import re
@@ -25,7 +25,7 @@ def setting(flags: Mapping[str, str], name: str) -> str | None:
 
 
 def find_stack_file() -> Path | None:
-    """Another user's file, say in /tmp, is passed over: it could name a URL that collects our token."""
+    """Find the nearest local stack. Another user's file is skipped, as it could name a URL that collects our token."""
     here = Path.cwd()
     for folder in (here, *here.parents):
         try:
@@ -58,7 +58,7 @@ def find_address(flags: Mapping[str, str]) -> Address:
     if not token:
         raise Misconfigured(f"there is no token for {url}: set DUECOURSE_TOKEN or pass --token")
     if not _VISIBLE_ASCII.fullmatch(token):
-        raise Misconfigured("the token holds a space or a character outside ASCII: check DUECOURSE_TOKEN or --token")
+        raise Misconfigured("the token contains a space or a character outside ASCII: check DUECOURSE_TOKEN or --token")
     return Address(url, token, stack_file)
 
 

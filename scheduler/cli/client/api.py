@@ -1,4 +1,4 @@
-"""Requests to the public API, with its problems raised as our errors."""
+"""The client of the public API. It raises a problem response as one of our errors."""
 
 import re
 import time
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from urllib.parse import urlencode, urlsplit
 
 from scheduler.cli.client.address import Address
-from scheduler.cli.client.exits import Denied, Refused
+from scheduler.cli.client.exits import Denied, InputRefused
 from schemas.api.problem_types import problem_type
 from schemas.errors import Conflict, DuecourseError, NotFound, PreconditionFailed, Unavailable
 from schemas.json_text import MalformedJson, dump_json, load_json
@@ -29,20 +29,20 @@ _ERRORS: dict[int, type[DuecourseError]] = {
 }
 
 
-class Answer(NamedTuple):
+class ApiResponse(NamedTuple):
     status: int
     body: Any
     etag: str | None
 
 
-def _was_turned_away(answer: Answer) -> bool:
+def _was_not_started(reply: ApiResponse) -> bool:
     """Tell whether the API was too busy to begin the request, so that even a write is safe to send again."""
-    kind = answer.body.get("type") if isinstance(answer.body, dict) else None
-    return answer.status == 429 or kind == problem_type("overloaded")
+    kind = reply.body.get("type") if isinstance(reply.body, dict) else None
+    return reply.status == 429 or kind == problem_type("overloaded")
 
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    """urllib would carry the token to wherever a redirect points."""
+    """Refuses redirects, because urllib would send the token to wherever one points."""
 
     def redirect_request(self, *_args: Any, **_kwargs: Any) -> None:
         return None
@@ -62,7 +62,7 @@ class Api:
         return self.send("POST", path, body or {}).body
 
     def post_once(self, path: str, body: Any, key: str | None) -> Any:
-        """For the routes that honour `Idempotency-Key`, which makes them safe to try again."""
+        """POST with an `Idempotency-Key`, which makes the request safe to send again."""
         return self.send("POST", path, body, headers={"Idempotency-Key": key or str(uuid.uuid4())}).body
 
     def send(
@@ -73,23 +73,23 @@ class Api:
         *,
         query: Mapping[str, Any] | None = None,
         headers: Mapping[str, str | None] | None = None,
-    ) -> Answer:
+    ) -> ApiResponse:
         given = {name: value for name, value in (query or {}).items() if value is not None}
         url = self.address.url + path + ("?" + urlencode(given, doseq=True, errors="replace") if given else "")
         fields = {"Authorization": f"Bearer {self.address.token}", "Content-Type": "application/json"}
         fields |= {name: value for name, value in (headers or {}).items() if value}
         request = urllib.request.Request(url, None if body is None else dump_json(body), fields, method=method)
         repeatable = method == "GET" or "Idempotency-Key" in fields
-        answer = self._exchange(request)
+        reply = self._exchange(request)
         for _ in range(TRIES - 1):
-            if _was_turned_away(answer) or (repeatable and answer.status in (502, 503, 504)):
+            if _was_not_started(reply) or (repeatable and reply.status in (502, 503, 504)):
                 time.sleep(1)
-                answer = self._exchange(request)
-        if answer.status >= 300 or (answer.status != 204 and not isinstance(answer.body, dict)):
-            raise self._failure(answer)
-        return answer
+                reply = self._exchange(request)
+        if reply.status >= 300 or (reply.status != 204 and not isinstance(reply.body, dict)):
+            raise self._failure(reply)
+        return reply
 
-    def _exchange(self, request: urllib.request.Request) -> Answer:
+    def _exchange(self, request: urllib.request.Request) -> ApiResponse:
         try:
             try:
                 response = self._opener.open(request, timeout=self._timeout_s)
@@ -103,7 +103,7 @@ class Api:
             body = load_json(raw)
         except MalformedJson:
             body = None
-        return Answer(response.status, body, response.headers.get("ETag"))
+        return ApiResponse(response.status, body, response.headers.get("ETag"))
 
     def _unreachable(self, error: Exception) -> Unavailable:
         reason = getattr(error, "reason", error)
@@ -112,13 +112,13 @@ class Api:
         advice = f"{stack_file} names it: is `duecourse dev` running?" if stack_file else "Check DUECOURSE_URL or --url"
         return Unavailable(f"cannot reach the API at {self.address.url}: {cause}. {advice}")
 
-    def _failure(self, answer: Answer) -> DuecourseError:
-        detail = answer.body.get("detail") if isinstance(answer.body, dict) else None
+    def _failure(self, reply: ApiResponse) -> DuecourseError:
+        detail = reply.body.get("detail") if isinstance(reply.body, dict) else None
         if not isinstance(detail, str):
-            what = "a redirect, which is not followed" if 300 <= answer.status < 400 else "not as Duecourse's API does"
-            return Unavailable(f"{self.address.url} answered {answer.status}, {what}. Check DUECOURSE_URL or --url")
-        if answer.status in (400, 413, 422):
-            return Refused(detail, [(fault["field"], fault["detail"]) for fault in answer.body.get("errors", [])])
-        if answer.status == 401:
+            what = "a redirect, which is not followed" if 300 <= reply.status < 400 else "not as Duecourse's API does"
+            return Unavailable(f"{self.address.url} answered {reply.status}, {what}. Check DUECOURSE_URL or --url")
+        if reply.status in (400, 413, 422):
+            return InputRefused(detail, [(fault["field"], fault["detail"]) for fault in reply.body.get("errors", [])])
+        if reply.status == 401:
             detail += ". Check DUECOURSE_TOKEN or --token"
-        return _ERRORS.get(answer.status, DuecourseError)(detail)
+        return _ERRORS.get(reply.status, DuecourseError)(detail)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import click
 
 from scheduler.cli.client.session import Session
-from scheduler.cli.files.spans import parse_seconds, to_instant
+from scheduler.cli.files.times import parse_seconds, to_instant
 from schemas.errors import DuecourseError, InvalidInput
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -16,7 +16,7 @@ _FLAGS = "duecourse.flags"
 
 
 def given_flags(ctx: click.Context) -> dict[str, Any]:
-    """The client's options from all levels of the command line. The last one wins."""
+    """Return the client's options from all levels of the command line. The last one wins."""
     flags: dict[str, Any] = ctx.meta.setdefault(_FLAGS, {})
     return flags
 
@@ -40,7 +40,7 @@ def client_options() -> list[click.Parameter]:
 
 
 class ClientCommand(click.Command):
-    """Its function gets a `Session` as its first argument."""
+    """A command whose function gets a `Session` as its first argument."""
 
     def __init__(self, *args: Any, callback: Callable[..., Any], **kwargs: Any) -> None:
         @wraps(callback)
@@ -63,8 +63,8 @@ class ClientGroup(click.Group):
         return list(self.commands)
 
 
-class Read(click.ParamType):
-    """A value that one of our readers converts. Its refusal is a usage error."""
+class ParsedType(click.ParamType):
+    """A parameter type that one of our parsers converts. A refusal becomes a usage error."""
 
     def __init__(self, name: str, reader: Callable[[str], Any]) -> None:
         self.name = name
@@ -90,10 +90,10 @@ def _header_text(text: str) -> str:
     return text
 
 
-PAIR = Read("key=value", _pair)
-DURATION = Read("duration", parse_seconds)
-PAST_TIME = Read("time", lambda text: to_instant(text, "UTC", "time", ages=True))
-PAST_END = Read("time", lambda text: to_instant(text, "UTC", "time", ages=True, end=True))
+PAIR = ParsedType("key=value", _pair)
+DURATION = ParsedType("duration", parse_seconds)
+PAST_TIME = ParsedType("time", lambda text: to_instant(text, "UTC", "time", ages=True))
+PAST_END = ParsedType("time", lambda text: to_instant(text, "UTC", "time", ages=True, end=True))
 
 
 def several(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
@@ -127,7 +127,7 @@ def period() -> Callable[[F], F]:
 
 
 def names_of(collection: str) -> Callable[[click.Context, click.Parameter, str], list[str]]:
-    """Completes a name from the API. A shell that waits for completions has no use for an error."""
+    """Return a function that completes names from the API. It hides errors, which a shell cannot use."""
 
     def complete(ctx: click.Context, _param: click.Parameter, start: str) -> list[str]:
         session = Session(given_flags(ctx), timeout_s=2)
@@ -145,5 +145,5 @@ schedule_name = click.argument("name", shell_complete=names_of("schedules"))
 dry_run_option = click.option("--dry-run", is_flag=True, help="Say what would happen, and change nothing.")
 yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
 idempotency_option = click.option(
-    "--idempotency-key", "key", type=Read("key", _header_text), help="A repeat with this key does nothing new."
+    "--idempotency-key", "key", type=ParsedType("key", _header_text), help="A repeat with this key does nothing new."
 )

@@ -6,8 +6,8 @@ from typing import Any, get_args
 import click
 
 from scheduler.cli.client.commands import DURATION, PAIR, F, names_of, several
-from scheduler.cli.files.spans import iso_duration, to_instant
 from scheduler.cli.files.text import Source, read_source
+from scheduler.cli.files.times import iso_duration, to_instant
 from schemas.vocabulary import Completion, MissedPolicy, OverlapPolicy
 
 KINDS = ("cron", "rrule", "every", "at")
@@ -64,7 +64,7 @@ def definition_options() -> Callable[[F], F]:
 
 
 def recurrence_of(flags: dict[str, Any]) -> dict[str, str]:
-    """Takes the recurrence's flags out of `flags`."""
+    """Remove the recurrence's flags from `flags`, and return the recurrence."""
     recurrence = {name: text for name in (*KINDS, "anchor") if (text := flags.pop(name)) is not None}
     kinds = [f"--{kind}" for kind in KINDS if kind in recurrence]
     if len(kinds) > 1:
@@ -80,7 +80,7 @@ def require_recurrence(recurrence: Mapping[str, str]) -> None:
 
 
 def fields_of(flags: Mapping[str, Any], zone: str) -> dict[str, Any]:
-    """The fields that the other flags name. `zone` is the schedule's, unless a flag gives another."""
+    """Return the fields that the other flags set. `zone` is the schedule's, unless a flag gives another."""
     fields = {name: value for name, value in flags.items() if value is not None and value != ()}
     if fields.pop("no_breaker", False):
         if fields.keys() & {"disable_after_failures", "disable_after_s"}:

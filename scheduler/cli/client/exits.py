@@ -26,11 +26,11 @@ class Exit(IntEnum):
 
 
 class Denied(DuecourseError):
-    """The token is unknown, or is not good for this."""
+    """The token is unknown, or lacks the permission."""
 
 
-class Refused(InvalidInput):
-    """The API's answer to invalid input."""
+class InputRefused(InvalidInput):
+    """The API refused the input."""
 
     def __init__(self, detail: str, faults: list[tuple[str, str]]) -> None:
         DuecourseError.__init__(self, detail)

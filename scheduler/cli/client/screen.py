@@ -1,4 +1,4 @@
-"""Writing for people. All text passes through `safe`, so that none of it can steer the terminal."""
+"""Output for people. All text passes through `safe`, so that none of it can control the terminal."""
 
 import re
 import sys
@@ -60,7 +60,7 @@ def say(text: str = "", colour: str | None = None) -> None:
 
 
 def note(text: str) -> None:
-    """To standard error, which keeps standard output for the result."""
+    """Write to standard error, which keeps standard output for the result."""
     click.echo(safe(text), err=True)
 
 
@@ -69,7 +69,7 @@ def print_json(value: Any, *, indent: bool = True) -> None:
 
 
 def print_table(items: Sequence[Item], columns: Columns) -> None:
-    """One line an item and nothing cut off, so that ids can be copied and lines searched."""
+    """Print one line for each item, with nothing cut off, so that ids can be copied and lines searched."""
     headings = list(columns)
     rows = [[shown(item[pick] if isinstance(pick, str) else pick(item)) for pick in columns.values()] for item in items]
     widths = [max(map(_width, cells)) for cells in zip(headings, *rows, strict=True)]
@@ -83,7 +83,7 @@ def print_table(items: Sequence[Item], columns: Columns) -> None:
 
 
 def print_facts(facts: Iterable[tuple[str, Any]]) -> None:
-    """A fact that has no value is left out."""
+    """Print labels and values in two columns, leaving out empty values."""
     known = [(label, shown(value)) for label, value in facts if value not in (None, [], {}, "")]
     width = max(len(label) for label, _ in known)
     for label, text in known:
@@ -92,7 +92,7 @@ def print_facts(facts: Iterable[tuple[str, Any]]) -> None:
 
 @contextmanager
 def progress() -> Iterator[Callable[[str], None]]:
-    """Gives a function that rewrites one line on standard error, if that is a terminal."""
+    """Yield a function that rewrites one line on standard error, if that is a terminal."""
 
     def update(text: str) -> None:
         if sys.stderr.isatty():

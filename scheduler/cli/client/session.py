@@ -22,7 +22,7 @@ TENANTS_LISTED = 10
 
 
 def tenant_path(tenant: str, *parts: str) -> str:
-    """Only names are let in, so that no argument, such as `..`, can turn one route into another."""
+    """Return a path under the tenant. Each part must be a name, so that `..` cannot lead to another route."""
     for part in (tenant, *parts):
         if not re.fullmatch(NAME_PATTERN, part):
             rule = "must be 1 to 128 letters, digits, dots, colons, _ or -, and start with a letter or digit"
@@ -58,8 +58,10 @@ class Session:
     def path(self, *parts: str) -> str:
         return tenant_path(self.tenant, *parts)
 
-    def gather(self, path: str, limit: int | None = None, cursor: str | None = None, **query: Any) -> dict[str, Any]:
-        """A list's pages as one, up to `limit` items."""
+    def read_pages(
+        self, path: str, limit: int | None = None, cursor: str | None = None, **query: Any
+    ) -> dict[str, Any]:
+        """Return a list's pages as one, with up to `limit` items."""
         items: list[Any] = []
         with screen.progress() as update:
             while True:
@@ -72,7 +74,7 @@ class Session:
                 update(f"Read {len(items):,} so far")
 
     def show_list(self, path: str, columns: Columns, empty: str, **query: Any) -> None:
-        page = self.gather(path, **query)
+        page = self.read_pages(path, **query)
         if self.as_json:
             screen.print_json(page)
         elif not page["items"]:
@@ -91,7 +93,7 @@ class Session:
             for_people(answer)
 
     def confirm(self, question: str, otherwise: str, yes: bool) -> None:
-        """Asks, but only on a terminal, and fails with `otherwise` unless the user agrees."""
+        """Ask for confirmation, but only on a terminal. Fail with `otherwise` if the user declines."""
         if not yes and sys.stdin.isatty() and not click.confirm(question, err=True):
             raise DuecourseError(otherwise)
 
@@ -101,7 +103,7 @@ class Session:
         self.show({"deleted": path.rpartition("/")[2]}, f"Deleted {what}.")
 
     def create(self, what: str, path: str, body: Any, **query: Any) -> Any:
-        """A PUT that refuses to replace. `what` is a kind and a name, such as `schedule nightly`."""
+        """PUT a resource, refusing to replace one. `what` is a kind and a name, such as `schedule nightly`."""
         try:
             return self.api.send("PUT", path, body, query=query, headers={"If-None-Match": "*"}).body
         except PreconditionFailed:

@@ -136,7 +136,7 @@ def print_run(run: Item) -> None:
 
 
 def change_of(field: str, before: Any, after: Any) -> str:
-    """One line of a difference between two definitions."""
+    """Return one line of the difference between two definitions."""
     old, new = (screen.json_line(_without_nulls(field, value)) for value in (before, after))
     if max(len(old), len(new)) > PAYLOAD_SHOWN // 2:
         same = next((at for at, pair in enumerate(zip(old, new, strict=False)) if pair[0] != pair[1]), 0)

@@ -1,4 +1,4 @@
-"""What converting another scheduler's file gives."""
+"""The result of converting another scheduler's file: schedules, notes and faults."""
 
 import re
 from dataclasses import dataclass, field
@@ -31,12 +31,12 @@ class Conversion:
         self.faults.append((self.source.place(line), cause))
 
     def add(self, name: str, schedule: dict[str, Any]) -> None:
-        """A name that is taken gets -2, -3 and so on."""
+        """Add a schedule. A name that is taken gets -2, -3 and so on."""
         size = len(dump_json(schedule["payload"]))
         self._bytes += size
         if len(self.schedules) == MAX_SCHEDULES or self._bytes > MAX_BYTES:
             limit = f"{MAX_SCHEDULES:,} jobs or {MAX_BYTES // 2**20} MiB of payloads"
-            raise self.source.fault(None, f"holds more than {limit}; split it")
+            raise self.source.fault(None, f"has more than {limit}; split it")
         if size > MAX_PAYLOAD_BYTES:
             raise InvalidInput("payload", "the command and its variables are larger than a payload's 256 KiB")
         unique = name

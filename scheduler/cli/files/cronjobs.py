@@ -10,8 +10,8 @@ from scheduler.cli.files.conversion import ORIGIN_LABEL, Conversion, name_from
 from scheduler.cli.files.documents import read_documents
 from scheduler.cli.files.fields import DEFAULTS
 from scheduler.cli.files.nodes import Node
-from scheduler.cli.files.spans import iso_duration
 from scheduler.cli.files.text import BadFile, Source
+from scheduler.cli.files.times import iso_duration
 from scheduler.recurrence import load_zone, parse
 from schemas.errors import InvalidInput
 
@@ -48,7 +48,7 @@ def convert_cronjobs(source: Source, zone: str) -> Conversion:
 
 
 def _name(text: str) -> str:
-    """A name that had to be cut or cleaned gets a digest, which keeps it apart from others."""
+    """Return a schedule's name. One that had to be cut or cleaned gets a digest, which keeps it unique."""
     cleaned = name_from(text)
     return text if cleaned == text else f"{cleaned}-{hashlib.sha256(text.encode()).hexdigest()[:6]}"
 
@@ -110,7 +110,7 @@ def _recurrence(spec: Node) -> tuple[dict[str, str], str | None]:
 
 
 def _with_either_day(cron: str) -> str:
-    """Kubernetes fires on either day field even if one is `*/2`, where our cron needs both. A range says either."""
+    """Rewrite `*/2` in a day field as a range: Kubernetes then fires on either day field, and so will we."""
     words = cron.split()
     if len(words) == 5 and {words[2], words[4]}.isdisjoint({"*", "?", "*/1"}):
         words[2] = re.sub(r"^\*(?=/)", "1-31", words[2])
@@ -129,7 +129,7 @@ def _overlap(result: Conversion, name: str, policy: Node) -> dict[str, str]:
 
 
 def _deadline(result: Conversion, name: str, deadline: Node) -> dict[str, int]:
-    """Kubernetes starts the latest missed instant if it is within the deadline, as our default policy does."""
+    """Convert the starting deadline. Within it, Kubernetes runs the latest missed instant, as our default does."""
     if deadline.value is None:
         return {}
     if not re.fullmatch(r"[0-9]{1,18}", deadline.text or ""):

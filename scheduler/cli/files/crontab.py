@@ -36,7 +36,7 @@ class _Settings:
 
 
 def convert_crontab(source: Source, zone: str, system: bool | None) -> Conversion:
-    """`system` says whether a user stands before each command. With None, the file is looked at."""
+    """Convert a crontab. `system` says whether a user precedes each command; with None, the lines decide."""
     result = Conversion(source)
     stripped = ((number, line.strip()) for number, line in enumerate(source.text.split("\n"), 1))
     lines = [(number, line) for number, line in stripped if line and not line.startswith("#")]
@@ -59,7 +59,7 @@ def convert_crontab(source: Source, zone: str, system: bool | None) -> Conversio
 
 
 def _split_job(line: str) -> tuple[str, str]:
-    """The time fields and the rest. cronie takes a leading `-` to mean that the job is not logged."""
+    """Split a line after its time fields. To cronie, a leading `-` means that the job is not logged."""
     line = line.removeprefix("-")
     count = 1 if line.startswith("@") else 5
     words = line.split(None, count)
@@ -70,8 +70,8 @@ def _has_users(result: Conversion, jobs: list[str]) -> bool:
     path = PurePosixPath(result.source.name)
     if path.parent.name == "cron.d" or path.parts[-2:] == ("etc", "crontab"):
         return True
-    rests = [_split_job(job)[1].split(None, 1) for job in jobs]
-    users = [rest[0] for rest in rests if len(rest) == 2 and _USER.fullmatch(rest[0])]
+    remainders = [_split_job(job)[1].split(None, 1) for job in jobs]
+    users = [remainder[0] for remainder in remainders if len(remainder) == 2 and _USER.fullmatch(remainder[0])]
     if "root" in users or (len(users) == len(jobs) and _SYSTEM_USERS.intersection(users)):
         result.note(None, "read as a system crontab, with a user before each command; if it is not, pass --no-system")
         return True
@@ -104,22 +104,22 @@ def _set_variable(result: Conversion, number: int, settings: _Settings, name: st
 
 
 def _add_job(result: Conversion, number: int, line: str, settings: _Settings, zone: str, system: bool) -> None:
-    cron, rest = _split_job(line)
+    cron, remainder = _split_job(line)
     if cron.lower() == "@reboot":
         result.note(number, "@reboot is not carried over: it names no time")
         return
-    if not rest:
+    if not remainder:
         raise InvalidInput("line", "expected five time fields (or a macro such as @daily) and a command, or NAME=value")
     series = parse({"cron": cron}, settings.zone or zone)
-    if _SIXTH_FIELD.fullmatch(rest.split()[0]):
-        raise InvalidInput("line", f"{rest.split()[0]!r} looks like a sixth time field, and a crontab has five")
+    if _SIXTH_FIELD.fullmatch(remainder.split()[0]):
+        raise InvalidInput("line", f"{remainder.split()[0]!r} looks like a sixth time field, and a crontab has five")
     user = None
     if system:
-        user, *others = rest.split(None, 1)
+        user, *others = remainder.split(None, 1)
         if not others or not _USER.fullmatch(user.lower()):
             raise InvalidInput("line", "a system crontab has a user and then a command after the time fields")
-        rest = others[0]
-    command, stdin = _split_at_percent(rest)
+        remainder = others[0]
+    command, stdin = _split_at_percent(remainder)
     if stdin is not None:
         result.note(number, "as in cron, the text after % is the command's input (`stdin`); write \\% for a plain %")
     payload = {"command": command, "user": user, "stdin": stdin, "env": dict(settings.env) or None}
@@ -129,20 +129,20 @@ def _add_job(result: Conversion, number: int, line: str, settings: _Settings, zo
     schedule["labels"] = {ORIGIN_LABEL: "crontab"}
     schedule["payload"] = {key: value for key, value in payload.items() if value is not None}
     # Without the times and the line's position, so that moving or retiming a job edits its schedule.
-    digest = hashlib.sha256(f"{user or ''} {' '.join(rest.split())}".encode()).hexdigest()[:6]
+    digest = hashlib.sha256(f"{user or ''} {' '.join(remainder.split())}".encode()).hexdigest()[:6]
     result.add(f"{name_from(_program(command))}-{digest}", schedule)
     result.zoneless += settings.zone is None
 
 
 def _split_at_percent(text: str) -> tuple[str, str | None]:
-    """The first bare % ends the command, and each later one is a line break in its input."""
+    """Split a command from its input at the first bare %. Each later one is a line break."""
     marked = _PERCENT.sub(lambda found: {"%": "\n", "\\%": "%"}.get(found[0], found[0]), text)
     command, ended, stdin = marked.partition("\n")
     return command.strip(), stdin if ended else None
 
 
 def _program(command: str) -> str:
-    """The program that does the work. Arguments may hold secrets, and a name is not encrypted."""
+    """Return the program's name without its arguments, which may be secret: a schedule's name is not encrypted."""
     words = shlex.shlex(command, posix=True, punctuation_chars=True)
     words.whitespace_split = True
     in_preamble = False

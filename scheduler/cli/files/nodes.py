@@ -39,7 +39,7 @@ class Node:
         return self.value
 
     def as_text(self) -> Any:
-        """Like `plain`, with each scalar but null as it was written."""
+        """Return the value like `plain`, but with each scalar except null as it was written."""
         if isinstance(self.value, dict):
             return {key: item.as_text() for key, item in self.value.items()}
         if isinstance(self.value, list):
@@ -56,14 +56,14 @@ class Node:
         return self.value if isinstance(self.value, list) else []
 
     def at(self, *keys: str) -> "Node":
-        """A missing node is a null on its parent's line."""
+        """Return the node at this path. A missing one is a null on its parent's line."""
         node = self
         for key in keys:
             node = node.members().get(key) or Node(None, node.line, "")
         return node
 
     def line_of(self, field: str) -> int:
-        """The line of a path such as `recurrence.cron` or `calendars[2]`, or of as much of it as exists."""
+        """Return the line of a path such as `recurrence.cron` or `calendars[2]`, or of as much of it as exists."""
         node = self
         for step in re.findall(r"[^.\[\]]+", field):
             elements = {str(index): item for index, item in enumerate(node.elements())}
@@ -74,12 +74,12 @@ class Node:
 
 
 def unquoted_value(text: str) -> Any:
-    """Only what JSON would call a number, true, false or null is one. `no`, `007` and `2027-01-01` are text."""
+    """Return a number, true, false or null only where JSON would. `no`, `007` and `2027-01-01` are text."""
     return read_number(text) if NUMBER.fullmatch(text) else _WORDS.get(text, text)
 
 
 @dataclass(slots=True)
-class _Open:
+class _Unfinished:
     node: Node
     anchor: str | None
     key: Node | None = None
@@ -89,17 +89,17 @@ class TreeBuilder:
     def __init__(self, source: Source) -> None:
         self.documents: list[Node] = []
         self._source = source
-        self._open: list[_Open] = []
+        self._open: list[_Unfinished] = []
         self._anchors: dict[str, Node] = {}
         self._count = self._length = 0
 
     def scalar(self, text: str, line: int, *, quoted: bool, anchor: str | None = None) -> None:
         node = Node(text if quoted else unquoted_value(text), line, text, length=len(text))
         if "\0" in text:
-            raise self._source.fault(line, "a text holds a NUL, which cannot be stored")
+            raise self._source.fault(line, "a text contains a NUL, which cannot be stored")
         if text == "<<" and not quoted and self._open and self._wants_key(self._open[-1]):
             node.text = _MERGE_KEY
-        self._spend(node)
+        self._count_toward_limits(node)
         self._add(node, anchor)
 
     def alias(self, anchor: str, line: int) -> None:
@@ -108,13 +108,13 @@ class TreeBuilder:
                 line, f"*{anchor} refers to no earlier, finished &{anchor}; if it is text, quote it"
             )
         node = Node(named.value, line, named.text, named.count, named.length, named.depth)
-        self._spend(node)
+        self._count_toward_limits(node)
         self._add(node, None)
 
     def open(self, empty: dict[str, Node] | list[Node], line: int, anchor: str | None = None) -> None:
         node = Node(empty, line, depth=1)
-        self._spend(node)
-        self._open.append(_Open(node, anchor))
+        self._count_toward_limits(node)
+        self._open.append(_Unfinished(node, anchor))
 
     def close(self) -> None:
         closed = self._open.pop()
@@ -125,7 +125,7 @@ class TreeBuilder:
                 closed.node.value = other.value | closed.node.value
         self._add(closed.node, closed.anchor)
 
-    def _spend(self, node: Node) -> None:
+    def _count_toward_limits(self, node: Node) -> None:
         self._count += node.count
         self._length += node.length
         if len(self._open) + node.depth > MAX_DEPTH:
@@ -135,7 +135,7 @@ class TreeBuilder:
             raise self._source.fault(node.line, f"the file grows beyond {limit} here, counting what aliases repeat")
 
     @staticmethod
-    def _wants_key(parent: _Open) -> bool:
+    def _wants_key(parent: _Unfinished) -> bool:
         return isinstance(parent.node.value, dict) and parent.key is None
 
     def _add(self, node: Node, anchor: str | None) -> None:

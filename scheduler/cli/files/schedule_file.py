@@ -8,8 +8,8 @@ from typing import Any
 from scheduler.cli.files.documents import read_documents
 from scheduler.cli.files.fields import DEFAULTS, defaults_for
 from scheduler.cli.files.nodes import Node
-from scheduler.cli.files.spans import iso_duration, joined_offset, to_instant
 from scheduler.cli.files.text import Source
+from scheduler.cli.files.times import iso_duration, joined_offset, to_instant
 from schemas.errors import InvalidInput
 from schemas.vocabulary import SYSTEM_ACTOR
 
@@ -36,7 +36,7 @@ def read_schedules(source: Source) -> list[Entry]:
 
 
 def exported(schedule: Mapping[str, Any]) -> dict[str, Any]:
-    """A schedule as the API shows it, cut down to what differs from the defaults."""
+    """Return the fields of a schedule that differ from the defaults."""
     entry = {"name": schedule["name"], "recurrence": without_nulls(schedule["recurrence"])}
     entry |= {field: schedule[field] for field, default in defaults_for(schedule).items() if schedule[field] != default}
     if schedule["pause"] and schedule["pause"]["actor"] != SYSTEM_ACTOR:
@@ -63,7 +63,7 @@ def _listed(source: Source, document: Node) -> list[Node]:
     for key, node in members.items():
         if key != "schedules" and not key.startswith("x-"):
             advice = (
-                "pass --prune KEY=VALUE instead" if key == "prune" else "a key that only holds anchors starts with x-"
+                "pass --prune KEY=VALUE instead" if key == "prune" else "a key that only defines anchors starts with x-"
             )
             raise source.fault(node.line, f"the key {key[:80]!r} does not belong beside `schedules`; {advice}")
     if not isinstance(members["schedules"].value, list):
@@ -94,7 +94,7 @@ def _field(field: str, node: Node) -> Any:
 
 
 def _complete_times(body: dict[str, Any]) -> None:
-    """What cannot be read here is sent as it is, so that the API lists it along with every other fault."""
+    """Convert times to RFC 3339. An unreadable one is sent as it is, so the API lists it with the other faults."""
     recurrence = body.get("recurrence")
     for kind, convert in (("every", iso_duration), ("at", joined_offset), ("anchor", joined_offset)):
         if isinstance(recurrence, dict) and isinstance(recurrence.get(kind), str):

@@ -1,11 +1,11 @@
-"""The checks that ask Postgres and Kafka themselves."""
+"""The checks of `duecourse doctor` that connect to Postgres and Kafka."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import relay.topics
-from scheduler.cli.checkup.findings import Finding
 from scheduler.cli.direct import with_resources
+from scheduler.cli.health_checks import CheckResult
 from scheduler.cli.topics import declaration
 from scheduler.operations.overview import read_overview
 from scheduler.operations.transactions import Resources
@@ -15,38 +15,38 @@ from scheduler.storage.connection import connect
 from schemas.errors import DuecourseError, Unavailable
 
 
-def check_database(settings: Settings) -> Iterator[Finding]:
+def check_database(settings: Settings) -> Iterator[CheckResult]:
     try:
         with connect(settings.dsn(), "doctor") as connection:
             version, stored = connection.info.server_version, schema.stored_revision(connection)
     except DuecourseError as error:
         start = "start Postgres, or " if isinstance(error, Unavailable) else ""
-        yield Finding("database", "failed", str(error), f"{start}correct DUECOURSE_DATABASE_URL")
-        yield Finding("migrations", "skipped", "the database cannot be used")
+        yield CheckResult("database", "failed", str(error), f"{start}correct DUECOURSE_DATABASE_URL")
+        yield CheckResult("migrations", "skipped", "the database cannot be used")
         return
     if version < schema.MINIMUM_SERVER:
-        yield Finding("database", "failed", f"Postgres {version // 10000} is too old", "upgrade to 15 or later")
+        yield CheckResult("database", "failed", f"Postgres {version // 10000} is too old", "upgrade to 15 or later")
     else:
-        yield Finding("database", "ok", f"Postgres {version // 10000} answers")
+        yield CheckResult("database", "ok", f"Postgres {version // 10000} answers")
     known = schema.known_revisions()
     if stored == known[0]:
-        yield Finding("migrations", "ok", f"at schema {stored}")
+        yield CheckResult("migrations", "ok", f"at schema {stored}")
     elif stored is None or stored in known:
         detail = f"at schema {stored}, not {known[0]}" if stored else "the database has no schema yet"
-        yield Finding("migrations", "failed", detail, "run `duecourse migrate`")
+        yield CheckResult("migrations", "failed", detail, "run `duecourse migrate`")
     else:
         remedy = "upgrade Duecourse to the release that migrated it"
-        yield Finding("migrations", "failed", f"at schema {stored}, which this release does not know", remedy)
+        yield CheckResult("migrations", "failed", f"at schema {stored}, which this release does not know", remedy)
 
 
-def check_topics(settings: Settings) -> Finding:
+def check_topics(settings: Settings) -> CheckResult:
     try:
         report = relay.topics.check(settings.kafka(), settings.topics(), declaration(settings))
     except DuecourseError as error:
-        return Finding("topics", "failed", str(error), "start Kafka, or correct the DUECOURSE_KAFKA_ settings")
+        return CheckResult("topics", "failed", str(error), "start Kafka, or correct the DUECOURSE_KAFKA_ settings")
     if report.drift:
-        return Finding("topics", "failed", "; ".join(report.drift), "run `duecourse topics apply`")
-    return Finding("topics", "ok", f"{settings.events_topic} and {settings.dlq_topic} are as declared")
+        return CheckResult("topics", "failed", "; ".join(report.drift), "run `duecourse topics apply`")
+    return CheckResult("topics", "ok", f"{settings.events_topic} and {settings.dlq_topic} are as declared")
 
 
 def read_overview_directly() -> dict[str, Any]:

@@ -15,7 +15,7 @@ _SPACED_OFFSET = re.compile(r"(?<=:[0-9]{2}) +(?=Z$|[+-][0-9:]+$)")
 
 
 def parse_seconds(text: str) -> int | float:
-    """From `90`, `1h30m` or `PT1H30M`."""
+    """Return the seconds in `90`, `1h30m` or `PT1H30M`."""
     short = text.strip()
     if _ISO.fullmatch(short.upper()):
         short = short.lower().replace("p", "").replace("t", "")
@@ -28,7 +28,7 @@ def parse_seconds(text: str) -> int | float:
 
 
 def iso_duration(text: str) -> str:
-    """`5m` as `PT5M`. Anything else is left for the recurrence's own reader to judge."""
+    """Convert `5m` to `PT5M`. Anything else is left for the recurrence's own parser."""
     if not _SHORT.fullmatch(text.strip()):
         return text
     minutes, seconds = divmod(parse_seconds(text), 60)
@@ -41,12 +41,12 @@ def iso_duration(text: str) -> str:
 
 
 def joined_offset(text: str) -> str:
-    """YAML's own timestamps may have a space before the offset."""
+    """Remove the space that a YAML timestamp may have before its offset."""
     return _SPACED_OFFSET.sub("", text.strip())
 
 
 def to_instant(text: str, zone: str, field: str, *, end: bool = False, ages: bool = False) -> str:
-    """RFC 3339, from an instant, or from a wall time or date in `zone`. With `end`, a date is its last second."""
+    """Convert an instant, or a wall time or date in `zone`, to RFC 3339. With `end`, a date is its last second."""
     from scheduler.recurrence import load_zone, parse_moment
 
     text = joined_offset(text)

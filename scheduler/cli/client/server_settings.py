@@ -13,7 +13,7 @@ _SERVERS = ("DUECOURSE_DATABASE_URL", "DUECOURSE_KAFKA_BOOTSTRAP_SERVERS")
 
 
 def server_settings(flags: Mapping[str, str]) -> "Settings | None":
-    """None if no server is named. A local stack counts only while nothing points at another deployment."""
+    """Return the settings, or None if no server is named. Use a local stack's unless the URL points elsewhere."""
     if not any(os.environ.get(name) for name in _SERVERS):
         stack = read_stack_file(find_stack_file())
         url = setting(flags, "url")

@@ -23,7 +23,7 @@ def is_ready(url: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Api:
+class DemoClient:
     url: str
     token: str
 
