@@ -2,7 +2,7 @@ import uuid
 
 import pytest
 
-from scheduler.localstack.demo_client import Api
+from scheduler.localstack.demo_client import DemoClient
 from tests.cli.shell import Shell
 from tests.support.kafka import new_topics
 from tests.support.processes import TOKEN, Serve, service_settings
@@ -20,7 +20,7 @@ def service(postgres_url, template_database_url, kafka_servers, tmp_path_factory
 @pytest.fixture
 def api(service):
     """For setting a scene and checking it without the command line."""
-    return Api(service.url, TOKEN)
+    return DemoClient(service.url, TOKEN)
 
 
 @pytest.fixture

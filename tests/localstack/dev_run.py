@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import psutil
 
-from scheduler.localstack.demo_client import Api
+from scheduler.localstack.demo_client import DemoClient
 from scheduler.localstack.postgres import Postgres
 from tests.support.kafka import TopicReader
 from tests.support.processes import DUECOURSE, environment
@@ -87,7 +87,7 @@ def _is_alive(process):
 
 
 def api_of(settings):
-    return Api(settings["DUECOURSE_URL"], settings["DUECOURSE_TOKEN"])
+    return DemoClient(settings["DUECOURSE_URL"], settings["DUECOURSE_TOKEN"])
 
 
 def assert_a_schedule_reaches_kafka(settings):
