@@ -1,13 +1,18 @@
 """Serves the web console: the static files of `scheduler/console`, which call the public API like any client."""
 
 import hashlib
+import json
 from collections.abc import Iterator
 from importlib.resources import files
 from importlib.resources.abc import Traversable
 from pathlib import PurePosixPath
+from typing import get_args
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
+
+from schemas.schedule_fields import OPTION_DEFAULTS, default_horizon_s
+from schemas.vocabulary import MissedPolicy
 
 # Stated here, because the types that a system registers vary and browsers refuse a module of the wrong one.
 MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
@@ -37,6 +42,14 @@ def add_console(app: web.Application) -> None:
         if path.suffix in MEDIA_TYPES:
             route = "/" if path.name == "index.html" else str(path)
             app.router.add_get(route, _handler(file.read_bytes(), MEDIA_TYPES[path.suffix]))
+    app.router.add_get("/console/defaults.js", _handler(_defaults_module(), MEDIA_TYPES[".js"]))
+
+
+def _defaults_module() -> bytes:
+    """Return a JavaScript module with the defaults of a schedule's options, so that the console keeps no copy."""
+    horizons = {policy: default_horizon_s(policy) for policy in get_args(MissedPolicy)}
+    exports = {"DEFAULTS": OPTION_DEFAULTS, "DEFAULT_HORIZONS": horizons}
+    return "".join(f"export const {name} = {json.dumps(value)};\n" for name, value in exports.items()).encode()
 
 
 def _walk(folder: Traversable, prefix: PurePosixPath) -> Iterator[tuple[PurePosixPath, Traversable]]:

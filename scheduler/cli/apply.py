@@ -11,9 +11,9 @@ from scheduler.cli.client.commands import PAIR, ClientCommand, dry_run_option
 from scheduler.cli.client.exits import InputRefused
 from scheduler.cli.client.screen import Item
 from scheduler.cli.client.session import Session
-from scheduler.cli.files.fields import DEFAULTS, defaults_for
 from scheduler.cli.files.schedule_file import Entry, read_schedules
 from scheduler.cli.files.text import read_source, refuse_all
+from schemas.schedule_fields import DEFAULTS, defaults_for
 
 READ_SINGLY = 50  # beyond this many, listing all is quicker
 _ITEM_FIELD = re.compile(r"schedules\[(\d+)\]\.?(.*)", re.DOTALL)

@@ -9,8 +9,8 @@ from scheduler.cli.client import screen, views
 from scheduler.cli.client.commands import ClientCommand, names_of, paging, schedule_name
 from scheduler.cli.client.screen import Columns, Item
 from scheduler.cli.client.session import Session
-from scheduler.cli.files.fields import DEFAULTS
 from scheduler.cli.files.times import to_instant
+from schemas.schedule_fields import DEFAULTS
 
 _AUDIT_COLUMNS: Columns = {
     "AT": "at",

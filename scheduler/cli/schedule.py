@@ -24,10 +24,10 @@ from scheduler.cli.client.definition_flags import (
 )
 from scheduler.cli.client.screen import Item
 from scheduler.cli.client.session import Session
-from scheduler.cli.files.fields import DEFAULTS, defaults_for
 from scheduler.cli.files.times import to_instant
 from scheduler.cli.run import wait_for_end, wait_option
 from schemas.errors import Conflict, PreconditionFailed
+from schemas.schedule_fields import DEFAULTS, defaults_for
 from schemas.vocabulary import ScheduleState
 
 DEAD_LETTERS_COUNTED = 1000

@@ -21,7 +21,7 @@ from scheduler.storage.database import rolled_back
 from scheduler.storage.parsed_calendars import calendars_of
 from schemas.api.definition import Definition, NamedDefinition
 from schemas.errors import Conflict, DuecourseError, InvalidInput
-from schemas.vocabulary import default_horizon_s
+from schemas.schedule_fields import default_horizon_s
 
 MAX_CHANGES = 10_000
 MAX_ENDED_RUNS = 50_000

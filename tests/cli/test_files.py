@@ -2,12 +2,12 @@ import pytest
 import yaml
 
 from scheduler.cli.files.documents import read_documents
-from scheduler.cli.files.fields import DEFAULTS
 from scheduler.cli.files.schedule_file import read_schedules
 from scheduler.cli.files.text import MAX_BYTES, BadFile, decode
 from scheduler.cli.files.times import iso_duration, parse_seconds
 from scheduler.cli.files.yaml_writer import write_yaml
 from schemas.api.definition import Definition
+from schemas.schedule_fields import DEFAULTS
 from tests.cli.shell import SAMPLES
 from tests.cli.ways_to_save import WAYS_TO_SAVE
 

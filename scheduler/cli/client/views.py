@@ -5,7 +5,7 @@ from typing import Any
 
 from scheduler.cli.client import screen
 from scheduler.cli.client.screen import Columns, Item
-from scheduler.cli.files.fields import defaults_for
+from schemas.schedule_fields import defaults_for
 
 PAYLOAD_SHOWN = 400
 _SHOWN_APART = ("zone", "target", "description", "labels", "payload")

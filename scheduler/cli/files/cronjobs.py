@@ -8,12 +8,12 @@ from typing import Any
 
 from scheduler.cli.files.conversion import ORIGIN_LABEL, Conversion, name_from
 from scheduler.cli.files.documents import read_documents
-from scheduler.cli.files.fields import DEFAULTS
 from scheduler.cli.files.nodes import Node
 from scheduler.cli.files.text import BadFile, Source
 from scheduler.cli.files.times import iso_duration
 from scheduler.recurrence import load_zone, parse
 from schemas.errors import InvalidInput
+from schemas.schedule_fields import DEFAULTS
 
 _MANIFEST = re.compile(r"""^[ \t-]*(apiVersion|kind)[ \t]*:|\A\s*+[\[{]""", re.MULTILINE)
 _ZONE_PREFIX = re.compile(r"(?:CRON_)?TZ=(\S+) (.*)")

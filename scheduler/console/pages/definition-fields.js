@@ -9,24 +9,6 @@ const { checkbox, json, lines, number, oneOf, paragraph, seconds, select, someOf
 
 export const RECURRENCE_PARTS = ["cron", "rrule", "every", "anchor", "at"];
 
-export const DEFAULTS = {
-  missed_policy: "latest",
-  late_after_s: 60,
-  overlap_policy: "allow",
-  completion: "delivery",
-  work_timeout_s: 3600,
-  attempt_budget: 10,
-  backoff_s: 5,
-  disable_after_failures: 10,
-  disable_after_s: 3600,
-  jitter_s: 0,
-};
-
-/** What the API takes an omitted `catchup_horizon_s` to mean. */
-export function defaultHorizon(missedPolicy) {
-  return (missedPolicy === "latest" ? 30 : 1) * 86400;
-}
-
 const rulePart = (kind, part, spec) => ({
   name: `recurrence.${part}`,
   code: true,
@@ -98,6 +80,75 @@ const COMPLETION = [
 ];
 const BREAKER_HINT = "Leave empty to never pause.";
 
+/** The options, by the title of their folded section in the editor. */
+export const OPTION_SECTIONS = {
+  "Completion and overlap": [
+    { name: "completion", label: "A run ends when", control: select, options: COMPLETION },
+    {
+      name: "work_timeout_s",
+      label: "Work time-out",
+      control: seconds,
+      required: true,
+      hint: "With no report or heartbeat for this long, the run is unknown.",
+    },
+    { name: "overlap_policy", label: "While a run is open", control: select, options: OVERLAP },
+  ],
+  "Missed instants": [
+    { name: "missed_policy", label: "Missed instants", control: select, options: MISSED },
+    {
+      name: "late_after_s",
+      label: "Missed after",
+      control: seconds,
+      required: true,
+      hint: "An instant decided later than this is missed.",
+    },
+    {
+      name: "catchup_horizon_s",
+      label: "Catch-up horizon",
+      control: seconds,
+      placeholder: "Default",
+      hint: "Older missed instants never run. If empty, 30 days when only the latest runs, and otherwise a day.",
+    },
+  ],
+  "Retries and automatic pause": [
+    {
+      name: "attempt_budget",
+      label: "Attempts per run",
+      control: number,
+      required: true,
+      hint: "1 means at most once.",
+    },
+    {
+      name: "backoff_s",
+      label: "First retry after",
+      control: seconds,
+      required: true,
+      hint: "The wait doubles, up to an hour.",
+    },
+    {
+      name: "disable_after_failures",
+      label: "Pause after failed runs",
+      control: number,
+      hint: `In a row. ${BREAKER_HINT}`,
+    },
+    { name: "disable_after_s", label: "Failing for at least", control: seconds, hint: BREAKER_HINT },
+  ],
+  "Bounds, jitter and calendars": [
+    { name: "starts_at", label: "Starts", control: time },
+    { name: "ends_at", label: "Ends", control: time },
+    { name: "max_runs", label: "Most runs", control: number, hint: "Skipped runs do not count." },
+    {
+      name: "jitter_s",
+      label: "Jitter",
+      control: seconds,
+      required: true,
+      hint: "Spreads load by delaying each dispatch up to this long.",
+    },
+    { name: "calendars", label: "Exclusion calendars", control: lines, wide: true, hint: "Their names." },
+    { name: "delete_when_done", label: "Delete after the last run", control: checkbox, wide: true },
+  ],
+};
+
 /** In the order in which a definition is shown. */
 export const TERM_FIELDS = [
   { name: "description", label: "Description", control: paragraph, wide: true },
@@ -111,57 +162,7 @@ export const TERM_FIELDS = [
     hint: "Any JSON, up to 256 KiB. Each run carries it.",
   },
   { name: "labels", label: "Labels", control: pairs, noun: "label", wide: true },
-  { name: "completion", label: "A run ends when", control: select, options: COMPLETION },
-  {
-    name: "work_timeout_s",
-    label: "Work time-out",
-    control: seconds,
-    required: true,
-    hint: "With no report or heartbeat for this long, the run is unknown.",
-  },
-  { name: "overlap_policy", label: "While a run is open", control: select, options: OVERLAP },
-  { name: "missed_policy", label: "Missed instants", control: select, options: MISSED },
-  {
-    name: "late_after_s",
-    label: "Missed after",
-    control: seconds,
-    required: true,
-    hint: "An instant decided later than this is missed.",
-  },
-  {
-    name: "catchup_horizon_s",
-    label: "Catch-up horizon",
-    control: seconds,
-    placeholder: "Default",
-    hint: "Older missed instants never run. If empty, 30 days when only the latest runs, and otherwise a day.",
-  },
-  { name: "attempt_budget", label: "Attempts per run", control: number, required: true, hint: "1 means at most once." },
-  {
-    name: "backoff_s",
-    label: "First retry after",
-    control: seconds,
-    required: true,
-    hint: "The wait doubles, up to an hour.",
-  },
-  {
-    name: "disable_after_failures",
-    label: "Pause after failed runs",
-    control: number,
-    hint: `In a row. ${BREAKER_HINT}`,
-  },
-  { name: "disable_after_s", label: "Failing for at least", control: seconds, hint: BREAKER_HINT },
-  { name: "starts_at", label: "Starts", control: time },
-  { name: "ends_at", label: "Ends", control: time },
-  { name: "max_runs", label: "Most runs", control: number, hint: "Skipped runs do not count." },
-  {
-    name: "jitter_s",
-    label: "Jitter",
-    control: seconds,
-    required: true,
-    hint: "Spreads load by delaying each dispatch up to this long.",
-  },
-  { name: "calendars", label: "Exclusion calendars", control: lines, wide: true, hint: "Their names." },
-  { name: "delete_when_done", label: "Delete after the last run", control: checkbox, wide: true },
+  ...Object.values(OPTION_SECTIONS).flat(),
 ];
 
 /** `targets` and `calendars` are first pages. Where one holds them all the user picks, and otherwise types. */

@@ -3,12 +3,13 @@
 import { Problem, resource, unchangedSince } from "../core/api.js";
 import { h, show } from "../core/dom.js";
 import { displayZone } from "../core/time.js";
+import { DEFAULT_HORIZONS, DEFAULTS } from "../defaults.js"; // made by scheduler/api/console.py
 import { button, whileBusy } from "../ui/buttons.js";
 import { ask } from "../ui/dialog.js";
 import { Form } from "../ui/form.js";
 import { notice, toast, warningNotices } from "../ui/notices.js";
 import { card, pageHeader } from "../ui/parts.js";
-import { defaultHorizon, DEFAULTS, editorFields, RECURRENCE_PARTS, TERM_FIELDS } from "./definition-fields.js";
+import { editorFields, OPTION_SECTIONS, RECURRENCE_PARTS, TERM_FIELDS } from "./definition-fields.js";
 import { previewPanel } from "./editor-preview.js";
 import { openSaved } from "./schedule.js";
 
@@ -23,12 +24,6 @@ const RULE = ["kind", ...RECURRENCE_PARTS.map((part) => `recurrence.${part}`)];
 const TERMS = TERM_FIELDS.map(({ name }) => name);
 const PREVIEWED = ["zone", "starts_at", "ends_at", "max_runs", "jitter_s", "calendars"];
 const PICKED_UP_TO = 200;
-const FOLDED_SECTIONS = {
-  "Completion and overlap": ["completion", "work_timeout_s", "overlap_policy"],
-  "Missed instants": ["missed_policy", "late_after_s", "catchup_horizon_s"],
-  "Retries and automatic pause": ["attempt_budget", "backoff_s", "disable_after_failures", "disable_after_s"],
-  "Bounds, jitter and calendars": ["starts_at", "ends_at", "max_runs", "jitter_s", "calendars", "delete_when_done"],
-};
 
 export async function editorPage(view) {
   const { name } = view.params;
@@ -73,8 +68,8 @@ export async function editorPage(view) {
   const trail = [["Schedules", view.href("schedules")]];
   if (name) trail.push([name, view.href("schedules", name)]);
   const group = (names) => h("div.fields", form.elements(names));
-  const folded = Object.entries(FOLDED_SECTIONS).map(([title, names]) =>
-    h("details.card", h("summary", title), group(names)),
+  const folded = Object.entries(OPTION_SECTIONS).map(([title, options]) =>
+    h("details.card", h("summary", title), group(options.map((option) => option.name))),
   );
   return [
     pageHeader({ title: name ? `Edit ${name}` : "New schedule", trail }),
@@ -93,7 +88,7 @@ function startingValues(schedule) {
   const { recurrence, ...terms } = schedule ?? { ...DEFAULTS, zone: displayZone(), recurrence: { cron: "0 9 * * *" } };
   const values = { ...terms, name: undefined };
   // A default is shown as an empty field, because it follows the policy.
-  if (terms.catchup_horizon_s === defaultHorizon(terms.missed_policy)) values.catchup_horizon_s = null;
+  if (terms.catchup_horizon_s === DEFAULT_HORIZONS[terms.missed_policy]) values.catchup_horizon_s = null;
   values.kind = ["cron", "rrule", "every", "at"].find((kind) => recurrence[kind]);
   for (const part of RECURRENCE_PARTS) values[`recurrence.${part}`] = recurrence[part];
   return values;
@@ -150,7 +145,7 @@ class Draft {
     const changes = this.form.read(TERMS.filter((name) => touched.includes(name)));
     if (RULE.some((name) => touched.includes(name))) changes.recurrence = this.#recurrence();
     if (changes.catchup_horizon_s === null)
-      changes.catchup_horizon_s = defaultHorizon(changes.missed_policy ?? this.original.missed_policy);
+      changes.catchup_horizon_s = DEFAULT_HORIZONS[changes.missed_policy ?? this.original.missed_policy];
     const headers = unchangedSince(this.original);
     return this.view.api.at("schedules", this.original.name).patch(changes, { query, headers });
   }
