@@ -1,17 +1,67 @@
-"""A run, when it is decided and while it is open."""
+"""A run, and every transition that it can make.
+
+`TRANSITIONS` is the state diagram. Each of its entries is a method of `Run`, which raises `IllegalTransition` from any
+other stage. No other module assigns a run's state, phase, cause, times or counts.
+
+A run's stage is its phase while it is open, and its state once it has ended:
+
+    new       (pending)  it is being decided, and is never stored like this
+    blocked   (pending)  it waits its turn behind another run of its schedule
+    ready     (pending)  it may start at `ready_at`
+    sending   (running)  an attempt is in flight, and counts as lost at `deadline`
+    working   (running)  it was delivered, and its job must report by `deadline`
+
+One transition has no method: `open_runs.release_turns` moves a run from blocked to ready in SQL, because choosing the
+run and releasing it must be one statement.
+"""
 
 import zlib
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from scheduler.decisions.owed import FATES
 from scheduler.decisions.spec import Version
 from scheduler.ids import BACKFILLED, SCHEDULED, RunKey, run_id
 from scheduler.recurrence import TZDATA_VERSION
-from schemas.vocabulary import CancelCause, Cause, Origin, RunState
+from schemas.vocabulary import CancelCause, Cause, Origin, RunState, SkipCause
 
-Phase = Literal["blocked", "ready", "sending", "working"]
+Phase = Literal["new", "blocked", "ready", "sending", "working"]
+Stage = Phase | RunState
+UndeliveredCause = Literal["attempts_exhausted", "rejected", "target_unverified", "missed"]
+
+
+class Transition(NamedTuple):
+    sources: tuple[Stage, ...]
+    results: tuple[Stage, ...]
+
+
+_QUEUED: tuple[Stage, ...] = ("blocked", "ready", "sending", "working")
+
+TRANSITIONS = {
+    # Deciding an instant.
+    "enqueue": Transition(("new",), ("blocked", "ready")),
+    "deliver_at_once": Transition(("new",), ("succeeded",)),
+    "skip": Transition(("new",), ("skipped",)),
+    "undo_decision": Transition(("blocked", "ready", "succeeded", "failed"), ("new",)),
+    # Delivering.
+    "begin_attempt": Transition(("ready",), ("sending",)),
+    "take_back_attempt": Transition(("sending",), ("ready",)),
+    "retry": Transition(("sending",), ("ready",)),
+    "deliver": Transition(("ready", "sending"), ("succeeded", "working")),
+    "fail": Transition(("new", "ready", "sending"), ("failed",)),
+    # Hearing from the job. An attempt that seemed to fail may have got through, so a run that waits can hear too.
+    "heartbeat": Transition(_QUEUED, ("working",)),
+    "report": Transition((*_QUEUED, "failed", "unknown"), ("succeeded", "failed")),
+    "time_out": Transition(("working",), ("unknown",)),
+    # The owner's acts and policies.
+    "cancel": Transition(("new", *_QUEUED), ("cancelled",)),
+    "redrive": Transition(("failed", "cancelled"), ("new",)),
+}
+
+
+class IllegalTransition(ValueError):
+    """The code asked for a transition that `TRANSITIONS` or `owed.FATES` does not list. It is always a bug."""
 
 
 @dataclass(slots=True)
@@ -28,20 +78,17 @@ class Run:
     finished_at: datetime | None = None
     attempt_count: int = 0
     redrives: int = 0
-
-    # Set when it is decided.
     tzdata_version: str = TZDATA_VERSION
     run_number: int | None = None
     missed_through: datetime | None = None
     blocked_by: str | None = None
+    started_by: str | None = None
 
-    # Its row of `open_run`.
-    row: str = ""
+    # These are stored only while the run is open.
     paced: bool = False
-    phase: Phase = "ready"
+    phase: Phase = "new"
     ready_at: datetime | None = None
     deadline: datetime | None = None
-    started_by: str | None = None
     attempt_limit: int = 0
     stop_cause: CancelCause | None = None
 
@@ -62,25 +109,128 @@ class Run:
         return self.state in ("pending", "running")
 
     @property
-    def waits(self) -> bool:
-        return self.phase in ("blocked", "ready")
+    def stage(self) -> Stage:
+        return self.phase if self.state in ("pending", "running") else self.state
 
-    def wait_until(self, moment: datetime) -> None:
-        self.state, self.phase, self.ready_at, self.deadline = "pending", "ready", moment, None
+    def add_jitter(self) -> None:
+        """Delay `due_at` by this instant's part of the schedule's `jitter_s`."""
+        self.due_at = jittered(self.version.trigger_id, self.instant, self.version.spec.jitter_s)
 
-    def wait_turn(self) -> None:
-        self.state, self.phase, self.ready_at, self.deadline = "pending", "blocked", None, None
+    def enqueue(self, *, blocked: bool = False, ready_at: datetime | None = None) -> None:
+        """Queue the run with a full budget of attempts. Unless it is blocked, it is ready at `due_at` by default."""
+        self._check("enqueue")
+        self.attempt_limit = self.attempt_count + self.version.spec.attempt_budget
+        self.phase, self.ready_at = ("blocked", None) if blocked else ("ready", ready_at or self.due_at)
 
-    def work_until(self, now: datetime) -> None:
-        """The job has the run, and has this long to be heard from."""
+    def deliver_at_once(self, now: datetime) -> None:
+        """Deliver an `event` run in the transaction that decides it, without queueing it."""
+        self._check("deliver_at_once")
+        self.state = "succeeded"
+        self.started_at = self.delivered_at = self.finished_at = now
+
+    def skip(
+        self, cause: SkipCause, now: datetime, *, missed_through: datetime | None = None, blocked_by: str | None = None
+    ) -> None:
+        """Record that the instant does not run. With `missed_through`, the record covers the instants up to then."""
+        self._check("skip")
+        self._end("skipped", cause, now)
+        self.missed_through, self.blocked_by = missed_through, blocked_by
+
+    def undo_decision(self) -> None:
+        """Take back a decision that has not been stored yet, so that the run can be decided again."""
+        self._check("undo_decision")
+        self.state, self.phase = "pending", "new"
+        self.cause = self.started_at = self.delivered_at = self.finished_at = self.ready_at = None
+
+    def note_start(self, worker_id: str, now: datetime) -> bool:
+        """Record when the run first started and on which worker. Return False if it had started before."""
+        if self.started_at:
+            return False
+        self.started_at, self.started_by = now, worker_id
+        return True
+
+    def begin_attempt(self, deadline: datetime) -> None:
+        """Count an attempt, which is taken as lost if it has no result by `deadline`."""
+        self._check("begin_attempt")
+        self.attempt_count += 1
+        self.state, self.phase, self.ready_at, self.deadline = "running", "sending", None, deadline
+
+    def take_back_attempt(self, now: datetime) -> None:
+        """Uncount an attempt for which no request went out, and make the run ready again."""
+        self._check("take_back_attempt")
+        self.attempt_count -= 1
+        self.state, self.phase, self.ready_at, self.deadline = "pending", "ready", now, None
+
+    def retry(self, ready_at: datetime) -> None:
+        self._check("retry")
+        self.state, self.phase, self.ready_at, self.deadline = "pending", "ready", ready_at, None
+
+    def deliver(self, now: datetime) -> None:
+        """Record that the target or the topic has the run. That ends it, unless its job is to report."""
+        self._check("deliver")
+        if self.version.spec.completion == "reported":
+            self._await_report(now)
+        else:
+            self.delivered_at = now
+            self._end("succeeded", None, now)
+
+    def fail(self, cause: UndeliveredCause, now: datetime) -> None:
+        """End the run undelivered, as a dead letter."""
+        self._check("fail")
+        self._end("failed", cause, now)
+
+    def heartbeat(self, now: datetime) -> None:
+        """Give the job another `work_timeout_s`. A heartbeat proves delivery, so it also stops the retries."""
+        self._check("heartbeat")
+        self._await_report(now)
+
+    def report(self, state: Literal["succeeded", "failed"], now: datetime) -> None:
+        """End the run as its job says, even if the service had given up on it. A cancelled run stays cancelled."""
+        if self.state != "cancelled":
+            self._check("report")
+            self._end(state, "reported" if state == "failed" else None, now)
+        self.delivered_at = self.delivered_at or now
+
+    def time_out(self, now: datetime) -> None:
+        """End a run whose job has sent neither a report nor a heartbeat by its deadline."""
+        self._check("time_out")
+        self._end("unknown", "outcome_unknown", now)
+
+    def cancel(self, cause: CancelCause, now: datetime) -> None:
+        self._check("cancel")
+        self._end("cancelled", cause, now)
+
+    def stop(self, cause: CancelCause, now: datetime) -> None:
+        """Cancel the run if it waits. If it is in flight, let it go on but forbid a retry."""
+        if self.state == "running":
+            self.stop_cause = cause
+        else:
+            self.cancel(cause, now)
+
+    def redrive(self, *, paced: bool) -> None:
+        """Reopen an undelivered run under the same id. The caller then enqueues it."""
+        self._check("redrive")
+        if self.delivered_at:
+            raise IllegalTransition(f"cannot redrive {self.id}: it was delivered")
+        self.redrives += 1
+        self.state, self.phase, self.paced = "pending", "new", paced
+        self.cause = self.finished_at = self.deadline = self.stop_cause = None
+
+    def _check(self, transition: str) -> None:
+        if self.stage not in TRANSITIONS[transition].sources:
+            raise IllegalTransition(f"{self.id} is {self.stage}, which does not allow the transition {transition}")
+
+    def _await_report(self, now: datetime) -> None:
         self.state, self.phase, self.ready_at = "running", "working", None
         self.delivered_at = self.delivered_at or now
         self.deadline = now + timedelta(seconds=self.version.spec.work_timeout_s)
 
-    def end(self, state: RunState, cause: Cause | None, now: datetime) -> None:
+    def _end(self, state: RunState, cause: Cause | None, now: datetime) -> None:
         if (state, cause) not in FATES:
-            raise ValueError(f"a run cannot end as {state} with the cause {cause}")
+            raise IllegalTransition(f"a run cannot end as {state} with the cause {cause}")
         self.state, self.cause, self.finished_at = state, cause, now
+
+    end, wait_until = _end, retry  # until the dispatcher calls the transitions
 
 
 def origin_of(sequence: int) -> Origin:
@@ -88,12 +238,13 @@ def origin_of(sequence: int) -> Origin:
 
 
 def fraction_of(text: str) -> float:
-    """A repeatable number from 0 up to 1."""
+    """Return a number from 0 up to 1 that depends only on the text."""
     # A CRC is linear, so similar texts give related values until it is multiplied.
     return zlib.crc32(text.encode()) * 2654435761 % 2**32 / 2**32
 
 
 def jittered(trigger_id: str, instant: datetime, jitter_s: int) -> datetime:
+    """Return when a scheduled instant is due: up to `jitter_s` later, and the same on every worker."""
     if not jitter_s:
         return instant
     delay_ms = int(fraction_of(run_id(trigger_id, instant, SCHEDULED)) * jitter_s * 1000)

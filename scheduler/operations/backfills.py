@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from scheduler.decisions.run import Run
 from scheduler.decisions.scheduling.overlap import OpenRuns
-from scheduler.decisions.scheduling.planner import TickContext, deliver_or_enqueue, excluding_calendar, queue
+from scheduler.decisions.scheduling.planner import TickContext, deliver_or_enqueue, excluding_calendar
 from scheduler.decisions.scheduling.timeline import ONE_MICROSECOND, Due, Timeline, walk
 from scheduler.decisions.spec import Version
 from scheduler.ids import BACKFILLED, new_id
@@ -214,12 +214,11 @@ async def _next_runs(conn: Connection, backfill: Backfill, through: datetime, ti
             takes_turns = {version.spec.overlap_policy, timeline.current.spec.overlap_policy} != {"allow"}
             if (takes_turns and others.total) or others.waiting >= PACED_WAITING or size > _BYTES_A_STEP:
                 return runs
-            run = Run(
-                version, each.instant, BACKFILLED, version.spec.offset_s(each.instant), tick_context.now, paced=True
-            )
-            if each.instant in stretch.unstarted:
-                run.redrives = stretch.unstarted[each.instant] + 1
-                queue(run, blocked=False)
+            redrives = stretch.unstarted.get(each.instant, -1) + 1
+            offset_s = version.spec.offset_s(each.instant)
+            run = Run(version, each.instant, BACKFILLED, offset_s, tick_context.now, redrives=redrives, paced=True)
+            if redrives:
+                run.enqueue()
                 others.add(run)
             else:
                 deliver_or_enqueue(run, others, tick_context)

@@ -179,12 +179,8 @@ async def requeue(
         others = counts.setdefault(run.version.trigger_id, OpenRuns())
         if paced and others.waiting >= (up_to_waiting or _REDRIVE_UP_TO_WAITING):
             continue
-        run.paced = paced and tx.tenant.catchup_rate_pct > 0
-        run.redrives += 1
-        run.cause = run.finished_at = None
-        queue_requested(run, current.get(run.version.trigger_id, run.version).spec.overlap_policy, others)
-        if run.ready_at:
-            run.ready_at = now
+        run.redrive(paced=paced and tx.tenant.catchup_rate_pct > 0)
+        queue_requested(run, current.get(run.version.trigger_id, run.version).spec.overlap_policy, others, now)
         reopened.append(run)
     await run_writer.reopen(tx, reopened)
     await self_deletion.reconsider(conn, reopened)

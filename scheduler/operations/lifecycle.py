@@ -254,12 +254,9 @@ async def _end_waiting_runs(
 ) -> StoppedRuns:
     """Cancels the runs that wait, and the running backfills. A run in flight goes on, but is not retried."""
     runs = await run_writer.with_versions(tx.conn, await open_runs.lock_of_schedules(tx.conn, trigger_ids))
-    cancelled = sum(run.waits for run in runs)
     for run in runs:
-        if run.waits:
-            run.end("cancelled", cause, now)
-        else:
-            run.stop_cause = cause
+        run.stop(cause, now)
+    cancelled = sum(run.state == "cancelled" for run in runs)
     await run_writer.save_transitions(tx, runs, now)
     await backfills.cancel_of_schedules(tx.conn, trigger_ids, now)
     return StoppedRuns(cancelled, len(runs) - cancelled)

@@ -40,7 +40,7 @@ async def heartbeat(resources: Resources, key: RunKey) -> Heartbeat:
         run = await _reporting_run(tx, key)
         if run.is_open:
             now = await tx.now()
-            run.work_until(now)
+            run.heartbeat(now)
             await run_writer.save_transitions(tx, [run], now)
     return Heartbeat(run.state, run.cause, run.state == "cancelled", run.deadline)
 
@@ -65,9 +65,7 @@ async def report_outcome(
         tx.audit_entries.append(entry)
 
         was_open = run.is_open
-        run.delivered_at = run.delivered_at or now
-        if run.state != "cancelled":
-            run.end(state, "reported" if state == "failed" else None, now)
+        run.report(state, now)
         if was_open:
             await run_writer.save_transitions(tx, [run], now, {run.id: Failure(error=cause)})
             return

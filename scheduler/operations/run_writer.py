@@ -9,7 +9,7 @@ from scheduler.decisions.events import Failure
 from scheduler.decisions.run import Run
 from scheduler.decisions.scheduling.explain_text import missed_one_off
 from scheduler.operations.transactions import Transaction
-from scheduler.storage import failure_streaks, fires, open_runs, progress, versions
+from scheduler.storage import failure_streaks, fires, open_runs, versions
 from scheduler.storage.database import Connection
 from scheduler.storage.open_runs import OpenRow
 
@@ -70,11 +70,11 @@ async def save_transitions(
     still_open = [run for run in runs if run.is_open]
     ended = [run for run in runs if not run.is_open]
     if still_open:
-        await progress.save_open(tx.conn, still_open)
+        await open_runs.save_open(tx.conn, still_open)
         _wake_lanes(tx, still_open)
     tx.wakeups.freed.update(run.version.tenant_id for run in runs if run.started_at and run.state != "running")
     if ended:
-        await progress.save_ended(tx.conn, ended)
+        await open_runs.save_ended(tx.conn, ended)
         await record_endings(tx, ended, now, failures or {})
         await release_turns(tx, [run.version.trigger_id for run in ended if run.version.spec.overlap_policy != "allow"])
 

@@ -4,7 +4,6 @@ from datetime import datetime
 
 from scheduler.decisions.run import Run
 from scheduler.decisions.scheduling.overlap import MAX_WAITING, OpenRuns, admit
-from scheduler.decisions.scheduling.planner import queue
 from scheduler.ids import RunKey
 from scheduler.operations import lifecycle, run_writer, self_deletion
 from scheduler.operations.transactions import Resources, TenantTransaction
@@ -37,11 +36,11 @@ async def lock_run(conn: Connection, key: RunKey) -> Run:
             raise Conflict(why, cause="run_damaged")
 
 
-def queue_requested(run: Run, policy: OverlapPolicy, others: OpenRuns) -> None:
+def queue_requested(run: Run, policy: OverlapPolicy, others: OpenRuns, now: datetime) -> None:
     admission = admit(policy, others, requested=True)
     if admission == "backlog_full":
         raise Conflict(f"{MAX_WAITING:,} runs of the schedule are already waiting (backlog_full)", cause="backlog_full")
-    queue(run, blocked=admission == "wait_turn")
+    run.enqueue(blocked=admission == "wait_turn", ready_at=now)
     others.add(run)
 
 
@@ -55,7 +54,7 @@ async def run_now(tx: TenantTransaction, name: str, scheduled_at: datetime | Non
     sequence = await fires.next_manual_sequence(tx.conn, tx.tenant_id, trigger.trigger_id, instant)
     run = Run(version, instant, sequence, version.spec.offset_s(instant), due_at=now)
     others = (await open_runs.count(tx.conn, [trigger.trigger_id])).get(trigger.trigger_id, OpenRuns())
-    queue_requested(run, version.spec.overlap_policy, others)
+    queue_requested(run, version.spec.overlap_policy, others, now)
     await run_writer.record_new(tx, [run], {}, now)
     await self_deletion.reconsider(tx.conn, [run])
     tx.audit("run.start", now, name, trigger_id=trigger.trigger_id, detail={"run_id": run.id})
@@ -70,7 +69,7 @@ async def cancel(tx: TenantTransaction, key: RunKey) -> None:
         raise Conflict(f"the run has already ended: it is {run.state}", cause="run_ended")
     now = await tx.now()
     audit_run(tx, "run.cancel", run, now)
-    run.end("cancelled", "requested", now)
+    run.cancel("requested", now)
     await run_writer.save_transitions(tx, [run], now)
 
 

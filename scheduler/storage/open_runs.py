@@ -7,14 +7,17 @@ be missed, when a run is admitted just as its blocker ends, so the worker also s
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from datetime import datetime
+from dataclasses import dataclass
+from datetime import date, datetime
 from functools import lru_cache
-from typing import Any, NamedTuple
+from operator import attrgetter
+from typing import Any, NamedTuple, cast
 
 from scheduler.decisions.run import Run
 from scheduler.decisions.scheduling.overlap import OpenRuns
 from scheduler.decisions.spec import Version
 from scheduler.ids import BACKFILLED, FIRST_ID, RunKey, run_id
+from scheduler.storage import fires
 from scheduler.storage.database import (
     Connection,
     as_json,
@@ -28,6 +31,13 @@ from scheduler.storage.database import (
 )
 from scheduler.storage.wakeups import Lane
 from schemas.placement import partition_of
+
+
+@dataclass(slots=True)
+class _LockedRun(Run):
+    """A run with the address of its row, which is valid while the transaction has the row locked."""
+
+    ctid: str = ""
 
 
 class OpenRow(NamedTuple):
@@ -51,7 +61,7 @@ class OpenRow(NamedTuple):
     stop_cause: Any
 
     def run(self, version: Version) -> Run:
-        return Run(
+        return _LockedRun(
             version,
             self.scheduled_instant,
             self.sequence,
@@ -61,7 +71,7 @@ class OpenRow(NamedTuple):
             started_at=self.started_at,
             attempt_count=self.attempt_count,
             redrives=self.redrives,
-            row=self.ctid,
+            ctid=self.ctid,
             paced=self.paced,
             phase=self.phase,
             ready_at=self.ready_at,
@@ -247,3 +257,54 @@ async def release_turns(conn: Connection, trigger_ids: Collection[str]) -> list[
         [id_array(trigger_ids)],
     )
     return [(Lane(*row[:4]), row[4]) for row in rows]
+
+
+_CHANGING = {
+    "phase": "text",
+    "ready_at": "timestamptz",
+    "deadline": "timestamptz",
+    "started_at": "timestamptz",
+    "started_by": "text",
+    "attempt_count": "int",
+    "stop_cause": "text",
+}
+_UPDATE = f"UPDATE open_run o SET {', '.join(f'{name} = new.{name}' for name in _CHANGING)} FROM new"
+_DELETE = "DELETE FROM open_run o USING new"
+
+
+async def save_open(conn: Connection, runs: Sequence[Run]) -> None:
+    """Store the changes to runs that stay open. This transaction must have locked them, and not yet written them."""
+    await _write(conn, runs, _UPDATE, fires.CHANGING | _CHANGING)
+
+
+async def save_ended(conn: Connection, runs: Sequence[Run]) -> None:
+    """Store how locked runs ended, and take them off the queue."""
+    await _write(conn, runs, _DELETE, fires.CHANGING)
+
+
+async def _write(conn: Connection, runs: Sequence[Run], queue_statement: str, columns: dict[str, str]) -> None:
+    """Change the runs' rows of both `open_run` and `fire`, in one statement for each day.
+
+    The runs of a batch mostly change in the same way, so each distinct change is sent once, and a run only as the
+    address of its locked row. That spares Python the encoding of each row's values, and Postgres their parsing.
+    """
+    days: dict[date, list[_LockedRun]] = {}
+    for run in cast("Sequence[_LockedRun]", runs):
+        days.setdefault(run.instant.date(), []).append(run)
+    values_of = attrgetter(*columns)
+    for day, changed in days.items():
+        kinds: dict[tuple[Any, ...], int] = {}
+        members = [{"at": run.ctid, "kind": kinds.setdefault(values_of(run), len(kinds))} for run in changed]
+        changes = [dict(zip(columns, values, strict=True), kind=kind) for values, kind in kinds.items()]
+        written = await fetch_value(
+            conn,
+            f"""WITH new AS MATERIALIZED (
+                       SELECT * FROM json_to_recordset(%s) member(at tid, kind int)
+                         JOIN json_to_recordset(%s) change(kind int, {fires.declared(columns)}) USING (kind)),
+                     queued AS ({queue_statement} WHERE o.ctid = new.at
+                                RETURNING o.tenant_id, o.trigger_id, o.scheduled_instant, o.sequence, new.*),
+                     recorded AS ({fires.updating(day, "queued")})
+                SELECT count(*) FROM queued""",
+            [as_json(members), as_json(changes)],
+        )
+        assert written == len(changed)

@@ -17,25 +17,20 @@ def backoff_s(run: Run) -> float:
     return min(spec.backoff_s * 2.0 ** min(made - 1, 40) * stretch, MAX_BACKOFF_S)
 
 
-def delivered(run: Run, now: datetime) -> None:
-    if run.version.spec.completion == "reported":
-        run.work_until(now)
-    else:
-        run.delivered_at = now
-        run.end("succeeded", None, now)
+delivered = Run.deliver
 
 
 def after_attempt(run: Run, result: TransportResult, retry_after_s: float | None, now: datetime) -> None:
     if result == "delivered":
-        delivered(run, now)
+        run.deliver(now)
     elif result in ("rejected", "refused_address"):
-        run.end("failed", "rejected", now)
+        run.fail("rejected", now)
     elif run.attempt_count >= run.attempt_limit:
-        run.end("failed", "attempts_exhausted", now)
+        run.fail("attempts_exhausted", now)
     elif run.stop_cause:
-        run.end("cancelled", run.stop_cause, now)
+        run.cancel(run.stop_cause, now)
     elif result in ("lost", "aborted"):
-        run.wait_until(now)  # the fault was ours, so the target needs no rest
+        run.retry(now)  # the fault was ours, so the target needs no rest
     else:
         wait_s = max(backoff_s(run), min(retry_after_s or 0, MAX_RETRY_AFTER_S))
-        run.wait_until(now + timedelta(seconds=wait_s))
+        run.retry(now + timedelta(seconds=wait_s))

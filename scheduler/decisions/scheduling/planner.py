@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import get_args
 
-from scheduler.decisions.run import Run, jittered
+from scheduler.decisions.run import Run
 from scheduler.decisions.scheduling.due_row import DueRow, advance, defer, end_deferral, resume_point
 from scheduler.decisions.scheduling.missed import last_from, lost_through
 from scheduler.decisions.scheduling.overlap import MAX_WAITING, OpenRuns, admit, is_spared
@@ -161,12 +161,11 @@ class _Planner:
     def _end_lost(self, run: Run, last: datetime, cause: SkipCause) -> None:
         spec, now = run.version.spec, self.tick_context.now
         if last == run.instant and self._is_excluded(run):
-            run.end("skipped", "calendar", now)
+            run.skip("calendar", now)
         elif spec.is_one_off and spec.missed_policy != "skip":
-            run.end("failed", "missed", now)
+            run.fail("missed", now)
         else:
-            run.missed_through = last if cause == "missed" or last > run.instant else None
-            run.end("skipped", cause, now)
+            run.skip(cause, now, missed_through=last if cause == "missed" or last > run.instant else None)
 
     def _must_wait(self, policy: MissedPolicy) -> bool:
         """Whether a missed instant that is to run must wait: for its tenant, the projections or room in the backlog."""
@@ -248,11 +247,11 @@ class _Planner:
         """Ends a run that its owner has excluded, deleted or paused."""
         timeline, now = self.timeline, self.tick_context.now
         if self._is_excluded(run):
-            run.end("skipped", "calendar", now)
+            run.skip("calendar", now)
         elif timeline.deleted_at:
-            run.end("cancelled", "deleted", now)
+            run.cancel("deleted", now)
         elif timeline.pauses and (timeline.stopped_by_owner or any(p.drops(run.instant) for p in timeline.pauses)):
-            run.end("cancelled", "paused", now)
+            run.cancel("paused", now)
         else:
             return False
         return True
@@ -261,13 +260,12 @@ class _Planner:
         if self._end_if_unwanted(run):
             return
         spec, others, now = run.version.spec, self.others, self.tick_context.now
-        run.due_at = jittered(run.version.trigger_id, run.instant, spec.jitter_s)
+        run.add_jitter()
         match admit(spec.overlap_policy, others, requested=takes_turn, spares_catch_up=spec.missed_policy == "all"):
             case "overlap":
-                run.end("skipped", "overlap", now)
-                run.blocked_by = others.oldest
+                run.skip("overlap", now, blocked_by=others.oldest)
             case "backlog_full":
-                run.end("skipped", "backlog_full", now)
+                run.skip("backlog_full", now)
             case "replace":
                 self._replace_open_runs()
                 deliver_or_enqueue(run, others, self.tick_context, blocked=others.total > 0)
@@ -278,7 +276,7 @@ class _Planner:
         self.plan.replaces_open_runs = True
         for earlier in self.plan.runs:
             if earlier.is_open and not is_spared(earlier):
-                earlier.end("cancelled", "replaced", self.tick_context.now)
+                earlier.cancel("replaced", self.tick_context.now)
         others = self.others
         others.total = others.waiting = others.blocked = others.spared
         others.catching_up = min(others.catching_up, others.spared)
@@ -296,19 +294,10 @@ def deliver_or_enqueue(run: Run, others: OpenRuns, tick_context: TickContext, *,
         and tenant.quota_dispatch_per_s is None
         and tenant.quota_inflight != 0
     ):
-        run.started_at = run.delivered_at = now
-        run.end("succeeded", None, now)
+        run.deliver_at_once(now)
         return
-    queue(run, blocked=blocked)
+    run.enqueue(blocked=blocked)
     others.add(run)
-
-
-def queue(run: Run, *, blocked: bool) -> None:
-    run.attempt_limit = run.attempt_count + run.version.spec.attempt_budget
-    if blocked:
-        run.wait_turn()
-    else:
-        run.wait_until(run.due_at)
 
 
 def excluding_calendar(spec: ScheduleSpec, calendars: Mapping[str, Calendar], instant: datetime) -> str | None:

@@ -47,7 +47,7 @@ class Rescuer(Loop):
             lost = [run for run in runs if run.phase == "sending"]
             failures = {}
             for run in silent:
-                run.end("unknown", "outcome_unknown", now)
+                run.time_out(now)
                 failures[run.id] = Failure(error=f"no report or heartbeat came for {run.version.spec.work_timeout_s} s")
             await run_writer.save_transitions(tx, silent, now, failures)
             await record_results(

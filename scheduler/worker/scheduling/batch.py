@@ -8,7 +8,7 @@ from functools import partial
 
 from scheduler.decisions.scheduling.due_row import DueRow, is_stale
 from scheduler.decisions.scheduling.overlap import OpenRuns, is_spared
-from scheduler.decisions.scheduling.planner import MOST_INSTANTS_A_PLAN, Plan, TickContext, plan_tick, queue
+from scheduler.decisions.scheduling.planner import MOST_INSTANTS_A_PLAN, Plan, TickContext, plan_tick
 from scheduler.decisions.scheduling.timeline import NEVER, Timeline
 from scheduler.ids import BACKFILLED
 from scheduler.metrics import SET_ASIDE, observe_delays
@@ -134,8 +134,8 @@ class Decider:
             if run.version is timelines[run.version.trigger_id].current:
                 faults[run.version.trigger_id] = "cannot decrypt its payload with DUECOURSE_SECRET_KEYS"
             elif not run.is_open:  # an edit has replaced the payload, so only this run is left to the dispatcher
-                run.started_at = run.delivered_at = run.finished_at = None
-                queue(run, blocked=False)
+                run.undo_decision()
+                run.enqueue()
         return payloads
 
     async def _write(
@@ -215,8 +215,8 @@ async def _skip_backfilled(conn: Connection, plans: Sequence[tuple[DueRow, Plan]
     }
     for key in await fires.existing(conn, list(caught_up)) if caught_up else ():
         run = caught_up[key]
-        run.started_at, run.delivered_at, run.missed_through = None, None, run.instant
-        run.end("skipped", "missed", now)
+        run.undo_decision()
+        run.skip("missed", now, missed_through=run.instant)
 
 
 def _event_bytes(timeline: Timeline) -> int:
@@ -232,5 +232,5 @@ async def _replace_open_runs(tx: Transaction, trigger_ids: Sequence[str], now: d
     runs = await run_writer.with_versions(tx.conn, await open_runs.lock_of_schedules(tx.conn, trigger_ids))
     replaced = [run for run in runs if not is_spared(run)]
     for run in replaced:
-        run.end("cancelled", "replaced", now)
+        run.cancel("replaced", now)
     await run_writer.save_transitions(tx, replaced, now)
