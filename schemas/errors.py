@@ -23,6 +23,10 @@ class InvalidInput(DuecourseError):
         super().__init__("; ".join(f"{name}: {why}" for name, why in self.faults))
 
 
+class Forbidden(DuecourseError):
+    """The token is good, but not for this."""
+
+
 class NotFound(DuecourseError):
     """The named thing does not exist."""
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
 
-from scheduler.api.problems import Forbidden, Unauthenticated
+from scheduler.api.problems import Unauthenticated
 from scheduler.api.rate_limit import RateLimit
 from scheduler.api.tenant_limiter import TenantLimiter
 from scheduler.ids import parse_run_id
@@ -16,7 +16,7 @@ from scheduler.run_tokens import read_token
 from scheduler.settings import Settings
 from scheduler.storage import keys
 from schemas.api.tenants import Scope
-from schemas.errors import NotFound
+from schemas.errors import Forbidden, NotFound
 
 
 class Access(Enum):

@@ -21,7 +21,7 @@ from scheduler.api.tenant_limiter import TenantLimiter
 from scheduler.operations.transactions import Resources, TenantTransaction, existing_tenant, tenant_transaction
 from scheduler.settings import Settings
 from scheduler.storage.database import Connection, DatabaseClock
-from scheduler.targets.http import HttpSender
+from scheduler.targets.http_sender import HttpSender
 from schemas.times import format_instant, format_time
 
 POOL_SIZE = ORDINARY_PLACES + COSTLY_PLACES + 2  # The rest look up keys.

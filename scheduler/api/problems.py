@@ -11,7 +11,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from schemas.api.problem_types import problem_type
-from schemas.errors import Conflict, DuecourseError, InvalidInput, NotFound, PreconditionFailed, first_line
+from schemas.errors import Conflict, DuecourseError, Forbidden, InvalidInput, NotFound, PreconditionFailed, first_line
 from schemas.events import OversizedEvent
 from schemas.json_text import MalformedJson
 
@@ -24,10 +24,6 @@ MAX_FAULTS = 10_000
 
 class Unauthenticated(DuecourseError):
     """The request has no token that we know."""
-
-
-class Forbidden(DuecourseError):
-    """The token is good, but not for this."""
 
 
 class TooLarge(DuecourseError):

@@ -1,39 +1,58 @@
-"""A target's life.
+"""Saving, rotating, holding and deleting targets.
 
-An http target is verified by a challenge or by the operator's word. Once it is, a new URL waits as `pending_endpoint`
-with its own headers, and runs go on to the old one. A failed challenge never takes a verification away. A queue or exec
-target is verified for as long as the tenant has its grant.
+A webhook is verified by a challenge, or because the operator vouches for it. Once it is, a new URL waits as
+`pending_endpoint` with its own headers, and runs still go to the old one. A failed challenge never takes a verification
+away. A target whose kind needs a grant is verified for as long as its tenant has that grant.
 """
 
 from dataclasses import replace
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, NewType
 
 from scheduler.ids import new_id
 from scheduler.key_ring import KeyRing, Undecryptable
-from scheduler.operations import destinations
-from scheduler.operations.destinations import Destination
+from scheduler.operations.target_secrets import decrypt_secret, encrypt_endpoint, has_url, previous_secrets
 from scheduler.operations.transactions import TenantTransaction
 from scheduler.storage import targets, tenants
-from scheduler.storage.targets import Target
+from scheduler.storage.database import Connection
+from scheduler.storage.targets import StoredEndpoint, Target
 from scheduler.storage.wakeups import Lane
-from scheduler.target_secrets import origin_of, overlapping_secrets
+from scheduler.targets.registry import KINDS
+from scheduler.targets.signing import new_secret
 from schemas.api.targets import MAX_SIGNING_SECRETS, TargetBody
-from schemas.errors import Conflict, InvalidInput
+from schemas.errors import Conflict, Forbidden, InvalidInput, NotFound
+from schemas.kafka import Topics
 from schemas.placement import partition_of
 from schemas.times import format_time
 
 MAX_TARGETS = 10_000
-_DEFAULT_TIMEOUT_S = {"http": 10, "queue": 10, "exec": 3600}
-_MAX_TIMEOUT_S = {"http": 60, "queue": 60, "exec": 3600}
-_GRANTS = {"queue": "granted_topics", "exec": "granted_commands"}
+
+ValidTargetBody = NewType("ValidTargetBody", TargetBody)
 
 
-async def save(tx: TenantTransaction, name: str, body: TargetBody, stored: Target | None, secret: str) -> Target:
-    """`secret` is used if the target is an http one that has none yet."""
-    timeout_s = body.timeout_s or _DEFAULT_TIMEOUT_S[body.kind]
-    if timeout_s > _MAX_TIMEOUT_S[body.kind]:
-        raise InvalidInput("timeout_s", f"must be at most {_MAX_TIMEOUT_S[body.kind]} for the kind {body.kind}")
+async def get(conn: Connection, tenant_id: str, name: str, *, lock: bool = False) -> Target:
+    stored = await targets.find(conn, tenant_id, name, lock=lock)
+    if stored is None:
+        raise NotFound(f"there is no target {name}")
+    return stored
+
+
+def validate(body: TargetBody, own_topics: Topics, *, by_operator: bool) -> ValidTargetBody:
+    """Make the checks that need no database, and return the body that `save` takes."""
+    if body.verified and not by_operator:
+        raise Forbidden("verified: only the operator may vouch for a target; call its /verify instead")
+    KINDS[body.kind].validate(body.endpoint, body.headers or {}, own_topics)
+    return ValidTargetBody(body)
+
+
+async def save(
+    tx: TenantTransaction, name: str, body: ValidTargetBody, stored: Target | None
+) -> tuple[Target, str | None]:
+    """Create the target, or replace the locked `stored` one. Return it, and its signing secret if that is new."""
+    kind, secret = KINDS[body.kind], None
+    timeout_s = body.timeout_s or kind.default_timeout_s
+    if timeout_s > kind.max_timeout_s:
+        raise InvalidInput("timeout_s", f"must be at most {kind.max_timeout_s} for the kind {kind.name}")
     now = await tx.now()
     target = Target(new_id(), tx.tenant_id, name, body.kind, body.endpoint, timeout_s, now, now)
     if stored is None:
@@ -45,58 +64,53 @@ async def save(tx: TenantTransaction, name: str, body: TargetBody, stored: Targe
         await _refuse_if_in_use(tx, stored, "change its kind")
         target = replace(target, target_id=stored.target_id, created_at=stored.created_at, held=stored.held)
 
-    if body.kind == "http":
+    if kind.is_webhook:
         key_ring = tx.resources.key_ring
-        target = replace(target, secret=target.secret or key_ring.encrypt(target.tenant_id, secret.encode()))
+        if not target.secret:
+            secret = new_secret()
+            target = replace(target, secret=key_ring.encrypt(target.tenant_id, secret.encode()))
         target = _with_url(key_ring, target, body, now)
-    elif body.endpoint in getattr(await tenants.get(tx.conn, tx.tenant_id), _GRANTS[body.kind]):
-        target = _verified(target, Destination(body.endpoint), now)
+    elif kind.grant and body.endpoint not in (await tenants.get(tx.conn, tx.tenant_id)).grants[kind.grant]:
+        raise InvalidInput("endpoint", f"the operator has not granted this tenant the {kind.grant} {body.endpoint}")
     else:
-        what = "topic" if body.kind == "queue" else "command"
-        raise InvalidInput("endpoint", f"the operator has not granted this tenant the {what} {body.endpoint}")
+        target = _verified(target, StoredEndpoint(body.endpoint), now)
     action = "target.update" if stored else "target.create"
-    return await _store(tx, action, stored, target, now, **({"vouched": True} if body.verified else {}))
+    return await _store(tx, action, stored, target, now, **({"vouched": True} if body.verified else {})), secret
 
 
 def _with_url(key_ring: KeyRing, target: Target, body: TargetBody, now: datetime) -> Target:
-    wanted = destinations.requested(key_ring, target, body.endpoint, body.headers)
+    wanted = encrypt_endpoint(key_ring, target, body.endpoint, body.headers)
     if body.verified:
         return _verified(target, wanted, now)
-    if not destinations.has_url(key_ring, target.tenant_id, destinations.to_verify(target), body.endpoint):
+    if not has_url(key_ring, target, target.newest, body.endpoint):
         target = replace(target, verification_error=None)  # it was about another URL
-    if destinations.has_url(key_ring, target.tenant_id, destinations.current(target), body.endpoint):
+    if has_url(key_ring, target, target.current, body.endpoint):
         return _sending_to(target, wanted)
     if target.verification_state != "verified":
         return replace(_sending_to(target, wanted), verification_state="pending")
-    return replace(target, pending_endpoint=wanted.endpoint, pending_url=wanted.url, pending_headers=wanted.headers)
+    return replace(target, pending_endpoint=wanted.address, pending_url=wanted.url, pending_headers=wanted.headers)
 
 
-def _sending_to(target: Target, destination: Destination) -> Target:
+def _sending_to(target: Target, endpoint: StoredEndpoint) -> Target:
     target = replace(target, pending_endpoint=None, pending_url=None, pending_headers=None)
-    return replace(target, endpoint=destination.endpoint, url=destination.url, headers=destination.headers)
+    return replace(target, endpoint=endpoint.address, url=endpoint.url, headers=endpoint.headers)
 
 
-def _verified(target: Target, destination: Destination, now: datetime) -> Target:
-    same = (target.endpoint, target.url) == (destination.endpoint, destination.url)
+def _verified(target: Target, endpoint: StoredEndpoint, now: datetime) -> Target:
+    same = (target.endpoint, target.url) == (endpoint.address, endpoint.url)
     return replace(
-        _sending_to(target, destination),
+        _sending_to(target, endpoint),
         verification_state="verified",
         verified_at=target.verified_at if same and target.verification_state == "verified" else now,
         verification_error=None,
     )
 
 
-async def record_verification(
-    tx: TenantTransaction, stored: Target, target_id: str, url: str, error: str | None
-) -> Target:
-    """Store the result of a challenge. `target_id` and `url` are what was challenged, with no lock held."""
-    challenged = destinations.to_verify(stored)
-    key_ring = tx.resources.key_ring
-    if stored.target_id != target_id or not destinations.has_url(key_ring, stored.tenant_id, challenged, url):
-        raise Conflict("the target's URL changed while it was being verified; verify it again", cause="target_changed")
+async def record_verification(tx: TenantTransaction, stored: Target, error: str | None) -> Target:
+    """Store the result of a challenge to the target's newest endpoint."""
     now = await tx.now()
     if error is None:
-        target = replace(_verified(stored, challenged, now), verified_at=now)
+        target = replace(_verified(stored, stored.newest, now), verified_at=now)
     elif stored.verification_state == "verified":
         target = replace(stored, verification_error=error)
     else:
@@ -104,19 +118,21 @@ async def record_verification(
     return await _store(tx, "target.verify", stored, target, now)
 
 
-async def rotate(tx: TenantTransaction, stored: Target, secret: str, overlap_s: int) -> Target:
-    """Replace the secret. Earlier secrets keep their own overlaps, unless `overlap_s` is 0, which revokes them all."""
+async def rotate(tx: TenantTransaction, stored: Target, overlap_s: int) -> tuple[Target, str]:
+    """Give the target a new signing secret, and return both.
+
+    Earlier secrets keep their own overlaps, unless `overlap_s` is 0, which revokes them all.
+    """
     if stored.secret is None:
         why = f"only an http target has a secret, and this one's kind is {stored.kind}"
         raise Conflict(why, cause="target_has_no_secret")
     key_ring, tenant_id, now = tx.resources.key_ring, tx.tenant_id, await tx.now()
     previous: dict[str, datetime] = {}
     if overlap_s:
-        until = stored.previous_secrets_until
         try:
-            earlier = overlapping_secrets(key_ring, tenant_id, stored.previous_secrets, until, now)
+            earlier = previous_secrets(key_ring, stored, now)
             previous = {
-                key_ring.decrypt(tenant_id, stored.secret).decode(): now + timedelta(seconds=overlap_s),
+                decrypt_secret(key_ring, stored): now + timedelta(seconds=overlap_s),
                 **earlier,
             }
         except Undecryptable as fault:
@@ -128,13 +144,14 @@ async def rotate(tx: TenantTransaction, stored: Target, secret: str, overlap_s: 
                 ", when an overlap ends, or revoke all the old secrets with overlap_s: 0",
                 cause="too_many_secrets",
             )
+    secret = new_secret()
     target = replace(
         stored,
         secret=key_ring.encrypt(tenant_id, secret.encode()),
         previous_secrets=key_ring.encrypt(tenant_id, "\n".join(previous).encode()) if previous else None,
         previous_secrets_until=list(previous.values()),
     )
-    return await _store(tx, "target.rotate", stored, target, now, overlap_s=overlap_s)
+    return await _store(tx, "target.rotate", stored, target, now, overlap_s=overlap_s), secret
 
 
 async def set_held(tx: TenantTransaction, stored: Target, held: bool) -> Target:
@@ -153,12 +170,13 @@ async def delete(tx: TenantTransaction, stored: Target) -> None:
 
 
 async def follow_grants(tx: TenantTransaction) -> None:
-    """Revokes the targets whose grant is gone, and restores those whose grant is back."""
-    tenant = await tenants.get(tx.conn, tx.tenant_id)
+    """Revoke the targets whose grant is gone, and restore those whose grant is back."""
+    grants = (await tenants.get(tx.conn, tx.tenant_id)).grants
+    granted = {name: grants[kind.grant] for name, kind in KINDS.items() if kind.grant}
     now = await tx.now()
-    for stored in await targets.needing_grants(tx.conn, tx.tenant_id):
-        if stored.endpoint in getattr(tenant, _GRANTS[stored.kind]):
-            await _store(tx, "target.restore", stored, _verified(stored, destinations.current(stored), now), now)
+    for stored in await targets.of_kinds(tx.conn, tx.tenant_id, list(granted)):
+        if stored.endpoint in granted[stored.kind]:
+            await _store(tx, "target.restore", stored, _verified(stored, stored.current, now), now)
         else:
             why = "the operator withdrew the grant"
             revoked = replace(stored, verification_state="revoked", verified_at=None, verification_error=why)
@@ -199,11 +217,12 @@ async def _store(
 
 
 def _for_audit(target: Target) -> dict[str, Any]:
-    """Describe the target without a URL's path and query, where receivers often put a secret."""
+    """Describe the target without anything that may be a secret."""
+    public = KINDS[target.kind].public_endpoint
     return {
         "kind": target.kind,
-        "endpoint": origin_of(target.endpoint) if target.kind == "http" else target.endpoint,
-        "pending_endpoint": target.pending_endpoint and origin_of(target.pending_endpoint),
+        "endpoint": public(target.endpoint),
+        "pending_endpoint": target.pending_endpoint and public(target.pending_endpoint),
         "verification_state": target.verification_state,
         "verification_error": target.verification_error,
         "timeout_s": target.timeout_s,

@@ -7,7 +7,7 @@ from scheduler.operations.transactions import TenantTransaction
 from scheduler.storage import due_index, keys, tenants, triggers
 from scheduler.storage.database import Connection
 from scheduler.storage.tenants import Entitlement, TenantSettings
-from scheduler.targets.checks import check_topic
+from scheduler.targets.queue import check_topic
 from schemas.api.tenants import EntitlementBody, StatusBody, TenantBody, UseView
 from schemas.errors import InvalidInput
 from schemas.kafka import Topics

@@ -4,10 +4,11 @@ from dataclasses import replace
 
 from scheduler.ids import FIRST_ID
 from scheduler.key_ring import KeyRing, Undecryptable
+from scheduler.operations.target_secrets import decrypt_secret
 from scheduler.operations.transactions import Resources
 from scheduler.storage import targets
 from scheduler.storage.targets import Target
-from scheduler.target_secrets import origin_of
+from scheduler.targets.http import origin_of
 
 _BATCH = 200
 
@@ -28,9 +29,9 @@ async def encrypt_urls(resources: Resources) -> int:
 
 
 def _is_readable(key_ring: KeyRing, target: Target) -> bool:
-    """Whether the ring opens the target's secret. A mistyped key must not lock away the only copy of a URL."""
+    """Return whether the target's secret decrypts. A mistyped key must not encrypt the only copy of a URL."""
     try:
-        key_ring.decrypt(target.tenant_id, target.secret or b"")
+        decrypt_secret(key_ring, target)
     except Undecryptable:
         return False
     return True

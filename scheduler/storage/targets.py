@@ -3,11 +3,20 @@
 from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
+from typing import NamedTuple
 
 from scheduler.ids import FIRST_ID
 from scheduler.storage.database import Connection, fetch_all, fetch_column, fetch_row, fetch_rows, fetch_value, id_array
 from schemas.placement import partition_of
 from schemas.vocabulary import TargetKind, VerificationState
+
+
+class StoredEndpoint(NamedTuple):
+    """Where a target's messages go, as it is stored."""
+
+    address: str  # a topic, a command, or the origin of a URL
+    url: bytes | None = None
+    headers: bytes | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +44,23 @@ class Target:
     pending_headers: bytes | None = None
     url: bytes | None = None
     pending_url: bytes | None = None
+
+    @property
+    def current(self) -> StoredEndpoint:
+        """The endpoint to which runs go."""
+        return StoredEndpoint(self.endpoint, self.url, self.headers)
+
+    @property
+    def pending(self) -> StoredEndpoint | None:
+        """The endpoint that replaces the current one once it is verified."""
+        if self.pending_endpoint is None:
+            return None
+        return StoredEndpoint(self.pending_endpoint, self.pending_url, self.pending_headers)
+
+    @property
+    def newest(self) -> StoredEndpoint:
+        """The endpoint to which a challenge goes."""
+        return self.pending or self.current
 
 
 _NAMES = Target.__slots__
@@ -72,6 +98,7 @@ async def targets_by_name(conn: Connection, tenant_id: str, names: Collection[st
 
 
 async def lock_with_clear_urls(conn: Connection, after_id: str, limit: int) -> list[Target]:
+    """Lock the targets whose URL an earlier release stored unencrypted. The condition is that of an index."""
     sql = f"""{_SELECT}
                WHERE target_id > %s AND kind = 'http'
                  AND (url IS NULL OR pending_endpoint IS NOT NULL AND pending_url IS NULL)
@@ -84,9 +111,9 @@ async def page(conn: Connection, tenant_id: str, after: str | None, limit: int) 
     return await fetch_rows(Target, conn, sql, [tenant_id, after or "", limit])
 
 
-async def needing_grants(conn: Connection, tenant_id: str) -> list[Target]:
+async def of_kinds(conn: Connection, tenant_id: str, kinds: list[str]) -> list[Target]:
     return await fetch_rows(
-        Target, conn, f"{_SELECT} WHERE tenant_id = %s AND kind <> 'http' ORDER BY name", [tenant_id]
+        Target, conn, f"{_SELECT} WHERE tenant_id = %s AND kind = ANY(%s) ORDER BY name", [tenant_id, kinds]
     )
 
 

@@ -62,6 +62,11 @@ class Tenant:
         return self.admin_emails or self.platform_emails or []
 
     @property
+    def grants(self) -> dict[str, list[str]]:
+        """The granted names, by what they name."""
+        return {"topic": self.granted_topics, "command": self.granted_commands}
+
+    @property
     def settings(self) -> TenantSettings:
         return TenantSettings(**{name: getattr(self, name) for name in TenantSettings._fields})
 

@@ -19,20 +19,20 @@ _INTERIM_ANSWER = rb"HTTP/\d\.\d +1\d\d.*?\n\r?\n"
 _FINAL_STATUS = re.compile(rb"(?:\s*%b)*+\s*HTTP/\d\.\d +([2-5]\d\d)\s" % _INTERIM_ANSWER, re.DOTALL)
 
 
-class Exchange:
-    """One request's use of a connection. Make it in the task that sends the request, and close it afterwards."""
+class HttpExchange:
+    """One request and its response. Create it in the task that sends the request, and close it afterwards."""
 
     def __init__(self) -> None:
         self.received = 0
         self.answer: aiohttp.ClientResponse | None = None  # once aiohttp has parsed its head
         self.complete = False  # the answer was read to its end
         self.first_bytes = b""
-        self.watch: _Watch | None = None
+        self.watch: _ResponseWatcher | None = None
         _exchange.set(self)
 
     @property
     def status(self) -> int | None:
-        """The answer's status, however malformed the rest of it is."""
+        """The answer's status, however malformed what follows it is."""
         if self.answer is not None:
             return self.answer.status
         found = _FINAL_STATUS.match(self.first_bytes)
@@ -48,7 +48,7 @@ class Exchange:
                 watch.transport.abort()
 
 
-_exchange: ContextVar[Exchange] = ContextVar("exchange")
+_exchange: ContextVar[HttpExchange] = ContextVar("exchange")
 
 
 class WatchingConnector(aiohttp.TCPConnector):
@@ -56,18 +56,18 @@ class WatchingConnector(aiohttp.TCPConnector):
         connection = await super().connect(*arguments, **options)
         if transport := connection.transport:
             protocol = transport.get_protocol()
-            watch = protocol if isinstance(protocol, _Watch) else _Watch(transport)
+            watch = protocol if isinstance(protocol, _ResponseWatcher) else _ResponseWatcher(transport)
             watch.exchange = _exchange.get()
             watch.exchange.watch = watch
         return connection
 
 
-class _Watch(asyncio.Protocol):
-    """Passes a transport's events on to aiohttp, and shows its bytes to the exchange that is using it."""
+class _ResponseWatcher(asyncio.Protocol):
+    """A protocol that passes a transport's events on to aiohttp, and shows its bytes to the current exchange."""
 
     def __init__(self, transport: asyncio.Transport) -> None:
         self.transport = transport
-        self.exchange: Exchange | None = None
+        self.exchange: HttpExchange | None = None
         self._client = cast(asyncio.Protocol, transport.get_protocol())
         transport.set_protocol(self)
 

@@ -1,9 +1,13 @@
 """The egress guard: which addresses a tenant's target may make us dial."""
 
 from collections.abc import Collection, Sequence
+from contextvars import ContextVar
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 
 Network = IPv4Network | IPv6Network
+
+# A caller that sets this to a list gets in it the addresses that the guard refuses.
+refused_addresses: ContextVar[list[str]] = ContextVar("refused_addresses")
 
 # Spelled out, because `is_global` differs between Python releases and is true for multicast and for NAT64.
 _NOT_PUBLIC = [
@@ -36,7 +40,7 @@ _ISATAP_MARKS = (0x00005EFE, 0x02005EFE)
 
 
 def may_dial(host: str, allowed: Sequence[Network]) -> bool:
-    """Whether that numeric address is public, or inside a range that the operator allows."""
+    """Return whether a numeric address is public, or inside a range that the operator allows."""
     try:
         address = ip_address(host)
     except ValueError:

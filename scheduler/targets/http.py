@@ -1,139 +1,121 @@
-"""Signed webhooks.
+"""The `http` kind: signed webhooks. No message here repeats a URL or a header's value: either may be a secret."""
 
-One attempt is one request: the client never repeats a POST, even when a kept connection turns out to be dead.
-The status decides the result. A body is read only so that its connection can be used again, and only briefly.
-"""
+import re
+from collections.abc import Collection, Mapping
+from functools import lru_cache
+from ipaddress import ip_address
 
-import asyncio
-import contextlib
-import hmac
-import ssl
-import string
-from collections.abc import Sequence
-from datetime import UTC, datetime
-from functools import lru_cache, partial
-from urllib.parse import quote
-
-import aiohttp
 from yarl import URL
 
-from scheduler.targets.connections import MAX_HEAD_BYTES, Exchange, WatchingConnector
-from scheduler.targets.delivery import Delivery, Receipt
-from scheduler.targets.egress import Network
-from scheduler.targets.resolver import FairResolver, dialling_for, guarded_socket
-from scheduler.targets.responses import judge_failure, judge_status, offered_answers
-from scheduler.targets.signing import challenge_answer, signed_headers
+from scheduler.settings import Settings
+from scheduler.targets.egress import ranges_that_allow
+from scheduler.targets.kind import Kind
+from scheduler.targets.sender import Sender
+from schemas.errors import InvalidInput
+from schemas.kafka import Topics
 
-MAX_RESPONSE_BYTES = 64 * 1024
-_MAX_HEADERS = 2048
-_READ_BYTES = 16 * 1024
-_BODY_GRACE_S = 0.5
-_HEADERS = {"Content-Type": "application/json", "Accept-Encoding": "identity", "User-Agent": "Duecourse"}
-# Under the 5 s after which common servers close an idle connection, so that we rarely write to a closing one.
-_KEEP_IDLE_S = 4
+MAX_URL_LENGTH = 2048
+MAX_HEADERS = 32
+MAX_HEADER_VALUE_LENGTH = 4096
+MAX_HEADERS_LENGTH = 16 * 1024
 
+_HOST_NAME = re.compile(r"(?=.{1,254}$)([A-Za-z0-9_-]{1,63}\.)*[A-Za-z0-9_-]{1,63}\.?")
+_ENDS_IN_A_NUMBER = re.compile(r"(.*\.)?(\d+|0[xX][0-9A-Fa-f]*)\.?")
+_HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]{1,128}")
+_HEADER_VALUE = re.compile(r"[\t\x20-\x7e]*")
 
-class HttpSender:
-    def __init__(self, egress_allow: Sequence[Network]) -> None:
-        self._allowed = tuple(egress_allow)
-        self._session: aiohttp.ClientSession | None = None
-
-    async def send(self, delivery: Delivery) -> Receipt:
-        loop = asyncio.get_running_loop()
-        with contextlib.closing(Exchange()) as exchange:
-            try:
-                async with asyncio.timeout(delivery.timeout_s) as limit, await self._post(delivery, exchange) as answer:
-                    if not answer.content.is_eof():
-                        limit.reschedule(min(limit.when() or 0, loop.time() + _BODY_GRACE_S))
-                    await _read_body(answer, exchange)
-            except Exception as error:
-                if exchange.status is None:
-                    return judge_failure(error, delivery.timeout_s)
-            return _judge(exchange)
-
-    async def verify(self, delivery: Delivery, challenge: str) -> str | None:
-        """Posts the delivery. None if the endpoint answers the challenge, else why not."""
-        with contextlib.closing(Exchange()) as exchange:
-            try:
-                async with asyncio.timeout(delivery.timeout_s), await self._post(delivery, exchange) as answer:
-                    if (reason := _judge(exchange).error) is not None:
-                        return reason
-                    body = await _read_body(answer, exchange)
-            except Exception as error:
-                return judge_failure(error, delivery.timeout_s).error
-        if body is None:
-            return f"the endpoint's answer is over {MAX_RESPONSE_BYTES // 1024} KiB"
-        right = [challenge_answer(secret, challenge).encode() for secret in delivery.secrets]
-        if any(hmac.compare_digest(offer.encode(), proof) for offer in offered_answers(body) for proof in right):
-            return None
-        return "the endpoint's answer is not the hex HMAC-SHA256 of data.challenge, keyed by the secret's text"
-
-    async def close(self) -> None:
-        session, self._session = self._session, None
-        if session is not None:
-            await session.close()
-
-    async def _post(self, delivery: Delivery, exchange: Exchange) -> aiohttp.ClientResponse:
-        """Send the request, and return with the head of its answer."""
-        if self._session is None:
-            self._session = self._new_session()
-        dialling_for.set(delivery.tenant_id)
-        headers = signed_headers(delivery.message_id, delivery.sent_at, delivery.body, delivery.secrets)
-        headers += delivery.headers
-        url = _as_written(delivery.endpoint)
-        answer = await self._session.post(url, data=delivery.body, headers=headers, allow_redirects=False)
-        if not exchange.received:  # it is a second answer to the connection's last request
-            answer.close()
-            raise aiohttp.ServerDisconnectedError
-        exchange.answer = answer
-        return answer
-
-    def _new_session(self) -> aiohttp.ClientSession:
-        connector = WatchingConnector(
-            limit=0,  # the worker shares out the slots
-            keepalive_timeout=_KEEP_IDLE_S,
-            resolver=FairResolver(self._allowed),
-            use_dns_cache=False,
-            socket_factory=partial(guarded_socket, self._allowed),
-            ssl=ssl.create_default_context(),
-        )
-        return aiohttp.ClientSession(
-            connector=connector,
-            headers=_HEADERS,
-            cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(),  # each delivery has its own
-            auto_decompress=False,
-            read_bufsize=_READ_BYTES,
-            max_line_size=MAX_HEAD_BYTES,
-            max_field_size=MAX_HEAD_BYTES,
-            max_headers=_MAX_HEADERS,
-        )
+_RESERVED_HEADERS = {
+    "accept-encoding",
+    "connection",
+    "content-encoding",
+    "content-length",
+    "content-type",
+    "expect",
+    "host",
+    "keep-alive",
+    "te",
+    "trailer",
+    "transfer-encoding",
+    "upgrade",
+}
+_RESERVED_PREFIXES = ("webhook-", "proxy-")
 
 
-async def _read_body(answer: aiohttp.ClientResponse, exchange: Exchange) -> bytes | None:
-    """Return the body, or None if it is over the limit."""
-    body = bytearray()
-    while chunk := await answer.content.read(_READ_BYTES):
-        body += chunk
-        if len(body) > MAX_RESPONSE_BYTES:
-            return None
-    exchange.complete = True
-    return bytes(body)
+class HttpKind(Kind):
+    name = "http"
+    is_webhook = True
+    gets_report_token = True
+    allowlist_setting = "egress_allow"
+
+    def validate(self, endpoint: str, headers: Mapping[str, str], own_topics: Topics) -> None:
+        check_url(endpoint)
+        check_headers(headers)
+
+    def public_endpoint(self, endpoint: str) -> str:
+        return origin_of(endpoint)  # receivers often put a secret in the path or the query
+
+    def entries_that_allow(self, disallowed: Collection[str], allowlist: Collection[str]) -> frozenset[str]:
+        return ranges_that_allow(disallowed, allowlist)
+
+    def new_sender(self, settings: Settings) -> Sender:
+        from scheduler.targets.http_sender import HttpSender
+
+        return HttpSender(settings.egress_allow)
 
 
-def _judge(exchange: Exchange) -> Receipt:
-    retry_after = exchange.answer.headers.get("Retry-After") if exchange.answer else None
-    return judge_status(exchange.status or 0, retry_after, datetime.now(UTC))
+@lru_cache(maxsize=4096)
+def origin_of(url: str) -> str:
+    """Return the scheme, host and port of a URL, in their normal form."""
+    return str(URL(url).origin())
 
 
-@lru_cache(maxsize=2048)
-def _as_written(url: str) -> URL:
-    """Escape only what is not ASCII in the path and query. A signed URL depends on the escapes that it came with."""
-    normal, written = URL(url), URL(url, encoded=True)
-    return URL.build(
-        scheme=normal.scheme,
-        authority=normal.raw_authority,
-        path=quote(written.raw_path, safe=string.punctuation),
-        query_string=quote(written.raw_query_string, safe=string.punctuation),
-        encoded=True,
-    )
+def check_url(url: str) -> None:
+    """Check the URL's form. The egress guard checks its address later, at each connection."""
+    if len(url) > MAX_URL_LENGTH:
+        raise InvalidInput("endpoint", f"must have at most {MAX_URL_LENGTH} characters")
+    if not url.isprintable() or " " in url or "\\" in url:
+        raise InvalidInput("endpoint", "must not contain spaces, backslashes or control characters")
+    try:
+        parsed = URL(url)
+        host, port = parsed.raw_host, parsed.port
+    except ValueError:
+        raise InvalidInput("endpoint", "is not a valid URL: check its host and port") from None
+    if parsed.scheme not in ("http", "https") or not host:
+        raise InvalidInput("endpoint", "must be an http:// or https:// URL with a host")
+    if "@" in re.split(r"[/?#]", url.partition("//")[2])[0]:
+        raise InvalidInput("endpoint", "must not contain credentials: put them in a header, which is stored encrypted")
+    if port == 0:
+        raise InvalidInput("endpoint", "must have a port from 1 to 65535")
+    if not _is_host(host):
+        raise InvalidInput("endpoint", "must have a host name, or an IP address in its usual form")
+
+
+def check_headers(headers: Mapping[str, str]) -> None:
+    if len(headers) > MAX_HEADERS:
+        raise InvalidInput("headers", f"must have at most {MAX_HEADERS} entries")
+    seen = set()
+    for name, value in headers.items():
+        if not _HEADER_NAME.fullmatch(name):
+            raise InvalidInput("headers", "a name must be 1 to 128 letters, digits or !#$%&'*+-.^_`|~")
+        field, lowered = f"headers.{name}", name.lower()
+        # Many servers read an underscore as a hyphen.
+        as_read = lowered.replace("_", "-")
+        if as_read in _RESERVED_HEADERS or as_read.startswith(_RESERVED_PREFIXES):
+            raise InvalidInput(field, "is reserved")
+        if lowered in seen:
+            raise InvalidInput(field, "is given twice")
+        seen.add(lowered)
+        if len(value) > MAX_HEADER_VALUE_LENGTH:
+            raise InvalidInput(field, f"must have at most {MAX_HEADER_VALUE_LENGTH} characters")
+        if not _HEADER_VALUE.fullmatch(value):
+            raise InvalidInput(field, "must be printable ASCII, without line breaks")
+    if sum(len(name) + len(value) for name, value in headers.items()) > MAX_HEADERS_LENGTH:
+        raise InvalidInput("headers", f"must have at most {MAX_HEADERS_LENGTH} characters in all")
+
+
+def _is_host(host: str) -> bool:
+    try:
+        ip_address(host)
+    except ValueError:
+        return bool(_HOST_NAME.fullmatch(host)) and not _ENDS_IN_A_NUMBER.fullmatch(host)
+    return "%" not in host

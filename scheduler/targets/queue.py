@@ -1,107 +1,36 @@
-"""Delivery to a Kafka topic. The broker's acknowledgement is the delivery."""
+"""The `queue` kind: a record on a Kafka topic that the operator has granted."""
 
-import asyncio
-import contextlib
-import logging
+import re
+from collections.abc import Mapping
 
-from confluent_kafka import KafkaError, KafkaException, Message
+from scheduler.settings import Settings
+from scheduler.targets.kind import Kind
+from scheduler.targets.sender import Sender
+from schemas.errors import InvalidInput
+from schemas.kafka import Topics
 
-from relay.polled import PolledProducer
-from scheduler.targets.delivery import Delivery, Receipt
-from schemas.errors import Misconfigured
-from schemas.kafka import KafkaConnection
-
-log = logging.getLogger(__name__)
-
-# A record cannot be taken back, so one whose attempt has timed out may still be written for this long.
-MESSAGE_TIMEOUT_S = 10
-
-_CONFIG = {
-    "message.timeout.ms": MESSAGE_TIMEOUT_S * 1000,
-    "linger.ms": 2,
-    # Retries are ours, so that an attempt writes at most one record. Even an idempotent producer writes a record
-    # twice when it sends it again after another has timed out.
-    "enable.idempotence": False,
-    "retries": 0,
-}
-_ONE_RECORD_A_BATCH = {"batch.num.messages": 1}
-
-_NEVER_ACCEPTED = {KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE, KafkaError.INVALID_RECORD}
-_BATCH_REFUSED = {*_NEVER_ACCEPTED, KafkaError._INVALID_DIFFERENT_RECORD}
-# In our own words, because the client's name the brokers, and tenants read these.
-_REASONS = {
-    KafkaError._MSG_TIMED_OUT: f"Kafka did not acknowledge the record within {MESSAGE_TIMEOUT_S} s",
-    KafkaError._UNKNOWN_TOPIC: "the topic does not exist",
-    KafkaError.UNKNOWN_TOPIC_OR_PART: "the topic does not exist",
-    KafkaError.TOPIC_AUTHORIZATION_FAILED: "the scheduler's Kafka principal is denied writing to the topic",
-    KafkaError.MSG_SIZE_TOO_LARGE: "the record is larger than the topic allows",
-}
+_TOPIC = re.compile(r"[A-Za-z0-9._-]{1,249}")
 
 
-class QueueSender:
-    """It connects at the first delivery.
+class QueueKind(Kind):
+    name = "queue"
+    grant = "topic"
+    gets_report_token = False  # every reader of the topic would have it
 
-    Kafka refuses a whole batch for one record, and writes none of it. So each record of a refused batch is sent again
-    alone, through a second client, and only one that is refused then is rejected.
-    """
+    def validate(self, endpoint: str, headers: Mapping[str, str], own_topics: Topics) -> None:
+        super().validate(endpoint, headers, own_topics)
+        check_topic(endpoint, own_topics)
 
-    def __init__(self, kafka: KafkaConnection) -> None:
-        self._kafka = kafka
-        self._clients: dict[bool, PolledProducer] = {}  # by whether it sends each record alone
+    def new_sender(self, settings: Settings) -> Sender:
+        from scheduler.targets.queue_sender import QueueSender
 
-    async def send(self, delivery: Delivery) -> Receipt:
-        try:
-            async with asyncio.timeout(delivery.timeout_s):
-                error = await self._produce(delivery, alone=False)
-                if error is not None and error.code() in _BATCH_REFUSED:
-                    error = await self._produce(delivery, alone=True)
-        except TimeoutError:
-            reason = f"Kafka did not acknowledge the record within {delivery.timeout_s:.3g} s"
-            return self._refusal() or Receipt("timeout", error=reason)
-        except BufferError:
-            return Receipt("broker_error", error="too many records are waiting for Kafka")
-        except KafkaException as failure:
-            error = failure.args[0]
-        except Misconfigured as failure:
-            log.error("%s", failure)
-            return Receipt("broker_error", error="the scheduler's Kafka settings cannot be used")
-        return self._judge(error)
+        return QueueSender(settings.kafka())
 
-    async def close(self) -> None:
-        clients, self._clients = self._clients, {}
-        for client in clients.values():
-            await asyncio.to_thread(client.close, 1)
 
-    def _produce(self, delivery: Delivery, *, alone: bool) -> asyncio.Future[KafkaError | None]:
-        if alone not in self._clients:
-            config = _CONFIG | _ONE_RECORD_A_BATCH if alone else _CONFIG
-            self._clients[alone] = PolledProducer(self._kafka, "queue-targets", config, prompt=True)
-        loop = asyncio.get_running_loop()
-        report: asyncio.Future[KafkaError | None] = loop.create_future()
-
-        def settle(error: KafkaError | None) -> None:
-            if not report.done():
-                report.set_result(error)
-
-        def reported(error: KafkaError | None, _message: Message) -> None:
-            with contextlib.suppress(RuntimeError):  # the loop has closed
-                loop.call_soon_threadsafe(settle, error)
-
-        producer = self._clients[alone].producer
-        producer.produce(delivery.endpoint, delivery.body, delivery.tenant_id, on_delivery=reported)
-        return report
-
-    def _judge(self, error: KafkaError | None) -> Receipt:
-        if error is None:
-            for client in self._clients.values():
-                client.diagnosis.refusal = None
-            return Receipt("delivered")
-        if error.code() == KafkaError._MSG_TIMED_OUT and (refusal := self._refusal()):
-            return refusal
-        reason = _REASONS.get(error.code(), f"Kafka did not take the record: {error.name()}")
-        return Receipt("rejected" if error.code() in _NEVER_ACCEPTED else "broker_error", error=reason)
-
-    def _refusal(self) -> Receipt | None:
-        if not any(client.diagnosis.refusal for client in self._clients.values()):
-            return None
-        return Receipt("broker_error", error="Kafka and the scheduler do not accept each other's credentials")
+def check_topic(name: str, topics: Topics) -> None:
+    if not _TOPIC.fullmatch(name) or name in (".", ".."):
+        raise InvalidInput("endpoint", "must be a Kafka topic name: 1 to 249 letters, digits, dots, _ or -")
+    if name in (topics.events, topics.dlq, topics.platform):
+        raise InvalidInput("endpoint", f"{name} is one of the scheduler's own topics")
+    if name.startswith(("__", "_confluent")) or name == "_schemas":
+        raise InvalidInput("endpoint", f"{name} is internal to Kafka")

@@ -1,4 +1,4 @@
-"""From a host's name to a socket that the egress guard has passed.
+"""Resolving host names fairly, and opening sockets only to addresses that the egress guard allows.
 
 A look-up blocks a thread for as long as the name's servers like, and cannot be cancelled. In a shared pool one
 tenant's slow names would take every thread. So each look-up has a thread of its own, and each tenant a few at a time.
@@ -18,26 +18,25 @@ from weakref import WeakValueDictionary
 from aiohttp import AddrInfoType
 from aiohttp.abc import AbstractResolver, ResolveResult
 
-from scheduler.targets.egress import Network, may_dial
+from scheduler.targets.egress import Network, may_dial, refused_addresses
 from schemas.errors import DuecourseError
 
 LOOKUPS_PER_TENANT = 8
 _REMEMBER_S = 10
 _REMEMBER_NAMES = 4096
 
-dialling_for: ContextVar[str] = ContextVar("dialling_for")  # the tenant
-refused_addresses: ContextVar[list[str]] = ContextVar("refused_addresses")  # collected for a caller that sets it
+current_tenant: ContextVar[str] = ContextVar("current_tenant")  # whose look-up slots a request uses
 
 # A failure is a value, because a look-up may outlive all who waited for it.
-_Answer = list[tuple[Any, ...]] | OSError
+_Lookup = list[tuple[Any, ...]] | OSError
 
 
 class RefusedAddress(DuecourseError, OSError):
-    """Also an OSError, so that the client goes on to the host's next address."""
+    """The guard refused an address. It is an OSError, so that the client goes on to the host's next address."""
 
 
 def guarded_socket(allowed: Sequence[Network], target: AddrInfoType) -> socket.socket:
-    """Every connection starts here, with the very address that it will dial."""
+    """Return a socket for the address if the guard allows it. Every connection gets its socket here."""
     family, kind, protocol, _name, address = target
     if not may_dial(str(address[0]), allowed):
         refused_addresses.get([]).append(str(address[0]))
@@ -49,13 +48,13 @@ class FairResolver(AbstractResolver):
     def __init__(self, allowed: Sequence[Network]) -> None:
         self._allowed = allowed
         self._slots: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
-        self._running: dict[str, asyncio.Future[_Answer]] = {}
-        self._known: dict[str, tuple[float, _Answer]] = {}
+        self._running: dict[str, asyncio.Future[_Lookup]] = {}
+        self._known: dict[str, tuple[float, _Lookup]] = {}
 
     async def resolve(
         self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_UNSPEC
     ) -> list[ResolveResult]:
-        answer = await self._answer(host)
+        answer = await self._look_up(host)
         if isinstance(answer, OSError):
             raise OSError(*answer.args)
         flags = socket.AI_NUMERICHOST | socket.AI_NUMERICSERV
@@ -63,25 +62,25 @@ class FairResolver(AbstractResolver):
             ResolveResult(hostname=host, host=address[0], port=port, family=kind, proto=protocol, flags=flags)
             for kind, _type, protocol, _name, address in answer
         ]
-        # Or a refused address, tried last, would hide why a permitted one failed.
+        # Leave out refused addresses, because one that is tried last would hide why an allowed one failed.
         return [each for each in found if may_dial(each["host"], self._allowed)] or found
 
     async def close(self) -> None:
         self._known.clear()
 
-    async def _answer(self, host: str) -> _Answer:
+    async def _look_up(self, host: str) -> _Lookup:
         if (answer := self._remembered(host)) is not None:
             return answer
         if host not in self._running:
-            slots = self._slots.setdefault(dialling_for.get(), asyncio.Semaphore(LOOKUPS_PER_TENANT))
+            slots = self._slots.setdefault(current_tenant.get(), asyncio.Semaphore(LOOKUPS_PER_TENANT))
             await slots.acquire()
             if host in self._running or self._remembered(host) is not None:
                 slots.release()
-                return await self._answer(host)
+                return await self._look_up(host)
             self._start(host, slots)
         return await asyncio.shield(self._running[host])
 
-    def _remembered(self, host: str) -> _Answer | None:
+    def _remembered(self, host: str) -> _Lookup | None:
         until, answer = self._known.get(host, (0, None))
         return answer if time.monotonic() < until else None
 
@@ -100,7 +99,7 @@ class FairResolver(AbstractResolver):
         except RuntimeError:
             loop.call_soon(finish, OSError("no thread is free for the look-up"))
 
-    def _finish(self, host: str, slots: asyncio.Semaphore, answer: _Answer) -> None:
+    def _finish(self, host: str, slots: asyncio.Semaphore, answer: _Lookup) -> None:
         slots.release()
         self._running.pop(host).set_result(answer)
         self._known.pop(host, None)
@@ -110,7 +109,7 @@ class FairResolver(AbstractResolver):
             del self._known[next(iter(self._known))]
 
 
-def _addresses(host: str) -> _Answer:
+def _addresses(host: str) -> _Lookup:
     try:
         return list(socket.getaddrinfo(host, None, type=socket.SOCK_STREAM))
     except OSError as error:

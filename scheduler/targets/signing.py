@@ -1,4 +1,4 @@
-"""Standard Webhooks signatures, and the proof by which an endpoint shows that it holds the secret."""
+"""Standard Webhooks signatures, and the proof by which an endpoint shows that it knows the secret."""
 
 import base64
 import hmac
@@ -14,7 +14,7 @@ def new_secret() -> str:
 
 
 def signed_headers(message_id: str, sent_at: datetime, body: bytes, keys: Sequence[str]) -> list[tuple[str, str]]:
-    """One signature for each secret, so that a receiver may hold either while they rotate."""
+    """Return the headers, with one signature for each secret, so that a receiver may use any during a rotation."""
     timestamp = str(int(sent_at.timestamp()))
     content = f"{message_id}.{timestamp}.".encode() + body
     digests = [hmac.digest(base64.b64decode(key.removeprefix(_PREFIX)), content, "sha256") for key in keys]
@@ -23,5 +23,5 @@ def signed_headers(message_id: str, sent_at: datetime, body: bytes, keys: Sequen
 
 
 def challenge_answer(secret: str, challenge: str) -> str:
-    """Keyed by the secret's whole text, so that no answer can serve as a signature."""
+    """Return the expected answer. Its key is the secret's whole text, so that no answer can serve as a signature."""
     return hmac.digest(secret.encode(), challenge.encode(), "sha256").hex()

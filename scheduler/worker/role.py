@@ -13,13 +13,9 @@ from scheduler.ids import new_process_id
 from scheduler.operations.monitor import Monitor
 from scheduler.storage import leases, wakeups
 from scheduler.storage.database import Database
-from scheduler.targets.delivery import Sender
-from scheduler.targets.exec import ExecSender
-from scheduler.targets.http import HttpSender
-from scheduler.targets.queue import QueueSender
+from scheduler.targets.registry import KINDS
 from scheduler.worker.delivery.senders import Senders
 from scheduler.worker.worker import Worker
-from schemas.vocabulary import TargetKind
 
 log = logging.getLogger(__name__)
 
@@ -33,19 +29,16 @@ class WorkerRole:
         owner_id, kafka = new_process_id(), settings.kafka()
         self._database = Database(settings.dsn(), leases.application_of(owner_id), size=14)
         self._producer = BestEffortProducer(kafka, settings.events_topic)
-        self._senders: dict[TargetKind, Sender] = {
-            "http": HttpSender(settings.egress_allow),
-            "queue": QueueSender(kafka),
-            "exec": ExecSender(settings.exec_commands),
-        }
         report_url = settings.report_url or settings.url
         if report_url is None:
             log.warning("DUECOURSE_URL is not set, so the report URLs that jobs get are paths without a host")
         resources = monitor.resources(self._database)
+        senders = {name: kind.new_sender(settings) for name, kind in KINDS.items()}
+        self._senders = Senders(senders, resources.key_ring, report_url or "")
         self._worker = Worker(
             resources,
             owner_id,
-            Senders(self._senders, settings.exec_commands, resources.key_ring, report_url or ""),
+            self._senders,
             self._producer.send,
             outbox_limit=Amount(settings.outbox_limit, settings.outbox_limit_bytes),
             abilities=[*map(str, settings.egress_allow), *settings.exec_commands],
@@ -76,8 +69,7 @@ class WorkerRole:
             worker.in_flight.abort()
             await self._until_idle(_STEP_S)
             await self._stop([worker.in_flight.name], tasks)
-        for sender in self._senders.values():
-            await sender.close()
+        await self._senders.close()
         await asyncio.to_thread(self._producer.close, _STEP_S)
 
     async def _stop(self, names: Collection[str], tasks: dict[str, asyncio.Task[None]]) -> None:

@@ -19,8 +19,8 @@ from scheduler.operations.explain import explain
 from scheduler.operations.transactions import Resources, tenant_transaction
 from scheduler.storage import installation, leases
 from scheduler.storage.database import Database, fetch_dicts
-from scheduler.targets.exec import ExecSender
-from scheduler.targets.http import HttpSender
+from scheduler.targets.exec_sender import ExecSender
+from scheduler.targets.http_sender import HttpSender
 from scheduler.targets.signing import new_secret
 from scheduler.worker.delivery.senders import Senders
 from scheduler.worker.worker import Worker
@@ -114,9 +114,8 @@ class World:
         database = await self._stack.enter_async_context(Database(self.database_url, leases.application_of(owner_id)))
         self.resources = Resources(database, KeyRing(secret_keys), history, self.clock)
         senders = {"http": HttpSender([ip_network(each) for each in egress_allow]), "exec": ExecSender(self.commands)}
-        for sender in senders.values():
-            self._stack.push_async_callback(sender.close)
-        senders = Senders(senders, self.commands, self.resources.key_ring, "http://duecourse.invalid")
+        senders = Senders(senders, self.resources.key_ring, "http://duecourse.invalid")
+        self._stack.push_async_callback(senders.close)
         self.worker = Worker(
             self.resources,
             owner_id,

@@ -6,7 +6,7 @@ from ipaddress import ip_network
 
 import pytest
 
-from scheduler.targets.http import HttpSender
+from scheduler.targets.http_sender import HttpSender
 
 
 @dataclass

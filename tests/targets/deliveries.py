@@ -1,6 +1,6 @@
 from datetime import UTC, datetime
 
-from scheduler.targets.delivery import Delivery
+from scheduler.targets.sender import SendRequest
 from scheduler.targets.signing import new_secret
 
 SECRET = new_secret()
@@ -9,4 +9,4 @@ BODY = '{"type":"schedule.triggered","data":{"payload":"confidential ü"}}'.enco
 
 def delivery(endpoint, **changes):
     fields = {"tenant_id": "acme", "body": BODY, "timeout_s": 30, "secrets": (SECRET,)}
-    return Delivery(message_id="run-1", endpoint=endpoint, sent_at=datetime.now(UTC), **fields | changes)
+    return SendRequest(message_id="run-1", endpoint=endpoint, sent_at=datetime.now(UTC), **fields | changes)

@@ -4,8 +4,9 @@ from ipaddress import ip_network
 
 import pytest
 
-from scheduler.targets.checks import check_headers, check_topic, check_url
 from scheduler.targets.egress import may_dial
+from scheduler.targets.http import check_headers, check_url
+from scheduler.targets.queue import check_topic
 from schemas.errors import InvalidInput
 from schemas.kafka import Topics
 

@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from scheduler.targets.delivery import Receipt
+from scheduler.targets.sender import SendResult
 from tests.support.waiting import eventually
 from tests.targets.deliveries import BODY, delivery
 
@@ -121,7 +121,7 @@ async def test_what_an_idle_connection_receives_is_not_taken_for_the_next_answer
     await sender.send(delivery(endpoint.url))
     writers[0].write(b"HTTP/1.1 408 Request Timeout\r\nContent-Length: 0\r\n\r\n")
     await sender.send(delivery(other.url))  # meanwhile the loop reads that too
-    assert await sender.send(delivery(endpoint.url)) == Receipt("delivered", 204)
+    assert await sender.send(delivery(endpoint.url)) == SendResult("delivered", 204)
     assert (len(endpoint.requests), endpoint.connections) == (2, 2)
 
 
@@ -133,7 +133,7 @@ async def test_an_endpoint_that_does_not_read_keeps_no_socket_of_ours_after_the_
         dialled[-1].setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4096)
         return dialled[-1]
 
-    monkeypatch.setattr("scheduler.targets.http.guarded_socket", small_socket)
+    monkeypatch.setattr("scheduler.targets.http_sender.guarded_socket", small_socket)
     with socket.create_server(("127.0.0.1", 0)) as deaf:
         url = f"http://127.0.0.1:{deaf.getsockname()[1]}/"
         receipt = await sender.send(delivery(url, body=b"x" * 2**23, timeout_s=0.2))

@@ -8,8 +8,8 @@ import pytest
 import uvloop
 
 from scheduler.settings import ExecCommand
-from scheduler.targets.delivery import Receipt
-from scheduler.targets.exec import ExecSender
+from scheduler.targets.exec_sender import ExecSender
+from scheduler.targets.sender import SendResult
 from tests.support.processes import CHECKOUT
 from tests.support.waiting import eventually, wait_until
 from tests.targets.deliveries import BODY, delivery
@@ -62,7 +62,7 @@ def test_a_command_reads_the_whole_envelope_and_nothing_is_left_open(tmp_path, r
         assert psutil.Process().num_fds() <= descriptors
         return receipt
 
-    assert run_loop(deliver()) == Receipt("delivered")
+    assert run_loop(deliver()) == SendResult("delivered")
     assert (tmp_path / "$HOME; in").read_bytes() == BODY * 5000
 
 
@@ -83,7 +83,7 @@ async def test_a_command_sees_only_its_own_environment_and_need_not_read_its_inp
     ],
 )
 async def test_a_failure_names_its_cause_and_quotes_no_output(argv, error):
-    assert await run(argv) == Receipt("exit_status", error=error)
+    assert await run(argv) == SendResult("exit_status", error=error)
 
 
 async def test_an_unregistered_command_is_rejected():
@@ -93,7 +93,7 @@ async def test_an_unregistered_command_is_rejected():
 @pytest.mark.parametrize("limits", [{"limit_s": 0.5}, {"timeout_s": 0.5}], ids=["the command's", "the delivery's"])
 async def test_a_hanging_command_is_ended_with_its_children_at_the_shorter_limit(family, limits):
     receipt = await run(family.argv("wait"), **limits)
-    assert receipt == Receipt("timeout", error="the command did not finish within 0.5 s, and was ended")
+    assert receipt == SendResult("timeout", error="the command did not finish within 0.5 s, and was ended")
     await eventually(family.ended)
 
 
@@ -103,7 +103,7 @@ async def test_a_flooding_command_is_ended_with_its_children(family):
 
 
 async def test_a_child_that_holds_the_output_open_does_not_outlast_its_command(family):
-    assert await run(family.argv("exit 0")) == Receipt("delivered")
+    assert await run(family.argv("exit 0")) == SendResult("delivered")
     await eventually(family.ended)
 
 

@@ -14,10 +14,10 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from scheduler.localstack.ports import free_port
-from scheduler.targets.delivery import Receipt
-from scheduler.targets.http import HttpSender
+from scheduler.targets.http_sender import HttpSender
 from scheduler.targets.resolver import LOOKUPS_PER_TENANT
 from scheduler.targets.responses import parse_retry_after
+from scheduler.targets.sender import SendResult
 from scheduler.targets.signing import new_secret
 from tests.support.waiting import eventually
 from tests.targets.deliveries import BODY, SECRET, delivery
@@ -56,7 +56,7 @@ async def test_the_standardwebhooks_package_verifies_a_request_under_either_rota
     endpoint, newer = await listen(answer(204)), new_secret()
     receipt = await sender.send(delivery(endpoint.url, secrets=(newer, SECRET), headers=(("X-Team", "billing"),)))
     (request,) = endpoint.requests
-    assert receipt == Receipt("delivered", 204)
+    assert receipt == SendResult("delivered", 204)
     assert request.body == BODY
     assert request.headers["webhook-id"] == "run-1"
     assert (request.headers["content-type"], request.headers["x-team"]) == ("application/json", "billing")
@@ -79,7 +79,7 @@ async def test_the_status_decides_the_result_and_nothing_that_was_answered_is_qu
 
 async def test_retry_after_is_passed_on(sender, listen):
     endpoint = await listen(answer(429, "Retry-After: 120"))
-    assert await sender.send(delivery(endpoint.url)) == Receipt(
+    assert await sender.send(delivery(endpoint.url)) == SendResult(
         "http_error", 429, "the endpoint answered 429 Too Many Requests", 120
     )
 
@@ -162,7 +162,7 @@ async def test_a_bad_endpoint_costs_one_bounded_attempt(sender, listen, behaviou
 
 async def test_a_closed_port_is_a_connection_error(sender):
     receipt = await sender.send(delivery(f"http://localhost:{free_port()}/"))
-    assert receipt == Receipt("connection_error", error="cannot connect to the endpoint: connection refused")
+    assert receipt == SendResult("connection_error", error="cannot connect to the endpoint: connection refused")
 
 
 async def test_a_header_value_cannot_inject_a_header_even_if_it_was_never_checked(sender, listen):
@@ -237,7 +237,7 @@ async def test_https_needs_a_trusted_certificate_for_the_right_name(sender, list
     assert (misnamed.result, endpoint.requests) == ("tls_error", [])
     assert (await sender.send(delivery(f"https://localhost:{endpoint.port}/"))).result == "delivered"
     odd = await listen(answer(204, body=b"a body"), tls)
-    assert await sender.send(delivery(f"https://localhost:{odd.port}/")) == Receipt("delivered", 204)
+    assert await sender.send(delivery(f"https://localhost:{odd.port}/")) == SendResult("delivered", 204)
 
 
 @pytest.mark.parametrize("form", ["{}", " {}\n", '"{}"', '{{"ok": true, "answer": "{}"}}'])

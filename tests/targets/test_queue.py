@@ -3,8 +3,8 @@ import random
 from contextlib import asynccontextmanager
 
 from scheduler.localstack.ports import HOST, free_port
-from scheduler.targets.delivery import Receipt
-from scheduler.targets.queue import QueueSender
+from scheduler.targets.queue_sender import QueueSender
+from scheduler.targets.sender import SendResult
 from schemas.kafka import KafkaConnection
 from tests.support.kafka import create_topics, delete_topics, limit_record_size
 from tests.support.waiting import eventually
@@ -24,14 +24,14 @@ async def test_an_acknowledged_record_is_on_the_topic_under_the_tenants_key(kafk
     async with queue_sender(kafka_servers) as sender:
         receipts = await asyncio.gather(*(sender.send(delivery(topics.platform)) for _ in range(50)))
         records = read_topic(topics.platform).read_to_end()
-    assert receipts == [Receipt("delivered")] * 50
+    assert receipts == [SendResult("delivered")] * 50
     assert [(record.key, record.value) for record in records] == [(b"acme", BODY)] * 50
 
 
 async def test_a_missing_topic_is_named_as_the_cause_and_is_used_once_someone_creates_it(kafka_servers, topics):
     missing = f"{topics.platform}-missing"
     async with queue_sender(kafka_servers) as sender:
-        assert await sender.send(delivery(missing)) == Receipt("broker_error", error="the topic does not exist")
+        assert await sender.send(delivery(missing)) == SendResult("broker_error", error="the topic does not exist")
         assert (await sender.send(delivery(topics.platform))).result == "delivered"
 
         async def delivered():
@@ -47,7 +47,7 @@ async def test_a_missing_topic_is_named_as_the_cause_and_is_used_once_someone_cr
 async def test_a_record_that_can_never_fit_is_rejected(kafka_servers, topics):
     async with queue_sender(kafka_servers) as sender:
         receipt = await sender.send(delivery(topics.platform, body=b"x" * 2_000_000))
-    assert receipt == Receipt("rejected", error="the record is larger than the topic allows")
+    assert receipt == SendResult("rejected", error="the record is larger than the topic allows")
 
 
 async def test_a_refused_record_takes_no_other_record_of_its_batch_with_it(kafka_servers, topics, read_topic):

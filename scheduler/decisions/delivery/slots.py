@@ -1,20 +1,16 @@
 """Sharing a worker's capacity for attempts in flight, so that slow targets cannot crowd out the rest."""
 
 from scheduler.decisions.spec import Version
+from scheduler.targets.registry import KINDS
 
 SLOTS = 1024
 PER_TENANT = 384
 PER_TARGET = 192
 
-_BYTES_PER_SLOT = 32 * 1024
-_SLOTS_PER_COMMAND = 12
-
 
 def weight_of(version: Version) -> int:
-    """Large payloads and processes take several slots, which bounds memory too."""
-    if version.spec.action == "exec":
-        return _SLOTS_PER_COMMAND
-    return 1 + version.payload_bytes // _BYTES_PER_SLOT
+    """Return how many slots an attempt of this version takes."""
+    return KINDS[version.spec.action].slots(version.payload_bytes)
 
 
 class Slots:

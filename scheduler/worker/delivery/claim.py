@@ -15,6 +15,7 @@ from scheduler.key_ring import Undecryptable
 from scheduler.metrics import observe_delays
 from scheduler.operations import run_writer
 from scheduler.operations.installation import require_all_keys
+from scheduler.operations.target_secrets import ResolvedTarget
 from scheduler.operations.transactions import Transaction
 from scheduler.storage import attempts, open_runs, service_switches
 from scheduler.storage.targets import Target, targets_by_id
@@ -22,7 +23,7 @@ from scheduler.storage.tenants import load_policies
 from scheduler.storage.wakeups import Lane
 from scheduler.worker.context import WorkerContext
 from scheduler.worker.delivery.in_flight import InFlightAttempts
-from scheduler.worker.delivery.senders import PreparedAttempt, ResolvedTarget, prepare
+from scheduler.worker.delivery.senders import PreparedAttempt
 
 _BYTES_A_PASS = 6 * 1024 * 1024
 _HELD_REST_S = 0.5
@@ -178,12 +179,12 @@ class Claim:
             run.started_at, run.started_by = now, self._context.owner_id
             events.started(tx.events, run, fields, now)
         if route:
-            self._flights.append(prepare(run, route, fields, payload, now))
+            self._flights.append(self._claimer.flights.senders.prepare(run, route, fields, payload, now))
         else:
             events.triggered(tx.events, run, fields, payload, now)
             retries.delivered(run, now)
 
     def _route(self, target_id: str, now: datetime) -> ResolvedTarget:
         if target_id not in self._routes:
-            self._routes[target_id] = self._claimer.flights.senders.route(self._targets[target_id], now)
+            self._routes[target_id] = self._claimer.flights.senders.resolve(self._targets[target_id], now)
         return self._routes[target_id]

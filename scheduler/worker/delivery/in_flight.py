@@ -21,7 +21,8 @@ from scheduler.operations import run_writer
 from scheduler.operations.transactions import Transaction
 from scheduler.storage import attempts, open_runs
 from scheduler.storage.attempts import AttemptResult
-from scheduler.targets.delivery import Receipt
+from scheduler.targets.registry import KINDS
+from scheduler.targets.sender import SendResult
 from scheduler.worker.context import WorkerContext
 from scheduler.worker.delivery.senders import PreparedAttempt, Senders
 from scheduler.worker.delivery.unsent_attempts import UnsentAttempts
@@ -47,7 +48,7 @@ class InFlightAttempts(Loop):
         self._on_room = on_room
         self._unsent = UnsentAttempts(context.capabilities)
         self._prepared: deque[tuple[float, PreparedAttempt]] = deque()  # each with the time by which it must start
-        self._sending: dict[asyncio.Task[Receipt], Run] = {}
+        self._sending: dict[asyncio.Task[SendResult], Run] = {}
         self._finished: list[tuple[Run, AttemptResult]] = []
 
     @property
@@ -77,13 +78,15 @@ class InFlightAttempts(Loop):
         self._sending[task] = flight.attempt.run
         task.add_done_callback(self._finish)
 
-    def _finish(self, task: asyncio.Task[Receipt]) -> None:
+    def _finish(self, task: asyncio.Task[SendResult]) -> None:
         run = self._sending.pop(task)
         if task.cancelled():
-            receipt = Receipt("aborted", error="the run was cancelled, or its worker was stopping")
+            receipt = SendResult("aborted", error="the run was cancelled, or its worker was stopping")
         elif error := task.exception():
             log.error("a sender failed", exc_info=error)
-            receipt = Receipt("connection_error", error="the attempt failed inside the worker; its log has the cause")
+            receipt = SendResult(
+                "connection_error", error="the attempt failed inside the worker; its log has the cause"
+            )
         else:
             receipt = task.result()
         details = (receipt.result, receipt.http_status, receipt.error, receipt.retry_after_s)
@@ -99,7 +102,7 @@ class InFlightAttempts(Loop):
         return len(self._finished) >= (_RESULTS_WORTH_A_PASS if self._prepared else 1)
 
     def commands_running(self) -> list[RunKey]:
-        return [run.key for run in self._sending.values() if run.version.spec.action == "exec"]
+        return [run.key for run in self._sending.values() if KINDS[run.version.spec.action].stopped_by_cancel]
 
     def abort(self, keys: Collection[RunKey] | None = None) -> None:
         """All of them, if none are named. Named ones have taken off already."""

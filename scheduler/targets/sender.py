@@ -1,0 +1,45 @@
+"""What a sender is given, and what it returns."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from schemas.vocabulary import TransportResult
+
+
+@dataclass(frozen=True, slots=True)
+class SendRequest:
+    """One message to send, with its target's secrets decrypted."""
+
+    message_id: str  # a run's id, or a challenge's
+    tenant_id: str
+    endpoint: str = field(repr=False)  # a URL, a topic or a command's name
+    body: bytes = field(repr=False)
+    sent_at: datetime
+    timeout_s: float
+    secrets: tuple[str, ...] = field(default=(), repr=False)  # the newest first
+    headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class SendResult:
+    result: TransportResult
+    http_status: int | None = None
+    error: str | None = None  # one readable line, safe to store and to show the tenant
+    retry_after_s: float | None = None
+    # The addresses or the command that this process's allowlist lacks, if that is why nothing was sent.
+    disallowed: tuple[str, ...] = field(default=(), compare=False, repr=False)
+
+
+class Sender(ABC):
+    @abstractmethod
+    async def send(self, request: SendRequest) -> SendResult:
+        """Send the message once. Return within the request's time-out, and report a failure instead of raising."""
+
+    @abstractmethod
+    async def close(self) -> None:
+        """Close the sender's connections, and end what it is still running."""
+
+    def timeout_for(self, endpoint: str, timeout_s: float) -> float:
+        """Return how long an attempt may really take, given its target's time-out."""
+        return timeout_s
