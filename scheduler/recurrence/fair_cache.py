@@ -17,7 +17,7 @@ class FairCache(Generic[V]):
     """Each tenant has its own entries, and may fill whatever room the others leave.
 
     A full cache first drops the tenants that have not used it for `IDLE_S`. Then it drops the least recently used
-    entries of the largest holders, and never those of a tenant that holds less than an even share.
+    entries of the largest tenants, and never those of a tenant that has less than an even share.
     Threads may share it.
     """
 
