@@ -1,4 +1,7 @@
-"""The words and limits that the API, the events and the tables share."""
+"""The words and limits that the API, the events and the tables share.
+
+A `Literal` that a column stores is also that column's CHECK constraint, so a new value needs a migration.
+"""
 
 from typing import Literal
 
@@ -18,12 +21,21 @@ OverlapPolicy = Literal["allow", "skip", "buffer_one", "buffer_all", "replace"]
 Completion = Literal["delivery", "reported"]
 Origin = Literal["sched", "manual", "backfill"]
 RunState = Literal["pending", "running", "succeeded", "skipped", "failed", "cancelled", "unknown"]
+Phase = Literal["blocked", "ready", "sending", "working"]  # of an open run
+ReportedState = Literal["succeeded", "failed"]
+BackfillState = Literal["running", "done", "cancelled"]
+OutboxDestination = Literal["events", "dlq"]
+
+Status = Literal["active", "suspended"]  # of a tenant
+Verdict = Literal["ok", "exceeded"]  # of the platform, on a tenant's quota
+Scope = Literal["read", "write"]  # of an API key
 
 BlockedReason = Literal["tenant_suspended", "not_entitled", "quota_exceeded"]
 SkipCause = Literal["missed", "overlap", "calendar", "backlog_full", BlockedReason]
 FailureCause = Literal["attempts_exhausted", "rejected", "target_unverified", "missed", "reported"]
 CancelCause = Literal["replaced", "paused", "deleted", "requested"]
 Cause = Literal[SkipCause, FailureCause, CancelCause, "outcome_unknown"]
+DeferralCause = Literal[BlockedReason, "undecidable", "paused"]
 
 TransportResult = Literal[
     "delivered",

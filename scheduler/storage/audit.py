@@ -10,9 +10,9 @@ from scheduler.storage.database import Connection, as_json, copy_rows, time_text
 
 @dataclass(slots=True)
 class AuditEntry:
-    """Never holds a payload or a secret."""
+    """A record of who changed what. It must never contain a payload or a secret."""
 
-    tenant_id: str
+    tenant_id: str | None  # None for a change to the installation
     actor: str
     action: str
     at: datetime
@@ -36,7 +36,7 @@ def _json(value: Any) -> str | None:
 
 
 async def expire(conn: Connection, before: datetime, limit: int) -> int:
-    """Ids rise with time, so only the lowest need looking at."""
+    """Delete up to `limit` entries from before that time. Ids rise with time, so it reads only the lowest."""
     cursor = await conn.execute(
         """DELETE FROM audit_entry WHERE at < %s
               AND audit_id = ANY(ARRAY(SELECT audit_id FROM audit_entry ORDER BY audit_id LIMIT %s))""",

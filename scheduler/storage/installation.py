@@ -20,8 +20,6 @@ from scheduler.storage.database import (
 )
 from scheduler.storage.fires import day_table
 
-NO_TENANT = ""  # of the installation's own audit entries; no tenant can have this name
-
 _SEEN_WITHIN = "abs(extract(epoch FROM now() - seen_at)) < %s"
 _LIVE_FOR_S = 15
 _REFUSAL_SHOWN_FOR_S = 300
@@ -31,7 +29,7 @@ _RANGES_UNKNOWN = "ranges_unknown"  # a row of `service_switch`, from the upgrad
 def audit_entry(
     actor: str, action: str, at: datetime, subject: str | None = None, prior_value: Any = None, detail: Any = None
 ) -> AuditEntry:
-    return AuditEntry(NO_TENANT, actor, action, at, subject, None, prior_value, detail)
+    return AuditEntry(None, actor, action, at, subject, None, prior_value, detail)
 
 
 def application_of(process_id: str) -> str:
@@ -115,5 +113,5 @@ async def oldest_audit_entry(conn: Connection) -> datetime | None:
 async def audit_entries(conn: Connection, limit: int) -> list[dict[str, Any]]:
     """Return the installation's own entries, newest first."""
     sql = """SELECT audit_id AS id, at, actor, action, subject, trigger_id AS schedule_id, prior_value, detail
-               FROM audit_entry WHERE tenant_id = %s ORDER BY audit_id DESC LIMIT %s"""
-    return await fetch_dicts(conn, sql, [NO_TENANT, limit])
+               FROM audit_entry WHERE tenant_id IS NULL ORDER BY tenant_id DESC, audit_id DESC LIMIT %s"""
+    return await fetch_dicts(conn, sql, [limit])

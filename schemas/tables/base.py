@@ -1,11 +1,17 @@
 """The metadata, and the kinds of column that the tables share."""
 
-from typing import Any
+from typing import Any, get_args
 
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import ARRAY
 
-metadata = sa.MetaData(naming_convention={"pk": "%(table_name)s_pkey", "fk": "%(table_name)s_%(column_0_name)s_fkey"})
+metadata = sa.MetaData(
+    naming_convention={
+        "pk": "%(table_name)s_pkey",
+        "fk": "%(table_name)s_%(column_0_name)s_fkey",
+        "ck": "%(table_name)s_%(constraint_name)s_check",
+    }
+)
 
 # Bytewise order: quick to compare, and the same on every server.
 Name = sa.Text(collation="C")
@@ -20,6 +26,12 @@ def required(name: str, kind: Any, *constraints: Any, default: str | None = None
 
 def optional(name: str, kind: Any, *constraints: Any) -> sa.Column[Any]:
     return sa.Column(name, kind, *constraints, nullable=True)
+
+
+def one_of(name: str, literal: Any, *, nullable: bool = False) -> sa.Column[Any]:
+    """Return a text column with a CHECK constraint that admits only the values of a `Literal`."""
+    values = ", ".join(f"'{value}'" for value in get_args(literal))
+    return sa.Column(name, sa.Text, sa.CheckConstraint(f"{name} IN ({values})", name=name), nullable=nullable)
 
 
 def key(name: str, kind: Any, *constraints: Any) -> sa.Column[Any]:

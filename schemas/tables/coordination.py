@@ -2,7 +2,8 @@
 
 import sqlalchemy as sa
 
-from schemas.tables.base import Name, Texts, Time, key, metadata, optional, required, serial
+from schemas.tables.base import Name, Texts, Time, key, metadata, one_of, optional, required, serial
+from schemas.vocabulary import OutboxDestination
 
 partition_lease = sa.Table(
     "partition_lease",
@@ -31,7 +32,7 @@ outbox = sa.Table(
     required("shard", sa.SmallInteger),
     sa.Column("id", sa.BigInteger, sa.Identity(), nullable=False),
     required("tenant_id", Name),
-    required("destination", sa.Text),  # events or dlq
+    one_of("destination", OutboxDestination),
     required("body", sa.Text),
     required("created_at", Time, default="clock_timestamp()"),
     sa.PrimaryKeyConstraint("shard", "id"),

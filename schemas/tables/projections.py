@@ -2,13 +2,14 @@
 
 import sqlalchemy as sa
 
-from schemas.tables.base import Name, Texts, Time, key, metadata, optional, partial_index, required, serial
+from schemas.tables.base import Name, Texts, Time, key, metadata, one_of, optional, partial_index, required, serial
+from schemas.vocabulary import Status, Verdict
 
 tenant_status = sa.Table(
     "tenant_status",
     metadata,
     key("tenant_id", Name),
-    required("status", sa.Text),  # active or suspended
+    one_of("status", Status),
     optional("reason", sa.Text),
     required("occurred_at", Time),
     # Postgres keeps microseconds and the platform sends nanoseconds: these are the last three digits.
@@ -28,7 +29,7 @@ tenant_entitlement = sa.Table(
     required("enabled", sa.Boolean, default="true"),
     # A limit that is left out is the tenant row's, while a null one means no limit: so this is a JSON object.
     required("limits", sa.JSON, default="'{}'"),
-    optional("verdict", sa.Text),
+    one_of("verdict", Verdict, nullable=True),
     optional("verdict_version", sa.BigInteger),
     optional("verdict_reason", sa.Text),
     optional("verdict_at", Time),

@@ -7,7 +7,17 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from schemas.tables.base import Name, Time, key, metadata, optional, partial_index, required, serial
+from schemas.tables.base import Name, Time, key, metadata, one_of, optional, partial_index, required, serial
+from schemas.vocabulary import (
+    BackfillState,
+    CancelCause,
+    Cause,
+    Origin,
+    Phase,
+    ReportedState,
+    RunState,
+    TransportResult,
+)
 
 FIRE_KEY = ("tenant_id", "trigger_id", "scheduled_instant", "sequence")
 BY_DAY = "RANGE (scheduled_instant)"
@@ -27,10 +37,10 @@ fire = sa.Table(
     metadata,
     *fire_key_columns(),
     required("version_id", sa.Uuid),
-    required("origin", sa.Text),
-    required("state", sa.Text),
-    optional("non_dispatch_cause", sa.Text),  # why it was skipped
-    optional("end_cause", sa.Text),  # why it failed, was cancelled or is unknown
+    one_of("origin", Origin),
+    one_of("state", RunState),
+    one_of("non_dispatch_cause", Cause, nullable=True),  # why it was skipped
+    one_of("end_cause", Cause, nullable=True),  # why it failed, was cancelled or is unknown
     required("decided_at", Time),
     required("tzdata_version", sa.Text),
     required("utc_offset_s", sa.Integer),
@@ -70,7 +80,7 @@ attempt = sa.Table(
     required("dispatched_at", Time),
     required("deadline", Time),
     optional("finished_at", Time),
-    optional("transport_result", sa.Text),
+    one_of("transport_result", TransportResult, nullable=True),
     optional("http_status", sa.SmallInteger),
     optional("error", sa.Text),
     optional("token_jti", sa.Text),
@@ -84,7 +94,7 @@ work_outcome = sa.Table(
     metadata,
     required("fire_key", sa.Text),
     *fire_key_columns(),
-    required("terminal_state", sa.Text),
+    one_of("terminal_state", ReportedState),
     required("reported_at", Time),
     required("reported_by", sa.Text),
     optional("cause", sa.Text),
@@ -102,7 +112,7 @@ open_run = sa.Table(
     required("version_id", sa.Uuid),
     required("lane", sa.Uuid),  # the target, or the nil id for `event` runs
     required("paced", sa.Boolean),  # catch-up and backfill, which go behind on-time runs
-    required("phase", sa.Text),  # blocked, ready, sending or working
+    one_of("phase", Phase),
     optional("ready_at", Time),  # set while ready
     optional("deadline", Time),  # set while sending or working
     required("utc_offset_s", sa.Integer),
@@ -112,7 +122,7 @@ open_run = sa.Table(
     required("attempt_count", sa.Integer),
     required("attempt_limit", sa.Integer),
     required("redrives", sa.Integer),
-    optional("stop_cause", sa.Text),  # paused or deleted during an attempt: do not retry
+    one_of("stop_cause", CancelCause, nullable=True),  # paused or deleted during an attempt: do not retry
     sa.Index("open_run_by_key", "trigger_id", "scheduled_instant", "sequence", unique=True),
     partial_index(
         "open_run_ready", "partition_id", "tenant_id", "lane", "paced", "ready_at", "id", where="ready_at IS NOT NULL"
@@ -139,13 +149,13 @@ backfill = sa.Table(
     "backfill",
     metadata,
     key("backfill_id", sa.Uuid),
-    required("tenant_id", Name),
+    required("tenant_id", Name, sa.ForeignKey("tenant.tenant_id")),
     required("trigger_id", sa.Uuid, sa.ForeignKey("trigger.trigger_id", ondelete="CASCADE")),
     required("partition_id", sa.SmallInteger),
     required("from_instant", Time),
     required("to_instant", Time),
     required("done_through", Time),
-    required("state", sa.Text),  # running, done or cancelled
+    one_of("state", BackfillState),
     required("runs_created", sa.BigInteger, default="0"),
     required("already_ran", sa.BigInteger, default="0"),
     required("created_at", Time),

@@ -3,7 +3,17 @@
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import JSONB
 
-from schemas.tables.base import Name, Time, key, metadata, optional, partial_index, required, serial
+from schemas.tables.base import Name, Time, key, metadata, one_of, optional, partial_index, required, serial
+from schemas.vocabulary import (
+    Action,
+    Completion,
+    DeferralCause,
+    MissedPolicy,
+    OverlapPolicy,
+    ScheduleState,
+    TargetKind,
+    VerificationState,
+)
 
 trigger = sa.Table(
     "trigger",
@@ -11,14 +21,20 @@ trigger = sa.Table(
     key("trigger_id", sa.Uuid),
     required("tenant_id", Name, sa.ForeignKey("tenant.tenant_id")),
     required("name", Name),
-    required("state", sa.Text),
-    required("current_version", sa.Uuid),
+    one_of("state", ScheduleState),
+    # Checked at the commit, because a schedule and its first version refer to each other.
+    required(
+        "current_version",
+        sa.Uuid,
+        sa.ForeignKey("trigger_version.version_id", deferrable=True, initially="DEFERRED", use_alter=True),
+    ),
     optional("pause_actor", sa.Text),
     optional("pause_reason", sa.Text),
     required("created_at", Time),
     required("updated_at", Time),
     optional("deleted_at", Time),
     partial_index("trigger_by_name", "tenant_id", "name", where="state <> 'deleted'", unique=True),
+    sa.Index("trigger_by_version", "current_version"),  # for the foreign key's check when a version is deleted
     partial_index("trigger_live", "tenant_id", where="state = 'live'"),
     partial_index("trigger_paused", "tenant_id", "pause_actor", "pause_reason", where="state = 'paused'"),
     partial_index("trigger_deleted", "tenant_id", "name", "deleted_at", where="state = 'deleted'"),
@@ -37,17 +53,17 @@ trigger_version = sa.Table(
     required("created_by", sa.Text),
     required("recurrence", JSONB),
     required("zone", sa.Text),
-    required("action", sa.Text),
-    # No foreign key: a version outlives its target.
+    one_of("action", Action),
+    # No foreign key: a version never changes, and it outlives its target.
     optional("target_id", sa.Uuid),
     optional("target_name", Name),
     optional("payload_ref", sa.LargeBinary),
     required("payload_bytes", sa.Integer),
     required("late_after_s", sa.Integer),
-    required("missed_policy", sa.Text),
+    one_of("missed_policy", MissedPolicy),
     required("catchup_horizon_s", sa.Integer),
-    required("overlap_policy", sa.Text),
-    required("completion", sa.Text),
+    one_of("overlap_policy", OverlapPolicy),
+    one_of("completion", Completion),
     required("work_timeout_s", sa.Integer),
     required("attempt_budget", sa.Integer),
     required("backoff_s", sa.Double),
@@ -81,7 +97,8 @@ trigger_pause = sa.Table(
     sa.Index("trigger_pause_by_trigger", "trigger_id", "pause_id"),
 )
 
-# A schedule's position, and its row lock is the schedule's lock. With nothing to come, it is due in the year 9999.
+# When each schedule is next due: in the year 9999 if it has nothing to come. Its row lock is the schedule's lock.
+# It has no foreign keys, because the tick rewrites a row for every run.
 due_index_row = sa.Table(
     "due_index_row",
     metadata,
@@ -103,7 +120,7 @@ due_index_row = sa.Table(
     required("to_delete", sa.Boolean),  # finished, under `delete_when_done`
     # Deferral, a long catch-up and a restore: see `scheduler.decisions.scheduling.due_row`.
     optional("deferred_after", Time),
-    optional("deferred_for", sa.Text),
+    one_of("deferred_for", DeferralCause, nullable=True),
     optional("deferred_through", Time),
     optional("catch_up_through", Time),
     optional("ahead_through", Time),
@@ -122,14 +139,14 @@ target = sa.Table(
     key("target_id", sa.Uuid),
     required("tenant_id", Name, sa.ForeignKey("tenant.tenant_id")),
     required("name", Name),
-    required("kind", sa.Text),
+    one_of("kind", TargetKind),
     required("endpoint", sa.Text),  # a topic, a command, or the origin of `url`
     optional("url", sa.LargeBinary),
     # A new URL, until it is verified.
     optional("pending_endpoint", sa.Text),
     optional("pending_url", sa.LargeBinary),
     optional("pending_headers", sa.LargeBinary),
-    required("verification_state", sa.Text),
+    one_of("verification_state", VerificationState),
     optional("verified_at", Time),
     optional("verification_error", sa.Text),
     optional("secret", sa.LargeBinary),

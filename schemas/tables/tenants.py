@@ -3,7 +3,8 @@
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import JSONB
 
-from schemas.tables.base import Name, Texts, Time, key, metadata, optional, partial_index, required, serial
+from schemas.tables.base import Name, Texts, Time, key, metadata, one_of, optional, partial_index, required, serial
+from schemas.vocabulary import Scope
 
 # Its row lock orders all API writes of one tenant. A deleted tenant stays as a tombstone.
 tenant = sa.Table(
@@ -33,7 +34,7 @@ api_key = sa.Table(
     key("key_id", Name),
     required("tenant_id", Name, sa.ForeignKey("tenant.tenant_id")),
     required("key_hash", sa.LargeBinary),
-    required("scope", sa.Text),
+    one_of("scope", Scope),
     optional("description", sa.Text),
     required("created_at", Time),
     sa.Index("api_key_by_hash", "key_hash", unique=True),
@@ -44,7 +45,7 @@ audit_entry = sa.Table(
     "audit_entry",
     metadata,
     serial("audit_id"),
-    required("tenant_id", Name),
+    optional("tenant_id", Name, sa.ForeignKey("tenant.tenant_id")),  # null in the installation's own entries
     required("actor", sa.Text),
     required("action", sa.Text),
     optional("subject", sa.Text),
@@ -59,7 +60,7 @@ audit_entry = sa.Table(
 idempotency_key = sa.Table(
     "idempotency_key",
     metadata,
-    key("tenant_id", Name),
+    key("tenant_id", Name, sa.ForeignKey("tenant.tenant_id")),
     key("key", Name),
     required("fingerprint", sa.LargeBinary),
     required("status", sa.SmallInteger),

@@ -4,15 +4,19 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
+import pytest
 import sqlalchemy as sa
+from alembic import command
 from alembic.autogenerate import compare_metadata
+from alembic.config import Config
 from alembic.migration import MigrationContext
 
-from scheduler.storage.schema import known_revisions
+from scheduler.storage.schema import known_revisions, migrate
 from schemas.tables import metadata
 from tests.streams.rig import query
 from tests.support.processes import run_duecourse
 from tests.support.waiting import wait_until
+from tests.support.world import open_world
 
 DATA_MODEL = {
     "tenant": "tenant_id quota_triggers quota_dispatch_per_s quota_inflight catchup_rate_pct",
@@ -34,10 +38,13 @@ DATA_MODEL = {
     "history_row": "row_key state attempts outcome",
 }
 
-# What Alembic does not compare: predicates of partial indexes, primary keys, collations, defaults, partitioning.
+# What Alembic does not compare: predicates of partial indexes, primary keys, collations, defaults, partitioning,
+# CHECK constraints and the options of foreign keys.
 DEFINITIONS = """
     SELECT indexdef AS text FROM pg_indexes WHERE schemaname = 'public' AND tablename <> 'alembic_version'
     UNION SELECT relname || ' ' || pg_get_partkeydef(oid) FROM pg_class WHERE relkind = 'p'
+    UNION SELECT conname || ' ' || replace(pg_get_constraintdef(oid), ' NOT VALID', '') FROM pg_constraint
+           WHERE contype IN ('c', 'f') AND connamespace = 'public'::regnamespace
     UNION SELECT concat_ws(' ', table_name, column_name, collation_name, column_default)
             FROM information_schema.columns
            WHERE table_schema = 'public' AND table_name NOT IN ('alembic_version', 'history_row')
@@ -50,6 +57,7 @@ def connected(url):
     ).begin()
 
 
+@pytest.mark.filterwarnings("ignore:Can't validate argument")  # Alembic, on reflecting a NOT VALID constraint
 def test_alembic_finds_no_difference_between_the_migrated_and_the_declared_tables(database_url):
     query(database_url, "SELECT ensure_history_day('2027-01-05')")
 
@@ -78,6 +86,41 @@ def test_all_eleven_entities_have_the_data_models_columns_and_a_fire_its_four_pa
         for entity, columns in DATA_MODEL.items():
             assert {column["name"] for column in inspector.get_columns(entity)} >= set(columns.split()), entity
         assert inspector.get_pk_constraint("fire")["constrained_columns"] == DATA_MODEL["fire"].split()[:4]
+
+
+async def test_the_database_refuses_an_unknown_word_and_a_dangling_reference(database_url):
+    async with open_world(database_url) as world:
+        await world.put(cron="* * * * *")
+        await world.go(60)  # which makes the day's partitions
+    for damage, constraint in [
+        ("UPDATE fire SET state = 'done'", "fire_state_check"),
+        ("UPDATE trigger_version SET missed_policy = 'some'", "trigger_version_missed_policy_check"),
+        ("UPDATE trigger SET current_version = gen_random_uuid()", "trigger_current_version_fkey"),
+        ("DELETE FROM trigger_version", "trigger_current_version_fkey"),
+        ("UPDATE audit_entry SET tenant_id = 'nobody'", "audit_entry_tenant_id_fkey"),
+    ]:
+        with pytest.raises(psycopg.IntegrityError, match=constraint):
+            query(database_url, damage)
+
+
+def test_the_constraints_reach_old_partitions_without_reading_or_rewriting_history(empty_database_url):
+    with connected(empty_database_url) as connection:
+        config = Config()
+        config.set_main_option("script_location", "migrations:")
+        config.attributes["connection"] = connection
+        command.upgrade(config, "0005")
+        # A migration that read this run would fail on its state.
+        connection.exec_driver_sql(
+            """SELECT ensure_history_day('2027-01-05');
+               INSERT INTO fire (tenant_id, trigger_id, scheduled_instant, sequence, version_id, origin, state,
+                                 decided_at, tzdata_version, utc_offset_s)
+               VALUES ('acme', gen_random_uuid(), '2027-01-05Z', 0, gen_random_uuid(), 'sched', '?', now(), '', 0);
+               INSERT INTO audit_entry (tenant_id, actor, action, at) VALUES ('', 'operator', 'clock.accept', now())"""
+        )
+    migrate(empty_database_url)
+    assert query(empty_database_url, "SELECT tenant_id FROM audit_entry") == [{"tenant_id": None}]
+    with pytest.raises(psycopg.errors.CheckViolation):
+        query(empty_database_url, "UPDATE fire SET state = 'done'")
 
 
 def test_two_migrations_at_once_both_succeed(empty_database_url):
