@@ -1,4 +1,4 @@
-"""Who is calling, and whether they may."""
+"""Authentication and authorisation."""
 
 import hmac
 import time
@@ -6,9 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
 
+from scheduler.api.limiters import RateLimit, TenantLimiter
 from scheduler.api.problems import Unauthenticated
-from scheduler.api.rate_limit import RateLimit
-from scheduler.api.tenant_limiter import TenantLimiter
 from scheduler.ids import parse_run_id
 from scheduler.operations.keys import KEY_PREFIX, hash_token
 from scheduler.operations.transactions import Resources
@@ -20,7 +19,7 @@ from schemas.errors import Forbidden, NotFound
 
 
 class Access(Enum):
-    """The least that a route asks for. The operator's token is good for all."""
+    """The least permission that a route needs. The operator's token passes all."""
 
     READ = "any key"
     WRITE = "a write key"
@@ -48,7 +47,7 @@ class Authenticator:
         self._lookups = TenantLimiter(2)  # for each token, so that one caller's burst does not queue on the pool
 
     async def identify(self, authorization: str) -> Caller:
-        """Keys are looked up on every request, so that a revocation holds at once."""
+        """Return the caller. A key is looked up on every request, so that a revocation takes effect at once."""
         scheme, _, token = authorization.partition(" ")
         token = token.strip()
         if scheme.lower() != "bearer" or not token:
@@ -58,17 +57,19 @@ class Authenticator:
             return Caller("operator", None)
         self._rate_limit.admit(digest, time.monotonic())
         async with self._lookups.take(digest.hex()):
-            caller = await (self._key_holder(digest) if token.startswith(KEY_PREFIX) else self._job(token))
+            caller = await (
+                self._caller_with_key(digest) if token.startswith(KEY_PREFIX) else self._caller_with_run_token(token)
+            )
         if caller is None:
             raise Unauthenticated("the token is not known, or has been revoked")
         return caller
 
-    async def _key_holder(self, digest: bytes) -> Caller | None:
+    async def _caller_with_key(self, digest: bytes) -> Caller | None:
         async with self._resources.database.connection() as conn:
             key = await keys.find(conn, digest)
         return Caller(f"key:{key.key_id}", key.tenant_id, key.scope) if key else None
 
-    async def _job(self, token: str) -> Caller | None:
+    async def _caller_with_run_token(self, token: str) -> Caller | None:
         claims = read_token(self._resources.key_ring, token) if token.isascii() else None
         if claims is None:
             return None
@@ -78,7 +79,7 @@ class Authenticator:
 
 
 def authorize(caller: Caller, access: Access, path: Mapping[str, str]) -> None:
-    """Reads nothing, so its answer cannot reveal what exists."""
+    """Refuse a caller that may not use the route. This reads nothing, so a refusal cannot reveal what exists."""
     if caller.is_operator:
         return
     if caller.run_id is not None:

@@ -1,4 +1,4 @@
-"""Puts the API on an aiohttp application."""
+"""Adding the API's routes to an aiohttp application."""
 
 from functools import cache
 from importlib.resources import files
@@ -9,7 +9,7 @@ from aiohttp.typedefs import Handler
 
 from scheduler.api.bodies import drop_unread_compressed
 from scheduler.api.console import add_console
-from scheduler.api.context import Shared
+from scheduler.api.context import ApiContext
 from scheduler.api.openapi import openapi_document
 from scheduler.api.problems import as_problems
 from scheduler.api.route import Route, respond
@@ -19,8 +19,8 @@ from scheduler.settings import Settings
 
 
 def add_api(app: web.Application, settings: Settings, resources: Resources) -> None:
-    """The caller opens and closes the database."""
-    shared = Shared(settings, resources)
+    """Add the routes and the console. The caller opens and closes the database."""
+    shared = ApiContext(settings, resources)
 
     async def close_sender(_: web.Application) -> None:
         await shared.sender.close()
@@ -34,7 +34,7 @@ def add_api(app: web.Application, settings: Settings, resources: Resources) -> N
         app.router.add_route(route.method, route.path.replace("}", ":[^/]+}"), _handler(route, shared))
 
 
-def _handler(route: Route, shared: Shared) -> Handler:
+def _handler(route: Route, shared: ApiContext) -> Handler:
     async def handle(request: web.Request) -> web.Response:
         return await respond(route, shared, request)
 

@@ -37,7 +37,7 @@ HEADERS = {
 
 
 def add_console(app: web.Application) -> None:
-    """Each file gets a route of its own, so no part of a request ever names a path on disk."""
+    """Add a route for each file, so that no part of a request ever names a path on disk."""
     for path, file in _walk(files("scheduler") / "console", PurePosixPath("/console")):
         if path.suffix in MEDIA_TYPES:
             route = "/" if path.name == "index.html" else str(path)

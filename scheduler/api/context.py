@@ -1,4 +1,4 @@
-"""What a handler is given, and what it gives back."""
+"""What a handler receives and returns."""
 
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
@@ -13,25 +13,25 @@ from psycopg.pq import TransactionStatus
 from pydantic import BaseModel
 
 from scheduler.api.access import Authenticator, Caller
-from scheduler.api.bodies import Memory
-from scheduler.api.costs import Costs
-from scheduler.api.metering import CpuQueue, Meter
-from scheduler.api.places import COSTLY_PLACES, ORDINARY_PLACES, Place, Places
-from scheduler.api.tenant_limiter import TenantLimiter
+from scheduler.api.bodies import MemoryBudget
+from scheduler.api.cpu_debts import CpuDebts
+from scheduler.api.limiters import TenantLimiter
+from scheduler.api.metering import CpuQueue, RequestMeter
+from scheduler.api.request_slots import COSTLY_SLOTS, ORDINARY_SLOTS, RequestSlot, SlotPools
 from scheduler.operations.transactions import Resources, TenantTransaction, existing_tenant, tenant_transaction
 from scheduler.settings import Settings
 from scheduler.storage.database import Connection, DatabaseClock
 from scheduler.targets.http_sender import HttpSender
 from schemas.times import format_instant, format_time
 
-POOL_SIZE = ORDINARY_PLACES + COSTLY_PLACES + 2  # The rest look up keys.
-# Then the request lets go of its locks and starts again. Otherwise a frozen API could be handed a lock long after it
-# froze, and only from then on would it count as stalled.
+POOL_SIZE = ORDINARY_SLOTS + COSTLY_SLOTS + 2  # The last two are for looking up keys.
+# After this wait, a request releases its locks and starts again. Otherwise a frozen API could be granted a lock long
+# after it froze, and only from then on would it count as stalled.
 LOCK_WAIT_S = 2
 
 
-class Shared:
-    """What all requests of one process share."""
+class ApiContext:
+    """The settings, clients and limiters that all requests of one process share."""
 
     def __init__(self, settings: Settings, resources: Resources) -> None:
         self.settings = settings
@@ -43,20 +43,20 @@ class Shared:
         self.reports = TenantLimiter(POOL_SIZE // 4)
         self.verifications = TenantLimiter(8)
         self.previews = TenantLimiter(1)
-        self.costs = Costs()
+        self.debts = CpuDebts()
         self.cpu_queue = CpuQueue()
-        self.memory = Memory(self.costs)
-        self.places = Places(self.costs)
+        self.memory = MemoryBudget(self.debts)
+        self.slots = SlotPools(self.debts)
 
 
 @dataclass(frozen=True)
 class RequestContext:
-    """A request whose caller has been let in, and whose path is well formed."""
+    """A request whose caller is authorised, and whose path is well formed."""
 
-    shared: Shared
+    shared: ApiContext
     request: web.Request
     caller: Caller
-    meter: Meter
+    meter: RequestMeter
 
     @property
     def resources(self) -> Resources:
@@ -74,8 +74,8 @@ class RequestContext:
     def id(self) -> str:
         return self.request.match_info["id"]
 
-    def place(self) -> Place:
-        return Place(self.shared.places, self.meter)
+    def place(self) -> RequestSlot:
+        return RequestSlot(self.shared.slots, self.meter)
 
     @asynccontextmanager
     async def read_connection(self) -> AsyncIterator[Connection]:
@@ -116,7 +116,7 @@ class Response:
     etag: str | None = None
     headers: Mapping[str, str] = field(default_factory=dict)
 
-    def response(self) -> web.Response:
+    def to_http(self) -> web.Response:
         headers = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff", **self.headers}
         if self.etag:
             headers["ETag"] = f'"{self.etag}"'

@@ -14,7 +14,7 @@ from schemas.vocabulary import NAME_PATTERN
 
 Model = TypeVar("Model", bound=BaseModel)
 
-_MOST_FAULTS_LISTED = 1000
+_MAX_FAULTS_LISTED = 1000
 _NAME = re.compile(NAME_PATTERN)
 _NAME_RULE = "must be 1 to 128 letters, digits, dots, colons, _ or -, and start with a letter or digit"
 _CAUSES = {
@@ -40,7 +40,7 @@ def read_query(request: web.Request, model: type[Model]) -> Model:
         given = request.query.getall(name)
         field = model.model_fields.get(name)
         if any("\0" in text for text in given):
-            raise InvalidInput(name, "holds a NUL")
+            raise InvalidInput(name, "contains a NUL")
         if field and get_origin(field.annotation) is list:
             values[name] = given
         elif len(given) > 1:
@@ -51,7 +51,7 @@ def read_query(request: web.Request, model: type[Model]) -> Model:
 
 
 def read_document(raw: bytes, parse: Callable[[bytes], Any]) -> Any:
-    """No body at all is an empty object."""
+    """Parse the body. An empty body counts as an empty object."""
     return {} if not raw or raw.isspace() else parse(raw)
 
 
@@ -60,7 +60,7 @@ def validated(model: type[Model], value: Any) -> Model:
     try:
         return model.model_validate(value)
     except ValidationError as error:
-        if error.error_count() > _MOST_FAULTS_LISTED:
+        if error.error_count() > _MAX_FAULTS_LISTED:
             raise InvalidInput("body", f"has {error.error_count():,} unknown or invalid fields") from None
         faults = [(_field(fault), _cause(fault)) for fault in error.errors(include_url=False, include_input=False)]
         raise InvalidInput(*faults[0], faults[1:]) from None

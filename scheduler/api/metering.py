@@ -1,7 +1,7 @@
 """Measuring a request's processor time, and pausing it so that other work gets the event loop.
 
 A request's coroutine is driven inside a greenlet. So besides its own `await`s, it can be suspended at any
-`checkpoint()`, however deep in synchronous code. Once it has run for `TURN_S` it waits there in the `CpuQueue`.
+`checkpoint()`, however deep in synchronous code. Once it has run for `TIME_SLICE_S` it waits there in the `CpuQueue`.
 A thread would not do: the loop would wait for the interpreter's lock after every system call.
 """
 
@@ -17,18 +17,18 @@ from typing import Any, TypeVar
 
 from greenlet import getcurrent, greenlet
 
-from scheduler.api.costs import Costs
+from scheduler.api.cpu_debts import CpuDebts
 from scheduler.api.metrics import CPU_SECONDS
 from scheduler.recurrence.effort import METER
 
 T = TypeVar("T")
 
-TURN_S = 0.004
+TIME_SLICE_S = 0.004
 FREE_S = 0.02  # A request that takes less is not charged.
-MOST_FOR_A_STEP_S = 0.1  # One long step may be a garbage collection that another tenant caused.
-# The rest after costly work, as a share of its length: while other tenants are calling, and otherwise.
-REST_IN_COMPANY, REST_ALONE = 3.0, 0.15
-COMPANY_FOR_S = 1
+MAX_CHARGE_PER_STEP_S = 0.1  # One long step may be a garbage collection that another tenant caused.
+# The pause after costly work, as a multiple of its length: while other tenants are calling, and otherwise.
+IDLE_RATIO_CONTENDED, IDLE_RATIO_ALONE = 3.0, 0.15
+CONTENDED_FOR_S = 1
 KEEP_ALIVE_EVERY_S = 1
 
 
@@ -39,20 +39,20 @@ class CpuQueue:
         self._waiting: list[tuple[float, int, asyncio.Future[None]]] = []
         self._arrivals = itertools.count()
         self._resuming = False
-        self._rest_until = 0.0
+        self._idle_until = 0.0
         self._last_caller = ""
-        self._company_until = 0.0
+        self._contended_until = 0.0
 
     def note_caller(self, tenant_id: str) -> None:
         if tenant_id != self._last_caller:
-            self._last_caller, self._company_until = tenant_id, time.monotonic() + COMPANY_FOR_S
+            self._last_caller, self._contended_until = tenant_id, time.monotonic() + CONTENDED_FOR_S
 
-    def rest_after(self, tenant_id: str, spent_s: float) -> None:
+    def idle_after(self, tenant_id: str, spent_s: float) -> None:
         self.note_caller(tenant_id)
         now = time.monotonic()
-        self._rest_until = now + spent_s * (REST_IN_COMPANY if now < self._company_until else REST_ALONE)
+        self._idle_until = now + spent_s * (IDLE_RATIO_CONTENDED if now < self._contended_until else IDLE_RATIO_ALONE)
 
-    async def turn(self, rank: float) -> None:
+    async def wait(self, rank: float) -> None:
         loop = asyncio.get_running_loop()
         resumed = loop.create_future()
         heapq.heappush(self._waiting, (rank, next(self._arrivals), resumed))
@@ -64,51 +64,51 @@ class CpuQueue:
     def _resume_next(self, loop: asyncio.AbstractEventLoop) -> None:
         if not self._waiting:
             self._resuming = False
-        elif (rest_s := self._rest_until - time.monotonic()) > 0:
-            loop.call_later(rest_s, self._resume_next, loop)
+        elif (idle_s := self._idle_until - time.monotonic()) > 0:
+            loop.call_later(idle_s, self._resume_next, loop)
         else:
             resumed = heapq.heappop(self._waiting)[-1]
             if not resumed.cancelled():
                 resumed.set_result(None)
-            loop.call_soon(self._resume_next, loop)  # This runs after that request's turn.
+            loop.call_soon(self._resume_next, loop)  # This runs after that request's time slice.
 
 
-class Meter:
-    """The cost of one request, which is charged to `account`."""
+class RequestMeter:
+    """Measures one request's processor time, charges it to `account`, and pauses the request between time slices."""
 
-    def __init__(self, costs: Costs, queue: CpuQueue, tenant_id: str, account: str, route: str) -> None:
+    def __init__(self, debts: CpuDebts, queue: CpuQueue, tenant_id: str, account: str, route: str) -> None:
         self.tenant_id = tenant_id
         self.account = account
-        self.displaced = False
+        self.preempted = False
         # Called now and then during long work, so that an open transaction is not taken for a frozen process's.
         self.keep_alive: Callable[[], Awaitable[object]] | None = None
         self._alive_at = time.monotonic()
         self._route = route
-        self._costs = costs
+        self._debts = debts
         self._queue = queue
         self._runner: greenlet | None = None
         self._spent_s = self._charged_s = 0.0
-        self._turn_s = 0.0  # spent since it last paused
-        self._turn_ends_at = 0.0
+        self._slice_s = 0.0  # spent since it last paused
+        self._slice_ends_at = 0.0
         self._reported = False
         queue.note_caller(tenant_id)
 
     def is_costly(self) -> bool:
-        return self._costs.is_costly(self.account)
+        return self._debts.is_costly(self.account)
 
     def charge(self, seconds: float, cause: str) -> None:
-        self._costs.charge(self.account, seconds)
+        self._debts.charge(self.account, seconds)
         if self.is_costly():
             self.report_limited(cause)
 
     def report_limited(self, cause: str) -> None:
         if not self._reported:
             self._reported = True
-            self._costs.report_limited(self.tenant_id, cause, self._route)
+            self._debts.report_limited(self.tenant_id, cause, self._route)
 
     def check(self) -> None:
-        """Pause if the turn is over. A task or thread that merely inherited this meter is left alone."""
-        if time.perf_counter() >= self._turn_ends_at and (runner := getcurrent()) is self._runner and runner.parent:
+        """Pause if the time slice is used up. A task or thread that merely inherited this meter is left alone."""
+        if time.perf_counter() >= self._slice_ends_at and (runner := getcurrent()) is self._runner and runner.parent:
             runner.parent.switch(None)
 
     async def run(self, work: Coroutine[Any, Any, T]) -> T:
@@ -149,23 +149,23 @@ class Meter:
             return done.value
 
     def _step(self, resume: Callable[[], Any]) -> Any:
-        self._turn_ends_at = time.perf_counter() + TURN_S - self._turn_s
+        self._slice_ends_at = time.perf_counter() + TIME_SLICE_S - self._slice_s
         began = time.thread_time()
         try:
             return resume()
         finally:
             spent_s = time.thread_time() - began
             self._spent_s += spent_s
-            self._turn_s += spent_s
+            self._slice_s += spent_s
             if self._spent_s > FREE_S:
-                self.charge(min(self._spent_s - self._charged_s, MOST_FOR_A_STEP_S), "cpu")
+                self.charge(min(self._spent_s - self._charged_s, MAX_CHARGE_PER_STEP_S), "cpu")
                 self._charged_s = self._spent_s
-                self._queue.rest_after(self.tenant_id, spent_s)
+                self._queue.idle_after(self.tenant_id, spent_s)
 
     async def _pause(self) -> None:
-        self._turn_s = 0.0
-        # The rank is a moment, so that even the tenant with the most debt gets its turn soon.
-        await self._queue.turn(time.monotonic() + self._costs.debt_s(self.account))
+        self._slice_s = 0.0
+        # The rank is a moment, so that even the tenant with the most debt is resumed soon.
+        await self._queue.wait(time.monotonic() + self._debts.debt_s(self.account))
         if self.keep_alive and time.monotonic() - self._alive_at > KEEP_ALIVE_EVERY_S:
             await self.keep_alive()
             self._alive_at = time.monotonic()

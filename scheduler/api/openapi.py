@@ -32,7 +32,7 @@ _PROBLEMS = {
     404: "It does not exist, or is another tenant's.",
     408: "The body did not arrive in time.",
     409: "The present state forbids it.",
-    412: "`If-Match` or `If-None-Match` does not hold.",
+    412: "`If-Match` or `If-None-Match` is not satisfied.",
     413: "The body is too large.",
     422: "A field or parameter is unknown or invalid.",
     429: "Too many requests: wait for `Retry-After`.",

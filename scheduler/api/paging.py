@@ -8,13 +8,14 @@ from typing import Any, Generic, TypeVar
 
 from scheduler.api.context import Response
 from schemas.api.queries import PageQuery
+from schemas.api.views import Page
 from schemas.errors import InvalidInput
 from schemas.vocabulary import NAME_PATTERN
 
 Row = TypeVar("Row")
 
 MAX_PAGE_BYTES = 2 * 2**20
-_ROWS_A_STEP = 25
+_ROWS_PER_READ = 25
 FOREIGN_CURSOR = "is not the `next` of a page of this list"
 
 NAME = NAME_PATTERN.strip("^$")
@@ -24,7 +25,7 @@ UUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
 
 def position(query: PageQuery, pattern: str) -> str | None:
-    """The sort key in the cursor, which must have this form."""
+    """Return the sort key in the query's cursor, which must match `pattern`."""
     if not query.cursor:
         return None
     try:
@@ -42,25 +43,25 @@ def numeric_position(query: PageQuery, pattern: str = SERIAL) -> int | None:
 
 
 @dataclass(frozen=True)
-class Page(Generic[Row]):
+class PageOfRows(Generic[Row]):
     rows: Sequence[Row]
     next: str | None
 
     def answer(self, items: Sequence[Any]) -> Response:
-        return Response({"items": items, "next": self.next})
+        return Response(Page.model_construct(items=list(items), next=self.next))
 
 
 def page_of(
     rows: Sequence[Row], limit: int, key: Callable[[Row], object], size: Callable[[Row], int] = lambda _: 0
-) -> Page[Row]:
-    """`rows` were read with a limit of one more, which shows whether another page follows."""
+) -> PageOfRows[Row]:
+    """Cut rows to one page. Read them with a limit of one more, which shows whether another page follows."""
     count = total = 0
     while count < min(limit, len(rows)) and total < MAX_PAGE_BYTES:
         total += size(rows[count])
         count += 1
     if count == len(rows):
-        return Page(rows, None)
-    return Page(rows[:count], base64.urlsafe_b64encode(str(key(rows[count - 1])).encode()).decode().rstrip("="))
+        return PageOfRows(rows, None)
+    return PageOfRows(rows[:count], base64.urlsafe_b64encode(str(key(rows[count - 1])).encode()).decode().rstrip("="))
 
 
 async def page_in_steps(
@@ -68,12 +69,12 @@ async def page_in_steps(
     limit: int,
     key: Callable[[Row], object],
     size: Callable[[Row], int],
-) -> Page[Row]:
+) -> PageOfRows[Row]:
     """Read a page of rows that may be large, a few at a time. `read` takes the last row so far, and a count."""
     rows: list[Row] = []
     while True:
-        found = await read(rows[-1] if rows else None, _ROWS_A_STEP)
+        found = await read(rows[-1] if rows else None, _ROWS_PER_READ)
         rows += found
         page = page_of(rows, limit, key, size)
-        if page.next or len(found) < _ROWS_A_STEP:
+        if page.next or len(found) < _ROWS_PER_READ:
             return page

@@ -9,13 +9,13 @@ from schemas.errors import PreconditionFailed
 
 
 def etag_of(number: int | None, *identity: object) -> str:
-    """The version's number, then a digest that tells this thing from an earlier one of the same name."""
+    """Return an ETag: the version's number, then a digest that differs from an earlier resource of that name."""
     digest = hashlib.sha256(orjson.dumps(identity, option=orjson.OPT_SORT_KEYS)).hexdigest()[:16]
     return digest if number is None else f"{number}-{digest}"
 
 
 def check_preconditions(request: web.Request, etag: str | None) -> None:
-    """`etag` is None if the thing does not exist."""
+    """Raise if `If-Match` or `If-None-Match` fails. `etag` is None if the resource does not exist."""
     if "If-Match" in request.headers:
         if etag is None:
             raise PreconditionFailed("If-Match: it does not exist", cause="does_not_exist")

@@ -1,4 +1,4 @@
-"""Every failure as an RFC 9457 problem."""
+"""Converting every failure to an RFC 9457 problem response."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -56,7 +56,7 @@ _KINDS: dict[type[DuecourseError], tuple[int, str]] = {
     InvalidInput: (422, "invalid_input"),
     OversizedEvent: (422, "event_too_large"),
     TooManyRequests: (429, "rate_limited"),
-    # What is left is our own trouble, such as a key that is missing from the ring.
+    # What is left is our own trouble, such as a key that is missing from DUECOURSE_SECRET_KEYS.
     DuecourseError: (503, "unavailable"),
 }
 HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
@@ -73,7 +73,7 @@ async def as_problems(request: web.Request, handler: Handler) -> web.StreamRespo
     try:
         return await handler(request)
     except DuecourseError as error:
-        status, cause = next(answer for kind, answer in _KINDS.items() if isinstance(error, kind))
+        status, cause = next(found for kind, found in _KINDS.items() if isinstance(error, kind))
         if isinstance(error, InvalidInput):
             return _invalid(status, cause, error.faults)
         return _problem(status, error.cause or cause, str(error))

@@ -1,4 +1,4 @@
-"""One route, and how a request passes through it."""
+"""The type of a route, and the steps from a request to its response."""
 
 import asyncio
 import random
@@ -13,12 +13,12 @@ from aiohttp import web
 from pydantic import BaseModel
 
 from scheduler.api.access import Access, authorize
-from scheduler.api.bodies import Buffer, read_body, room_to_parse, send_answer
-from scheduler.api.context import RequestContext, Response, Shared
+from scheduler.api.bodies import BufferReservation, read_body, reserve_parsing_memory, send_response
+from scheduler.api.context import ApiContext, RequestContext, Response
 from scheduler.api.inputs import check_path, read_document, read_query, validated
 from scheduler.api.json_limits import parse_json
-from scheduler.api.metering import Meter
-from scheduler.api.places import Displaced
+from scheduler.api.metering import RequestMeter
+from scheduler.api.request_slots import Preempted
 from schemas.api.base import Body
 from schemas.api.queries import Query
 from schemas.errors import Unavailable
@@ -32,7 +32,7 @@ DEADLOCK_RETRIES = 4
 
 @dataclass(frozen=True)
 class Route:
-    """The handler's `body` and `query` parameters, if it has them, name the models that those are checked with."""
+    """One row of the route table. The types of the handler's `body` and `query` parameters validate those inputs."""
 
     method: str
     path: str
@@ -54,7 +54,7 @@ class Route:
         return get_type_hints(self.handler).get("query")
 
 
-async def respond(route: Route, shared: Shared, request: web.Request) -> web.Response:
+async def respond(route: Route, shared: ApiContext, request: web.Request) -> web.Response:
     caller = await shared.authenticator.identify(request.headers.get("Authorization", ""))
     authorize(caller, route.access, request.match_info)
     check_path(request)
@@ -62,39 +62,39 @@ async def respond(route: Route, shared: Shared, request: web.Request) -> web.Res
     tenant_id = caller.tenant_id or request.match_info.get("tenant", "")
     # Jobs' reports have an account of their own, so that they never wait behind the tenant's other requests.
     account = f"{tenant_id} reports" if route.access is Access.REPORT else tenant_id
-    meter = Meter(shared.costs, shared.cpu_queue, tenant_id, account, f"{route.method} {route.path}")
-    return await meter.run(_exchange(route, RequestContext(shared, request, caller, meter), query))
+    meter = RequestMeter(shared.debts, shared.cpu_queue, tenant_id, account, f"{route.method} {route.path}")
+    return await meter.run(_receive_and_send(route, RequestContext(shared, request, caller, meter), query))
 
 
-async def _exchange(route: Route, context: RequestContext, query: BaseModel) -> web.Response:
+async def _receive_and_send(route: Route, context: RequestContext, query: BaseModel) -> web.Response:
     memory, request = context.shared.memory, context.request
-    with Buffer(memory, context.meter) as buffer:
+    with BufferReservation(memory, context.meter) as buffer:
         response = await _handle(route, context, query, await read_body(request, route.max_body_bytes, buffer))
-        await send_answer(request, response, buffer, may_refuse=route.access is Access.READ)
+        await send_response(request, response, buffer, may_refuse=route.access is Access.READ)
     return response
 
 
 async def _handle(route: Route, context: RequestContext, query: BaseModel, raw: bytes) -> web.Response:
     try:
-        async with asyncio.timeout(ANSWER_WITHIN_S), room_to_parse(context.shared.memory, context.meter, raw):
+        async with asyncio.timeout(ANSWER_WITHIN_S), reserve_parsing_memory(context.shared.memory, context.meter, raw):
             body = validated(route.body or Body, read_document(raw, route.parse))
             arguments = {"query": query} if route.query else {}
             if route.body:
                 arguments["body"] = body
-            answer = await _past_deadlocks(lambda: _past_long_waits(lambda: route.handler(context, **arguments)))
+            response = await _retry_deadlocks(lambda: _retry_long_waits(lambda: route.handler(context, **arguments)))
     except TimeoutError:
         detail = f"the request did not finish within {ANSWER_WITHIN_S} seconds; try again"
         raise Unavailable(detail, cause="timed_out") from None
-    return answer.response()
+    return response.to_http()
 
 
-async def _past_long_waits(attempt: Callable[[], Awaitable[Response]]) -> Response:
+async def _retry_long_waits(attempt: Callable[[], Awaitable[Response]]) -> Response:
     while True:
-        with suppress(psycopg.errors.LockNotAvailable, Displaced):
+        with suppress(psycopg.errors.LockNotAvailable, Preempted):
             return await attempt()
 
 
-async def _past_deadlocks(attempt: Callable[[], Awaitable[Response]]) -> Response:
+async def _retry_deadlocks(attempt: Callable[[], Awaitable[Response]]) -> Response:
     for _ in range(DEADLOCK_RETRIES):
         try:
             return await attempt()

@@ -2,8 +2,8 @@
 
 import pytest
 
+from scheduler.api.limiters import RateLimit
 from scheduler.api.problems import TooManyRequests
-from scheduler.api.rate_limit import RateLimit
 from tests.support.api import T, running_api
 
 OPERATOR_PATHS = {

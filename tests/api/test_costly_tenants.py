@@ -14,10 +14,10 @@ from aiohttp.test_utils import make_mocked_request
 from prometheus_client import REGISTRY
 
 from scheduler.api.access import Caller
-from scheduler.api.capacity import Capacity
-from scheduler.api.context import POOL_SIZE, RequestContext, Shared
-from scheduler.api.costs import Costs
-from scheduler.api.metering import CpuQueue, Meter
+from scheduler.api.context import POOL_SIZE, ApiContext, RequestContext
+from scheduler.api.cpu_debts import CpuDebts
+from scheduler.api.fair_semaphore import FairSemaphore
+from scheduler.api.metering import CpuQueue, RequestMeter
 from scheduler.cli.client.address import Address
 from scheduler.cli.client.api import Api as CommandLineApi
 from scheduler.recurrence.effort import checkpoint
@@ -40,7 +40,7 @@ def buffered():
 
 
 def logged(caplog):
-    return {(record.tenant_id, record.cause) for record in caplog.records if record.name == "scheduler.api.costs"}
+    return {(record.tenant_id, record.cause) for record in caplog.records if record.name == "scheduler.api.cpu_debts"}
 
 
 def cause_of(reply):
@@ -58,7 +58,7 @@ def stalled_request(api, line, length=0):
 
 
 async def test_endless_synchronous_work_lets_other_tasks_run_and_can_be_cancelled():
-    costs, cleaned_up = Costs(), []
+    debts, cleaned_up = CpuDebts(), []
 
     async def endless():
         try:
@@ -67,8 +67,8 @@ async def test_endless_synchronous_work_lets_other_tasks_run_and_can_be_cancelle
         finally:
             cleaned_up.append(await asyncio.sleep(0.001, True))
 
-    task = asyncio.create_task(Meter(costs, CpuQueue(), "acme", "acme", "GET /").run(endless()))
-    await eventually(lambda: costs.is_costly("acme"))
+    task = asyncio.create_task(RequestMeter(debts, CpuQueue(), "acme", "acme", "GET /").run(endless()))
+    await eventually(lambda: debts.is_costly("acme"))
     task.cancel()
     with pytest.raises(asyncio.CancelledError):
         await task
@@ -76,12 +76,14 @@ async def test_endless_synchronous_work_lets_other_tasks_run_and_can_be_cancelle
 
 
 async def test_long_synchronous_work_keeps_its_transaction_alive(api):
-    meter = Meter(Costs(), CpuQueue(), "acme", "acme", "PUT /")
+    meter = RequestMeter(CpuDebts(), CpuQueue(), "acme", "acme", "PUT /")
     request = make_mocked_request("PUT", T, match_info={"tenant": "acme"})
-    call = RequestContext(Shared(Settings(token=api.token), api.resources), request, Caller("operator", None), meter)
+    call = RequestContext(
+        ApiContext(Settings(token=api.token), api.resources), request, Caller("operator", None), meter
+    )
 
     async def endless():
-        async with call.changing():
+        async with call.tenant_transaction():
             while True:
                 checkpoint()
 
@@ -173,18 +175,20 @@ async def test_an_object_with_too_many_members_is_refused_before_it_is_built(api
 
 
 async def test_waiting_tenants_are_served_cheapest_first_and_none_takes_everything():
-    capacity = Capacity(100, rank={"first": 0, "cheap": 1, "costly": 2}.get)
-    await capacity.take("first", 50)
-    assert not capacity.try_take("first", 1)
-    costly, abandoned, cheap = (asyncio.create_task(capacity.take(name, 40)) for name in ("costly", "cheap", "cheap"))
+    capacity = FairSemaphore(100, rank={"first": 0, "cheap": 1, "costly": 2}.get)
+    await capacity.acquire("first", 50)
+    assert not capacity.try_acquire("first", 1)
+    costly, abandoned, cheap = (
+        asyncio.create_task(capacity.acquire(name, 40)) for name in ("costly", "cheap", "cheap")
+    )
     await asyncio.sleep(0)
     abandoned.cancel()
-    capacity.give_back("first", 50)
+    capacity.release("first", 50)
     await cheap
     assert (capacity.used, costly.done()) == (40, False)
-    capacity.give_back("cheap", 40)
+    capacity.release("cheap", 40)
     await costly
-    assert capacity.held_by("costly") == capacity.used == 40
+    assert capacity.used_by("costly") == capacity.used == 40
 
 
 async def test_a_page_ends_early_when_its_schedules_need_many_calendars(api):

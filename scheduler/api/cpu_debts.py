@@ -1,4 +1,4 @@
-"""What each tenant's requests have lately cost this process, and so which tenants count as costly."""
+"""Each tenant's debt: the processor time that its requests took lately. A large debt makes a tenant costly."""
 
 import logging
 import math
@@ -16,7 +16,7 @@ MAX_DEBT_S = 0.6
 LOG_EVERY_S = 10
 
 
-class Costs:
+class CpuDebts:
     """A tenant's debt grows by what it is charged, and shrinks by `FORGIVEN_PER_S` each second."""
 
     def __init__(self) -> None:
