@@ -1,7 +1,7 @@
 """Encryption at rest, and the keys that sign run tokens.
 
-A sealed value is a 4-byte key id, a 12-byte nonce and AES-256-GCM ciphertext. The tenant's id is its associated data,
-so a value that is copied to another tenant does not open.
+An encrypted value is a 4-byte key id, a 12-byte nonce and AES-256-GCM ciphertext. The tenant's id is its associated
+data, so a value that is copied to another tenant cannot be decrypted.
 """
 
 import os
@@ -19,7 +19,7 @@ _NONCE_END = KEY_ID_BYTES + 12
 
 
 class Undecryptable(DuecourseError):
-    """A stored value does not open with any key of the ring."""
+    """A stored value is damaged, or its key is not in DUECOURSE_SECRET_KEYS."""
 
 
 def _derive(secret: str, purpose: bytes, length: int) -> bytes:
@@ -27,12 +27,12 @@ def _derive(secret: str, purpose: bytes, length: int) -> bytes:
 
 
 class KeyRing:
-    """The first key writes, and all of them read."""
+    """The keys of DUECOURSE_SECRET_KEYS. The first encrypts, and any of them decrypts."""
 
     def __init__(self, secrets: Sequence[str]) -> None:
         ids = [_derive(secret, b"id", KEY_ID_BYTES) for secret in secrets]
         self.ids = [key_id.hex() for key_id in ids]
-        self.current_id = ids[0] if ids else b""  # an empty ring, for commands that read no secret, opens nothing
+        self.current_id = ids[0] if ids else b""  # commands that read no secret have no keys
         self._ciphers = {i: AESGCM(_derive(secret, b"at rest", 32)) for i, secret in zip(ids, secrets, strict=True)}
         self._signers = {i: _derive(secret, b"run tokens", 32) for i, secret in zip(ids, secrets, strict=True)}
 
@@ -40,13 +40,13 @@ class KeyRing:
         nonce = os.urandom(12)
         return self.current_id + nonce + self._ciphers[self.current_id].encrypt(nonce, clear, tenant_id.encode())
 
-    def decrypt(self, tenant_id: str, sealed: bytes) -> bytes:
-        key_id = sealed[:KEY_ID_BYTES]
+    def decrypt(self, tenant_id: str, encrypted: bytes) -> bytes:
+        key_id = encrypted[:KEY_ID_BYTES]
         if key_id not in self._ciphers:
             raise Undecryptable(f"a value is encrypted with key {key_id.hex()}, which is not in DUECOURSE_SECRET_KEYS")
         try:
             return self._ciphers[key_id].decrypt(
-                sealed[KEY_ID_BYTES:_NONCE_END], sealed[_NONCE_END:], tenant_id.encode()
+                encrypted[KEY_ID_BYTES:_NONCE_END], encrypted[_NONCE_END:], tenant_id.encode()
             )
         except (InvalidTag, ValueError):
             raise Undecryptable("an encrypted value is damaged, or belongs to another tenant") from None

@@ -21,7 +21,7 @@ def secrets() -> None:
 def reencrypt() -> None:
     """Encrypt everything again with the first key of DUECOURSE_SECRET_KEYS.
 
-    It is safe beside a running service and safe to repeat. It exits with 1 if a value opens with no key, and
+    It is safe beside a running service and safe to repeat. It exits with 1 if a value cannot be decrypted, and
     changes nothing while a running process lacks the first key, or none writes with it.
     """
     from scheduler.operations.installation import admit_writing_key
@@ -32,11 +32,11 @@ def reencrypt() -> None:
             await admit_writing_key(conn, resources.key_ring.ids[0], "operator", await resources.clock.now(conn))
         return await reencrypt_all(resources)
 
-    tally = with_resources(admit_and_reencrypt, needs_keys=True)
-    click.echo(f"Re-encrypted {tally.resealed:,} values.")
-    for place in tally.unreadable:
+    counts = with_resources(admit_and_reencrypt, needs_keys=True)
+    click.echo(f"Re-encrypted {counts.reencrypted:,} values.")
+    for place in counts.unreadable:
         click.echo(f"duecourse: left as it is, because no key in DUECOURSE_SECRET_KEYS decrypts it: {place}", err=True)
-    sys.exit(1 if tally.unreadable else 0)
+    sys.exit(1 if counts.unreadable else 0)
 
 
 @secrets.command()

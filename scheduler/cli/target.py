@@ -99,7 +99,8 @@ def update(session: Session, name: str, headers: Headers, no_headers: bool, **fi
         body["timeout_s"] = current["timeout_s"]
     saved = session.api.send("PUT", path, body | named, headers={"If-Match": etag}).body
     session.show(saved, _print_target)
-    if "headers" not in named and saved["kind"] == "http" and _newest_headers(current) and not _newest_headers(saved):
+    same_kind = saved["kind"] == current["kind"]
+    if "headers" not in named and same_kind and _newest_headers(current) and not _newest_headers(saved):
         screen.note("The stored headers do not go to another origin. If the new URL needs them, give them with -H.")
 
 
@@ -172,5 +173,5 @@ def _print_target(shown: Item) -> None:
     )
     if shown.get("secret"):
         screen.note("Keep the secret: it is not shown again.")
-    if shown["kind"] == "http" and (shown["verification_state"] != "verified" or shown["pending_endpoint"]):
+    if shown["verification_state"] in ("pending", "failed") or shown["pending_endpoint"]:
         screen.note(f"The endpoint gets no runs until it passes `duecourse target verify {shown['name']}`.")

@@ -10,6 +10,7 @@ from typing import Any, Literal, get_args
 import orjson
 
 from scheduler.recurrence import Series, load_zone, parse
+from scheduler.targets.registry import KINDS
 from schemas.errors import DuecourseError
 from schemas.schedule_fields import DEFAULTS, OPTION_DEFAULTS, ScheduleOptions
 from schemas.vocabulary import Action
@@ -163,7 +164,8 @@ def warnings_of(version: Version, finished: bool) -> list[str]:
     """Return a warning for each setting that is legal but probably a mistake."""
     spec = version.spec
     warnings = []
-    if spec.overlap_policy != "allow" and spec.completion == "delivery" and spec.action != "exec":
+    waits_for_job = spec.action in KINDS and KINDS[spec.action].waits_for_job
+    if spec.overlap_policy != "allow" and spec.completion == "delivery" and not waits_for_job:
         warnings.append(
             f"overlap_policy={spec.overlap_policy} is idle once a run is delivered, because with completion=delivery "
             "that ends the run; use completion=reported to keep the work itself from overlapping"

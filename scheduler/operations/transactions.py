@@ -139,7 +139,13 @@ async def tenant_transaction(
                 await existing_tenant(tx.conn, tenant_id)  # known only to the platform so far
             await tenants.create_row(tx.conn, tenant_id)
             await tenants.lock(tx.conn, tenant_id)
-        yield TenantTransaction(**vars(tx), tenant=await existing_tenant(tx.conn, tenant_id), actor=actor)
+        tenant = (await load_policies(tx.conn, [tenant_id]))[tenant_id]
+        if tenant.deleted and create:
+            why = f"the tenant {tenant_id} was deleted, and its id cannot be used again"
+            raise Conflict(why, cause="tenant_deleted")
+        if tenant.deleted:
+            raise NotFound(f"there is no tenant {tenant_id}")
+        yield TenantTransaction(**vars(tx), tenant=tenant, actor=actor)
         if tx.events.kinds & _NEED_OUTBOX_ROOM and await outbox.is_overflowing(tx.conn, tenant_id):
             raise Unavailable(
                 "too many of this tenant's events are waiting for Kafka; until they have left, schedules can be paused "

@@ -3,41 +3,43 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from scheduler.storage.database import Connection, fetch_as
+from scheduler.storage.database import Connection, fetch_rows
 
 
-class SealedColumn(NamedTuple):
+class EncryptedColumn(NamedTuple):
     table: str
     key: str
     name: str
 
 
-class SealedValue(NamedTuple):
+class EncryptedValue(NamedTuple):
     row_id: str
     tenant_id: str
-    sealed: bytes
+    ciphertext: bytes
 
 
 COLUMNS = (
-    SealedColumn("trigger_version", "version_id", "payload_ref"),
-    SealedColumn("target", "target_id", "secret"),
-    SealedColumn("target", "target_id", "previous_secrets"),
-    SealedColumn("target", "target_id", "headers"),
-    SealedColumn("target", "target_id", "pending_headers"),
-    SealedColumn("target", "target_id", "url"),
-    SealedColumn("target", "target_id", "pending_url"),
+    EncryptedColumn("trigger_version", "version_id", "payload_ref"),
+    EncryptedColumn("target", "target_id", "secret"),
+    EncryptedColumn("target", "target_id", "previous_secrets"),
+    EncryptedColumn("target", "target_id", "headers"),
+    EncryptedColumn("target", "target_id", "pending_headers"),
+    EncryptedColumn("target", "target_id", "url"),
+    EncryptedColumn("target", "target_id", "pending_url"),
 )
 
 
 async def lock_under_other_keys(
-    conn: Connection, column: SealedColumn, key_id: bytes, after_id: str, limit: int
-) -> list[SealedValue]:
+    conn: Connection, column: EncryptedColumn, key_id: bytes, after_id: str, limit: int
+) -> list[EncryptedValue]:
+    """Lock and return the next values of the column that another key than `key_id` has encrypted."""
     table, key, name = column
-    sql = f"""SELECT {key}, tenant_id, {name} FROM {table} WHERE {key} > %s AND substring({name} FOR %s) <> %s
+    sql = f"""SELECT {key} AS row_id, tenant_id, {name} AS ciphertext FROM {table}
+               WHERE {key} > %s AND substring({name} FOR %s) <> %s
                ORDER BY {key} LIMIT %s FOR NO KEY UPDATE"""
-    return await fetch_as(SealedValue, conn, sql, [after_id, len(key_id), key_id, limit])
+    return await fetch_rows(EncryptedValue, conn, sql, [after_id, len(key_id), key_id, limit])
 
 
-async def replace(conn: Connection, column: SealedColumn, values: Sequence[SealedValue]) -> None:
+async def replace(conn: Connection, column: EncryptedColumn, values: Sequence[EncryptedValue]) -> None:
     sql = f"UPDATE {column.table} SET {column.name} = %s WHERE {column.key} = %s"
-    await conn.cursor().executemany(sql, [(value.sealed, value.row_id) for value in values])
+    await conn.cursor().executemany(sql, [(value.ciphertext, value.row_id) for value in values])

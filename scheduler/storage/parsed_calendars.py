@@ -18,7 +18,8 @@ from schemas.errors import InvalidInput
 CACHE_BYTES = 40_000_000
 
 _cache = FairCache[Calendar](CACHE_BYTES, attrgetter("footprint"))
-# The id of the writing transaction also tells apart a calendar that was deleted and made again, or repaired by hand.
+# The id of the writing transaction is part of the revision. It tells apart a calendar that was deleted and made
+# again, or repaired by hand.
 _REVISION = "concat_ws(' ', revision, updated_at, calendar.xmin) AS revision"
 
 

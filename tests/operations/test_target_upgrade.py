@@ -10,8 +10,8 @@ from scheduler.decisions.scheduling.timeline import LONG_AGO
 from scheduler.ids import new_id
 from scheduler.key_ring import KeyRing
 from scheduler.operations import installation
+from scheduler.operations.reencryption import encrypt_urls
 from scheduler.operations.transactions import Resources
-from scheduler.operations.url_encryption import encrypt_urls
 from scheduler.storage.schema import migrate
 from scheduler.targets.signing import new_secret
 from schemas.placement import partition_of

@@ -20,7 +20,6 @@ from schemas.api.tenants import (
     TenantSummary,
     TenantView,
 )
-from schemas.errors import Conflict, NotFound
 
 
 async def list_tenants(context: RequestContext, query: PageQuery) -> Response:
@@ -40,16 +39,11 @@ async def get_tenant(context: RequestContext) -> Response:
 
 async def put_tenant(context: RequestContext, body: TenantBody) -> Response:
     settings = tenants.validate(body, context.shared.settings.topics())
-    try:
-        async with context.tenant_transaction(create=True) as tx:
-            is_new = await stored_tenants.is_new(tx.conn, context.tenant_id)
-            await _check_preconditions(context, tx, is_new=is_new)
-            await tenants.save(tx, settings, is_new=is_new)
-            return await _respond(tx.conn, context.tenant_id, 201 if is_new else 200)
-    except NotFound:
-        raise Conflict(
-            f"the tenant {context.tenant_id} was deleted, and its id cannot be used again", cause="tenant_deleted"
-        ) from None
+    async with context.tenant_transaction(create=True) as tx:
+        is_new = await stored_tenants.is_new(tx.conn, context.tenant_id)
+        await _check_preconditions(context, tx, is_new=is_new)
+        await tenants.save(tx, settings, is_new=is_new)
+        return await _respond(tx.conn, context.tenant_id, 201 if is_new else 200)
 
 
 async def delete_tenant(context: RequestContext) -> Response:

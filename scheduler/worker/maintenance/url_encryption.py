@@ -2,7 +2,7 @@
 
 import logging
 
-from scheduler.operations.url_encryption import encrypt_urls
+from scheduler.operations.reencryption import encrypt_urls
 from scheduler.worker.context import WorkerContext
 from schemas.loop import Loop
 
