@@ -1,4 +1,4 @@
-"""Running an evaluation whose cost a tenant chooses without holding up the event loop.
+"""Running an evaluation whose cost a tenant chooses without blocking the event loop.
 
 The evaluation runs in a greenlet, which hands control back at the checkpoints of `scheduler.recurrence.effort`.
 A thread would make the loop wait for the interpreter's lock after every system call, and could not be cancelled.
@@ -15,20 +15,20 @@ from scheduler.recurrence.effort import METER
 
 T = TypeVar("T")
 
-TURN_S = 0.003
+TIME_SLICE_S = 0.003
 _KEEP_ALIVE_EVERY_S = 1
 
 
 class Pacer:
-    """Runs one tenant's evaluations in turns of `TURN_S`, and rests after each turn for `rest_ratio` times as long."""
+    """Runs one tenant's evaluations in time slices, and sleeps after each for `idle_ratio` times as long."""
 
     def __init__(self, tenant_id: str, keep_alive: Callable[[], Awaitable[object]] | None = None) -> None:
         self.tenant_id = tenant_id
         self.spent_s = 0.0
-        self.rest_ratio: Callable[[], float] = lambda: 1
+        self.idle_ratio: Callable[[], float] = lambda: 1
         self._keep_alive = keep_alive
         self._alive_at = time.monotonic()
-        self._rested_s = 0.0  # how much of `spent_s` it has rested for
+        self._slept_for_s = 0.0  # how much of `spent_s` it has slept for
         self._resumed_at = 0.0
         self._caller: greenlet | None = None
 
@@ -45,9 +45,9 @@ class Pacer:
         self._caller = runner.parent
         try:
             while True:
-                if (owed_s := self.spent_s - self._rested_s) >= TURN_S:
-                    self._rested_s = self.spent_s
-                    await self._rest(owed_s)
+                if (owed_s := self.spent_s - self._slept_for_s) >= TIME_SLICE_S:
+                    self._slept_for_s = self.spent_s
+                    await self._sleep(owed_s)
                 self._resumed_at = time.thread_time()
                 try:
                     result: T = runner.switch()
@@ -56,15 +56,15 @@ class Pacer:
                 if runner.dead:
                     return result
         finally:
-            if runner:  # It was cancelled while it rested.
+            if runner:  # It was cancelled while it slept.
                 runner.throw()
 
-    async def _rest(self, owed_s: float) -> None:
-        await asyncio.sleep(owed_s * self.rest_ratio())
+    async def _sleep(self, owed_s: float) -> None:
+        await asyncio.sleep(owed_s * self.idle_ratio())
         if self._keep_alive and time.monotonic() - self._alive_at >= _KEEP_ALIVE_EVERY_S:
             await self._keep_alive()
             self._alive_at = time.monotonic()
 
     def check(self) -> None:
-        if self._caller and self.spent_s - self._rested_s + time.thread_time() - self._resumed_at >= TURN_S:
+        if self._caller and self.spent_s - self._slept_for_s + time.thread_time() - self._resumed_at >= TIME_SLICE_S:
             self._caller.switch()

@@ -12,7 +12,7 @@ from schemas.errors import InvalidInput
 
 MAX_BYTES = 16 * 2**20
 _CONTROL = re.compile("[\0-\x08\x0b\x0e-\x1f]")
-_NUL_ADVICE = "if the file is UTF-32, or UTF-16 without a byte-order mark, save it as UTF-8"
+_NUL_ADVICE = "remove it, or if the file is UTF-32, or UTF-16 without a byte-order mark, save it as UTF-8"
 
 
 class BadFile(InvalidInput):

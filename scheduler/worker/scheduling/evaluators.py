@@ -125,7 +125,7 @@ class Paced(Evaluator):
     def __init__(self, shares: CpuShares, tenant_id: str, conn: Connection) -> None:
         self.pacer = pacer_for(conn, tenant_id)
         # All throttled tenants' steps together take at most half of the worker's time.
-        self.pacer.rest_ratio = lambda: max(1, 2 * sum(each.in_progress for each in shares.throttled.values()) - 1)
+        self.pacer.idle_ratio = lambda: max(1, 2 * sum(each.in_progress for each in shares.throttled.values()) - 1)
         self.left_over: set[str] = set()  # the ids of the rows that it had no time for
         self._conn = conn
         self._long_read_from: float | None = None
