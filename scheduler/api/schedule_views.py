@@ -6,10 +6,10 @@ from typing import Any
 import orjson
 
 from scheduler.api.context import instant_or_null
+from scheduler.decisions.scheduling.preview import next_run_at
 from scheduler.decisions.spec import Version, warnings_of
 from scheduler.ids import run_id
 from scheduler.key_ring import KeyRing, Undecryptable
-from scheduler.operations.schedules import next_run_at
 from scheduler.recurrence import Calendar
 from scheduler.recurrence.effort import checkpoint
 from scheduler.storage import versions
@@ -78,8 +78,7 @@ def _schedule(key_ring: KeyRing, row: _Json, loaded: _Loaded, calendars: Mapping
         warnings.append("a due instant waits because the tenant is blocked; it follows missed_policy when that ends")
     upcoming = None
     if row["state"] == "live" and row["next_instant"]:
-        own = [calendars[name] for name in version.spec.calendars if name in calendars]
-        upcoming = next_run_at(version, row["next_instant"], own)
+        upcoming = next_run_at(version, row["next_instant"], calendars)
     return {
         "id": row["trigger_id"],
         "name": row["name"],

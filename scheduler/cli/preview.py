@@ -67,7 +67,7 @@ def _computed(terms: dict[str, Any]) -> dict[str, Any]:
     for name, moment in times.items():
         if not 1970 <= moment.year < 9000:
             raise InvalidInput(name, "must be between the years 1970 and 8999")
-    found = previews.preview(
+    return previews.preview(
         terms["recurrence"],
         terms["zone"],
         times.get("after") or datetime.now(UTC),
@@ -76,11 +76,7 @@ def _computed(terms: dict[str, Any]) -> dict[str, Any]:
         ends_at=times.get("ends_at"),
         max_runs=terms.get("max_runs"),
         jitter_s=jitter_s,
-    )
-    details = [upcoming.as_json() for upcoming in found.details]
-    instants = [each["instant"] for each in details]
-    answer = {"instants": instants, "description": found.description, "details": details}
-    return answer | {"excluded": [], "warnings": found.warnings}
+    ).to_json()
 
 
 def _print_preview(answer: Item, jittered: bool) -> None:

@@ -6,15 +6,16 @@ from itertools import islice
 from typing import NamedTuple
 
 from scheduler.decisions.run import Run
+from scheduler.decisions.scheduling.backfill import Candidates, plan_backfill
+from scheduler.decisions.scheduling.occurrences import is_occurrence, occurrences
 from scheduler.decisions.scheduling.overlap import OpenRuns
-from scheduler.decisions.scheduling.planner import TickContext, deliver_or_enqueue, excluding_calendar
-from scheduler.decisions.scheduling.timeline import ONE_MICROSECOND, Due, Timeline, walk
+from scheduler.decisions.scheduling.planner import TickContext
+from scheduler.decisions.scheduling.timeline import ONE_MICROSECOND, Timeline
 from scheduler.decisions.spec import Version
-from scheduler.ids import BACKFILLED, new_id
+from scheduler.ids import new_id
 from scheduler.operations import lifecycle, run_writer, self_deletion
 from scheduler.operations.runs import check_in_history
 from scheduler.operations.transactions import Resources, TenantTransaction, Transaction
-from scheduler.recurrence import Calendar
 from scheduler.storage import (
     backfills,
     due_index,
@@ -33,12 +34,11 @@ from schemas.errors import Conflict, DuecourseError, InvalidInput, NotFound
 from schemas.times import format_instant
 
 MAX_RUNNING = 100  # for one tenant
-PACED_WAITING = 20  # it adds runs only while fewer of the schedule's runs wait
 ESTIMATED_INSTANTS = 100_000
+_SAMPLE_SIZE = 100
 _MANUAL_RUNS_CHECKED = 1000
-_INSTANTS_A_STEP = 200
-_VERSIONS_A_STEP = 4
-_BYTES_A_STEP = 2 * 1024 * 1024
+_INSTANTS_PER_STEP = 200
+_VERSIONS_PER_STEP = 4
 
 PayloadSource = Callable[[Connection, Collection[Version]], Awaitable[Mapping[str, bytes]]]
 
@@ -50,30 +50,20 @@ class Estimate(NamedTuple):
     sample: list[datetime]
 
 
-class _Stretch(NamedTuple):
-    """Some instants in a row, and what is known of them."""
-
-    instants: list[Due]
-    ran: set[datetime]
-    unstarted: Mapping[datetime, int]  # backfilled before, but skipped or cancelled
-    calendars: Mapping[str, Calendar]
-
-    def is_hole(self, each: Due) -> bool:
-        spec = each.version.spec
-        return each.instant not in self.ran and not (
-            spec.calendars and excluding_calendar(spec, self.calendars, each.instant)
-        )
-
-
-async def _stretch(conn: Connection, timeline: Timeline, after: datetime, through: datetime, limit: int) -> _Stretch:
+async def _candidates(
+    conn: Connection, timeline: Timeline, after: datetime, through: datetime, limit: int
+) -> Candidates:
+    """Return the first `limit` occurrences of a range, with what history says of them."""
     tenant_id, trigger_id = timeline.current.tenant_id, timeline.current.trigger_id
-    walking = islice(walk(timeline.backfill_spans(), after, through), limit)
-    instants = await pacer_for(conn, tenant_id).run(lambda: list(walking))
-    if not instants:
-        return _Stretch([], set(), {}, {})
-    known = await fires.instants_on_record(conn, tenant_id, trigger_id, instants[0].instant, instants[-1].instant)
-    names = {name for each in instants for name in each.version.spec.calendars}
-    return _Stretch(instants, *known, await calendars_of(conn, tenant_id, names))
+    spans = [span for span in timeline.backfill_spans() if after < span.through and span.after < through]
+    calendars = await calendars_of(conn, tenant_id, {name for span in spans for name in span.version.spec.calendars})
+    found = await pacer_for(conn, tenant_id).run(
+        lambda: list(islice(occurrences(spans, after, through, calendars), limit))
+    )
+    if not found:
+        return Candidates([], set(), {})
+    ran, unstarted = await fires.instants_on_record(conn, tenant_id, trigger_id, found[0].instant, found[-1].instant)
+    return Candidates(found, ran, unstarted)
 
 
 def _check_range(resources: Resources, first: datetime, last: datetime, now: datetime) -> None:
@@ -93,13 +83,13 @@ async def estimate(
     sample: list[datetime] = []
     async for part, begins_after in TimelineParts(conn, trigger).between(first - ONE_MICROSECOND, through):
         after = begins_after
-        while (stretch := await _stretch(conn, part, after, through, min(left, 1000))).instants:
-            holes = [each.instant for each in stretch.instants if stretch.is_hole(each)]
-            would_run += len(holes)
-            already_ran += sum(each.instant in stretch.ran for each in stretch.instants)
-            sample = (sample + holes)[:100]
-            after, left = stretch.instants[-1].instant, left - len(stretch.instants)
-        if any(walk(part.backfill_spans(), after, through)):
+        while (page := await _candidates(conn, part, after, through, min(left, 1000))).occurrences:
+            wanted = [each.instant for each in page.occurrences if page.should_run(each)]
+            would_run += len(wanted)
+            already_ran += sum(each.instant in page.ran for each in page.occurrences)
+            sample = (sample + wanted)[:_SAMPLE_SIZE]
+            after, left = page.occurrences[-1].instant, left - len(page.occurrences)
+        if any(occurrences(part.backfill_spans(), after, through)):
             return Estimate(would_run, already_ran, True, sample)
     return Estimate(would_run, already_ran, False, sample)
 
@@ -114,10 +104,8 @@ async def warnings_for(conn: Connection, tenant_id: str, name: str, first: datet
     earliest, repeated = None, list[datetime]()
     async for part, after in timeline.between(first - ONE_MICROSECOND, last):
         spans = part.backfill_spans()
-        earliest = earliest or next(walk(spans, after, min(last, began)), None)
-        repeated += [
-            instant for instant in by_hand if instant > after and any(walk(spans, instant - ONE_MICROSECOND, instant))
-        ]
+        earliest = earliest or next(occurrences(spans, after, min(last, began)), None)
+        repeated += [instant for instant in by_hand if instant > after and is_occurrence(spans, instant)]
     if earliest:
         warnings.append(
             f"the range reaches back before the schedule was created at {format_instant(trigger.created_at)}: "
@@ -155,7 +143,7 @@ async def start(tx: TenantTransaction, name: str, first: datetime, last: datetim
 
 
 async def cancel(tx: TenantTransaction, name: str, backfill_id: str) -> None:
-    """It creates no more runs. The few that already wait still go out."""
+    """Stop a backfill from creating runs. The few that already wait still go out."""
     trigger = (await lifecycle.lock_named(tx, name)).trigger
     backfill = await backfills.get(tx.conn, trigger.trigger_id, backfill_id)
     if backfill is None:
@@ -168,7 +156,7 @@ async def cancel(tx: TenantTransaction, name: str, backfill_id: str) -> None:
 
 
 async def step(tx: Transaction, known: Backfill, payloads_of: PayloadSource, *, may_deliver: bool) -> bool:
-    """Takes one backfill a little further, and tells whether it moved."""
+    """Take one backfill a little further, and return whether it moved."""
     conn, trigger_id = tx.conn, known.trigger_id
     due_row = (await due_index.lock(conn, [trigger_id], wait=False)).get(trigger_id)
     backfill = await backfills.get(conn, trigger_id, known.backfill_id)
@@ -177,17 +165,20 @@ async def step(tx: Transaction, known: Backfill, payloads_of: PayloadSource, *, 
     now = backfill.stepped_at = await tx.now()
     began_at = backfill.done_through = max(backfill.done_through, now - tx.resources.history)
     tenant = (await load_policies(conn, [backfill.tenant_id]))[backfill.tenant_id]
-    already_ran = backfill.already_ran
     if not tenant.blocked_reason and tenant.catchup_rate_pct:
         through = min(backfill.to_instant, due_row.decided_through)  # the tick decides its instants first
         try:
-            runs = await _next_runs(conn, backfill, through, TickContext(now, tenant, may_deliver=may_deliver))
+            runs, done_through, already_ran = await _plan_step(
+                conn, backfill, through, TickContext(now, tenant, may_deliver=may_deliver)
+            )
             payloads = await payloads_of(conn, [run.version for run in runs if not run.is_open])
             if any(run.version.version_id not in payloads for run in runs if not run.is_open):
                 raise InvalidInput("payload", "cannot be decrypted")
         except DuecourseError:
-            backfill.done_through, backfill.already_ran = began_at, already_ran  # it waits until it can be read
+            pass  # it waits until the schedule can be read
         else:
+            backfill.done_through = done_through
+            backfill.already_ran += already_ran
             reopened = [run for run in runs if run.redrives]
             await run_writer.reopen(tx, reopened)
             new = await run_writer.record_new(tx, [run for run in runs if not run.redrives], payloads, now)
@@ -199,33 +190,18 @@ async def step(tx: Transaction, known: Backfill, payloads_of: PayloadSource, *, 
     return backfill.done_through > began_at
 
 
-async def _next_runs(conn: Connection, backfill: Backfill, through: datetime, tick_context: TickContext) -> list[Run]:
-    trigger_id = backfill.trigger_id
-    timeline, true_through = await triggers.timeline_part(conn, trigger_id, backfill.done_through, _VERSIONS_A_STEP)
-    through = min(through, true_through)
+async def _plan_step(
+    conn: Connection, backfill: Backfill, through: datetime, context: TickContext
+) -> tuple[list[Run], datetime, int]:
+    """Return the next runs, how far they take the backfill, and how many instants on the way had run already."""
+    trigger_id, after = backfill.trigger_id, backfill.done_through
+    timeline, valid_through = await triggers.timeline_part(conn, trigger_id, after, _VERSIONS_PER_STEP)
+    through = min(through, valid_through)
     others = (await open_runs.count(conn, [trigger_id])).get(trigger_id, OpenRuns())
-    stretch = await _stretch(conn, timeline, backfill.done_through, through, _INSTANTS_A_STEP)
-    runs: list[Run] = []
-    size = 0
-    for each in stretch.instants:
-        version = each.version
-        if stretch.is_hole(each):
-            # Under an overlap policy it waits outside the queue, so that an on-time run never queues behind many.
-            takes_turns = {version.spec.overlap_policy, timeline.current.spec.overlap_policy} != {"allow"}
-            if (takes_turns and others.total) or others.waiting >= PACED_WAITING or size > _BYTES_A_STEP:
-                return runs
-            redrives = stretch.unstarted.get(each.instant, -1) + 1
-            offset_s = version.spec.offset_s(each.instant)
-            run = Run(version, each.instant, BACKFILLED, offset_s, tick_context.now, redrives=redrives, paced=True)
-            if redrives:
-                run.enqueue()
-                others.add(run)
-            else:
-                deliver_or_enqueue(run, others, tick_context)
-            runs.append(run)
-            size += version.payload_bytes
-        backfill.already_ran += each.instant in stretch.ran
-        backfill.done_through = each.instant
-    if len(stretch.instants) < _INSTANTS_A_STEP:
-        backfill.done_through = max(backfill.done_through, through)
-    return runs
+    page = await _candidates(conn, timeline, after, through, _INSTANTS_PER_STEP)
+    runs, handled = plan_backfill(page, timeline.current.spec, others, context)
+    if len(handled) == len(page.occurrences) < _INSTANTS_PER_STEP:
+        done_through = max(after, through)
+    else:
+        done_through = handled[-1].instant if handled else after
+    return runs, done_through, sum(each.instant in page.ran for each in handled)

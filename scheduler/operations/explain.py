@@ -9,8 +9,8 @@ from scheduler.decisions.events import run_event_id
 from scheduler.decisions.run import Run
 from scheduler.decisions.scheduling import explain_text
 from scheduler.decisions.scheduling.due_row import DueRow
-from scheduler.decisions.scheduling.planner import excluding_calendar
-from scheduler.decisions.scheduling.timeline import LONG_AGO, NEVER, ONE_MICROSECOND, walk
+from scheduler.decisions.scheduling.occurrences import is_occurrence, occurrences, stored_occurrence
+from scheduler.decisions.scheduling.timeline import LONG_AGO, NEVER, ONE_MICROSECOND, Span, span_of
 from scheduler.decisions.spec import ScheduleSpec
 from scheduler.decisions.tenant_policy import BLOCKED_SENTENCES
 from scheduler.ids import BACKFILLED, FIRST_MANUAL, SCHEDULED, RunKey
@@ -112,8 +112,8 @@ class _Case:
         return (await self.timeline.version_at(instant)).spec
 
     async def is_instant(self, instant: datetime) -> bool:
-        """Whether the recurrence then in force names it."""
-        return (await self._rules_at(instant)).next_after(instant - ONE_MICROSECOND) == instant
+        """Whether the recurrence then in force names it, even outside its bounds."""
+        return is_occurrence([Span(await self.timeline.version_at(instant), LONG_AGO, NEVER)], instant)
 
     async def instant_of_wall(self, wall: datetime, near: datetime) -> tuple[datetime, str | None]:
         """The instant meant, and how to open the summary if a clock change bears on it."""
@@ -217,9 +217,7 @@ class _Case:
         version = await self.timeline.version_at(instant)
         number = version.number - 1
         for previous in await versions.load_rules(self.conn, self.trigger.trigger_id, number, number):
-            spec = previous.spec
-            in_period = (spec.starts_at or LONG_AGO) <= instant <= (spec.ends_at or NEVER)
-            if in_period and spec.is_readable and spec.next_after(instant - ONE_MICROSECOND) == instant:
+            if previous.spec.is_readable and is_occurrence([span_of(previous, LONG_AGO)], instant):
                 return f"; the edit to version {version.number} at {format_instant(version.effective_at)} removed it"
         return ""
 
@@ -234,13 +232,14 @@ class _Case:
             return counted
         most = counted + min(limit, 1000)
         async for part, after in self.timeline.between(self.due_row.decided_through, instant - ONE_MICROSECOND):
-            counted += len(list(islice(walk(part.spans, after, instant - ONE_MICROSECOND), most - counted)))
+            counted += len(list(islice(occurrences(part.spans, after, instant - ONE_MICROSECOND), most - counted)))
         return counted
 
     async def _calendar_at(self, instant: datetime) -> str | None:
-        spec = await self._rules_at(instant)
-        calendars = await calendars_of(self.conn, self.trigger.tenant_id, spec.calendars)
-        return excluding_calendar(spec, calendars, instant)
+        version = await self.timeline.version_at(instant)
+        calendars = await calendars_of(self.conn, self.trigger.tenant_id, version.spec.calendars)
+        occurrence = stored_occurrence([Span(version, LONG_AGO, NEVER)], instant, calendars)
+        return occurrence.excluded_by if occurrence else None
 
     async def _what_would_skip(self, instant: datetime) -> str:
         if calendar := await self._calendar_at(instant):

@@ -4,7 +4,6 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
-from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from scheduler.decisions import events
@@ -14,8 +13,8 @@ from scheduler.decisions.scheduling.due_row import (
     DueRow,
     after_change,
     after_stop,
+    catch_up_from_deferral,
     defer,
-    end_deferral,
     make_dormant,
     wake,
 )
@@ -114,9 +113,10 @@ async def pause_all(
     effect = pause_effect(actor, reason)
     if effect is PauseEffect.DEFERS:
         moments = {each.trigger.trigger_id: each.due_row.change_time(now) for each in schedules}
-        _defer(schedules, "tenant_suspended")
+        due_rows = [_deferred(schedule, "tenant_suspended") for schedule in schedules]
     else:
-        moments = _stop(tx, schedules, now, deleted=False)
+        moments, due_rows = _stop(tx, schedules, now, deleted=False)
+    await due_index.save(tx.conn, due_rows)
     await _write_pause(tx, schedules, moments, actor, reason, now)
     if effect is PauseEffect.CANCELS:
         return await _end_waiting_runs(tx, moments, "paused", now)
@@ -128,18 +128,17 @@ async def pause_undecidable(tx: Transaction, trigger_ids: Collection[str], now: 
     schedules = await lock(tx.conn, trigger_ids)
     live = [schedule for schedule in schedules if schedule.trigger.state == "live"]
     moments = {each.trigger.trigger_id: min(now, each.due_row.next_instant - ONE_MICROSECOND) for each in live}
-    _defer(schedules, "undecidable")
-    await due_index.save(tx.conn, [each.due_row for each in schedules if each.trigger.state == "paused"])
+    await due_index.save(
+        tx.conn, [_deferred(each, "undecidable") for each in schedules if each.trigger.state != "deleted"]
+    )
     await due_index.delete(
         tx.conn, set(trigger_ids) - {s.trigger.trigger_id for s in schedules if s.trigger.state != "deleted"}
     )
     await _write_pause(tx, live, moments, SYSTEM_ACTOR, "undecidable", now)
 
 
-def _defer(schedules: Sequence[LockedSchedule], cause: DeferralCause) -> None:
-    for schedule in schedules:
-        defer(schedule.due_row, cause)
-        make_dormant(schedule.due_row, schedule.version.version_id)
+def _deferred(schedule: LockedSchedule, cause: DeferralCause) -> DueRow:
+    return make_dormant(defer(schedule.due_row, cause), schedule.version.version_id)
 
 
 async def _write_pause(
@@ -150,7 +149,6 @@ async def _write_pause(
     reason: str | None,
     now: datetime,
 ) -> None:
-    await due_index.save(tx.conn, [schedule.due_row for schedule in schedules])
     catch_up = pause_effect(actor, reason) is PauseEffect.DEFERS
     await triggers.set_state(tx.conn, moments, "paused", actor, reason, catch_up=catch_up)
     for schedule in schedules:
@@ -179,21 +177,22 @@ async def resume_all(
     pacer = pacer_for(tx.conn, schedules[0].trigger.tenant_id if schedules else "")
     due_rows = []
     for schedule in schedules:
-        due_row, moment = replace(schedule.due_row), moments[schedule.trigger.trigger_id]
+        due_row, moment = schedule.due_row, moments[schedule.trigger.trigger_id]
         catch_up = due_row.deferred_after is not None
         try:
             if not catch_up:
-                await pacer.run(partial(after_change, due_row, Timeline([schedule.version]), moment))
+                due_row = await pacer.run(partial(after_change, due_row, Timeline([schedule.version]), moment))
             elif activated_at:
-                due_row.deferred_through = max(due_row.decided_through, min(activated_at, moment))
-                wake(due_row, due_row.deferred_through)
+                ended_at = max(due_row.decided_through, min(activated_at, moment))
+                due_row = wake(replace(due_row, deferred_through=ended_at), ended_at)
             else:
-                await pacer.run(partial(catch_up_from_deferral, due_row, timelines[due_row.trigger_id], moment))
+                due_row = await pacer.run(
+                    partial(catch_up_from_deferral, due_row, timelines[due_row.trigger_id], moment)
+                )
         except DuecourseError:
             if actor != SYSTEM_ACTOR:
                 raise
-            due_row = schedule.due_row
-            wake(due_row, moment)  # the tick sets it aside
+            due_row = wake(due_row, moment)  # the tick sets it aside
         due_rows.append(due_row)
         wake_for(tx, due_row)
         data = {"actor": actor, "reason": reason, "catch_up": catch_up}
@@ -209,22 +208,12 @@ async def deferred_timelines(conn: Connection, schedules: Sequence[LockedSchedul
     return await triggers.timelines(conn, since, since)
 
 
-def catch_up_from_deferral(due_row: DueRow, timeline: Timeline, now: datetime) -> None:
-    """Ends a deferral. A damaged rule that an edit has replaced names no instants, so its time is passed over."""
-    if due_row.deferred_for == "undecidable":
-        for version, successor in pairwise(timeline.versions):
-            if not version.spec.is_readable:
-                due_row.deferred_after = max(due_row.decided_through, successor.effective_at)
-    end_deferral(due_row, timeline, now)
-
-
 async def delete_all(tx: Transaction, schedules: Sequence[LockedSchedule], actor: str) -> None:
     """An overdue row stays until the tick has recorded its instants as cancelled."""
     if not schedules:
         return
     now = await tx.now()
-    moments = _stop(tx, schedules, now, deleted=True)
-    due_rows = [schedule.due_row for schedule in schedules]
+    moments, due_rows = _stop(tx, schedules, now, deleted=True)
     await due_index.save(tx.conn, [due_row for due_row in due_rows if not due_row.dormant])
     await due_index.delete(tx.conn, [due_row.trigger_id for due_row in due_rows if due_row.dormant])
     await triggers.set_state(tx.conn, moments, "deleted")
@@ -240,13 +229,16 @@ def wake_for(tx: Transaction, due_row: DueRow) -> None:
         tx.wakeups.instant_due(due_row.partition_id, due_row.next_instant)
 
 
-def _stop(tx: Transaction, schedules: Sequence[LockedSchedule], now: datetime, *, deleted: bool) -> dict[str, datetime]:
-    moments = {}
+def _stop(
+    tx: Transaction, schedules: Sequence[LockedSchedule], now: datetime, *, deleted: bool
+) -> tuple[dict[str, datetime], list[DueRow]]:
+    """Return when each schedule stops, by id, and the due rows after that."""
+    moments, due_rows = {}, []
     for trigger, due_row, version in schedules:
         moments[trigger.trigger_id] = moment = due_row.change_time(now)
-        after_stop(due_row, version, moment, deleted=deleted)
-        wake_for(tx, due_row)
-    return moments
+        due_rows.append(after_stop(due_row, version, moment, deleted=deleted))
+        wake_for(tx, due_rows[-1])
+    return moments, due_rows
 
 
 async def _end_waiting_runs(

@@ -7,9 +7,9 @@ from itertools import islice
 from typing import NamedTuple
 
 from scheduler.decisions.run import Run
+from scheduler.decisions.scheduling.occurrences import occurrences
 from scheduler.decisions.scheduling.overlap import MAX_WAITING
-from scheduler.decisions.scheduling.planner import excluding_calendar
-from scheduler.decisions.scheduling.timeline import LONG_AGO, walk
+from scheduler.decisions.scheduling.timeline import LONG_AGO
 from scheduler.operations import lifecycle
 from scheduler.operations.dead_letters import requeue, select
 from scheduler.operations.lifecycle import LockedSchedule, StoppedRuns
@@ -87,9 +87,9 @@ async def _count_instants(
         names = {name for version in part.versions for name in version.spec.calendars}
         calendars = await calendars_of(tx.conn, tx.tenant_id, names)
         spans = [span for span in part.backfill_spans() if span.version.spec.is_readable]
-        instants = walk(spans, begins_after, through)
+        instants = occurrences(spans, begins_after, through, calendars)
         while some := list(islice(instants, min(unseen, _INSTANTS_A_TURN))):
-            count += sum(not excluding_calendar(due.version.spec, calendars, due.instant) for due in some)
+            count += sum(not occurrence.excluded_by for occurrence in some)
             unseen -= len(some)
             await asyncio.sleep(0)
         if truncated := any(instants):

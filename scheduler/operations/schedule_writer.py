@@ -115,7 +115,7 @@ def _edit(tx: TenantTransaction, draft: Draft, schedule: LockedSchedule, now: da
     if trigger.state == "paused":
         # A deferred row rests until its resume. Any other wakes for a one-off, which gets a cancelled run.
         pauses = [Pause(LONG_AGO, None, "", None, records_one_offs=due_row.deferred_after is None)]
-    after_change(due_row, Timeline([previous, version], pauses), version.effective_at)
+    due_row = after_change(due_row, Timeline([previous, version], pauses), version.effective_at)
     lifecycle.wake_for(tx, due_row)
     events.definition_event(tx.events, EventType.UPDATED, version, now, tx.actor)
     detail = {"version": version.number, "changed": draft.changed}

@@ -3,30 +3,26 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import islice
 from typing import Any, Literal
 
 import orjson
 
-from scheduler.decisions.scheduling.preview import included_instants
-from scheduler.decisions.scheduling.timeline import NEVER, ONE_MICROSECOND
-from scheduler.decisions.spec import Version, warnings_of
+from scheduler.decisions.scheduling.preview import coming_instants, instants_not_in
+from scheduler.decisions.scheduling.timeline import ONE_MICROSECOND
+from scheduler.decisions.spec import warnings_of
 from scheduler.operations import lifecycle
 from scheduler.operations.drafts import Draft, Drafter
 from scheduler.operations.schedule_writer import DRAFTS_A_PART, write_versions
 from scheduler.operations.transactions import DryRun, TenantTransaction
-from scheduler.recurrence import Calendar
 from scheduler.storage import due_index, open_runs, triggers, versions
 from scheduler.storage.database import rolled_back
 from scheduler.storage.parsed_calendars import calendars_of
 from schemas.api.definition import Definition, NamedDefinition
-from schemas.errors import Conflict, DuecourseError, InvalidInput
+from schemas.errors import Conflict, InvalidInput
 from schemas.schedule_fields import default_horizon_s
 
 MAX_CHANGES = 10_000
 MAX_ENDED_RUNS = 50_000
-COMPARED_INSTANTS = 20
-_EXCLUSIONS_SEEN = 100  # excluded stretches that `next_run_at` looks past; a page asks it a thousand times
 
 
 @dataclass
@@ -167,11 +163,12 @@ async def _write(tx: TenantTransaction, drafts: Sequence[Draft], pruned: Sequenc
     await lifecycle.delete_all(tx, [locked[each] for each in pruned if each in locked], tx.actor)
     if not created and not edited and not switched:
         return
-    finished = [due_row for draft in edited if (due_row := locked[draft.version.trigger_id].due_row).finished]
+    finished = [each.version.trigger_id for each in edited if locked[each.version.trigger_id].due_row.finished]
     now = await tx.now()
     await write_versions(tx, [*created, *edited], locked, now)
+    revived = finished and not all(row.finished for row in (await due_index.read(tx.conn, finished)).values())
     await _switch_pauses(tx, switched, now)
-    if created or not all(due_row.finished for due_row in finished):
+    if created or revived:
         await _hold_quota(tx)
 
 
@@ -204,41 +201,11 @@ async def _compare_instants(tx: TenantTransaction, draft: Draft, saved: Saved, n
     calendars = await calendars_of(tx.conn, tx.tenant_id, names)
     due_row = (await due_index.read(tx.conn, [version.trigger_id])).get(version.trigger_id)
     counted = due_row.runs_counted if due_row else 0
-    after = _coming(version, draft.passed_at - ONE_MICROSECOND if draft.passed_at else now, calendars, counted)
-    before = _coming(previous, now, calendars, counted) if previous else []
-    saved.added = _only_in(after, previous, before, calendars)
-    saved.removed = _only_in(before, version, after, calendars)
+    after = coming_instants(version, draft.passed_at - ONE_MICROSECOND if draft.passed_at else now, calendars, counted)
+    before = coming_instants(previous, now, calendars, counted) if previous else []
+    saved.added = instants_not_in(after, previous, before, calendars)
+    saved.removed = instants_not_in(before, version, after, calendars)
     saved.warnings = warnings_of(version, finished=not after)
-
-
-def _only_in(
-    instants: list[datetime],
-    other: Version | None,
-    others: list[datetime],
-    calendars: Mapping[str, Calendar],
-) -> list[datetime]:
-    """`others` are the other version's first instants. Beyond a full list of them, the version itself is asked."""
-
-    def shared(instant: datetime) -> bool:
-        if other is None or len(others) < COMPARED_INSTANTS or instant <= others[-1]:
-            return instant in others
-        return _coming(other, instant - ONE_MICROSECOND, calendars, 0, 1) == [instant]
-
-    return [instant for instant in instants if not shared(instant)]
-
-
-def _coming(
-    version: Version, after: datetime, calendars: Mapping[str, Calendar], counted: int, count: int = COMPARED_INSTANTS
-) -> list[datetime]:
-    spec = version.spec
-    if spec.max_runs is not None:
-        count = max(0, min(count, spec.max_runs - counted))
-    start = max(after, spec.starts_at - ONE_MICROSECOND) if spec.starts_at else after
-    own = [calendars[name] for name in spec.calendars if name in calendars]
-    try:
-        return list(islice(included_instants(spec.series, start, own, spec.ends_at), count))
-    except DuecourseError:  # a damaged version, which this edit is about to replace
-        return []
 
 
 async def patched_definition(tx: TenantTransaction, name: str, named: Mapping[str, Any]) -> dict[str, Any]:
@@ -254,19 +221,3 @@ async def patched_definition(tx: TenantTransaction, name: str, named: Mapping[st
     if "missed_policy" in named and version.spec.catchup_horizon_s == default_horizon_s(version.spec.missed_policy):
         del stored["catchup_horizon_s"]
     return {**stored, **named}
-
-
-def next_run_at(version: Version, next_instant: datetime, calendars: Iterable[Calendar]) -> datetime | None:
-    """The due row's instant, or the first after it that no calendar excludes."""
-    if next_instant == NEVER:
-        return None
-    if not (calendars := list(calendars)):
-        return next_instant
-    try:
-        spec = version.spec
-        instants = included_instants(
-            spec.series, next_instant - ONE_MICROSECOND, calendars, spec.ends_at, None, _EXCLUSIONS_SEEN
-        )
-        return next(instants, None)
-    except DuecourseError:
-        return next_instant

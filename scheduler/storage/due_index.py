@@ -1,7 +1,7 @@
-"""`due_index_row`: where each schedule stands."""
+"""`due_index_row`: each schedule's next instant, in the order in which the tick reads them."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from datetime import datetime
 from operator import attrgetter
 from typing import NamedTuple
@@ -15,15 +15,23 @@ from scheduler.storage.database import (
     as_json,
     copy_rows,
     fetch_all,
-    fetch_as,
     fetch_column,
+    fetch_rows,
     fetch_value,
     id_array,
     time_text,
 )
 
-_NAMES = [field.name for field in fields(DueRow) if field.name != "row"]
-_COLUMNS = ", ".join(["ctid::text", *_NAMES])
+
+@dataclass
+class _StoredRow(DueRow):
+    """A due row with its physical address, which is valid while it is locked. A copy keeps the address."""
+
+    ctid: str = ""
+
+
+_NAMES = [field.name for field in fields(DueRow)]
+_COLUMNS = ", ".join([*_NAMES, "ctid::text"])
 _MOVING = {
     "next_instant": "timestamptz",
     "version_id": "uuid",
@@ -44,8 +52,8 @@ _MOVING = {
 }
 _SAVE = f"""
     UPDATE due_index_row d SET {", ".join(f"{name} = moved.{name}" for name in _MOVING)}
-      FROM json_to_recordset(%s) moved("row" tid, {", ".join(f"{name} {kind}" for name, kind in _MOVING.items())})
-     WHERE d.ctid = moved."row"
+      FROM json_to_recordset(%s) moved(ctid tid, {", ".join(f"{name} {kind}" for name, kind in _MOVING.items())})
+     WHERE d.ctid = moved.ctid
 """
 _BUT_NOT = "tenant_id <> ALL(%s::text[])"
 _LOCKING = "FOR UPDATE SKIP LOCKED"
@@ -80,24 +88,25 @@ def _scanning(columns: str, whose: str, locking: str = "") -> str:
 
 
 async def take(conn: Connection, scans: Sequence[Scan], but_not: Collection[str] = ()) -> list[list[DueRow]]:
-    """Lock the rows of each scan, passing over those that an edit holds and those of the tenants in `but_not`."""
+    """Lock the rows of each scan, passing over those that an edit has locked and those of the tenants in `but_not`."""
     taken: list[list[DueRow]] = [[] for _ in scans]
     for row in await fetch_all(conn, _scanning(_COLUMNS, _BUT_NOT, _LOCKING), [_scans(scans), list(but_not)]):
-        taken[row[0]].append(DueRow(*row[1:]))
+        # The columns are generated from the fields, so their order agrees. Matching names would slow the tick.
+        taken[row[0]].append(_StoredRow(*row[1:]))
     return taken
 
 
 async def take_of_tenant(conn: Connection, tenant_id: str, scan: Scan) -> list[DueRow]:
-    """The same for one tenant's rows. The range of its ids lets the index pass over the other tenants'."""
+    """Lock one tenant's rows of a scan. The range of its ids lets the index pass over the other tenants' rows."""
     sql = _scanning(_COLUMNS, "trigger_id BETWEEN %s AND %s AND tenant_id = %s", _LOCKING)
-    rows = await fetch_all(conn, sql, [_scans([scan]), *id_range_of_tenant(tenant_id), tenant_id])
-    return [DueRow(*row[1:]) for row in rows]
+    values = [_scans([scan]), *id_range_of_tenant(tenant_id), tenant_id]
+    return [*await fetch_rows(_StoredRow, conn, f"SELECT {_COLUMNS} FROM ({sql}) taken", values)]
 
 
 async def peek(
     conn: Connection, scans: Sequence[Scan], but_not: Collection[str] = ()
 ) -> list[list[tuple[IndexKey, str]]]:
-    """The places and version ids of each scan's rows, locked or not."""
+    """Return the index keys and version ids of each scan's rows, locked or not."""
     seen: list[list[tuple[IndexKey, str]]] = [[] for _ in scans]
     sql = _scanning("next_instant, trigger_id, version_id", _BUT_NOT)
     for index, instant, trigger_id, version_id in await fetch_all(conn, sql, [_scans(scans), list(but_not)]):
@@ -108,24 +117,24 @@ async def peek(
 async def lock(conn: Connection, trigger_ids: Collection[str], *, wait: bool = True) -> dict[str, DueRow]:
     sql = f"""SELECT {_COLUMNS} FROM due_index_row WHERE trigger_id = ANY(%s::uuid[])
                ORDER BY trigger_id FOR UPDATE {"" if wait else "SKIP LOCKED"}"""
-    return {due_row.trigger_id: due_row for due_row in await fetch_as(DueRow, conn, sql, [id_array(trigger_ids)])}
+    return {due_row.trigger_id: due_row for due_row in await fetch_rows(_StoredRow, conn, sql, [id_array(trigger_ids)])}
 
 
 async def read(conn: Connection, trigger_ids: Collection[str]) -> dict[str, DueRow]:
     sql = f"SELECT {_COLUMNS} FROM due_index_row WHERE trigger_id = ANY(%s::uuid[])"
-    return {due_row.trigger_id: due_row for due_row in await fetch_as(DueRow, conn, sql, [id_array(trigger_ids)])}
+    return {due_row.trigger_id: due_row for due_row in await fetch_rows(_StoredRow, conn, sql, [id_array(trigger_ids)])}
 
 
 async def insert(conn: Connection, due_rows: Sequence[DueRow]) -> None:
     times = ("next_instant", "computed_after")
     others = [name for name in _NAMES if name not in times]
     values_of = attrgetter(*others)
-    rows = ((time_text(p.next_instant), time_text(p.computed_after), *values_of(p)) for p in due_rows)
+    rows = ((time_text(row.next_instant), time_text(row.computed_after), *values_of(row)) for row in due_rows)
     await copy_rows(conn, "due_index_row", [*times, *others], rows)
 
 
 async def save(conn: Connection, due_rows: Sequence[DueRow]) -> None:
-    """For rows that this transaction has locked and not yet written."""
+    """Write rows that this transaction has locked and not yet written, or rows that were moved on from those."""
     if due_rows:
         cursor = await conn.execute(_SAVE, [as_json(due_rows)])
         assert cursor.rowcount == len(due_rows)
@@ -142,7 +151,7 @@ async def count_finished(conn: Connection, tenant_id: str) -> int:
 
 
 async def done_with(conn: Connection, partitions: Collection[int], limit: int) -> list[tuple[str, str]]:
-    """The tenant and id of schedules under `delete_when_done` that have finished and have no work under way."""
+    """Return the tenant and id of schedules under `delete_when_done` that have finished and have no work under way."""
     sql = """SELECT tenant_id, trigger_id FROM due_index_row d WHERE to_delete AND partition_id = ANY(%s)
                 AND (SELECT true FROM open_run WHERE trigger_id = d.trigger_id LIMIT 1) IS NULL
                 AND (SELECT true FROM backfill WHERE trigger_id = d.trigger_id AND state = 'running' LIMIT 1) IS NULL
@@ -151,7 +160,7 @@ async def done_with(conn: Connection, partitions: Collection[int], limit: int) -
 
 
 async def reconsider_deletion(conn: Connection, trigger_ids: Collection[str]) -> None:
-    """Has `delete_when_done` looked at again for those that have finished. The caller holds their locks."""
+    """Mark the finished ones for `delete_when_done` again. The caller must have locked them."""
     if trigger_ids:
         sql = """UPDATE due_index_row d SET to_delete = true WHERE trigger_id = ANY(%s::uuid[]) AND finished
                     AND (SELECT delete_when_done FROM trigger_version WHERE version_id = d.version_id)"""
@@ -165,8 +174,8 @@ async def deferrals(conn: Connection, partitions: Collection[int]) -> list[Defer
     following = first.format("AND (tenant_id, deferred_for) > (head.tenant_id, head.deferred_for)")
     sql = f"""WITH RECURSIVE head AS (
                 ({first.format("")}) UNION ALL SELECT found.* FROM head, LATERAL ({following}) found)
-              SELECT tenant_id, deferred_for FROM head WHERE partition_id = ANY(%s)"""
-    return await fetch_as(Deferral, conn, sql, [list(partitions)])
+              SELECT tenant_id, deferred_for AS cause FROM head WHERE partition_id = ANY(%s)"""
+    return await fetch_rows(Deferral, conn, sql, [list(partitions)])
 
 
 async def deferred_ids(conn: Connection, deferral: Deferral, after_id: str, limit: int) -> list[str]:
@@ -177,7 +186,7 @@ async def deferred_ids(conn: Connection, deferral: Deferral, after_id: str, limi
 
 
 async def mark_for_replay(conn: Connection, through: datetime) -> int:
-    """Has every undecided instant up to `through` run, whatever its schedule's missed policy. Returns how many rows."""
+    """Make every undecided instant up to `through` run, whatever its missed policy. Return the number of schedules."""
     sql = "UPDATE due_index_row SET replay_through = %s WHERE next_instant <= %s AND deferred_after IS NULL"
     return (await conn.execute(sql, [through, through])).rowcount
 

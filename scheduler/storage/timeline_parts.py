@@ -4,7 +4,8 @@ from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from scheduler.decisions.scheduling.timeline import NEVER, ONE_MICROSECOND, Due, Pause, Timeline
+from scheduler.decisions.scheduling.occurrences import Occurrence, next_occurrence, previous_occurrence
+from scheduler.decisions.scheduling.timeline import NEVER, ONE_MICROSECOND, Pause, Timeline
 from scheduler.decisions.spec import Version
 from scheduler.storage import versions
 from scheduler.storage.database import Connection
@@ -35,16 +36,16 @@ class TimelineParts:
                 return
             first, after = first + VERSIONS_A_PART, max(after, replaced_at)
 
-    async def next_after(self, moment: datetime, runs_counted: int) -> Due | None:
+    async def next_after(self, moment: datetime, runs_counted: int) -> Occurrence | None:
         async for part, _ in self.between(moment, NEVER):
-            if found := part.next_after(moment, runs_counted):
+            if found := next_occurrence(part.spans, moment, runs_counted):
                 return found
         return None
 
-    async def last_before(self, moment: datetime) -> Due | None:
+    async def last_before(self, moment: datetime) -> Occurrence | None:
         for last in range(await self._number_at(moment), 0, -VERSIONS_A_PART):
             part, _ = await self._part(last - VERSIONS_A_PART + 1, last)
-            if found := part.last_before(moment):
+            if found := previous_occurrence(part.spans, moment):
                 return found
         return None
 

@@ -18,7 +18,7 @@ UNITS = {"KiB": 2**10, "MiB": 2**20, "hours": 3600}
 LIMITS = {
     "Waiting runs |": "scheduler.decisions.overlap:MAX_WAITING",
     "Waiting runs of a catch-up": "scheduler.decisions.tick:CATCH_UP_WAITING",
-    "Waiting runs of a backfill": "scheduler.operations.backfills:PACED_WAITING",
+    "Waiting runs of a backfill": "scheduler.decisions.scheduling.backfill:PACED_WAITING",
     "Running backfills": "scheduler.operations.backfills:MAX_RUNNING",
     "Instants that": "scheduler.operations.backfills:ESTIMATED_INSTANTS",
     "`admin_emails`": "schemas.vocabulary:MAX_ADMIN_EMAILS",

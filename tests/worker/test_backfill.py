@@ -1,7 +1,7 @@
 import pytest
 
+from scheduler.decisions.scheduling.backfill import PACED_WAITING
 from scheduler.operations import backfills, dead_letters, reports, runs
-from scheduler.operations.backfills import PACED_WAITING
 from schemas.errors import Conflict, InvalidInput
 from tests.support.world import at
 

@@ -1,25 +1,24 @@
 """Previews of a recurrence, and the list of zones."""
 
-from collections.abc import Sequence
 from datetime import datetime
 
 from scheduler.api.context import RequestContext, Response
+from scheduler.decisions.scheduling.occurrences import Calendars
 from scheduler.decisions.scheduling.preview import preview
 from scheduler.recurrence import TZDATA_VERSION, Calendar, parse_calendar, zone_names
 from scheduler.storage.parsed_calendars import calendars_of
 from schemas.api.calendars import CalendarBody
-from schemas.api.previews import PreviewBody, PreviewTerms, TenantPreviewBody
+from schemas.api.previews import PreviewBody, PreviewTerms, PreviewView, TenantPreviewBody, ZonesView
 from schemas.errors import InvalidInput
-from schemas.times import format_instant
 
 
 async def list_zones(context: RequestContext) -> Response:
-    return Response({"items": zone_names(), "next": None, "tzdata_version": TZDATA_VERSION})
+    return Response(ZonesView(items=list(zone_names()), next=None, tzdata_version=TZDATA_VERSION))
 
 
 async def preview_recurrence(context: RequestContext, body: PreviewBody) -> Response:
     async with context.shared.previews.take(context.meter.tenant_id), context.place() as place, place.restartable():
-        calendars = [_inline_calendar(index, calendar) for index, calendar in enumerate(body.calendars)]
+        calendars = {str(index): _inline_calendar(index, calendar) for index, calendar in enumerate(body.calendars)}
         return _preview(body, body.after or await _now(context), calendars)
 
 
@@ -28,7 +27,7 @@ async def preview_for_tenant(context: RequestContext, body: TenantPreviewBody) -
         calendars = await calendars_of(conn, context.tenant_id, body.calendars)
         if unknown := [name for name in body.calendars if name not in calendars]:
             raise InvalidInput("calendars", f"there is no calendar {unknown[0]}")
-        return _preview(body, body.after or await context.resources.clock.now(conn), list(calendars.values()))
+        return _preview(body, body.after or await context.resources.clock.now(conn), calendars)
 
 
 def _inline_calendar(index: int, body: CalendarBody) -> Calendar:
@@ -44,25 +43,16 @@ async def _now(context: RequestContext) -> datetime:
         return await context.resources.clock.now(conn)
 
 
-def _preview(terms: PreviewTerms, after: datetime, calendars: Sequence[Calendar]) -> Response:
+def _preview(body: PreviewTerms, after: datetime, calendars: Calendars) -> Response:
     found = preview(
-        terms.recurrence.model_dump(),
-        terms.zone,
+        body.recurrence.model_dump(),
+        body.zone,
         after,
-        terms.count,
-        starts_at=terms.starts_at,
-        ends_at=terms.ends_at,
-        max_runs=terms.max_runs,
-        jitter_s=terms.jitter_s,
+        body.count,
+        starts_at=body.starts_at,
+        ends_at=body.ends_at,
+        max_runs=body.max_runs,
+        jitter_s=body.jitter_s,
         calendars=calendars,
     )
-    details = [upcoming.as_json() for upcoming in found.details]
-    return Response(
-        {
-            "instants": [detail["instant"] for detail in details],
-            "description": found.description,
-            "details": details,
-            "excluded": [format_instant(instant) for instant in found.excluded],
-            "warnings": found.warnings,
-        }
-    )
+    return Response(PreviewView(**found.to_json()))

@@ -1,74 +1,67 @@
 """Which missed instants never run. The cost does not grow with their number."""
 
-from collections.abc import Mapping
 from datetime import datetime, timedelta
 
-from scheduler.decisions.scheduling.timeline import ONE_MICROSECOND, Due, Span, Timeline
-from scheduler.recurrence import Calendar, load_zone
+from scheduler.decisions.scheduling.occurrences import (
+    Calendars,
+    Occurrence,
+    last_instant_before,
+    next_occurrence,
+    occurrences,
+)
+from scheduler.decisions.scheduling.timeline import ONE_MICROSECOND, Span, Timeline
 from schemas.vocabulary import MissedPolicy
 
-_MOST_EXCLUSIONS = 4000  # excluded stretches that the search for one `latest` steps over
-_SECOND = timedelta(seconds=1)
-
-
-def last_from(due: Due, before: datetime) -> datetime | None:
-    """Return the last instant of `due`'s span from `due` up to just before the given time."""
-    if before <= due.instant:
-        return None
-    if (due.span.next_after(due.instant) or before) >= before:
-        return due.instant
-    return due.span.last_before(before, due.instant - ONE_MICROSECOND) or due.instant
+_MAX_EXCLUSIONS = 4000  # excluded periods that one search for `latest` steps over
+_ONE_SECOND = timedelta(seconds=1)
 
 
 def lost_through(
-    due: Due,
+    first: Occurrence,
     timeline: Timeline,
     policy: MissedPolicy,
     *,
     missed_before: datetime,
     now: datetime,
-    calendars: Mapping[str, Calendar],
+    calendars: Calendars,
     runs_counted: int,
 ) -> datetime | None:
-    """Return the last of the lost instants that start at `due`, a missed one, or None if `due` itself still runs.
+    """Return the last instant of the lost stretch that starts at `first`, or None if `first` still runs.
 
-    A stretch stays within one span, so that its record names the one version that governed it.
+    `first` is a missed occurrence. A stretch stays within one span, so that its record names the one version that
+    governed it.
     """
-    horizon = now - timedelta(seconds=due.version.spec.catchup_horizon_s)
+    horizon = now - timedelta(seconds=first.version.spec.catchup_horizon_s)
     if policy == "all":
-        return last_from(due, min(horizon, missed_before))
-    last = last_from(due, missed_before) or due.instant
+        return last_instant_before(first, min(horizon, missed_before))
+    last = last_instant_before(first, missed_before) or first.instant
     if policy == "skip" or last < horizon:
         return last
-    search = _IncludedInstants(calendars)
+    search = _IncludedSearch(calendars)
     if search.any_after(timeline, last, now, runs_counted):
         return last
-    latest = search.last(due.span, max(due.instant, horizon) - ONE_MICROSECOND, last)
-    return last_from(due, latest) if latest else last
+    latest = search.last(first.span, max(first.instant, horizon) - ONE_MICROSECOND, last)
+    return last_instant_before(first, latest) if latest else last
 
 
-class _IncludedInstants:
-    """Finds instants that no calendar excludes, stepping over a whole excluded stretch at a time."""
+class _IncludedSearch:
+    """Finds instants that no calendar excludes. All its searches share one limit on excluded periods."""
 
-    def __init__(self, calendars: Mapping[str, Calendar]) -> None:
+    def __init__(self, calendars: Calendars) -> None:
         self._calendars = calendars
-        self._steps_left = _MOST_EXCLUSIONS
+        self._exclusions_left = _MAX_EXCLUSIONS
 
     def first(self, span: Span, after: datetime, through: datetime) -> datetime | None:
-        spec = span.version.spec
-        zone = load_zone(spec.zone)
-        own = [self._calendars[name] for name in spec.calendars if name in self._calendars]
-        while (instant := span.next_after(after)) and instant <= through:
-            ends = [end for calendar in own if (end := calendar.excluded_until(instant, zone))]
-            if not ends:
-                return instant
-            if (steps_left := self._steps_left - 1) < 0:
+        for occurrence in occurrences([span], after, through, self._calendars, one_per_exclusion=True):
+            if not occurrence.excluded_by:
+                return occurrence.instant
+            if not self._exclusions_left:
                 return None
-            self._steps_left, after = steps_left, max(instant, max(ends) - ONE_MICROSECOND)
+            self._exclusions_left -= 1
         return None
 
     def last(self, span: Span, after: datetime, through: datetime) -> datetime | None:
-        """Halves the range. `through` is an instant, and most often the answer."""
+        """Find the last one by bisection. `through` must be an instant, and is most often the answer."""
         found = self.first(span, through - ONE_MICROSECOND, through)
         probe = after
         while found != through and after < through:
@@ -76,12 +69,12 @@ class _IncludedInstants:
                 found = after = instant
             else:
                 through = probe
-            probe = after if through - after <= _SECOND else after + (through - after) / 2
+            probe = after if through - after <= _ONE_SECOND else after + (through - after) / 2
         return found
 
     def any_after(self, timeline: Timeline, after: datetime, through: datetime, runs_counted: int) -> bool:
-        while (due := timeline.next_after(after, runs_counted)) and due.instant <= through:
-            if self.first(due.span, after, through):
+        while (found := next_occurrence(timeline.spans, after, runs_counted)) and found.instant <= through:
+            if self.first(found.span, after, through):
                 return True
-            after = due.span.through
+            after = found.span.through
         return False

@@ -1,6 +1,6 @@
 """What a new run does about the schedule's runs that are still open."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from scheduler.decisions.run import Run
@@ -23,8 +23,11 @@ class OpenRuns:
     spared: int = 0  # those that `replace` leaves alone
     oldest: str | None = None
 
+    def copy(self) -> "OpenRuns":
+        return replace(self) if self.total else OpenRuns()
+
     def add(self, run: Run) -> None:
-        """Counts a run that has just been queued."""
+        """Count a run that has just been enqueued."""
         self.total += 1
         self.waiting += 1
         self.blocked += run.phase == "blocked"
@@ -53,6 +56,6 @@ def admit(policy: OverlapPolicy, others: OpenRuns, *, requested: bool, spares_ca
 
 
 def is_spared(run: Run) -> bool:
-    """Whether `replace` leaves the run alone: it is backfilled, or requested and has not had its turn."""
+    """Whether `replace` leaves the run alone: it is backfilled, or requested and still waits its turn."""
     requested = run.origin == "manual" or run.redrives > 0 or run.paced
     return run.origin == "backfill" or (run.phase == "blocked" and requested)

@@ -1,50 +1,58 @@
-"""The coming instants of a recurrence, with the effect of bounds, calendars, jitter and clock changes."""
+"""A definition's coming instants: for previews, dry runs and `next_run_at`."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import islice
 from typing import Any, NamedTuple
 
-from scheduler.decisions.run import jittered
-from scheduler.decisions.scheduling.timeline import ONE_MICROSECOND
-from scheduler.recurrence import Calendar, Series, parse
-from schemas.errors import InvalidInput
+from scheduler.decisions.scheduling.occurrences import NO_CALENDARS, Calendars, included_instants, occurrences
+from scheduler.decisions.scheduling.timeline import NEVER, ONE_MICROSECOND, span_of
+from scheduler.decisions.spec import ScheduleSpec, Version, rule_from_json
+from schemas.errors import DuecourseError, InvalidInput
 from schemas.times import format_instant, format_time
 
-MAX_EXCLUSIONS = 2000  # excluded stretches that one search steps over before it gives up
+MAX_EXCLUSIONS = 2000  # excluded periods that one search steps over before it gives up
 MAX_EXCLUDED_SHOWN = 100
+COMPARED_INSTANTS = 20
+_NEXT_RUN_EXCLUSIONS = 100  # fewer, because one page of schedules asks for `next_run_at` a thousand times
 
 
 class Upcoming(NamedTuple):
     instant: datetime
     local: datetime
     note: str | None  # how a clock change bears on it
-    due_by: datetime  # after jitter: exact for a stored schedule, else the latest
-
-    def as_json(self) -> dict[str, Any]:
-        """As both the API and the offline command show it."""
-        return {
-            "instant": format_instant(self.instant),
-            "local": self.local.isoformat(timespec="seconds"),
-            "note": self.note,
-            "due_by": format_time(self.due_by),
-        }
+    due_by: datetime  # the latest dispatch under jitter
 
 
 @dataclass
 class Preview:
     description: str
-    details: list[Upcoming] = field(default_factory=list)
-    excluded: list[datetime] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    details: list[Upcoming]
+    excluded: list[datetime]
+    warnings: list[str]
 
-    @property
-    def instants(self) -> list[datetime]:
-        return [upcoming.instant for upcoming in self.details]
+    def to_json(self) -> dict[str, Any]:
+        """Return it as both the API and the offline command show it."""
+        return {
+            "instants": [format_instant(each.instant) for each in self.details],
+            "description": self.description,
+            "details": [
+                {
+                    "instant": format_instant(each.instant),
+                    "local": each.local.isoformat(timespec="seconds"),
+                    "note": each.note,
+                    "due_by": format_time(each.due_by),
+                }
+                for each in self.details
+            ],
+            "excluded": [format_instant(instant) for instant in self.excluded],
+            "warnings": self.warnings,
+        }
 
 
 def with_anchor(recurrence: Mapping[str, str | None], now: datetime) -> dict[str, str]:
+    """Return the recurrence without its nulls. An `every` that has no anchor counts from now."""
     given = {name: text for name, text in recurrence.items() if text is not None}
     if "every" in given and "anchor" not in given:
         given["anchor"] = now.replace(microsecond=0).isoformat().replace("+00:00", "Z")
@@ -54,28 +62,6 @@ def with_anchor(recurrence: Mapping[str, str | None], now: datetime) -> dict[str
 def check_bounds(starts_at: datetime | None, ends_at: datetime | None) -> None:
     if starts_at and ends_at and ends_at < starts_at:
         raise InvalidInput("ends_at", "is before starts_at, so the schedule could never run")
-
-
-def included_instants(
-    series: Series,
-    after: datetime,
-    calendars: Sequence[Calendar],
-    ends_at: datetime | None,
-    excluded: list[datetime] | None = None,
-    max_exclusions: int = MAX_EXCLUSIONS,
-) -> Iterator[datetime]:
-    """The instants that no calendar excludes. The first few that one does are added to `excluded`."""
-    steps = 0
-    while steps < max_exclusions and (instant := series.next_after(after)) and instant <= (ends_at or instant):
-        after = instant
-        ends = [end for calendar in calendars if (end := calendar.excluded_until(instant, series.zone))]
-        if not ends:
-            yield instant
-        elif excluded is not None and len(excluded) < MAX_EXCLUDED_SHOWN:
-            excluded.append(instant)
-        else:
-            steps += 1
-            after = max(instant, max(ends) - ONE_MICROSECOND)
 
 
 def preview(
@@ -88,19 +74,75 @@ def preview(
     ends_at: datetime | None = None,
     max_runs: int | None = None,
     jitter_s: int = 0,
-    calendars: Sequence[Calendar] = (),
-    trigger_id: str | None = None,
+    calendars: Calendars = NO_CALENDARS,
 ) -> Preview:
-    series = parse(with_anchor(recurrence, after), zone)
+    """Return the next `count` instants of a definition that is not stored, and the first few that calendars exclude."""
+    rule = rule_from_json(with_anchor(recurrence, after))
+    spec = ScheduleSpec(recurrence=rule, zone=zone, starts_at=starts_at, ends_at=ends_at, calendars=tuple(calendars))
+    series = spec.series
     check_bounds(starts_at, ends_at)
-    result = Preview(series.describe())
-    start = max(after, starts_at - ONE_MICROSECOND) if starts_at else after
-    instants = included_instants(series, start, calendars, ends_at, result.excluded)
-    for instant in islice(instants, min(count, max_runs or count)):
-        due_by = jittered(trigger_id, instant, jitter_s) if trigger_id else instant + timedelta(seconds=jitter_s)
-        result.details.append(Upcoming(instant, instant.astimezone(series.zone), series.clock_note(instant), due_by))
-    if count and not result.details:
-        result.warnings.append(
-            "the calendars exclude every instant in sight" if result.excluded else "there are no further instants"
-        )
-    return result
+    span, count = span_of(_unsaved_version(spec, after), after), min(count, max_runs or count)
+    instants = list(islice(included_instants(span, calendars, MAX_EXCLUSIONS + MAX_EXCLUDED_SHOWN), count))
+    passed = (
+        occurrences([span], after, instants[-1] if len(instants) == count else NEVER, calendars) if calendars else ()
+    )
+    excluded = list(islice((each.instant for each in passed if each.excluded_by), MAX_EXCLUDED_SHOWN))
+    jitter = timedelta(seconds=jitter_s)
+    details = [
+        Upcoming(each, each.astimezone(series.zone), series.clock_note(each), each + jitter) for each in instants
+    ]
+    why_none = "the calendars exclude every instant in sight" if excluded else "there are no further instants"
+    return Preview(series.describe(), details, excluded, [] if instants else [why_none])
+
+
+def _unsaved_version(spec: ScheduleSpec, effective_at: datetime) -> Version:
+    return Version(
+        version_id="",
+        trigger_id="",
+        tenant_id="",
+        name="",
+        number=0,
+        effective_at=effective_at,
+        payload_bytes=0,
+        description=None,
+        labels="{}",
+        spec=spec,
+    )
+
+
+def next_run_at(version: Version, next_instant: datetime, calendars: Calendars) -> datetime | None:
+    """Return the due row's instant or, if a calendar excludes that, the first later one that none does."""
+    if next_instant == NEVER:
+        return None
+    if not any(name in calendars for name in version.spec.calendars):
+        return next_instant
+    try:
+        span = span_of(version, next_instant - ONE_MICROSECOND)
+        return next(included_instants(span, calendars, _NEXT_RUN_EXCLUSIONS), None)
+    except DuecourseError:
+        return next_instant
+
+
+def coming_instants(
+    version: Version, after: datetime, calendars: Calendars, runs_counted: int, count: int = COMPARED_INSTANTS
+) -> list[datetime]:
+    """Return the version's next few instants that would run. A damaged version has none."""
+    if version.spec.max_runs is not None:
+        count = max(0, min(count, version.spec.max_runs - runs_counted))
+    try:
+        return list(islice(included_instants(span_of(version, after), calendars, MAX_EXCLUSIONS), count))
+    except DuecourseError:
+        return []
+
+
+def instants_not_in(
+    instants: list[datetime], other: Version | None, others: list[datetime], calendars: Calendars
+) -> list[datetime]:
+    """Return those of the instants that another version lacks. `others` are its `coming_instants`."""
+
+    def is_shared(instant: datetime) -> bool:
+        if other is None or len(others) < COMPARED_INSTANTS or instant <= others[-1]:
+            return instant in others
+        return coming_instants(other, instant - ONE_MICROSECOND, calendars, 0, 1) == [instant]
+
+    return [instant for instant in instants if not is_shared(instant)]

@@ -4,7 +4,8 @@ from datetime import datetime
 from typing import NamedTuple
 
 from scheduler.decisions.scheduling.due_row import DueRow
-from scheduler.decisions.scheduling.timeline import ONE_MICROSECOND, Timeline, walk
+from scheduler.decisions.scheduling.occurrences import is_occurrence
+from scheduler.decisions.scheduling.timeline import ONE_MICROSECOND, Timeline
 from scheduler.decisions.scheduling.verifier import Discrepancy, HistoryVerifier, InstantRecord
 from scheduler.recurrence import TZDATA_VERSION
 from schemas.errors import DuecourseError
@@ -57,7 +58,7 @@ class ScheduleCheck:
         if self._unreadable:
             faults = [Discrepancy("unreadable", None, None, f"its definition cannot be read: {self._unreadable}")]
         else:
-            faults = self._verifier.faults + self._backfill_faults
+            faults = self._verifier.discrepancies + self._backfill_faults
         if self.due_row is None and not deleted:
             faults.append(Discrepancy("unreadable", None, None, "it has no due row, so it will never be decided"))
         return faults
@@ -65,7 +66,8 @@ class ScheduleCheck:
     def _why_not_backfilled(self, record: InstantRecord, ran_on_time: bool) -> str | None:
         if ran_on_time:
             return "it was backfilled although it had run"
-        instants = walk(self._timeline.backfill_spans(), record.instant - ONE_MICROSECOND, record.instant)
-        if record.tzdata_version == TZDATA_VERSION and not any(instants):
+        if record.tzdata_version == TZDATA_VERSION and not is_occurrence(
+            self._timeline.backfill_spans(), record.instant
+        ):
             return "it was backfilled, but the schedule has no such instant"
         return None

@@ -1,15 +1,13 @@
-"""A schedule's instants through all its versions and pauses.
+"""When each version of a schedule is in force: its spans, cut by edits, bounds, pauses and a deletion.
 
 A version governs the instants after it took effect, up to and including the moment at which a later one did. A pause
 and a deletion cut the same way: an instant at the very moment of a change belongs to the time before it. A pause that
 is caught up cuts nothing, and a one-off stays in the timeline through any pause, so that it gets a run.
 """
 
-from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
-from operator import attrgetter
 from typing import NamedTuple
 
 from scheduler.decisions.owed import PauseEffect, pause_effect
@@ -18,8 +16,6 @@ from scheduler.decisions.spec import Version
 NEVER = datetime(9999, 12, 31, tzinfo=UTC)
 LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
 ONE_MICROSECOND = timedelta(microseconds=1)
-
-_through = attrgetter("through")
 
 
 class Pause(NamedTuple):
@@ -58,17 +54,8 @@ class Span(NamedTuple):
         )
 
 
-class Due(NamedTuple):
-    instant: datetime
-    span: Span
-
-    @property
-    def version(self) -> Version:
-        return self.span.version
-
-
 def span_of(version: Version, after: datetime, through: datetime = NEVER) -> Span:
-    """Narrowed to the version's own bounds."""
+    """Return the version's span in this range. `starts_at` and `ends_at` are applied here and nowhere else."""
     spec = version.spec
     if spec.starts_at:
         after = max(after, spec.starts_at - ONE_MICROSECOND)
@@ -78,12 +65,13 @@ def span_of(version: Version, after: datetime, through: datetime = NEVER) -> Spa
 
 
 class Timeline:
+    """A schedule's versions and pauses, each oldest first, and the spans that follow from them."""
+
     __slots__ = ("deleted_at", "pauses", "spans", "versions")
 
     def __init__(
         self, versions: Sequence[Version], pauses: Sequence[Pause] = (), deleted_at: datetime | None = None
     ) -> None:
-        """Versions and pauses come oldest first."""
         self.versions = versions
         self.pauses = pauses
         self.deleted_at = deleted_at
@@ -123,36 +111,15 @@ class Timeline:
         return spans
 
     def backfill_spans(self) -> list[Span]:
-        """Pauses are ignored, and the first version also governs the time before it."""
+        """Return the spans for a backfill: it ignores pauses, and the first version also governs the time before it."""
         return self._validity_spans(LONG_AGO)
 
     def version_at(self, instant: datetime) -> Version:
         return next((v for v in reversed(self.versions) if v.effective_at < instant), self.versions[0])
 
-    def next_after(self, moment: datetime, runs_counted: int = 0) -> Due | None:
-        """A version whose `max_runs` is used up has no instants."""
-        for index in range(bisect_right(self.spans, moment, key=_through), len(self.spans)):
-            span = self.spans[index]
-            limit = span.version.spec.max_runs
-            if (limit is None or runs_counted < limit) and (instant := span.next_after(moment)):
-                return Due(instant, span)
-        return None
-
-    def last_before(self, moment: datetime) -> Due | None:
-        for span in reversed(self.spans):
-            if span.after < moment and (instant := span.last_before(moment)):
-                return Due(instant, span)
-        return None
-
-    def span_at(self, instant: datetime) -> Span | None:
-        for span in self.spans:
-            if span.after < instant <= span.through:
-                return span
-        return None
-
 
 def _outside(spans: Sequence[Span], pauses: Sequence[Pause]) -> Iterator[Span]:
-    """The parts of the spans that no pause drops."""
+    """Yield the parts of the spans that no pause drops."""
     waiting = deque(sorted((p for p in pauses if p.paused_at < p.drops_through), key=lambda pause: pause.paused_at))
     for version, after, through in spans:
         while waiting and waiting[0].paused_at < through:
@@ -166,12 +133,3 @@ def _outside(spans: Sequence[Span], pauses: Sequence[Pause]) -> Iterator[Span]:
             waiting.popleft()
         if after < through:
             yield Span(version, after, through)
-
-
-def walk(spans: Sequence[Span], after: datetime, through: datetime) -> Iterator[Due]:
-    """Every instant after `after`, up to and including `through`."""
-    for span in spans:
-        moment = after
-        while span.through > moment and (instant := span.next_after(moment)) and instant <= through:
-            yield Due(instant, span)
-            moment = instant

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from functools import partial
 
-from scheduler.decisions.scheduling.due_row import DueRow, is_stale
+from scheduler.decisions.scheduling.due_row import DueRow
 from scheduler.decisions.scheduling.overlap import OpenRuns, is_spared
-from scheduler.decisions.scheduling.planner import MOST_INSTANTS_A_PLAN, Plan, TickContext, plan_tick
+from scheduler.decisions.scheduling.planner import MAX_RUNS_PER_PLAN, Plan, TickContext, plan_tick
 from scheduler.decisions.scheduling.timeline import NEVER, Timeline
 from scheduler.ids import BACKFILLED
 from scheduler.metrics import SET_ASIDE, observe_delays
@@ -19,7 +19,7 @@ from scheduler.storage import due_index, fires, open_runs, service_switches, sus
 from scheduler.storage.database import Connection
 from scheduler.storage.tenants import load_policies
 from scheduler.worker.context import PROJECTIONS_AWAITED, WorkerContext
-from scheduler.worker.scheduling.batch_inputs import Calendars, read_timelines
+from scheduler.worker.scheduling.batch_inputs import BatchCalendars, read_timelines
 from scheduler.worker.scheduling.evaluators import Evaluator, PutOff
 from scheduler.worker.scheduling.self_check import is_at_fault
 from scheduler.worker.version_cache import SMALL_PAYLOAD_BYTES
@@ -28,6 +28,7 @@ from schemas.errors import first_line
 log = logging.getLogger(__name__)
 
 BATCH = 1000
+_NO_OPEN_RUNS = OpenRuns()
 _BYTES_A_BATCH = 6 * 1024 * 1024
 _LONG_BACKLOG = 32
 _LONG_BACKLOGS_A_BATCH = 40
@@ -44,7 +45,7 @@ class Decider:
         conn = tx.conn
         now = await tx.now()
         timelines, unread = await read_timelines(conn, due_rows, self._context.versions, evaluator)
-        calendars = await Calendars.named_by(conn, timelines.values())
+        calendars = await BatchCalendars.named_by(conn, timelines.values())
         tick_contexts = await self._tick_contexts(tx, due_rows, calendars, now)
         others, put_off = await _open_runs(conn, due_rows)
 
@@ -54,14 +55,14 @@ class Decider:
         if not evaluator.in_order:
             # The smallest payloads go first, so that large ones can only ever delay each other.
             readable.sort(key=lambda due_row: _event_bytes(timelines[due_row.trigger_id]))
-        plans: list[tuple[DueRow, Plan]] = []
-        room, instants = _BYTES_A_BATCH, min(MOST_INSTANTS_A_PLAN, max(1, 2 * BATCH // len(due_rows)))
+        plans: list[Plan] = []
+        room, instants = _BYTES_A_BATCH, min(MAX_RUNS_PER_PLAN, max(1, 2 * BATCH // len(due_rows)))
         for due_row in readable:
             timeline = timelines[due_row.trigger_id]
             size = _event_bytes(timeline)
             if size > room:
                 continue
-            open_now = others.get(due_row.trigger_id) or OpenRuns()
+            open_now = others.get(due_row.trigger_id, _NO_OPEN_RUNS)
             limit = min(instants, room // (size or 1))
             planning = partial(_plan, tx, due_row, timeline, open_now, tick_contexts, limit)
             try:
@@ -72,22 +73,22 @@ class Decider:
                 continue
             if isinstance(plan, str):
                 faults[due_row.trigger_id] = plan
-            elif plan.moved:
+            elif plan.due_row is not due_row:
                 room -= size * len(plan.runs)
-                plans.append((due_row, plan))
+                plans.append(plan)
 
         if faults and await is_at_fault(tx, self._context.capabilities, [p.trigger_id for p in due_rows], faults):
             faults.clear()
         await _skip_backfilled(conn, plans, now)
         payloads = await self._payloads(tx, plans, timelines, faults)
-        plans = [(due_row, plan) for due_row, plan in plans if due_row.trigger_id not in faults]
+        plans = [plan for plan in plans if plan.due_row.trigger_id not in faults]
         await self._write(tx, plans, timelines, payloads, now)
         if faults:
             await self._set_aside(tx, [p for p in due_rows if p.trigger_id in faults], faults, now)
-        return {due_row.trigger_id for due_row, _ in plans} | faults.keys()
+        return {plan.due_row.trigger_id for plan in plans} | faults.keys()
 
     async def _tick_contexts(
-        self, tx: Transaction, due_rows: Sequence[DueRow], calendars: Calendars, now: datetime
+        self, tx: Transaction, due_rows: Sequence[DueRow], calendars: BatchCalendars, now: datetime
     ) -> dict[str, TickContext]:
         partitions = {due_row.tenant_id: due_row.partition_id for due_row in due_rows}
         tenants = await load_policies(tx.conn, partitions)
@@ -118,14 +119,14 @@ class Decider:
     async def _payloads(
         self,
         tx: Transaction,
-        plans: Sequence[tuple[DueRow, Plan]],
+        plans: Sequence[Plan],
         timelines: Mapping[str, Timeline],
         faults: dict[str, str],
     ) -> dict[str, bytes]:
         """Those needed now, and the small ones of queued runs, so that a lost key shows at once."""
         needed = [
             run
-            for _, plan in plans
+            for plan in plans
             for run in plan.runs
             if run.state == "succeeded" or (run.state == "pending" and run.version.payload_bytes <= SMALL_PAYLOAD_BYTES)
         ]
@@ -141,19 +142,20 @@ class Decider:
     async def _write(
         self,
         tx: Transaction,
-        plans: Sequence[tuple[DueRow, Plan]],
+        plans: Sequence[Plan],
         timelines: Mapping[str, Timeline],
         payloads: Mapping[str, bytes],
         now: datetime,
     ) -> None:
-        if replacing := [due_row.trigger_id for due_row, plan in plans if plan.replaces_open_runs]:
+        if replacing := [plan.due_row.trigger_id for plan in plans if plan.replaces_open_runs]:
             await _replace_open_runs(tx, replacing, now)
-        runs = [run for _, plan in plans for run in plan.runs]
+        runs = [run for plan in plans for run in plan.runs]
         await run_writer.record_new(tx, runs, payloads, now)
         await run_writer.release_turns(tx, replacing)
         observe_delays((run.due_at for run in runs if run.state == "succeeded" and not run.paced), now)
-        gone = {p.trigger_id for p, _ in plans if timelines[p.trigger_id].deleted_at and p.dormant}
-        await due_index.save(tx.conn, [due_row for due_row, _ in plans if due_row.trigger_id not in gone])
+        moved = [plan.due_row for plan in plans]
+        gone = {row.trigger_id for row in moved if timelines[row.trigger_id].deleted_at and row.dormant}
+        await due_index.save(tx.conn, [row for row in moved if row.trigger_id not in gone])
         await due_index.delete(tx.conn, gone)
 
     async def _set_aside(
@@ -180,16 +182,14 @@ def _plan(
     try:
         tick_context = tick_contexts[due_row.tenant_id]
         # A deferred row's `next_instant` tells when its deferral ended, and ending that recomputes the row anyway.
-        if stale := is_stale(due_row) and not due_row.deferred_after:
-            retime(tx, due_row, timeline, tick_context.now)
-        plan = plan_tick(due_row, timeline, others, tick_context, limit)
+        if due_row.is_stale and not due_row.deferred_after:
+            due_row = retime(tx, due_row, timeline, tick_context.now)
+        return plan_tick(due_row, timeline, others, tick_context, limit)
     except PutOff:
         del tx.audit_entries[audited:]
         raise
     except Exception as error:
         return first_line(error)
-    plan.moved = plan.moved or stale
-    return plan
 
 
 async def _open_runs(conn: Connection, due_rows: Sequence[DueRow]) -> tuple[dict[str, OpenRuns], set[str]]:
@@ -204,14 +204,14 @@ async def _open_runs(conn: Connection, due_rows: Sequence[DueRow]) -> tuple[dict
     return counts, set(long[_LONG_BACKLOGS_A_BATCH:])
 
 
-async def _skip_backfilled(conn: Connection, plans: Sequence[tuple[DueRow, Plan]], now: datetime) -> None:
+async def _skip_backfilled(conn: Connection, plans: Sequence[Plan], now: datetime) -> None:
     """Records as missed the instants of a caught-up pause that a backfill ran during it, so that none runs twice."""
     caught_up = {
         run.key._replace(sequence=BACKFILLED): run
-        for due_row, plan in plans
-        if due_row.deferred_through
+        for plan in plans
+        if (deferred_through := plan.due_row.deferred_through)
         for run in plan.runs
-        if run.instant <= due_row.deferred_through and run.state in ("pending", "succeeded", "failed")
+        if run.instant <= deferred_through and run.state in ("pending", "succeeded", "failed")
     }
     for key in await fires.existing(conn, list(caught_up)) if caught_up else ():
         run = caught_up[key]

@@ -54,7 +54,7 @@ async def read_histories(
     return timelines, put_off
 
 
-class Calendars:
+class BatchCalendars:
     """The calendars of a batch. Each is read and parsed only when a row that names it has its turn."""
 
     def __init__(self, listed: Iterable[Listed]) -> None:
@@ -62,7 +62,7 @@ class Calendars:
         self._read: dict[str, dict[str, Calendar]] = {}
 
     @classmethod
-    async def named_by(cls, conn: Connection, timelines: Iterable[Timeline]) -> "Calendars":
+    async def named_by(cls, conn: Connection, timelines: Iterable[Timeline]) -> "BatchCalendars":
         return cls(await parsed_calendars.listed(conn, {key for timeline in timelines for key in _keys(timeline)}))
 
     def of(self, tenant_id: str) -> Mapping[str, Calendar]:

@@ -11,7 +11,7 @@ from datetime import datetime
 from functools import partial
 
 from scheduler.decisions.installation.clock_steps import SMALLEST_STEP
-from scheduler.decisions.scheduling.due_row import DueRow, advance
+from scheduler.decisions.scheduling.due_row import DueRow, advance, rewind
 from scheduler.decisions.scheduling.timeline import ONE_MICROSECOND
 from scheduler.operations.transactions import Transaction
 from scheduler.storage import clock_state, due_index, future, triggers
@@ -73,30 +73,21 @@ async def _rewind(tx: Transaction, due_rows: list[DueRow], now: datetime) -> Non
     conn, ids = tx.conn, [due_row.trigger_id for due_row in due_rows]
     await future.restamp(conn, ids, now)
     await future.release_open_runs(conn, ids, now)
+    rewound = []
     for due_row in due_rows:
         prior = {"computed_after": due_row.computed_after}
         if number := await future.first_run_number_after(conn, due_row.tenant_id, due_row.trigger_id, now):
             due_row.runs_counted = number - 1
         undone_from = await future.undo_unsent(conn, due_row.tenant_id, due_row.trigger_id, now)
         after = min(now, due_row.computed_after, undone_from - ONE_MICROSECOND if undone_from else now)
-        _move_back(due_row, after, now)
+        due_row = rewind(due_row, after, now)
         timeline = (await triggers.timelines(conn, [due_row.trigger_id], after)).get(due_row.trigger_id)
         if timeline and not due_row.deferred_after:
             with suppress(DuecourseError):  # damaged, and now due, so the tick sets it aside
-                await pacer_for(conn, due_row.tenant_id).run(partial(advance, due_row, timeline, after))
+                due_row = await pacer_for(conn, due_row.tenant_id).run(partial(advance, due_row, timeline, after))
         name = timeline.current.name if timeline else None
         entry = AuditEntry(due_row.tenant_id, SYSTEM_ACTOR, "schedule.rewind", now, name, due_row.trigger_id, prior)
         tx.audit_entries.append(entry)
         tx.wakeups.instant_due(due_row.partition_id, due_row.next_instant)
-    await due_index.save(conn, due_rows)
-
-
-def _move_back(due_row: DueRow, after: datetime, now: datetime) -> None:
-    """Make the instants after `after` undecided. A row that a deferral has put to rest stays there."""
-    if not (due_row.deferred_after and due_row.dormant):
-        due_row.next_instant = after + ONE_MICROSECOND
-    due_row.computed_after, due_row.amended = after, True
-    due_row.last_instant = due_row.last_offset_s = due_row.catch_up_through = due_row.ahead_through = None
-    due_row.deferred_after = due_row.deferred_after and min(due_row.deferred_after, after)
-    due_row.deferred_through = due_row.deferred_through and min(due_row.deferred_through, now)
-    due_row.replay_through = due_row.replay_through and min(due_row.replay_through, now)
+        rewound.append(due_row)
+    await due_index.save(conn, rewound)

@@ -5,12 +5,11 @@ A suspension pauses its tenant's schedules, so `suspension.py` ends those deferr
 
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
-from scheduler.decisions.scheduling.due_row import wake
+from scheduler.decisions.scheduling.due_row import catch_up_from_deferral, wake
 from scheduler.decisions.scheduling.overlap import OpenRuns
-from scheduler.decisions.scheduling.planner import MOST_INSTANTS_A_PLAN, TickContext, plan_tick
+from scheduler.decisions.scheduling.planner import MAX_RUNS_PER_PLAN, TickContext, plan_tick
 from scheduler.decisions.scheduling.timeline import Timeline
 from scheduler.ids import FIRST_ID
 from scheduler.operations import lifecycle
@@ -20,7 +19,7 @@ from scheduler.storage import due_index
 from scheduler.storage.due_index import Deferral
 from scheduler.storage.tenants import load_policies
 from scheduler.worker.context import WorkerContext
-from scheduler.worker.scheduling.batch_inputs import Calendars
+from scheduler.worker.scheduling.batch_inputs import BatchCalendars
 from scheduler.worker.scheduling.evaluators import BATCH_S, Paced
 from schemas.loop import Loop
 from schemas.vocabulary import SYSTEM_ACTOR
@@ -78,7 +77,7 @@ class Deferrals(Loop):
     async def _readable(
         self, tx: TenantTransaction, schedules: Sequence[LockedSchedule]
     ) -> tuple[list[LockedSchedule], str | None]:
-        """Return those that the tick could decide now, found by trying it on a copy of each due row.
+        """Return those that the tick could decide now, found by planning each and dropping the plan.
 
         Also return the last id that it tried, if it ran out of time.
         """
@@ -87,7 +86,7 @@ class Deferrals(Loop):
         readable = []
         for schedule in sorted(schedules, key=lambda each: each.trigger.trigger_id):
             timeline = (await lifecycle.deferred_timelines(conn, [schedule]))[schedule.trigger.trigger_id]
-            calendars = await Calendars.named_by(conn, [timeline])
+            calendars = await BatchCalendars.named_by(conn, [timeline])
             await calendars.read(timeline, evaluator)
             tick_context = TickContext(now, tx.tenant, calendars.of(tx.tenant_id))
             decidable = await evaluator.run(tx.tenant_id, partial(_is_decidable, schedule, timeline, tick_context))
@@ -99,10 +98,9 @@ class Deferrals(Loop):
 
 
 def _is_decidable(schedule: LockedSchedule, timeline: Timeline, tick_context: TickContext) -> bool:
-    due_row = replace(schedule.due_row)
     try:
-        lifecycle.catch_up_from_deferral(due_row, timeline, tick_context.now)
-        plan_tick(due_row, timeline, OpenRuns(), tick_context, MOST_INSTANTS_A_PLAN)
+        due_row = catch_up_from_deferral(schedule.due_row, timeline, tick_context.now)
+        plan_tick(due_row, timeline, OpenRuns(), tick_context, MAX_RUNS_PER_PLAN)
     except Exception:
         return False  # the tick logged the cause when it paused the schedule
     return True
@@ -118,8 +116,7 @@ def _is_paused_for_suspension(schedule: LockedSchedule) -> bool:
 
 async def _wake(tx: TenantTransaction, schedules: Sequence[LockedSchedule]) -> None:
     now = await tx.now()
-    due_rows = [schedule.due_row for schedule in schedules if schedule.due_row.next_instant > now]
+    due_rows = [wake(schedule.due_row, now) for schedule in schedules if schedule.due_row.next_instant > now]
     for due_row in due_rows:
-        wake(due_row, now)
         lifecycle.wake_for(tx, due_row)
     await due_index.save(tx.conn, due_rows)

@@ -3,9 +3,10 @@
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
-from scheduler.decisions.scheduling.due_row import DueRow, is_stale
+from scheduler.decisions.scheduling.due_row import DueRow
 from scheduler.operations.transactions import Transaction
 from scheduler.operations.tzdata_updates import retime
 from scheduler.recurrence import TZDATA_VERSION
@@ -47,8 +48,8 @@ class TzdataUpdate(Loop):
         async with context.transaction() as tx:
             stale = await due_index.computed_before(tx.conn, waiting[0], TZDATA_VERSION, _BATCH, but_not=self._costly)
             due_rows = await _lock(tx, stale)
-            await _retime_all(tx, due_rows, WithinShare(context.shares))
-        self._costly += {p.tenant_id for p in due_rows if is_stale(p) and p.tenant_id in context.shares.throttled}
+            stale_rows = await _retime_all(tx, due_rows, WithinShare(context.shares))
+        self._costly += {row.tenant_id for row in stale_rows if row.tenant_id in context.shares.throttled}
         if not stale:
             self._swept_at[waiting[0]] = clock
         return 0 if due_rows or not stale else 0.1
@@ -68,21 +69,23 @@ class TzdataUpdate(Loop):
 
 async def _lock(tx: Transaction, trigger_ids: Sequence[str]) -> list[DueRow]:
     locked = await due_index.lock(tx.conn, trigger_ids, wait=False) if trigger_ids else {}
-    return [due_row for due_row in locked.values() if is_stale(due_row)]
+    return [due_row for due_row in locked.values() if due_row.is_stale]
 
 
-async def _retime_all(tx: Transaction, due_rows: Sequence[DueRow], evaluator: Evaluator) -> None:
-    """A row that is put off stays stale."""
+async def _retime_all(tx: Transaction, due_rows: Sequence[DueRow], evaluator: Evaluator) -> list[DueRow]:
+    """Recompute and save the rows. Return those that were left for later, and so are still stale."""
     if not due_rows:
-        return
+        return []
     now = await tx.now()
     timelines, put_off = await read_histories(tx.conn, due_rows, evaluator)
-    done = []
+    done = {}
     for due_row in (each for each in due_rows if each.trigger_id not in put_off):
         with suppress(PutOff):
             evaluator.admit(due_row)
             with suppress(DuecourseError, KeyError):  # the tick sets it aside when it comes due
-                await evaluator.run(due_row.tenant_id, partial(retime, tx, due_row, timelines[due_row.trigger_id], now))
-            due_row.tzdata_version = TZDATA_VERSION
-            done.append(due_row)
-    await due_index.save(tx.conn, done)
+                due_row = await evaluator.run(
+                    due_row.tenant_id, partial(retime, tx, due_row, timelines[due_row.trigger_id], now)
+                )
+            done[due_row.trigger_id] = replace(due_row, tzdata_version=TZDATA_VERSION)
+    await due_index.save(tx.conn, list(done.values()))
+    return [due_row for due_row in due_rows if due_row.trigger_id not in done]
