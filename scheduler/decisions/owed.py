@@ -1,9 +1,9 @@
 """The rule that no owed run vanishes.
 
 A run that is owed is delivered, or stays where it can be seen and recovered. Only its owner's own act or policy may
-drop it. Two tables hold the rule, and every other module asks them:
+drop it. Two tables state the rule, and every other module asks them:
 
-- `FATES` lists every way in which a run may end, and what that means for the work. `Run.end` refuses any other.
+- `FATES` lists every way in which a run may end, and what that means for the work. `Run` refuses any other.
 - `pause_effect` says what each kind of pause does to the runs that wait and to the instants that fall in it.
 """
 

@@ -5,40 +5,50 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from scheduler.decisions.owed import FATES, Fate, Recoverable, is_dead_letter
+from scheduler.decisions.delivery.redrive import Obstacle, check_redrivable, obstacle_to
+from scheduler.decisions.owed import Recoverable, is_dead_letter
 from scheduler.decisions.run import Run
 from scheduler.decisions.scheduling.overlap import MAX_WAITING, OpenRuns
 from scheduler.decisions.scheduling.timeline import LONG_AGO, NEVER
 from scheduler.decisions.spec import Version
 from scheduler.ids import BACKFILLED, SCHEDULED, RunKey
 from scheduler.operations import lifecycle, run_writer, self_deletion
-from scheduler.operations.runs import audit_run, lock_run, queue_requested
-from scheduler.operations.transactions import TenantTransaction
+from scheduler.operations.runs import audit_run, check_period, enqueue_requested, lock_run
+from scheduler.operations.transactions import Resources, TenantTransaction
 from scheduler.storage import attempts, dead_letters, fires, open_runs, triggers, versions
 from scheduler.storage.database import Connection
 from scheduler.storage.dead_letters import Selection
+from scheduler.storage.listings.runs import RunFilter
 from scheduler.storage.targets import targets_by_id
-from schemas.errors import Conflict, InvalidInput
+from schemas.api.queries import DeadLettersQuery
+from schemas.errors import Conflict
 
-MAX_RUNS_A_REQUEST = 10_000
-_MOST_REFUSALS_LISTED = 100
+MAX_RUNS_PER_REQUEST = 10_000
+_MAX_REFUSALS_LISTED = 100
 # A bulk redrive leaves room in a schedule's backlog, so that its own instants are not skipped.
 _REDRIVE_UP_TO_WAITING = MAX_WAITING // 2
 
 
-class Obstacle(NamedTuple):
-    """Why a version's runs cannot be delivered now."""
-
-    cause: str
-    detail: str
-
-
-class Handled(NamedTuple):
+class BulkResult(NamedTuple):
     """What a bulk request did. While `more` is true, repeating it takes further runs."""
 
     runs: int
     more: bool
     refused: Sequence[tuple[Obstacle, int]] = ()
+
+
+async def listing_filter(conn: Connection, resources: Resources, tenant_id: str, query: DeadLettersQuery) -> RunFilter:
+    """Return the filter that lists the tenant's dead letters. Refuse a schedule name that was never used."""
+    if query.schedule:
+        await lifecycle.history_id(conn, tenant_id, query.schedule)
+    return RunFilter(
+        tenant_id,
+        since=query.since,
+        until=query.until,
+        target=query.target,
+        schedule=query.schedule,
+        dead_letters=Recoverable.at(await resources.clock.now(conn), resources.history),
+    )
 
 
 async def select(
@@ -50,9 +60,8 @@ async def select(
     until: datetime | None = None,
     include_paused: bool = False,
 ) -> Selection:
-    """Turns a request's filters into a selection."""
-    if since and until and until < since:
-        raise InvalidInput("until", "is before since")
+    """Turn a request's filters into a selection."""
+    check_period(since, until)
     trigger_id = await lifecycle.history_id(tx.conn, tx.tenant_id, schedule) if schedule else None
     return Selection(
         tx.tenant_id,
@@ -67,67 +76,52 @@ async def select(
 
 
 async def redrive(tx: TenantTransaction, key: RunKey) -> None:
-    """Gives one undelivered run a fresh budget under the same id, or refuses with the cause."""
+    """Give one undelivered run a fresh budget under the same id, or refuse with the cause."""
     tx.refuse_if_blocked("redrive a run")
-    await lifecycle.lock(tx.conn, [key.trigger_id] if await fires.get(tx.conn, key) else [])
-    run = await lock_run(tx.conn, key)
+    run = await _lock_with_schedule(tx.conn, key)
     now = await tx.now()
-    await _check_undelivered(tx.conn, run, now)
-    recoverable = Recoverable.at(now, tx.resources.history)
-    if run.instant < recoverable.instant_from and (run.finished_at or now) < recoverable.ended_from:
-        raise Conflict("the run is beyond the retention of history", cause="run_expired")
+    in_flight = await attempts.any_in_flight(tx.conn, key, now)  # first, so that a result stored meanwhile is seen
+    last = await attempts.last_result(tx.conn, key)
+    check_redrivable(
+        run,
+        Recoverable.at(now, tx.resources.history),
+        attempt_delivered=last is not None and last.transport_result == "delivered",
+        attempt_in_flight=in_flight,
+        backfilled=run.sequence == SCHEDULED and bool(await fires.get(tx.conn, key._replace(sequence=BACKFILLED))),
+    )
     for obstacle in (await _obstacles(tx.conn, [run.version])).values():
         raise Conflict(f"the run cannot be redriven: {obstacle.detail}", cause=obstacle.cause)
     audit_run(tx, "run.redrive", run, now)
     await requeue(tx, [run], now)
 
 
-async def _check_undelivered(conn: Connection, run: Run, now: datetime) -> None:
-    if run.is_open:
-        raise Conflict(f"the run is still {run.state}", cause="run_open")
-    if run.state == "skipped":
-        why = "the run was skipped, so it has no delivery to repeat; a backfill runs a skipped instant"
-        raise Conflict(why, cause="run_skipped")
-    last = await attempts.last_result(conn, run.key)  # a cancelled run's attempt may have got through since
-    if (
-        run.delivered_at
-        or FATES[run.state, run.cause] is Fate.DELIVERED
-        or (last and last.transport_result == "delivered")
-    ):
-        why = "the run was delivered, and only an undelivered run can be redriven; start a manual run instead"
-        raise Conflict(why, cause="run_delivered")
-    if await dead_letters.has_attempt_in_flight(conn, run.key, now):
-        raise Conflict("an attempt of the run is still in flight; wait for its result", cause="attempt_in_flight")
-    if run.sequence == SCHEDULED and await fires.get(conn, run.key._replace(sequence=BACKFILLED)):
-        raise Conflict("a backfill has already run this instant", cause="run_backfilled")
+async def _lock_with_schedule(conn: Connection, key: RunKey) -> Run:
+    await lifecycle.lock(conn, [key.trigger_id] if await fires.get(conn, key) else [])
+    return await lock_run(conn, key)
 
 
 async def _obstacles(conn: Connection, found: Collection[Version]) -> dict[str, Obstacle]:
-    """Return, by version id, what stands in the way of the versions whose runs cannot be delivered."""
+    """Return, by version id, the obstacle of each version whose runs cannot be delivered."""
     schedules = await triggers.by_ids(conn, {version.trigger_id for version in found})
     targets = await targets_by_id(conn, {v.spec.target_id for v in found if v.spec.target_id})
     deleted = await versions.load(conn, {s.current_version for s in schedules.values() if s.state == "deleted"})
-    # A schedule that deletes itself when done must not take its runs' second chance with it.
+    # A schedule that deletes itself when done still lets its runs be redriven.
     gone = {last.trigger_id for last in deleted.values() if not last.spec.delete_when_done}
     obstacles = {}
     for version in found:
-        spec, target = version.spec, targets.get(version.spec.target_id or "")
-        if version.trigger_id in gone:
-            obstacle = Obstacle("schedule_deleted", f"the schedule {version.name} is deleted")
-        elif spec.target_id and (target is None or target.kind != spec.action):
-            why = f"there is no {spec.action} target {spec.target_name} any more; create it again"
-            obstacle = Obstacle("target_deleted", why)
-        elif target and target.verification_state != "verified":
-            why = f"the target {target.name} is not verified ({target.verification_state}); verify it first"
-            obstacle = Obstacle("target_unverified", why)
-        else:
-            continue
-        obstacles[version.version_id] = obstacle
+        target = targets.get(version.spec.target_id or "")
+        if obstacle := obstacle_to(
+            version,
+            schedule_deleted=version.trigger_id in gone,
+            target_kind=target.kind if target else None,
+            verification_state=target.verification_state if target else None,
+        ):
+            obstacles[version.version_id] = obstacle
     return obstacles
 
 
-async def redrive_many(tx: TenantTransaction, selection: Selection, *, dry_run: bool = False) -> Handled:
-    """Redrives the oldest of the selected runs that can be delivered, and says why the others cannot."""
+async def redrive_many(tx: TenantTransaction, selection: Selection, *, dry_run: bool = False) -> BulkResult:
+    """Redrive the oldest of the selected runs that can be delivered, and say why the others cannot."""
     tx.refuse_if_blocked("redrive runs")
     conn = tx.conn
     counts = await dead_letters.count_by_version(conn, selection)
@@ -137,27 +131,27 @@ async def redrive_many(tx: TenantTransaction, selection: Selection, *, dry_run: 
     for version_id, obstacle in obstacles.items():
         refused[obstacle] += counts[version_id]
     possible = sum(counts.values()) - refused.total()
-    listed = refused.most_common(_MOST_REFUSALS_LISTED)
+    listed = refused.most_common(_MAX_REFUSALS_LISTED)
     if listed and not possible and not dry_run and (selection.target or selection.trigger_id):
         raise Conflict(f"none of the runs can be redriven: {listed[0][0].detail}", cause=listed[0][0].cause)
     if dry_run or not possible:
-        return Handled(min(possible, MAX_RUNS_A_REQUEST), possible > MAX_RUNS_A_REQUEST, listed)
+        return BulkResult(min(possible, MAX_RUNS_PER_REQUEST), possible > MAX_RUNS_PER_REQUEST, listed)
 
     # A schedule whose backlog is full takes no more, so its runs must not hide the other schedules'.
     backlogs = await open_runs.count(conn, {version.trigger_id for version in found}, _REDRIVE_UP_TO_WAITING * 2)
     full = {trigger_id for trigger_id, others in backlogs.items() if others.waiting >= _REDRIVE_UP_TO_WAITING}
     passed_over = [*obstacles, *(version.version_id for version in found if version.trigger_id in full)]
-    keys = await dead_letters.oldest(conn, selection, MAX_RUNS_A_REQUEST, but_not_versions=passed_over)
+    keys = await dead_letters.oldest(conn, selection, MAX_RUNS_PER_REQUEST, but_not_versions=passed_over)
     await lifecycle.lock(conn, {key.trigger_id for key in keys})
     now = await tx.now()
     runs = await _not_backfilled(conn, await fires.lock_undelivered(conn, keys))
     count = await requeue(tx, runs, now, paced=True)
     tx.audit("run.redrive_many", now, selection.target, **_for_audit(selection, count))
-    return Handled(count, possible > count, listed)
+    return BulkResult(count, possible > count, listed)
 
 
 async def _not_backfilled(conn: Connection, runs: Sequence[Run]) -> list[Run]:
-    """Leaves out the cancelled runs whose instants a backfill took before their schedules were locked."""
+    """Leave out the cancelled runs whose instants a backfill took before their schedules were locked."""
     cancelled = [run.key for run in runs if run.state == "cancelled" and run.sequence == SCHEDULED]
     backfilled = await fires.existing(conn, [key._replace(sequence=BACKFILLED) for key in cancelled])
     taken = {key._replace(sequence=SCHEDULED) for key in backfilled}
@@ -167,7 +161,7 @@ async def _not_backfilled(conn: Connection, runs: Sequence[Run]) -> list[Run]:
 async def requeue(
     tx: TenantTransaction, runs: Sequence[Run], now: datetime, *, paced: bool = False, up_to_waiting: int | None = None
 ) -> int:
-    """Queues ended runs again, and returns how many fitted. The caller holds their locks and their schedules'.
+    """Queue ended runs again, and return how many fitted. The caller must have locked them and their schedules.
 
     Paced runs leave room in each schedule's backlog. Any other is refused if the backlog is full.
     """
@@ -180,7 +174,7 @@ async def requeue(
         if paced and others.waiting >= (up_to_waiting or _REDRIVE_UP_TO_WAITING):
             continue
         run.redrive(paced=paced and tx.tenant.catchup_rate_pct > 0)
-        queue_requested(run, current.get(run.version.trigger_id, run.version).spec.overlap_policy, others, now)
+        enqueue_requested(run, current.get(run.version.trigger_id, run.version).spec.overlap_policy, others, now)
         reopened.append(run)
     await run_writer.reopen(tx, reopened)
     await self_deletion.reconsider(conn, reopened)
@@ -188,9 +182,8 @@ async def requeue(
 
 
 async def dismiss(tx: TenantTransaction, key: RunKey, reason: str | None) -> None:
-    """Takes one dead letter off the list. Its record stays, and it can still be redriven by its id."""
-    await lifecycle.lock(tx.conn, [key.trigger_id] if await fires.get(tx.conn, key) else [])
-    run = await lock_run(tx.conn, key)
+    """Take one dead letter off the list. Its record stays, and it can still be redriven by its id."""
+    run = await _lock_with_schedule(tx.conn, key)
     if not is_dead_letter(run.state, run.cause):
         raise Conflict(f"the run is not a dead letter: it is {run.state}", cause="not_a_dead_letter")
     now = await tx.now()
@@ -200,16 +193,16 @@ async def dismiss(tx: TenantTransaction, key: RunKey, reason: str | None) -> Non
 
 async def dismiss_many(
     tx: TenantTransaction, selection: Selection, reason: str | None, *, dry_run: bool = False
-) -> Handled:
-    keys = await dead_letters.oldest(tx.conn, selection, MAX_RUNS_A_REQUEST + 1)
-    keys, more = keys[:MAX_RUNS_A_REQUEST], len(keys) > MAX_RUNS_A_REQUEST
+) -> BulkResult:
+    keys = await dead_letters.oldest(tx.conn, selection, MAX_RUNS_PER_REQUEST + 1)
+    keys, more = keys[:MAX_RUNS_PER_REQUEST], len(keys) > MAX_RUNS_PER_REQUEST
     if dry_run or not keys:
-        return Handled(len(keys), more)
+        return BulkResult(len(keys), more)
     await lifecycle.lock(tx.conn, {key.trigger_id for key in keys})
     now = await tx.now()
     count = await _dismiss(tx.conn, await fires.lock_undelivered(tx.conn, keys), now)
     tx.audit("run.dismiss_many", now, selection.target, **_for_audit(selection, count, reason=reason))
-    return Handled(count, more)
+    return BulkResult(count, more)
 
 
 async def _dismiss(conn: Connection, runs: Sequence[Run], now: datetime) -> int:

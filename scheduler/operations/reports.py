@@ -23,21 +23,24 @@ class Heartbeat(NamedTuple):
     deadline: datetime | None
 
 
-async def _reporting_run(tx: Transaction, key: RunKey) -> Run:
+async def _lock_reported_run(tx: Transaction, key: RunKey) -> Run:
     run = await lock_run(tx.conn, key)
     if run.version.spec.completion != "reported":
         raise Conflict(
             "the run takes no reports, because its schedule has completion=delivery", cause="run_takes_no_reports"
         )
     if run.started_at is None:
-        raise Conflict(f"the run has not been dispatched: it is {run.state}", cause="run_not_dispatched")
+        raise Conflict(
+            f"the run has not been dispatched, so there is no job to report: it is {run.state}",
+            cause="run_not_dispatched",
+        )
     return run
 
 
 async def heartbeat(resources: Resources, key: RunKey) -> Heartbeat:
-    """It also proves delivery, so it stops the retries."""
+    """Extend an open run's deadline, and return what its job should know."""
     async with transaction(resources) as tx:
-        run = await _reporting_run(tx, key)
+        run = await _lock_reported_run(tx, key)
         if run.is_open:
             now = await tx.now()
             run.heartbeat(now)
@@ -48,10 +51,10 @@ async def heartbeat(resources: Resources, key: RunKey) -> Heartbeat:
 async def report_outcome(
     resources: Resources, key: RunKey, state: Literal["succeeded", "failed"], cause: str | None, actor: str
 ) -> None:
-    """The first report wins. A late one corrects a run that we gave up on, but not one that was cancelled."""
+    """Store a job's report. The first one wins, and repeating it changes nothing."""
     outcome = Outcome(state, cause)
     async with transaction(resources) as tx:
-        run = await _reporting_run(tx, key)
+        run = await _lock_reported_run(tx, key)
         if earlier := await attempts.outcome_of(tx.conn, key):
             if earlier != outcome:
                 raise Conflict(
@@ -59,7 +62,7 @@ async def report_outcome(
                 )
             return
         now = await tx.now()
-        await attempts.keep_outcome(tx.conn, key, outcome, actor, now)
+        await attempts.insert_outcome(tx.conn, key, outcome, actor, now)
         detail = {"run_id": run.id, "state": state}
         entry = AuditEntry(key.tenant_id, actor, "run.outcome", now, run.version.name, key.trigger_id, None, detail)
         tx.audit_entries.append(entry)

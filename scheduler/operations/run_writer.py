@@ -1,4 +1,4 @@
-"""Writing down what was decided about runs, with the events that follow from it."""
+"""Storing new runs and the transitions of runs, with the events that follow from them."""
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
@@ -17,7 +17,10 @@ _FAILED = ("failed", "unknown")
 
 
 async def record_new(tx: Transaction, runs: Sequence[Run], payloads: Mapping[str, bytes], now: datetime) -> int:
-    """Gives how many were new. `payloads`, by version id, is for the runs that are delivered on the spot."""
+    """Store newly decided runs, and return how many were not stored before.
+
+    `payloads`, by version id, must cover the runs that were delivered at once.
+    """
     if not runs:
         return 0
     new = await fires.insert(tx.conn, runs, now)
@@ -39,7 +42,7 @@ async def record_new(tx: Transaction, runs: Sequence[Run], payloads: Mapping[str
 
 
 async def reopen(tx: Transaction, runs: Sequence[Run]) -> None:
-    """Queues runs that had ended."""
+    """Queue runs that had ended."""
     await fires.update(tx.conn, runs)
     await _enqueue(tx, runs)
 
@@ -64,7 +67,7 @@ async def with_versions(conn: Connection, rows: Sequence[OpenRow]) -> list[Run]:
 async def save_transitions(
     tx: Transaction, runs: Sequence[Run], now: datetime, failures: Mapping[str, Failure] | None = None
 ) -> None:
-    """Stores the changes to open runs that this transaction has locked. `failures` is by run id."""
+    """Store the changes to open runs that this transaction has locked. `failures` is by run id."""
     if not runs:
         return
     still_open = [run for run in runs if run.is_open]
@@ -86,13 +89,13 @@ async def release_turns(tx: Transaction, trigger_ids: Sequence[str]) -> None:
 
 
 async def record_endings(tx: Transaction, ended: Sequence[Run], now: datetime, failures: Mapping[str, Failure]) -> None:
-    """Writes each run's last event, and counts it for the breaker."""
+    """Write each run's last event, and count the run for the breaker."""
     if failing := {run.version.trigger_id: run.version.tenant_id for run in ended if run.state in _FAILED}:
         await failure_streaks.begin(tx.conn, failing, now)
-    counts = await failure_streaks.lock(tx.conn, {run.version.trigger_id for run in ended})
+    streaks = await failure_streaks.lock(tx.conn, {run.version.trigger_id for run in ended})
     for run in ended:
         tx.runs_ended.append((run.origin, run.state, run.cause))
-        streak = counts.get(run.version.trigger_id)
+        streak = streaks.get(run.version.trigger_id)
         if run.state == "succeeded":
             events.succeeded(tx.events, run, now)
             if streak:
@@ -105,4 +108,4 @@ async def record_endings(tx: Transaction, ended: Sequence[Run], now: datetime, f
                 tx.wakeups.loops.add("breaker")
         else:
             events.skipped(tx.events, run, now)
-    await failure_streaks.save(tx.conn, counts.values())
+    await failure_streaks.save(tx.conn, streaks.values())

@@ -1,4 +1,4 @@
-"""What users do to runs: start one by hand, and cancel one."""
+"""What users do with runs: list them, start one by hand, and cancel one."""
 
 from datetime import datetime
 
@@ -9,6 +9,7 @@ from scheduler.operations import lifecycle, run_writer, self_deletion
 from scheduler.operations.transactions import Resources, TenantTransaction
 from scheduler.storage import fires, open_runs
 from scheduler.storage.database import Connection
+from scheduler.storage.listings.runs import ListedRun, RunFilter, page_of_keys
 from schemas.errors import Conflict, InvalidInput, NotFound
 from schemas.vocabulary import OverlapPolicy
 
@@ -20,8 +21,19 @@ def check_in_history(resources: Resources, field: str, moment: datetime, now: da
         raise InvalidInput(field, f"is beyond the retention of history, which is {resources.history.days} days")
 
 
+def check_period(since: datetime | None, until: datetime | None) -> None:
+    if since and until and until < since:
+        raise InvalidInput("until", "is before since")
+
+
+async def list_runs(conn: Connection, wanted: RunFilter, before: RunKey | None, limit: int) -> list[ListedRun]:
+    """Return matching runs, newest first."""
+    check_period(wanted.since, wanted.until)
+    return await page_of_keys(conn, wanted, before, limit)
+
+
 async def lock_run(conn: Connection, key: RunKey) -> Run:
-    """The run, with its row of the queue if it is open."""
+    """Lock and return the run, from its row of the queue if it is open."""
     while True:
         rows = await open_runs.lock(conn, [key])
         run = await fires.get(conn, key, lock=True)
@@ -36,7 +48,8 @@ async def lock_run(conn: Connection, key: RunKey) -> Run:
             raise Conflict(why, cause="run_damaged")
 
 
-def queue_requested(run: Run, policy: OverlapPolicy, others: OpenRuns, now: datetime) -> None:
+def enqueue_requested(run: Run, policy: OverlapPolicy, others: OpenRuns, now: datetime) -> None:
+    """Queue a manual or redriven run behind the schedule's other runs, or refuse it if the backlog is full."""
     admission = admit(policy, others, requested=True)
     if admission == "backlog_full":
         raise Conflict(f"{MAX_WAITING:,} runs of the schedule are already waiting (backlog_full)", cause="backlog_full")
@@ -45,7 +58,7 @@ def queue_requested(run: Run, policy: OverlapPolicy, others: OpenRuns, now: date
 
 
 async def run_now(tx: TenantTransaction, name: str, scheduled_at: datetime | None) -> RunKey:
-    """Under the current version, and while paused too."""
+    """Start a manual run under the schedule's current version. A pause does not prevent it."""
     tx.refuse_if_blocked("start a run")
     trigger, _, version = await lifecycle.lock_named(tx, name)
     now = await tx.now()
@@ -54,7 +67,7 @@ async def run_now(tx: TenantTransaction, name: str, scheduled_at: datetime | Non
     sequence = await fires.next_manual_sequence(tx.conn, tx.tenant_id, trigger.trigger_id, instant)
     run = Run(version, instant, sequence, version.spec.offset_s(instant), due_at=now)
     others = (await open_runs.count(tx.conn, [trigger.trigger_id])).get(trigger.trigger_id, OpenRuns())
-    queue_requested(run, version.spec.overlap_policy, others, now)
+    enqueue_requested(run, version.spec.overlap_policy, others, now)
     await run_writer.record_new(tx, [run], {}, now)
     await self_deletion.reconsider(tx.conn, [run])
     tx.audit("run.start", now, name, trigger_id=trigger.trigger_id, detail={"run_id": run.id})

@@ -1,4 +1,4 @@
-"""`attempt` and `work_outcome`."""
+"""`attempt` and `work_outcome`: each try at delivering a run, and what its job reported."""
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from scheduler.decisions.run import Run
 from scheduler.ids import RunKey
-from scheduler.storage.database import Connection, as_json, copy_rows, fetch_as, time_text
+from scheduler.storage.database import Connection, as_json, copy_rows, fetch_row, fetch_value, time_text
 from scheduler.storage.fires import KEY, KEY_TYPES, by_day, day_table, same_key
 from schemas.vocabulary import TransportResult
 
@@ -25,6 +25,13 @@ class AttemptResult(NamedTuple):
     http_status: int | None = None
     error: str | None = None
     retry_after_s: float | None = None
+
+
+class LastResult(NamedTuple):
+    n: int
+    transport_result: TransportResult
+    http_status: int | None
+    error: str | None
 
 
 class Outcome(NamedTuple):
@@ -54,7 +61,7 @@ async def insert(conn: Connection, attempts: Sequence[NewAttempt], now: datetime
 
 
 async def record(conn: Connection, results: Sequence[AttemptResult], now: datetime) -> None:
-    """A real result replaces `lost`, as when a frozen worker wakes."""
+    """Store the attempts' results. A real result replaces `lost`, as when a frozen worker wakes."""
     rows = (
         {
             "tenant_id": tenant_id,
@@ -89,21 +96,25 @@ async def delete(conn: Connection, unsent: Iterable[tuple[RunKey, int]]) -> None
         )
 
 
-async def last_result(conn: Connection, key: RunKey) -> AttemptResult | None:
-    def result(n: int, transport_result: TransportResult, status: int | None, error: str | None) -> AttemptResult:
-        return AttemptResult(key, n, transport_result, status, error)
-
+async def last_result(conn: Connection, key: RunKey) -> LastResult | None:
+    """Return the result of the run's latest attempt that has one."""
     sql = f"""SELECT n, transport_result, http_status, error FROM attempt
                WHERE {KEY} = (%s, %s, %s, %s) AND transport_result IS NOT NULL ORDER BY n DESC LIMIT 1"""
-    return next(iter(await fetch_as(result, conn, sql, list(key))), None)
+    return await fetch_row(LastResult, conn, sql, list(key))
+
+
+async def any_in_flight(conn: Connection, key: RunKey, now: datetime) -> bool:
+    sql = f"""SELECT true FROM attempt
+               WHERE {KEY} = (%s, %s, %s, %s) AND transport_result IS NULL AND deadline > %s LIMIT 1"""
+    return bool(await fetch_value(conn, sql, [*key, now]))
 
 
 async def outcome_of(conn: Connection, key: RunKey) -> Outcome | None:
-    sql = f"SELECT terminal_state, cause FROM work_outcome WHERE {KEY} = (%s, %s, %s, %s)"
-    return next(iter(await fetch_as(Outcome, conn, sql, list(key))), None)
+    sql = f"SELECT terminal_state AS state, cause FROM work_outcome WHERE {KEY} = (%s, %s, %s, %s)"
+    return await fetch_row(Outcome, conn, sql, list(key))
 
 
-async def keep_outcome(conn: Connection, key: RunKey, outcome: Outcome, actor: str, now: datetime) -> None:
+async def insert_outcome(conn: Connection, key: RunKey, outcome: Outcome, actor: str, now: datetime) -> None:
     await conn.execute(
         f"""INSERT INTO work_outcome (fire_key, {", ".join(RunKey._fields)},
                                       terminal_state, cause, reported_by, reported_at)

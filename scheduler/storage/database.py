@@ -148,9 +148,17 @@ async def fetch_as(kind: Callable[..., T], conn: Connection, sql: str, parameter
     return [kind(*row) for row in await fetch_all(conn, sql, parameters)]
 
 
-async def fetch_rows(kind: type[T], conn: Connection, sql: str, parameters: Parameters = None) -> list[T]:
-    """Return each row as a `kind`, whose fields are matched to the columns by name."""
-    return await (await conn.cursor(row_factory=class_row(kind)).execute(sql, parameters)).fetchall()
+async def fetch_rows(
+    kind: type[T], conn: Connection, query: "str | ClauseElement", parameters: Parameters = None
+) -> list[T]:
+    """Return each row as a `kind`, whose fields are matched to the columns by name.
+
+    The query is SQL, or a statement built with SQLAlchemy.
+    """
+    if not isinstance(query, str):
+        compiled = query.compile(dialect=_dialect(), compile_kwargs={"render_postcompile": True})
+        query, parameters = str(compiled), compiled.params
+    return await (await conn.cursor(row_factory=class_row(kind)).execute(query, parameters)).fetchall()
 
 
 async def fetch_row(kind: type[T], conn: Connection, sql: str, parameters: Parameters = None) -> T | None:

@@ -11,7 +11,7 @@ from scheduler.decisions.scheduling.timeline import LONG_AGO, NEVER
 from scheduler.ids import BACKFILLED, SCHEDULED, RunKey
 from scheduler.storage import windows
 from scheduler.storage.database import Connection, as_json, fetch_value, id_array
-from scheduler.storage.fires import KEY, KEY_TYPES, by_day, day_table, same_key
+from scheduler.storage.fires import KEY_TYPES, by_day, day_table, same_key
 from scheduler.storage.windows import IN_WINDOW
 
 # The condition on a row of `fire`. It is the SQL of `owed.is_dead_letter`, made from the same table.
@@ -56,7 +56,7 @@ async def count_by_version(conn: Connection, selection: Selection) -> dict[str, 
     sql = f"SELECT version_id, count(*) FROM {_SELECTED} GROUP BY 1"
     counts: Counter[str] = Counter()
     for window in await windows.oldest_first(conn, selection.since, selection.until):
-        counts.update({row[0]: row[1] for row in await windows.fetch_in(conn, window, sql, selection.values())})
+        counts.update(dict(await windows.fetch_in(conn, window, sql, selection.values())))
     return counts
 
 
@@ -75,7 +75,7 @@ async def oldest(
 
 
 async def dismiss(conn: Connection, keys: Sequence[RunKey], now: datetime) -> int:
-    """Marks those of the runs that are dead letters as dismissed, and returns how many they were."""
+    """Mark those of the runs that are dead letters as dismissed, and return how many they were."""
     dismissed = 0
     for day, rows in by_day(key._asdict() for key in keys).items():
         cursor = await conn.execute(
@@ -88,13 +88,7 @@ async def dismiss(conn: Connection, keys: Sequence[RunKey], now: datetime) -> in
 
 
 async def any_ended_since(conn: Connection, day: date, moment: datetime) -> bool:
-    """Whether that day of history holds a dead letter or a cancelled run that ended at or after the given time."""
+    """Return whether that day of history has a dead letter or a cancelled run that ended at or after the given time."""
     sql = f"""SELECT true FROM {day_table("fire", day)}
                WHERE end_cause IS NOT NULL AND delivered_at IS NULL AND finished_at >= %s LIMIT 1"""
     return bool(await fetch_value(conn, sql, [moment]))
-
-
-async def has_attempt_in_flight(conn: Connection, key: RunKey, now: datetime) -> bool:
-    sql = f"""SELECT true FROM attempt
-               WHERE {KEY} = (%s, %s, %s, %s) AND transport_result IS NULL AND deadline > %s LIMIT 1"""
-    return bool(await fetch_value(conn, sql, [*key, now]))

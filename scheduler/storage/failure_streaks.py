@@ -1,15 +1,15 @@
-"""`failure_streak`: the breaker's count."""
+"""`failure_streak`: each schedule's consecutive failed runs, for the breaker."""
 
 from collections.abc import Collection, Mapping
 from datetime import datetime
 
 from scheduler.decisions.delivery.breaker import Streak
-from scheduler.storage.database import Connection, as_json, fetch_all, fetch_as, id_array
+from scheduler.storage.database import Connection, as_json, fetch_all, fetch_row, fetch_rows, id_array
 from schemas.placement import partition_of
 
 
 async def begin(conn: Connection, tenants_by_trigger: Mapping[str, str], now: datetime) -> None:
-    """Gives each schedule a locked row, so that two first failures are both counted."""
+    """Give each schedule a locked row, so that two first failures are both counted."""
     rows = [
         {"trigger_id": trigger_id, "tenant_id": tenant_id, "partition_id": partition_of(tenant_id)}
         for trigger_id, tenant_id in sorted(tenants_by_trigger.items())
@@ -27,12 +27,12 @@ async def begin(conn: Connection, tenants_by_trigger: Mapping[str, str], now: da
 async def lock(conn: Connection, trigger_ids: Collection[str]) -> dict[str, Streak]:
     sql = f"""SELECT {", ".join(Streak.__slots__)} FROM failure_streak WHERE trigger_id = ANY(%s::uuid[])
                ORDER BY trigger_id FOR UPDATE"""
-    return {streak.trigger_id: streak for streak in await fetch_as(Streak, conn, sql, [id_array(trigger_ids)])}
+    return {streak.trigger_id: streak for streak in await fetch_rows(Streak, conn, sql, [id_array(trigger_ids)])}
 
 
 async def read(conn: Connection, trigger_id: str) -> Streak | None:
     sql = f"SELECT {', '.join(Streak.__slots__)} FROM failure_streak WHERE trigger_id = %s"
-    return next(iter(await fetch_as(Streak, conn, sql, [trigger_id])), None)
+    return await fetch_row(Streak, conn, sql, [trigger_id])
 
 
 async def disarm(conn: Connection, trigger_id: str) -> None:
@@ -40,13 +40,13 @@ async def disarm(conn: Connection, trigger_id: str) -> None:
 
 
 async def save(conn: Connection, streaks: Collection[Streak]) -> None:
-    if going_on := [streak for streak in streaks if streak.failures]:
+    if unbroken := [streak for streak in streaks if streak.failures]:
         await conn.execute(
             """UPDATE failure_streak s SET failures = new.failures, first_failed_at = new.first_failed_at,
                       last_cause = new.last_cause, should_trip = new.should_trip
                  FROM json_populate_recordset(null::failure_streak, %s) new
                 WHERE s.trigger_id = new.trigger_id AND s.trigger_id = ANY(%s::uuid[])""",
-            [as_json(going_on), id_array(streak.trigger_id for streak in going_on)],
+            [as_json(unbroken), id_array(streak.trigger_id for streak in unbroken)],
         )
     await delete(conn, [streak.trigger_id for streak in streaks if not streak.failures])
 
@@ -57,6 +57,6 @@ async def delete(conn: Connection, trigger_ids: Collection[str]) -> None:
 
 
 async def to_trip(conn: Connection, partitions: Collection[int], limit: int) -> list[tuple[str, str]]:
-    """Tenant and trigger ids."""
+    """Return the tenant id and trigger id of each schedule that the breaker should pause."""
     sql = "SELECT tenant_id, trigger_id FROM failure_streak WHERE should_trip AND partition_id = ANY(%s) LIMIT %s"
-    return [(row[0], row[1]) for row in await fetch_all(conn, sql, [list(partitions), limit])]
+    return await fetch_all(conn, sql, [list(partitions), limit])

@@ -14,8 +14,8 @@ from scheduler.storage.database import (
     as_json,
     copy_rows,
     fetch_all,
-    fetch_as,
     fetch_column,
+    fetch_rows,
     fetch_value,
     savepoint,
     time_text,
@@ -94,7 +94,7 @@ async def ensure_days(conn: Connection, days: Collection[date]) -> None:
 
 
 async def insert(conn: Connection, runs: Sequence[Run], now: datetime) -> Sequence[Run]:
-    """Gives the runs that were new. The caller holds their schedules' locks, so no other conflict can arise."""
+    """Insert the runs and return those that were new. The caller must have locked their schedules."""
     await ensure_days(conn, {instant.date() for instant in {run.instant for run in runs}})
     decided_at = time_text(now)
     try:
@@ -114,7 +114,7 @@ async def existing(conn: Connection, keys: Sequence[RunKey]) -> set[RunKey]:
 async def _among(conn: Connection, keys: Iterable[RunKey], condition: str) -> set[RunKey]:
     sql = f"""SELECT wanted.* FROM json_to_recordset(%(keys)s) wanted({KEY_TYPES}), LATERAL (
                 SELECT FROM fire f WHERE {same_key("f", "wanted")} AND {IN_WINDOW} AND {condition} LIMIT 1) found"""
-    return {key for values in windows.key_groups(keys) for key in await fetch_as(RunKey, conn, sql, values)}
+    return {key for values in windows.key_groups(keys) for key in await fetch_rows(RunKey, conn, sql, values)}
 
 
 def declared(columns: Mapping[str, str]) -> str:
@@ -122,7 +122,7 @@ def declared(columns: Mapping[str, str]) -> str:
 
 
 def updating(day: date, source: str) -> str:
-    """`source` has the key and the values of `CHANGING`."""
+    """Return SQL that updates one day's runs from `source`, which has the key and the columns of `CHANGING`."""
     return f"""UPDATE {day_table("fire", day)} f
                   SET state = new.state, non_dispatch_cause = CASE WHEN new.state = 'skipped' THEN new.cause END,
                       end_cause = CASE WHEN new.state <> 'skipped' THEN new.cause END, started_at = new.started_at,
@@ -133,7 +133,7 @@ def updating(day: date, source: str) -> str:
 
 
 async def update(conn: Connection, runs: Iterable[Run]) -> None:
-    """For runs that are not on the queue."""
+    """Store the changes to runs that are not on the queue."""
     rows = (run.key._asdict() | {name: getattr(run, name) for name in CHANGING} for run in runs)
     source = f"ROWS FROM (json_to_recordset(%s) AS ({KEY_TYPES}, {declared(CHANGING)}))"
     for day, changed in by_day(rows).items():
@@ -173,7 +173,7 @@ async def get(conn: Connection, key: RunKey, *, lock: bool = False) -> Run | Non
 
 
 async def lock_undelivered(conn: Connection, keys: Collection[RunKey]) -> list[Run]:
-    """Locks those of the runs that have ended without a delivery. A late report may have settled the others."""
+    """Lock and return those of the runs that ended undelivered. A late report may have changed the others."""
     sql = f"""SELECT found.* FROM json_to_recordset(%(keys)s) wanted({KEY_TYPES}), LATERAL (
                 {_RUN} WHERE {same_key("f", "wanted")} AND f.state IN ('failed', 'cancelled') AND delivered_at IS NULL
                    AND {IN_WINDOW} LIMIT 1 FOR UPDATE OF f) found"""
@@ -203,7 +203,7 @@ async def cancelled_among(conn: Connection, keys: Sequence[RunKey]) -> set[RunKe
 async def instants_on_record(
     conn: Connection, tenant_id: str, trigger_id: str, first: datetime, last: datetime
 ) -> tuple[set[datetime], dict[datetime, int]]:
-    """The instants that ran or are about to, and the redrive count of each backfilled run that never started."""
+    """Return the instants that ran or wait to, and the redrive count of each backfilled run that never started."""
     sql = f"""SELECT scheduled_instant, sequence, redrives, state IN ('skipped', 'cancelled') AND started_at IS NULL
                 FROM fire WHERE tenant_id = %s AND trigger_id = %s AND scheduled_instant BETWEEN %s AND %s
                  AND sequence IN ({SCHEDULED}, {BACKFILLED})"""

@@ -2,8 +2,8 @@
 
 Under an overlap policy a schedule's runs take turns. One is admitted as `blocked` whenever the schedule has any open
 run, and the lowest-numbered blocked run is released when no other is unblocked. Runs are admitted under the schedule's
-lock, so their numbers commit in order and any two releasers pick the same run: two never hold the turn. A release can
-be missed, when a run is admitted just as its blocker ends, so the worker also sweeps for them.
+lock, so their numbers commit in order and any two releasers pick the same run: two are never released at once.
+A release can be missed, when a run is admitted just as its blocker ends, so the worker also sweeps for them.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -13,7 +13,7 @@ from functools import lru_cache
 from operator import attrgetter
 from typing import Any, NamedTuple, cast
 
-from scheduler.decisions.run import Run
+from scheduler.decisions.run import Phase, Run
 from scheduler.decisions.scheduling.overlap import OpenRuns
 from scheduler.decisions.spec import Version
 from scheduler.ids import BACKFILLED, FIRST_ID, RunKey, run_id
@@ -23,14 +23,16 @@ from scheduler.storage.database import (
     as_json,
     copy_rows,
     fetch_all,
-    fetch_as,
     fetch_column,
+    fetch_row,
+    fetch_rows,
     fetch_value,
     id_array,
     time_text,
 )
 from scheduler.storage.wakeups import Lane
 from schemas.placement import partition_of
+from schemas.vocabulary import CancelCause
 
 
 @dataclass(slots=True)
@@ -53,12 +55,12 @@ class OpenRow(NamedTuple):
     redrives: int
     ctid: str
     paced: bool
-    phase: Any
+    phase: Phase
     ready_at: datetime | None
     deadline: datetime | None
     started_by: str | None
     attempt_limit: int
-    stop_cause: Any
+    stop_cause: CancelCause | None
 
     def run(self, version: Version) -> Run:
         return _LockedRun(
@@ -86,6 +88,40 @@ _COLUMNS = ", ".join("o.ctid::text" if name == "ctid" else f"o.{name}" for name 
 _LANE = "partition_id, tenant_id, lane, paced"
 _LANES = "json_to_recordset(%s) AS (p smallint, t text, l uuid, c bool, since timestamptz, n int)"
 _IN_LANE = "(partition_id, tenant_id, lane, paced) = (line.p, line.t, line.l, line.c) AND ready_at >= line.since"
+
+
+class _CountRow(NamedTuple):
+    trigger_id: str
+    total: int
+    waiting: int
+    blocked: int
+    backfilled: int
+    catching_up: int
+    spared: int
+    scheduled_instant: datetime  # with `sequence`, of the oldest run
+    sequence: int
+
+    def open_runs(self) -> OpenRuns:
+        return OpenRuns(
+            total=self.total,
+            waiting=self.waiting,
+            blocked=self.blocked,
+            backfilled=self.backfilled,
+            catching_up=self.catching_up,
+            spared=self.spared,
+            oldest=run_id(self.trigger_id, self.scheduled_instant, self.sequence),
+        )
+
+
+class _LaneHead(NamedTuple):
+    partition_id: int
+    tenant_id: str
+    lane: str
+    paced: bool
+    ready_at: datetime
+
+    def entry(self) -> tuple[Lane, datetime]:
+        return Lane(self.partition_id, self.tenant_id, self.lane, self.paced), self.ready_at
 
 
 def lane_of(run: Run) -> Lane:
@@ -126,31 +162,27 @@ async def insert(conn: Connection, runs: Sequence[Run]) -> None:
 
 
 async def count(conn: Connection, trigger_ids: Collection[str], up_to: int | None = None) -> dict[str, OpenRuns]:
-    """Leaves out the schedules that have none. With `up_to`, it stops at that many runs of each."""
-    rows = await fetch_all(
-        conn,
-        f"""SELECT counted.*, oldest.* FROM (
-              SELECT wanted.id, min(o.id) AS first, count(*), count(*) FILTER (WHERE deadline IS NULL),
-                     count(*) FILTER (WHERE phase = 'blocked'), count(*) FILTER (WHERE sequence = {BACKFILLED}),
-                     count(*) FILTER (WHERE paced AND sequence + redrives = 0),
-                     count(*) FILTER (
-                       WHERE sequence = {BACKFILLED} OR phase = 'blocked' AND (sequence + redrives > 0 OR paced))
-                FROM unnest(%s::uuid[]) wanted(id), LATERAL (
-                  SELECT id, deadline, phase, sequence, redrives, paced FROM open_run
-                   WHERE trigger_id = wanted.id LIMIT %s) o
-               GROUP BY wanted.id) counted,
-              LATERAL (SELECT scheduled_instant, sequence FROM open_run WHERE id = counted.first LIMIT 1) oldest""",
-        [id_array(set(trigger_ids)), up_to],
-    )
-    return {
-        trigger_id: OpenRuns(total, waiting, blocked, backfilled, late, spared, run_id(trigger_id, instant, sequence))
-        for trigger_id, _, total, waiting, blocked, backfilled, late, spared, instant, sequence in rows
-    }
+    """Count each schedule's open runs, stopping at `up_to`. A schedule that has none is left out."""
+    sql = f"""SELECT trigger_id, total, waiting, blocked, backfilled, catching_up, spared, oldest.* FROM (
+                SELECT wanted.id AS trigger_id, min(o.id) AS first, count(*) AS total,
+                       count(*) FILTER (WHERE deadline IS NULL) AS waiting,
+                       count(*) FILTER (WHERE phase = 'blocked') AS blocked,
+                       count(*) FILTER (WHERE sequence = {BACKFILLED}) AS backfilled,
+                       count(*) FILTER (WHERE paced AND sequence + redrives = 0) AS catching_up,
+                       count(*) FILTER (WHERE sequence = {BACKFILLED}
+                                           OR phase = 'blocked' AND (sequence + redrives > 0 OR paced)) AS spared
+                  FROM unnest(%s::uuid[]) wanted(id), LATERAL (
+                    SELECT id, deadline, phase, sequence, redrives, paced FROM open_run
+                     WHERE trigger_id = wanted.id LIMIT %s) o
+                 GROUP BY wanted.id) counted,
+                LATERAL (SELECT scheduled_instant, sequence FROM open_run WHERE id = counted.first LIMIT 1) oldest"""
+    rows = await fetch_rows(_CountRow, conn, sql, [id_array(set(trigger_ids)), up_to])
+    return {row.trigger_id: row.open_runs() for row in rows}
 
 
 async def read(conn: Connection, key: RunKey) -> OpenRow | None:
     sql = f"SELECT {_COLUMNS} FROM open_run o WHERE (trigger_id, scheduled_instant, sequence) = (%s, %s, %s)"
-    return next(iter(await fetch_as(OpenRow, conn, sql, list(key[1:]))), None)
+    return await fetch_row(OpenRow, conn, sql, list(key[1:]))
 
 
 async def lock(conn: Connection, keys: Collection[RunKey]) -> list[OpenRow]:
@@ -158,17 +190,17 @@ async def lock(conn: Connection, keys: Collection[RunKey]) -> list[OpenRow]:
                 SELECT {_COLUMNS} FROM open_run o
                  WHERE (trigger_id, scheduled_instant, sequence) = (wanted.t, wanted.i, wanted.s) FOR UPDATE) found"""
     wanted = [{"t": key[1], "i": key[2], "s": key[3]} for key in sorted(keys, key=lambda key: key[1:])]
-    return await fetch_as(OpenRow, conn, sql, [as_json(wanted)])
+    return await fetch_rows(OpenRow, conn, sql, [as_json(wanted)])
 
 
 async def lock_of_schedules(conn: Connection, trigger_ids: Collection[str]) -> list[OpenRow]:
     sql = f"""SELECT {_COLUMNS} FROM open_run o WHERE trigger_id = ANY(%s::uuid[])
                ORDER BY trigger_id, scheduled_instant, sequence FOR UPDATE"""
-    return await fetch_as(OpenRow, conn, sql, [id_array(trigger_ids)])
+    return await fetch_rows(OpenRow, conn, sql, [id_array(trigger_ids)])
 
 
 async def allow_retries(conn: Connection, trigger_id: str) -> None:
-    """Takes back a pause's order not to retry the schedule's attempts in flight."""
+    """Let the schedule's attempts in flight be retried again, after a pause forbade it."""
     sql = "UPDATE open_run SET stop_cause = NULL WHERE trigger_id = %s AND stop_cause = 'paused'"
     await conn.execute(sql, [trigger_id])
 
@@ -187,10 +219,10 @@ async def with_expired_runs(conn: Connection, partitions: Collection[int], now: 
 async def take_expired(conn: Connection, partitions: Collection[int], now: datetime, limit: int) -> list[OpenRow]:
     sql = f"""SELECT {_COLUMNS} FROM open_run o WHERE partition_id = ANY(%s) AND deadline <= %s
                LIMIT %s FOR UPDATE SKIP LOCKED"""
-    return await fetch_as(OpenRow, conn, sql, [list(partitions), now, limit])
+    return await fetch_rows(OpenRow, conn, sql, [list(partitions), now, limit])
 
 
-def _lines(lanes: Mapping[Lane, tuple[datetime, int]]) -> str:
+def _lanes_as_json(lanes: Mapping[Lane, tuple[datetime, int]]) -> str:
     return as_json(
         [
             {"p": p, "t": t, "l": target, "c": c, "since": since, "n": n}
@@ -200,22 +232,22 @@ def _lines(lanes: Mapping[Lane, tuple[datetime, int]]) -> str:
 
 
 async def take_ready(conn: Connection, lanes: Mapping[Lane, tuple[datetime, int]], now: datetime) -> list[OpenRow]:
-    """Takes, for each lane, from when to look and how many runs to lock."""
+    """Lock ready runs. `lanes` gives, for each lane, the earliest `ready_at` to look at and how many to lock."""
     sql = f"""SELECT found.* FROM ROWS FROM ({_LANES}) line, LATERAL (
                 SELECT {_COLUMNS} FROM open_run o WHERE {_IN_LANE} AND ready_at <= %s
                  ORDER BY ready_at, id LIMIT line.n FOR UPDATE SKIP LOCKED) found"""
-    return await fetch_as(OpenRow, conn, sql, [_lines(lanes), now])
+    return await fetch_rows(OpenRow, conn, sql, [_lanes_as_json(lanes), now])
 
 
 async def heads(conn: Connection, lanes: Mapping[Lane, datetime]) -> list[datetime | None]:
-    """When the first run of each lane is ready, looking from the given time."""
+    """Return when the first run of each lane is ready, looking from the given time."""
     sql = f"""SELECT (SELECT ready_at FROM open_run WHERE {_IN_LANE} ORDER BY ready_at LIMIT 1)
                 FROM ROWS FROM ({_LANES}) WITH ORDINALITY line ORDER BY ordinality"""
-    return await fetch_column(conn, sql, [_lines({lane: (since, 1) for lane, since in lanes.items()})])
+    return await fetch_column(conn, sql, [_lanes_as_json({lane: (since, 1) for lane, since in lanes.items()})])
 
 
 async def all_heads(conn: Connection, partitions: Collection[int]) -> dict[Lane, datetime]:
-    """Hops from lane to lane through the index, at one probe each."""
+    """Return when each lane's first run is ready. It costs one probe of the index for each lane."""
     first = (
         f"SELECT {_LANE}, ready_at FROM open_run WHERE ready_at IS NOT NULL AND {{}} ORDER BY {_LANE}, ready_at LIMIT 1"
     )
@@ -226,14 +258,13 @@ async def all_heads(conn: Connection, partitions: Collection[int]) -> dict[Lane,
                 SELECT found.* FROM unnest(%s::smallint[]) p(id), LATERAL ({first.format("partition_id = p.id")}) found
                 UNION ALL SELECT found.* FROM head, LATERAL ({first.format(following)}) found)
               SELECT * FROM head"""
-    return {Lane(*row[:4]): row[4] for row in await fetch_all(conn, sql, [list(partitions)])}
+    return dict(head.entry() for head in await fetch_rows(_LaneHead, conn, sql, [list(partitions)]))
 
 
 async def in_flight(conn: Connection, tenant_ids: Collection[str]) -> dict[str, int]:
     sql = """SELECT tenant_id, count(*) FROM open_run
               WHERE partition_id = ANY(%s) AND deadline IS NOT NULL AND tenant_id = ANY(%s) GROUP BY tenant_id"""
-    rows = await fetch_all(conn, sql, [list({partition_of(each) for each in tenant_ids}), list(tenant_ids)])
-    return {row[0]: row[1] for row in rows}
+    return dict(await fetch_all(conn, sql, [list({partition_of(each) for each in tenant_ids}), list(tenant_ids)]))
 
 
 async def with_blocked_runs(conn: Connection, partitions: Collection[int]) -> list[str]:
@@ -246,8 +277,9 @@ async def with_blocked_runs(conn: Connection, partitions: Collection[int]) -> li
 
 
 async def release_turns(conn: Connection, trigger_ids: Collection[str]) -> list[tuple[Lane, datetime]]:
-    """Releases the next run of each of these schedules that has none under way."""
-    rows = await fetch_all(
+    """Release the next blocked run of each schedule that has only blocked ones, and return where they wait."""
+    released = await fetch_rows(
+        _LaneHead,
         conn,
         f"""UPDATE open_run SET phase = 'ready', ready_at = due_at WHERE id = ANY(ARRAY(
               SELECT (SELECT id FROM open_run WHERE trigger_id = t.id AND phase = 'blocked' ORDER BY id LIMIT 1)
@@ -256,7 +288,7 @@ async def release_turns(conn: Connection, trigger_ids: Collection[str]) -> list[
             )) AND ready_at IS NULL AND deadline IS NULL RETURNING {_LANE}, ready_at""",
         [id_array(trigger_ids)],
     )
-    return [(Lane(*row[:4]), row[4]) for row in rows]
+    return [head.entry() for head in released]
 
 
 _CHANGING = {

@@ -81,7 +81,7 @@ async def test_a_run_whose_target_was_deleted_is_refused_until_it_is_made_again(
 
 
 async def test_a_deleted_schedules_dead_letters_are_refused_and_do_not_hide_the_others(live, monkeypatch):
-    monkeypatch.setattr("scheduler.operations.dead_letters.MAX_RUNS_A_REQUEST", 1)
+    monkeypatch.setattr("scheduler.operations.dead_letters.MAX_RUNS_PER_REQUEST", 1)
     api, world, receiver = live
     receiver.script = [400, 400]
     gone = await failed_run(api, world, "gone")
@@ -144,7 +144,7 @@ async def test_dead_letters_are_dismissed_in_bulk_by_schedule(live, dry_run):
 
 
 async def test_a_schedule_with_a_full_backlog_does_not_hide_the_others_dead_letters(live, monkeypatch):
-    monkeypatch.setattr("scheduler.operations.dead_letters.MAX_RUNS_A_REQUEST", 1)
+    monkeypatch.setattr("scheduler.operations.dead_letters.MAX_RUNS_PER_REQUEST", 1)
     monkeypatch.setattr("scheduler.operations.dead_letters._REDRIVE_UP_TO_WAITING", 1)
     api, world, receiver = live
     receiver.status = 400

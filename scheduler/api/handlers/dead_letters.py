@@ -9,7 +9,15 @@ from scheduler.ids import parse_run_id
 from scheduler.operations import dead_letters
 from scheduler.operations.transactions import TenantTransaction
 from scheduler.storage.dead_letters import Selection
-from schemas.api.runs import DeadLetterFilter, DismissBody, DismissManyBody, RedriveBody
+from schemas.api.runs import (
+    DeadLetterFilter,
+    DismissBody,
+    DismissedView,
+    DismissManyBody,
+    RedriveBody,
+    RedrivenView,
+    RefusalView,
+)
 
 
 async def redrive_run(context: RequestContext) -> Response:
@@ -26,8 +34,10 @@ async def redrive_dead_letters(context: RequestContext, body: RedriveBody) -> Re
     async def redrive(tx: TenantTransaction) -> Response:
         selection = await _select(tx, body, include_paused=body.include_paused)
         done = await dead_letters.redrive_many(tx, selection, dry_run=body.dry_run)
-        refused = [{**obstacle._asdict(), "count": count} for obstacle, count in done.refused]
-        return Response({"dry_run": body.dry_run, "count": done.runs, "more": done.more, "refused": refused})
+        refused = [
+            RefusalView(cause=obstacle.cause, detail=obstacle.detail, count=count) for obstacle, count in done.refused
+        ]
+        return Response(RedrivenView(dry_run=body.dry_run, count=done.runs, more=done.more, refused=refused))
 
     return await _in_bulk(context, body, redrive)
 
@@ -42,7 +52,7 @@ async def dismiss_run(context: RequestContext, body: DismissBody) -> Response:
 async def dismiss_dead_letters(context: RequestContext, body: DismissManyBody) -> Response:
     async def dismiss(tx: TenantTransaction) -> Response:
         done = await dead_letters.dismiss_many(tx, await _select(tx, body), body.reason, dry_run=body.dry_run)
-        return Response({"dry_run": body.dry_run, "count": done.runs, "more": done.more})
+        return Response(DismissedView(dry_run=body.dry_run, count=done.runs, more=done.more))
 
     return await _in_bulk(context, body, dismiss)
 
@@ -55,7 +65,7 @@ async def _select(tx: TenantTransaction, body: DeadLetterFilter, *, include_paus
 async def _in_bulk(
     context: RequestContext, body: DeadLetterFilter, act: Callable[[TenantTransaction], Awaitable[Response]]
 ) -> Response:
-    """A dry run does not use up its `Idempotency-Key`."""
+    """Run a bulk action once for each `Idempotency-Key`. A dry run does not use up its key."""
     if not body.dry_run:
         return await change_once(context, body, act)
     async with context.tenant_transaction() as tx:

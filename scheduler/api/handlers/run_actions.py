@@ -7,7 +7,7 @@ from scheduler.api.schedule_lookup import matching_schedule
 from scheduler.ids import RunKey, parse_run_id
 from scheduler.operations import reports, runs
 from scheduler.operations.transactions import TenantTransaction, existing_tenant
-from schemas.api.runs import OutcomeBody, RunNowBody
+from schemas.api.runs import HeartbeatView, OutcomeBody, RunNowBody
 
 
 async def run_schedule(context: RequestContext, body: RunNowBody) -> Response:
@@ -36,8 +36,12 @@ async def report_outcome(context: RequestContext, body: OutcomeBody) -> Response
 
 async def send_heartbeat(context: RequestContext) -> Response:
     async with context.shared.reports.take(context.tenant_id), context.place():
-        pulse = await reports.heartbeat(context.resources, await _reported_run(context))
-    return Response({**pulse._asdict(), "deadline": time_or_null(pulse.deadline)})
+        beat = await reports.heartbeat(context.resources, await _reported_run(context))
+    return Response(
+        HeartbeatView(
+            state=beat.state, cause=beat.cause, cancelled=beat.cancelled, deadline=time_or_null(beat.deadline)
+        )
+    )
 
 
 async def _reported_run(context: RequestContext) -> RunKey:

@@ -1,20 +1,19 @@
-"""Reading runs, and what happened at a time."""
+"""Listing and reading runs, and explaining what happened at an instant."""
 
 from scheduler.api import paging
 from scheduler.api.context import RequestContext, Response, instant_or_null
 from scheduler.api.run_views import run_view, run_views
 from scheduler.api.schedule_lookup import history_id
-from scheduler.decisions.owed import Recoverable
 from scheduler.ids import RunKey, parse_run_id
-from scheduler.operations import lifecycle
+from scheduler.operations import dead_letters, runs
 from scheduler.operations.explain import explain
 from scheduler.storage.database import Connection
-from scheduler.storage.listings import runs
 from scheduler.storage.listings.runs import RunFilter
 from schemas.api.queries import DeadLettersQuery, ExplainQuery, PeriodQuery, RunsQuery
+from schemas.api.runs import ExplanationView
 from schemas.errors import InvalidInput, NotFound
 
-# About what a run and an attempt take in an answer.
+# About what a run and an attempt take in a response.
 _RUN_BYTES = 1000
 _ATTEMPT_BYTES = 500
 
@@ -31,18 +30,7 @@ async def list_schedule_runs(context: RequestContext, query: RunsQuery) -> Respo
 
 async def list_dead_letters(context: RequestContext, query: DeadLettersQuery) -> Response:
     async with context.read_connection() as conn:
-        if query.schedule:
-            await lifecycle.history_id(conn, context.tenant_id, query.schedule)  # refuses a name that was never used
-        kept = Recoverable.at(await context.resources.clock.now(conn), context.resources.history)
-        wanted = RunFilter(
-            context.tenant_id,
-            None,
-            query.since,
-            query.until,
-            target=query.target,
-            dead_letters=kept,
-            schedule=query.schedule,
-        )
+        wanted = await dead_letters.listing_filter(conn, context.resources, context.tenant_id, query)
         return await _page(conn, wanted, query)
 
 
@@ -56,13 +44,13 @@ async def explain_instant(context: RequestContext, query: ExplainQuery) -> Respo
         found = await explain(conn, context.resources, context.tenant_id, context.name, query.at)
         run = await run_view(conn, found.run) if found.run else None
     return Response(
-        {
-            "verdict": found.verdict,
-            "summary": found.summary,
-            "run": run,
-            "before": instant_or_null(found.before),
-            "after": instant_or_null(found.after),
-        }
+        ExplanationView(
+            verdict=found.verdict,
+            summary=found.summary,
+            run=run,
+            before=instant_or_null(found.before),
+            after=instant_or_null(found.after),
+        )
     )
 
 
@@ -72,16 +60,13 @@ def _filter(context: RequestContext, query: RunsQuery, trigger_id: str | None) -
 
 
 async def _page(conn: Connection, wanted: RunFilter, query: PeriodQuery) -> Response:
-    if query.since and query.until and query.until < query.since:
-        raise InvalidInput("until", "is before since")
-    rows = await runs.page_of_keys(conn, wanted, _position(wanted.tenant_id, query), query.limit + 1)
-    sized = [(RunKey(*(row[name] for name in RunKey._fields)), row["attempt_count"]) for row in rows]
+    rows = await runs.list_runs(conn, wanted, _position(wanted.tenant_id, query), query.limit + 1)
     page = paging.page_of(
-        sized, query.limit, lambda run: run[0].run_id, lambda run: _RUN_BYTES + run[1] * _ATTEMPT_BYTES
+        rows, query.limit, lambda run: run.key.run_id, lambda run: _RUN_BYTES + run.attempt_count * _ATTEMPT_BYTES
     )
-    views = await run_views(conn, [key for key, _ in page.rows])
+    views = await run_views(conn, [run.key for run in page.rows])
     # An open run may have moved on between the two reads.
-    return page.answer([view for view in views if wanted.state in (None, view["state"])])
+    return page.answer([view for view in views if wanted.state in (None, view.state)])
 
 
 def _position(tenant_id: str, query: PeriodQuery) -> RunKey | None:

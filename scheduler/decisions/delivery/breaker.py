@@ -8,7 +8,7 @@ from scheduler.decisions.run import Run
 
 @dataclass(slots=True)
 class Streak:
-    """A row of `failure_streak`."""
+    """A schedule's consecutive failed runs: one row of `failure_streak`."""
 
     trigger_id: str
     failures: int
@@ -18,12 +18,13 @@ class Streak:
 
 
 def count_success(streak: Streak) -> None:
-    """A trip that is already earned stands."""
+    """End the streak, unless it has already tripped the breaker."""
     if not streak.should_trip:
         streak.failures = 0
 
 
 def count_failure(streak: Streak, run: Run, now: datetime) -> None:
+    """Lengthen the streak. It trips the breaker once it has reached both the count and the duration."""
     if streak.failures == 0:
         streak.first_failed_at = now
     streak.failures += 1

@@ -1,9 +1,9 @@
-"""How much of the outbox each tenant may hold.
+"""How much of the outbox each tenant may use.
 
-A tenant's share is full when it holds as much as is still free, in rows or in bytes. So one tenant can take half of
-the limit and a second one half of the rest. A small reserve is open to each tenant whatever the others hold, so one
+A tenant's share is full when it uses as much as is still free, in rows or in bytes. So one tenant can take half of
+the limit, and a second one half of what is left. Each tenant has a small reserve whatever the others use, so one
 whose events leave always finds room. Some events are written even to a full share, such as a run's failure. What a
-tenant holds beyond half is therefore not counted against the others.
+tenant uses beyond half is therefore not counted against the others.
 """
 
 from collections.abc import Iterable, Mapping
@@ -20,26 +20,26 @@ class Amount(NamedTuple):
 
 
 class _Budget:
-    """One of the two limits, and what each tenant holds of it."""
+    """One of the two limits, and what each tenant uses of it."""
 
     def __init__(self, limit: int) -> None:
         self._half = limit // 2
         self._reserve = limit // _RESERVES_IN_LIMIT
         self._free = limit
-        self._held: dict[str, int] = {}
+        self._used: dict[str, int] = {}
 
     def is_spent_by(self, tenant_id: str) -> bool:
-        return self._held.get(tenant_id, 0) >= max(self._free, self._reserve)
+        return self._used.get(tenant_id, 0) >= max(self._free, self._reserve)
 
     def take(self, tenant_id: str, more: int) -> None:
-        held = self._held.get(tenant_id, 0)
-        self._held[tenant_id] = held + more
-        if held < self._half:
-            self._free -= more if held + more <= self._half else self._half - held
+        used = self._used.get(tenant_id, 0)
+        self._used[tenant_id] = used + more
+        if used < self._half:
+            self._free -= more if used + more <= self._half else self._half - used
 
 
 class OutboxUsage:
-    """What each tenant held at the last count, and what this worker has written since."""
+    """What each tenant used at the last count, and what this worker has written since."""
 
     def __init__(self, limit: Amount, counted: Mapping[str, Amount] | None = None) -> None:
         self.limit = limit
@@ -58,6 +58,6 @@ class OutboxUsage:
 
 
 def overflowing(limit: Amount, counted: Mapping[str, Amount]) -> list[str]:
-    """Returns the tenants that may not save or resume schedules: those that would be full under twice the limit."""
+    """Return the tenants that may not save or resume schedules: those that would be full under twice the limit."""
     usage = OutboxUsage(Amount(2 * limit.rows, 2 * limit.bytes), counted)
     return [tenant_id for tenant_id in counted if usage.is_full(tenant_id)]

@@ -1,12 +1,12 @@
-"""A tenant's dispatch rate, held over every window and not only on average. Times are in seconds."""
+"""A tenant's dispatch rate, enforced over every window and not only on average. Times are in seconds."""
 
 from collections import deque
 
 from scheduler.decisions.tenant_policy import TenantPolicy
 
 
-class Window:
-    """A rate under one a second allows one in a longer window."""
+class _SlidingWindow:
+    """A sliding window of one second. For a rate under one a second, it is as long as one dispatch needs."""
 
     def __init__(self) -> None:
         self._spent: deque[tuple[float, int]] = deque()
@@ -32,11 +32,11 @@ class Window:
 
 
 class TenantRate:
-    """All dispatches count against the rate, and paced ones also against their share of it."""
+    """A tenant's recent dispatches. All count against its rate, and paced ones also against their share of it."""
 
     def __init__(self) -> None:
-        self._all = Window()
-        self._paced = Window()
+        self._all = _SlidingWindow()
+        self._paced = _SlidingWindow()
 
     def room(self, tenant: TenantPolicy, now: float, *, paced: bool) -> int:
         per_s = tenant.quota_dispatch_per_s or 0
@@ -45,7 +45,7 @@ class TenantRate:
         return min(room, paced_room) if paced else room
 
     def opens_in(self, tenant: TenantPolicy, now: float) -> float:
-        """How long until a lane that has no room may have some."""
+        """Return the seconds until a lane that has no room may have some."""
         return (self._paced if self.room(tenant, now, paced=False) else self._all).opens_in(now)
 
     def spend(self, now: float, *, paced: bool) -> None:

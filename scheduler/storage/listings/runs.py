@@ -1,31 +1,100 @@
 """Runs, newest first. A page's keys are found through the narrowest index, and then read from `history_row`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import datetime
-from operator import itemgetter
-from typing import Any
+from typing import Literal, NamedTuple, TypedDict
 
 import sqlalchemy as sa
 
 from scheduler.decisions.owed import Recoverable
 from scheduler.ids import RunKey, id_range_of_tenant
 from scheduler.storage import windows
-from scheduler.storage.database import Connection, fetch_dicts
+from scheduler.storage.database import Connection, fetch_rows
 from scheduler.storage.dead_letters import IS_DEAD_LETTER
 from scheduler.storage.fires import KEY_TYPES, same_key
 from scheduler.storage.windows import IN_WINDOW
 from schemas.tables import fire, open_run, trigger_version
-from schemas.vocabulary import Cause, Origin, RunState
+from schemas.vocabulary import Action, Cause, Origin, RunState, TransportResult
 
-_key_of = itemgetter(*RunKey._fields)
 _SEQUENCES = {"sched": (0, 0), "backfill": (1, 1), "manual": (2, 2**31 - 1)}
+
+
+class ListedRun(NamedTuple):
+    """What a page needs to know of a run before it reads the whole."""
+
+    tenant_id: str
+    trigger_id: str
+    scheduled_instant: datetime
+    sequence: int
+    attempt_count: int
+
+    @property
+    def key(self) -> RunKey:
+        return RunKey(self.tenant_id, self.trigger_id, self.scheduled_instant, self.sequence)
+
+
+class AttemptJson(TypedDict):
+    n: int
+    endpoint: str
+    dispatched_at: str
+    finished_at: str | None
+    transport_result: TransportResult | None
+    http_status: int | None
+    error: str | None
+
+
+class OutcomeJson(TypedDict):
+    state: Literal["succeeded", "failed"]
+    cause: str | None
+    reported_at: str
+    reported_by: str
+
+
+@dataclass(frozen=True, slots=True)
+class _HistoryColumns:
+    tenant_id: str
+    trigger_id: str
+    scheduled_instant: datetime
+    sequence: int
+    utc_offset_s: int
+    origin: Origin
+    decided_at: datetime
+    tzdata_version: str
+    state: RunState
+    cause: Cause | None
+    due_at: datetime | None
+    started_at: datetime | None
+    finished_at: datetime | None
+    missed_through: datetime | None
+    blocked_by: str | None
+    redrives: int
+    dismissed_at: datetime | None
+
+
+@dataclass(frozen=True, slots=True)
+class RunDetails(_HistoryColumns):
+    """A run with its version's name and target, its attempts and its job's report."""
+
+    name: str
+    number: int
+    zone: str
+    action: Action
+    target_name: str | None
+    next_attempt_at: datetime | None
+    attempts: list[AttemptJson]
+    outcome: OutcomeJson | None
+
+    @property
+    def key(self) -> RunKey:
+        return RunKey(self.tenant_id, self.trigger_id, self.scheduled_instant, self.sequence)
+
 
 # The view's `attempts` and `outcome` cannot be narrowed to some days. Reading them plans and locks every partition,
 # some 470 locks at 90 days, so they are read here with the days named.
 _LOAD = f"""
-    SELECT h.*, v.*,
-           (SELECT ready_at FROM open_run o WHERE {same_key("o", "h")} AND attempt_count > 0) AS ready_at,
+    SELECT {", ".join(f"h.{column.name}" for column in fields(_HistoryColumns))}, v.*,
+           (SELECT ready_at FROM open_run o WHERE {same_key("o", "h")} AND attempt_count > 0) AS next_attempt_at,
            (SELECT coalesce(json_agg(made ORDER BY n), '[]') FROM (
               SELECT n, endpoint, dispatched_at, finished_at, transport_result, http_status, error FROM attempt a
                WHERE h.attempt_count > 0 AND {same_key("a", "h")} AND {IN_WINDOW}) made) AS attempts,
@@ -54,8 +123,8 @@ class RunFilter:
     schedule: str | None = None  # only the runs of the schedules that have had this name
 
 
-async def page_of_keys(conn: Connection, wanted: RunFilter, before: RunKey | None, limit: int) -> list[dict[str, Any]]:
-    """Each row has the run's key and its `attempt_count`."""
+async def page_of_keys(conn: Connection, wanted: RunFilter, before: RunKey | None, limit: int) -> list[ListedRun]:
+    """Return up to `limit` matching runs that sort before the given one."""
     is_open = wanted.state in ("pending", "running")
     run = (open_run if is_open else fire).c
     conditions = _open_conditions(wanted) if is_open else _ended_conditions(wanted)
@@ -79,18 +148,20 @@ async def page_of_keys(conn: Connection, wanted: RunFilter, before: RunKey | Non
     keys = sa.select(run.tenant_id, *order, run.attempt_count).where(run.tenant_id == wanted.tenant_id, *conditions)
     keys = keys.order_by(*(column.desc() for column in order))
     if is_open:
-        return await fetch_dicts(conn, keys.limit(limit))
+        return await fetch_rows(ListedRun, conn, keys.limit(limit))
     until = min(filter(None, [wanted.until, before and before.scheduled_instant]), default=None)
-    rows: list[dict[str, Any]] = []
+    rows: list[ListedRun] = []
     for window in await windows.newest_first(conn, wanted.since, until):
-        rows += await fetch_dicts(conn, keys.where(run.scheduled_instant.between(*window)).limit(limit - len(rows)))
+        rows += await fetch_rows(
+            ListedRun, conn, keys.where(run.scheduled_instant.between(*window)).limit(limit - len(rows))
+        )
         if len(rows) == limit:
             break
     return rows
 
 
 def _open_conditions(wanted: RunFilter) -> list[sa.ColumnElement[bool]]:
-    """The queue has no index by tenant, but a tenant's trigger ids all start with its hash."""
+    # The queue has no index by tenant, but a tenant's trigger ids all start with its hash.
     deadline = open_run.c.deadline
     return [
         open_run.c.trigger_id.between(*id_range_of_tenant(wanted.tenant_id)),
@@ -113,9 +184,9 @@ def _ended_conditions(wanted: RunFilter) -> list[sa.ColumnElement[bool]]:
     return conditions
 
 
-async def load(conn: Connection, keys: Sequence[RunKey]) -> list[dict[str, Any]]:
-    """In the order of the keys, leaving out those that do not exist."""
-    found: dict[RunKey, dict[str, Any]] = {}
+async def load(conn: Connection, keys: Sequence[RunKey]) -> list[RunDetails]:
+    """Return the runs in the order of their keys, leaving out those that do not exist."""
+    found: dict[RunKey, RunDetails] = {}
     for values in windows.key_groups(keys):
-        found |= {_key_of(row): row for row in await fetch_dicts(conn, _LOAD, values)}
+        found |= {run.key: run for run in await fetch_rows(RunDetails, conn, _LOAD, values)}
     return [found[key] for key in keys if key in found]
