@@ -44,10 +44,10 @@ _MOST_SEPARATED_FOR_BACKLOG = 64
 class OutboxRelay:
     """It lasts as long as its connections to Postgres."""
 
-    def __init__(self, storage: OutboxStorage, producer: GaplessProducer, rota: ShardScheduler) -> None:
-        self._storage = storage
+    def __init__(self, storage: OutboxStorage, producer: GaplessProducer, scheduler: ShardScheduler) -> None:
+        self.storage = storage
         self._producer = producer
-        self._rota = rota
+        self._scheduler = scheduler
         self._horizon = Horizon()
         self._marks: defaultdict[frozenset[str], LowWaterMarks] = defaultdict(LowWaterMarks)
         self._settled_at = self._rescanned_at = time.monotonic()
@@ -57,15 +57,15 @@ class OutboxRelay:
     def run_once(self, destinations: frozenset[str]) -> int:
         """Relays one batch for those destinations, and says how many shards it served. Other rows stay."""
         heads = self._heads(destinations)
-        candidates, most = self._rota.choose(heads.keys(), time.monotonic())
+        candidates, most = self._scheduler.choose(heads.keys(), time.monotonic())
         wanted = list(dict.fromkeys(each.shard for each in candidates))
-        shards = self._storage.lock(wanted, most) if wanted else []
+        shards = self.storage.lock(wanted, most) if wanted else []
         if shards:
             slices = [each for each in candidates if each.shard in shards][:most]
             self._relay({each: heads[each] for each in slices}, destinations)
         elif wanted:
-            self._storage.release()
-        REFUSED_TENANTS.set(len(self._rota.refusals))
+            self.storage.release()
+        REFUSED_TENANTS.set(len(self._scheduler.refusals))
         self._tend_marks(destinations)
         return len(shards)
 
@@ -75,7 +75,7 @@ class OutboxRelay:
 
     def _heads(self, destinations: frozenset[str]) -> dict[Slice, Head]:
         marks = self._marks[destinations]
-        heads = self._storage.heads(marks, destinations)
+        heads = self.storage.heads(marks, destinations)
         marks.advance(self._horizon.settled, {each: head.id for each, head in heads.items()})
         if destinations == EVERY_DESTINATION:
             OUTBOX_OLDEST_AGE.set(max((head.age_s for head in heads.values()), default=0))
@@ -83,25 +83,25 @@ class OutboxRelay:
 
     def _relay(self, heads: Mapping[Slice, Head], destinations: frozenset[str]) -> None:
         slices, marks = list(heads), self._marks[destinations]
-        share = self._rota.share(slices)
-        rows = self._storage.oldest(slices, marks, destinations, *share)
+        share = self._scheduler.share(slices)
+        rows = self.storage.oldest(slices, marks, destinations, *share)
         if not rows:  # another relay took them after the scan
-            self._storage.release()
+            self.storage.release()
             return
         try:
             self._producer.publish(rows)
         except Refused as refusal:
-            self._storage.release()
+            self.storage.release()
             self._refused(slices, rows, marks, str(refusal))
             return
         except Unavailable:
-            self._storage.release()
-            self._rota.timed_out(slices)
+            self.storage.release()
+            self._scheduler.timed_out(slices)
             raise
         for destination, count in Counter(row[3] for row in rows).items():
             EVENTS_RELAYED.labels(destination.decode()).inc(count)
-        self._storage.delete(rows)
-        self._rota.delivered(slices)
+        self.storage.delete(rows)
+        self._scheduler.delivered(slices)
         if behind := {each.shard for each in slices if not each.tenant_id and heads[each].age_s > _BEHIND_AFTER_S}:
             self._separate_backlogs(behind, rows, marks, share)
 
@@ -118,20 +118,20 @@ class OutboxRelay:
         outbox_id, shard, tenant, _destination, body = max(rows, key=lambda row: len(row[4]))
         owner = marks.separate(shard, tenant.decode(), _MOST_SEPARATED)
         if len(rows) > 1:
-            self._rota.batch_refused(slices, owner, time.monotonic())
+            self._scheduler.batch_refused(slices, owner, time.monotonic())
             return
-        if self._rota.refusals.get(owner) != cause:
+        if self._scheduler.refusals.get(owner) != cause:
             record = {"tenant_id": tenant.decode(), "outbox_id": outbox_id, "bytes": len(body), "error": cause}
             log.warning("Kafka refuses an event, and its tenant's later events wait behind it", extra=record)
-        self._rota.row_refused(owner, cause, time.monotonic())
+        self._scheduler.row_refused(owner, cause, time.monotonic())
 
     def _tend_marks(self, destinations: frozenset[str]) -> None:
         now = time.monotonic()
         if now - self._settled_at >= _SETTLE_EVERY_S:
             self._settled_at = now
-            last_id = self._storage.last_id()
+            last_id = self.storage.last_id()
             if last_id != self._horizon.settled:
-                self._horizon.observe(last_id, self._storage.writers())
+                self._horizon.observe(last_id, self.storage.writers())
         if now - self._rescanned_at >= _RESCAN_EVERY_S:
             self._rescanned_at = now
             self._rescans += 1

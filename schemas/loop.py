@@ -3,10 +3,15 @@
 import asyncio
 import contextlib
 import logging
+import threading
 import time
 from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Awaitable, Callable
+from concurrent.futures import Future
+from typing import Any
 
 import psycopg
+import uvloop
 
 from schemas.errors import first_line
 from schemas.metrics import LOOP_LAST_SUCCESS
@@ -36,6 +41,7 @@ class Loop(ABC):
 
     def __init__(self) -> None:
         self.problem: str | None = None  # why the last pass failed
+        self._failing = False
         self._woken = asyncio.Event()
         self._stopping = False
 
@@ -45,18 +51,18 @@ class Loop(ABC):
 
     def on_success(self) -> None:
         """Record that a pass has completed."""
-        if self.problem:
+        if self._failing:
             log.info("a background loop works again", extra={"loop": self.name})
-        self.problem = None
+        self.problem, self._failing = None, False
         LOOP_LAST_SUCCESS.labels(self.name).set_to_current_time()
 
     def on_failure(self, error: Exception) -> None:
         """Record that a pass has failed. An outage is logged once, not on every try."""
-        if self.problem is None:
+        if not self._failing:
             outage = isinstance(error, psycopg.OperationalError | TimeoutError)
             level, extra = logging.WARNING if outage else logging.ERROR, {"loop": self.name, "error": first_line(error)}
             log.log(level, "a background loop failed and will retry", extra=extra, exc_info=not outage)
-        self.problem = first_line(error)
+        self.problem, self._failing = first_line(error), True
 
     def wake(self) -> None:
         """End the current sleep, or the next one if a pass is under way."""
@@ -66,6 +72,17 @@ class Loop(ABC):
         """Make `run` return after the current pass."""
         self._stopping = True
         self.wake()
+
+    @contextlib.asynccontextmanager
+    async def in_background(self) -> AsyncIterator[None]:
+        """Run the loop as a task until the block ends."""
+        task = asyncio.create_task(self.run())
+        try:
+            yield
+        finally:
+            self.stop()
+            task.cancel()
+            await asyncio.wait([task], timeout=1)
 
     async def run(self) -> None:
         retry_s, longest_retry_s = self.backoff_s
@@ -92,3 +109,39 @@ class Loop(ABC):
                 async with asyncio.timeout(sleep_s):
                     await self._woken.wait()
         await asyncio.sleep(0 if self._stopping else earliest - time.monotonic())
+
+
+async def run_in_thread(name: str, main: Callable[[], Awaitable[None]], stop: asyncio.Event, within_s: float) -> None:
+    """Run `main` in a thread with its own event loop. Once `stop` is set, cancel it and wait up to `within_s` for it.
+
+    This is for work that blocks. The thread is a daemon, so that a server that hangs cannot keep the process alive.
+    """
+    stopping: Future[None] = Future()
+    ended: Future[None] = Future()
+    ended.set_running_or_notify_cancel()
+
+    async def until_stopped() -> None:
+        task = asyncio.ensure_future(main())
+        stopping.add_done_callback(lambda _: task.done() or task.get_loop().call_soon_threadsafe(task.cancel))
+        with contextlib.suppress(asyncio.CancelledError):
+            await task
+
+    def run() -> None:
+        try:
+            uvloop.run(until_stopped())
+        except Exception as error:
+            ended.set_exception(error)
+        else:
+            ended.set_result(None)
+
+    threading.Thread(target=run, name=name, daemon=True).start()
+    thread = asyncio.wrap_future(ended)
+    asked: asyncio.Future[Any] = asyncio.ensure_future(stop.wait())
+    try:
+        await asyncio.wait([thread, asked], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        asked.cancel()
+        stopping.cancel()
+        await asyncio.wait([thread], timeout=within_s)
+    if thread.done():
+        thread.result()

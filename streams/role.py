@@ -1,20 +1,17 @@
 """The streams role: two faust Apps, each with a supervisor, and a watcher.
 
 It has a thread and an event loop of its own. Faust takes a second to import and joins threads on its loop, and neither
-may hold up an API or a worker in the same process. All its threads are daemons, so the process can always exit.
+may delay an API or a worker in the same process. All its threads are daemons, so the process can always exit.
 """
 
 import asyncio
 import logging
-import threading
 import time
-from concurrent.futures import Future
-from typing import Any
 
-import uvloop
 from sqlalchemy.ext.asyncio import AsyncEngine
 
 from schemas.kafka import KafkaConnection
+from schemas.loop import run_in_thread
 from schemas.platform_events import PlatformTypes
 from streams.cluster import Cluster
 from streams.groups import Group, consumer_groups
@@ -24,10 +21,8 @@ from streams.projector import Projector
 from streams.storage.connection import open_engine
 from streams.watcher import Watcher
 
-WATCH_INTERVAL_S = 2
 WATCH_OVERDUE_S = 15
 STOP_TIMEOUT_S = 4.5
-WATCHER = "streams"
 
 
 class StreamsRole:
@@ -39,65 +34,35 @@ class StreamsRole:
         self._topic = topic
         self._types = types
         self._groups = consumer_groups(group_prefix)
-        self._health = Health([WATCHER, *(group.name for group in self._groups)])
-        self._watched_at: float | None = None
+        self._health = Health([Watcher.name, *(group.name for group in self._groups)])
+        self._watcher: Watcher | None = None
 
     def problems(self) -> list[str]:
-        """Why the role is not ready. Empty when both groups are consuming."""
+        """Return why the role is not ready. It is ready when both groups are consuming."""
         problems = self._health.problems()
-        if self._watched_at is not None and time.monotonic() - self._watched_at > WATCH_OVERDUE_S:
-            problems.append(f"{WATCHER}: Postgres or Kafka has not answered for {WATCH_OVERDUE_S} s")
+        if self._watcher and time.monotonic() - self._watcher.began_at > WATCH_OVERDUE_S:
+            problems.append(f"{Watcher.name}: Postgres or Kafka has not answered for {WATCH_OVERDUE_S} s")
         return problems
 
     async def run(self, stop: asyncio.Event) -> None:
-        """Consumes until `stop` is set, through any outage. It raises only for settings that can never work."""
-        stopping: Future[None] = Future()
-        ended: Future[None] = Future()
-        ended.set_running_or_notify_cancel()
-        threading.Thread(target=self._run_thread, args=(stopping, ended), name="streams", daemon=True).start()
-        thread = asyncio.wrap_future(ended)
-        asked: asyncio.Future[Any] = asyncio.ensure_future(stop.wait())
+        """Consume until `stop` is set, through any outage. It raises only for settings that can never work."""
         try:
-            await asyncio.wait([thread, asked], return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            asked.cancel()
-            stopping.cancel()
-            await asyncio.wait([thread], timeout=STOP_TIMEOUT_S)
-        if thread.done():
-            thread.result()
-
-    def _run_thread(self, stopping: Future[None], ended: Future[None]) -> None:
-        try:
-            uvloop.run(self._serve(stopping))
+            await run_in_thread("streams", self._serve, stop, STOP_TIMEOUT_S)
         except Exception as error:
-            self._health.failed(WATCHER, error)
-            ended.set_exception(error)
-        else:
-            ended.set_result(None)
+            self._health.failed(Watcher.name, error)
+            raise
 
-    async def _serve(self, stopping: Future[None]) -> None:
+    async def _serve(self) -> None:
         engine = open_engine(self._conninfo)
-        watcher = Watcher(engine, Cluster(self._kafka), self._topic, [group.name for group in self._groups])
+        groups = [group.name for group in self._groups]
+        watcher = self._watcher = Watcher(engine, Cluster(self._kafka), self._topic, groups, self._health)
         try:
             async with asyncio.TaskGroup() as tasks:
-                duties = [self._watch(watcher), *(self._consume(group, engine, watcher) for group in self._groups)]
-                running = [tasks.create_task(duty) for duty in duties]
-                await asyncio.wait([asyncio.wrap_future(stopping)])
-                for task in running:
-                    task.cancel()
+                tasks.create_task(watcher.run())
+                for group in self._groups:
+                    tasks.create_task(self._consume(group, engine, watcher))
         finally:
             await engine.dispose()
-
-    async def _watch(self, watcher: Watcher) -> None:
-        while True:
-            self._watched_at = time.monotonic()
-            try:
-                await watcher.run_once()
-            except Exception as error:
-                self._health.failed(WATCHER, error)
-            else:
-                self._health.working(WATCHER)
-            await asyncio.sleep(WATCH_INTERVAL_S)
 
     async def _consume(self, group: Group, engine: AsyncEngine, watcher: Watcher) -> None:
         # Imported here, so that only this thread waits for faust.
@@ -112,7 +77,7 @@ class StreamsRole:
 
 
 def _quieten_libraries() -> None:
-    """They log each step of a start and, in an outage, ten failures a second. `Health` logs each cause once."""
+    """Silence faust and its libraries, which log ten failures a second in an outage. `Health` logs each cause once."""
     if not logging.getLogger(__name__).isEnabledFor(logging.DEBUG):
         for library in ("faust", "mode", "aiokafka", "streams.agents.app", "streams.agents.driver"):
             logging.getLogger(library).setLevel(logging.CRITICAL)

@@ -10,16 +10,28 @@ from datetime import datetime
 
 from sqlalchemy.ext.asyncio import AsyncEngine
 
-from schemas.metrics import LOOP_LAST_SUCCESS
+from schemas.loop import Loop
 from streams import metrics
 from streams.cluster import Cluster
+from streams.health import Health
 from streams.offsets import Horizon, Offsets, Stalls, Topic, lag
 from streams.storage import progress
 from streams.storage.connection import read_clock, transaction
 
+_EVERY_S = 2
 
-class Watcher:
-    def __init__(self, engine: AsyncEngine, cluster: Cluster, topic_name: str, groups: list[str]) -> None:
+
+class Watcher(Loop):
+    name = "streams"
+    pass_within_s = None  # The role reports a pass that is overdue.
+    backoff_s = (_EVERY_S, _EVERY_S)
+
+    def __init__(
+        self, engine: AsyncEngine, cluster: Cluster, topic_name: str, groups: list[str], health: Health
+    ) -> None:
+        super().__init__()
+        self.began_at = time.monotonic()  # of the latest pass
+        self._health = health
         self._engine = engine
         self._cluster = cluster
         self._topic_name = topic_name
@@ -34,7 +46,8 @@ class Watcher:
         # By group and partition, the monotonic start of the last check that found the database behind the group.
         self.database_behind_at: dict[tuple[str, int], float] = {}
 
-    async def run_once(self) -> None:
+    async def run_once(self) -> float:
+        self.began_at = time.monotonic()
         try:
             now = await self._read_clock()
             topic = await self._cluster.describe(self._topic_name)
@@ -53,7 +66,14 @@ class Watcher:
         self._horizon.note(now, ends)
         applied = await self._report(topic, ends)
         await self._time_stalls(topic, applied, ends)
-        LOOP_LAST_SUCCESS.labels("streams").set_to_current_time()
+        return _EVERY_S
+
+    def on_success(self) -> None:
+        super().on_success()
+        self._health.working(self.name)
+
+    def on_failure(self, error: Exception) -> None:
+        self._health.failed(self.name, error)
 
     async def _read_clock(self) -> datetime:
         async with transaction(self._engine) as connection:

@@ -1,9 +1,7 @@
-"""The `api` role: it owns the pool behind the routes, and watches whether Postgres takes writes."""
+"""The `api` role: it owns the pool behind the routes, and checks that Postgres accepts writes."""
 
 import asyncio
-import contextlib
 
-import psycopg
 from aiohttp import web
 
 from scheduler.api.app import add_api
@@ -11,40 +9,43 @@ from scheduler.api.context import LOCK_WAIT_S, POOL_SIZE
 from scheduler.ids import new_id
 from scheduler.operations.monitor import Monitor
 from scheduler.storage.database import Database, require_writable
-from schemas.errors import first_line
-from schemas.metrics import LOOP_LAST_SUCCESS
-
-CHECK_EVERY_S = 1
-CHECK_WITHIN_S = 6
+from schemas.loop import Loop
 
 
 class ApiRole:
     def __init__(self, monitor: Monitor, app: web.Application) -> None:
         self._monitor, settings = monitor, monitor.settings
-        # A name of its own, by which the workers find all its transactions if it freezes.
-        database = Database(settings.dsn(), f"api {new_id()}", POOL_SIZE, LOCK_WAIT_S)
-        self._resources = monitor.resources(database)
-        self._problem: str | None = "starting"
-        add_api(app, settings, self._resources)
+        # The connections have a unique name, by which the workers find all its transactions if it freezes.
+        self._database = Database(settings.dsn(), f"api {new_id()}", POOL_SIZE, LOCK_WAIT_S)
+        self._check = _DatabaseCheck(self._database)
+        add_api(app, settings, monitor.resources(self._database))
 
     async def run(self, stop: asyncio.Event) -> None:
-        async with self._resources.database:
-            while not stop.is_set():
-                await self._check_database()
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(stop.wait(), CHECK_EVERY_S)
+        async with self._database, self._check.in_background():
+            await stop.wait()
 
     def problems(self) -> list[str]:
-        """A step of the clock is not among them: jobs must still report, and the operator must reach the API."""
-        return [problem for problem in (self._problem, self._monitor.key_problem) if problem]
+        """Return why the API is not ready. A clock step is no reason: jobs and the operator must still reach it."""
+        return [problem for problem in (self._check.problem, self._monitor.key_problem) if problem]
 
-    async def _check_database(self) -> None:
-        """Also finds the connections that a restart or a failover has spoilt, usually before a request does."""
-        try:
-            async with asyncio.timeout(CHECK_WITHIN_S), self._resources.database.connection() as conn:
-                await require_writable(conn)
-        except (psycopg.Error, TimeoutError) as error:
-            self._problem = f"Postgres does not answer or takes no writes: {first_line(error)}"
-        else:
-            self._problem = None
-            LOOP_LAST_SUCCESS.labels("api").set_to_current_time()
+
+class _DatabaseCheck(Loop):
+    """Tries a write each second. This also finds the connections that a failover broke, usually before a request."""
+
+    name = "api"
+    pass_within_s = 6
+    backoff_s = (1, 1)
+
+    def __init__(self, database: Database) -> None:
+        super().__init__()
+        self.problem = "starting"
+        self._database = database
+
+    async def run_once(self) -> float:
+        async with self._database.connection() as conn:
+            await require_writable(conn)
+        return 1
+
+    def on_failure(self, error: Exception) -> None:
+        super().on_failure(error)
+        self.problem = f"Postgres does not answer or takes no writes: {self.problem}"

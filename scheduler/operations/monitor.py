@@ -1,6 +1,5 @@
 """Keeping one process in step with its installation: the recorded settings, the keys and the database's clock."""
 
-import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Collection
@@ -19,19 +18,23 @@ from scheduler.settings import Settings
 from scheduler.storage import installation as stored
 from scheduler.storage.connection import unreachable
 from scheduler.storage.database import Connection, Database
-from schemas.errors import Misconfigured, Unavailable, first_line
-from schemas.metrics import LOOP_LAST_SUCCESS
+from schemas.errors import Misconfigured, Unavailable
+from schemas.loop import Loop
 
 log = logging.getLogger(__name__)
 
-_CHECK_WITHIN_S = 30
 _ANNOUNCE_EVERY_S = 4
 
 
-class Monitor:
-    """It has connections of its own, so that it never waits behind the roles' work."""
+class Monitor(Loop):
+    """Checks the installation each second, on connections of its own so that it never waits behind the roles' work."""
+
+    name = "monitor"
+    pass_within_s = 30
+    backoff_s = (1, 1)
 
     def __init__(self, process_id: str, roles: Collection[str], settings: Settings) -> None:
+        super().__init__()
         self.settings = settings
         self.key_problem: str | None = None
         self._process = installation.described(process_id, roles, settings)
@@ -49,11 +52,8 @@ class Monitor:
                 await self._join()
             except psycopg.OperationalError as error:
                 raise unreachable(error) from None
-            checking = asyncio.create_task(self._check_each_second())
-            try:
+            async with self.in_background():
                 yield
-            finally:
-                checking.cancel()
 
     def resources(self, database: Database) -> Resources:
         """Return a role's resources, which this monitor keeps current."""
@@ -79,30 +79,22 @@ class Monitor:
             await installation.join(conn, self._process, await self._clock.now(conn))
             await self._check(conn)
 
-    async def _check_each_second(self) -> None:
-        while True:
-            await asyncio.sleep(1)
-            try:
-                async with asyncio.timeout(_CHECK_WITHIN_S), self._database.connection() as conn:
-                    await self._check(conn)
-            except (psycopg.OperationalError, TimeoutError) as error:  # the roles report an outage
-                log.debug("the installation could not be checked", extra={"error": first_line(error)})
-            except Exception:
-                log.exception("the installation could not be checked")
-            else:
-                LOOP_LAST_SUCCESS.labels("monitor").set_to_current_time()
+    async def run_once(self) -> float:
+        async with self._database.connection() as conn:
+            await self._check(conn)
+        return 1
 
     async def _check(self, conn: Connection) -> None:
         await self._clock.check(conn)
         CLOCK_STEP.set(self._clock.step_s)
-        if ring := self._process.settings.get(KEYS):
+        if key_ids := self._process.settings.get(KEYS):
             recorded, now = await stored.settings(conn), await self._clock.now(conn)
             self._history = installation.history_kept(recorded, now, timedelta(days=self.settings.history_days))
             for resources in self._resources:
                 resources.history = self._history
             # The keys can have changed while this process was frozen or cut off, and so counted as dead.
             in_use = {*recorded.get(KEYS, ())}
-            if self.key_problem or ring[0] not in in_use or not in_use <= {*ring}:
+            if self.key_problem or key_ids[0] not in in_use or not in_use <= {*key_ids}:
                 await self._join_again(conn)
         if not self.key_problem and time.monotonic() - self._announced_at >= _ANNOUNCE_EVERY_S:
             await stored.announce(conn, self._process)

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 
 from schemas.errors import Unavailable
+from schemas.loop import Loop
 from streams.agents.app import ProjectionApp
 from streams.health import Health
 from streams.offsets import Topic
@@ -25,40 +26,45 @@ STALL_TIMEOUT_S = 30
 STOP_TIMEOUT_S = 3.5
 
 
-class Supervisor:
+class Supervisor(Loop):
+    pass_within_s = None
+    backoff_s = (RESTART_PAUSE_S, RESTART_PAUSE_S)
+    exact_sleep = True
+
     def __init__(self, group: str, build: Callable[[Topic], ProjectionApp], watcher: Watcher, health: Health) -> None:
-        self._group = group
+        super().__init__()
+        self.name = group
         self._build = build
         self._watcher = watcher
         self._health = health
 
-    async def run(self) -> None:
-        """Runs until it is cancelled."""
-        while True:
-            self._health.waiting(self._group, "not consuming yet")
-            topic = self._watcher.topic
-            if topic is None:
-                await asyncio.sleep(CHECK_INTERVAL_S)
-                continue
-            try:
-                await self._run_app(topic)
-            except Exception as error:
-                self._health.failed(self._group, error)
-            await asyncio.sleep(RESTART_PAUSE_S)
+    async def run_once(self) -> float:
+        """Run one App for as long as it works."""
+        self._health.waiting(self.name, "not consuming yet")
+        if (topic := self._watcher.topic) is None:
+            return CHECK_INTERVAL_S
+        await self._run_app(topic)
+        return RESTART_PAUSE_S
+
+    def on_success(self) -> None:
+        """Do nothing: a pass ends when its App has stopped, which is no sign of health."""
+
+    def on_failure(self, error: Exception) -> None:
+        self._health.failed(self.name, error)
 
     async def _run_app(self, topic: Topic) -> None:
         app = self._build(topic)
         starting = asyncio.create_task(app.start())
         try:
             await self._watch(app, starting, topic)
-            self._health.waiting(self._group, "not consuming")
+            self._health.waiting(self.name, "not consuming")
         except Exception as error:
-            self._health.failed(self._group, error)
+            self._health.failed(self.name, error)
         finally:
             await self._stop(app, starting)
 
     async def _watch(self, app: ProjectionApp, starting: asyncio.Task[None], topic: Topic) -> None:
-        """Raises if the App fails, and returns if the topic changes or a server goes away."""
+        """Raise if the App fails, and return if the topic changes or a server goes away."""
         settled_at = unsettled_at = time.monotonic()
         while self._watcher.topic == topic:
             now = time.monotonic()
@@ -68,9 +74,9 @@ class Supervisor:
                 settled_at = now
                 if self._database_fell_behind(app, unsettled_at):
                     raise DatabaseBehind("the database has lost events that were applied; reading them again")
-                if min(self._watcher.stalled_s[self._group], now - unsettled_at) > STALL_TIMEOUT_S:
+                if min(self._watcher.stalled_s[self.name], now - unsettled_at) > STALL_TIMEOUT_S:
                     raise Unavailable(f"records have waited for {STALL_TIMEOUT_S} s and none was applied")
-                self._health.working(self._group)
+                self._health.working(self.name)
             else:
                 unsettled_at = now
                 if now - settled_at > JOIN_TIMEOUT_S:
@@ -80,16 +86,16 @@ class Supervisor:
             await asyncio.sleep(CHECK_INTERVAL_S)
 
     def _database_fell_behind(self, app: ProjectionApp, since: float) -> bool:
-        """Return whether it has in one of this App's partitions. The others' owners may still be resuming."""
+        """Return whether the database lost commits in this App's partitions. Other owners may still be resuming."""
         found_at = self._watcher.database_behind_at
-        return any(found_at.get((self._group, tp.partition), since) > since for tp in app.consumer.assignment())
+        return any(found_at.get((self.name, tp.partition), since) > since for tp in app.consumer.assignment())
 
     async def _stop(self, app: ProjectionApp, starting: asyncio.Task[None]) -> None:
         starting.cancel()
         stopping = asyncio.gather(starting, app.stop(), return_exceptions=True)
         await asyncio.wait([stopping], timeout=STOP_TIMEOUT_S)
         if not stopping.done():
-            log.warning("%s: the consumer is slow to stop", self._group)
+            log.warning("%s: the consumer is slow to stop", self.name)
 
 
 def _failure(app: ProjectionApp, starting: asyncio.Task[None]) -> Exception | None:
