@@ -36,7 +36,7 @@ class DamagedCalendar(Calendar):
         return instant if self.excludes(instant, zone) else None
 
 
-class Listed(NamedTuple):
+class CalendarRevision(NamedTuple):
     """A stored calendar at one revision. `content` is None if it is too large to be read along with others."""
 
     tenant_id: str
@@ -56,22 +56,24 @@ class Listed(NamedTuple):
         return calendar
 
 
-async def listed(conn: Connection, wanted: Collection[tuple[str, str]]) -> list[Listed]:
+async def listed(conn: Connection, wanted: Collection[tuple[str, str]]) -> list[CalendarRevision]:
     """Return the calendars that exist among these pairs of tenant and name."""
     if not wanted:
         return []
     sql = f"""SELECT tenant_id, name, {_REVISION}, CASE WHEN NOT {is_large("content")} THEN content::text END AS content
                 FROM json_to_recordset(%s) wanted(tenant_id text, name text) JOIN calendar USING (tenant_id, name)"""
-    return await fetch_rows(Listed, conn, sql, [as_json([{"tenant_id": t, "name": name} for t, name in wanted])])
+    return await fetch_rows(
+        CalendarRevision, conn, sql, [as_json([{"tenant_id": t, "name": name} for t, name in wanted])]
+    )
 
 
-async def load(conn: Connection, entry: Listed, pacer: Pacer) -> Calendar | None:
+async def load(conn: Connection, entry: CalendarRevision, pacer: Pacer) -> Calendar | None:
     """Return the calendar from the cache, or read and parse it. None if it has been deleted since it was listed."""
     if calendar := entry.cached():
         return calendar
     if entry.content is None:
         sql = f"SELECT tenant_id, name, {_REVISION}, content::text FROM calendar WHERE tenant_id = %s AND name = %s"
-        entry = await fetch_row(Listed, conn, sql, [entry.tenant_id, entry.name]) or entry
+        entry = await fetch_row(CalendarRevision, conn, sql, [entry.tenant_id, entry.name]) or entry
     return None if entry.content is None else await pacer.run(partial(entry.parse, entry.content))
 
 

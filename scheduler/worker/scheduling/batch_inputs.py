@@ -8,7 +8,7 @@ from scheduler.decisions.scheduling.timeline import Timeline
 from scheduler.recurrence import Calendar
 from scheduler.storage import changes, parsed_calendars, triggers
 from scheduler.storage.database import Connection
-from scheduler.storage.parsed_calendars import Listed
+from scheduler.storage.parsed_calendars import CalendarRevision
 from scheduler.worker.scheduling.evaluators import Evaluator, PutOff
 from scheduler.worker.version_cache import VersionCache
 
@@ -57,7 +57,7 @@ async def read_histories(
 class BatchCalendars:
     """The calendars of a batch. Each is read and parsed only when a row that names it has its turn."""
 
-    def __init__(self, listed: Iterable[Listed]) -> None:
+    def __init__(self, listed: Iterable[CalendarRevision]) -> None:
         self._unread = {(entry.tenant_id, entry.name): entry for entry in listed}
         self._read: dict[str, dict[str, Calendar]] = {}
 

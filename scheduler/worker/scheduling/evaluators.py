@@ -14,7 +14,7 @@ from scheduler.recurrence.effort import METER
 from scheduler.storage import parsed_calendars
 from scheduler.storage.database import Connection
 from scheduler.storage.keep_alive import pacer_for
-from scheduler.storage.parsed_calendars import Listed
+from scheduler.storage.parsed_calendars import CalendarRevision
 from scheduler.worker.cpu_shares import FREE_S, CpuShares
 
 T = TypeVar("T")
@@ -50,7 +50,7 @@ class Evaluator(ABC):
     async def run(self, tenant_id: str, evaluate: Callable[[], T]) -> T: ...
 
     @abstractmethod
-    async def parse(self, entry: Listed) -> Calendar | None:
+    async def parse(self, entry: CalendarRevision) -> Calendar | None:
         """Return a calendar that is not in the cache, or None if it has been deleted."""
 
 
@@ -111,7 +111,7 @@ class WithinShare(Evaluator):
         if time.thread_time() > self._deadline:
             raise PutOff
 
-    async def parse(self, entry: Listed) -> Calendar | None:
+    async def parse(self, entry: CalendarRevision) -> Calendar | None:
         if entry.content is None:
             self._hand_over(entry.tenant_id)
         return await self.run(entry.tenant_id, partial(entry.parse, entry.content))
@@ -148,5 +148,5 @@ class Paced(Evaluator):
     async def run(self, tenant_id: str, evaluate: Callable[[], T]) -> T:
         return await self.pacer.run(evaluate)
 
-    async def parse(self, entry: Listed) -> Calendar | None:
+    async def parse(self, entry: CalendarRevision) -> Calendar | None:
         return await parsed_calendars.load(self._conn, entry, self.pacer)
