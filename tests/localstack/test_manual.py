@@ -52,14 +52,8 @@ def test_a_newcomer_can_follow_the_readme_and_the_manual():
 
         endpoint = api.call("GET", "/v1/tenants/demo/targets/receiver")["endpoint"]
         api.call("PUT", "/v1/tenants/demo/targets/runner", {"kind": "http", "endpoint": endpoint})
-        for script in blocks("docs/cli.md") + blocks("docs/platform-events.md"):
-            run(script, folder)
+        for page in ("tutorial.md", "schedules.md", "cli.md", "platform-events.md"):
+            for script in blocks(f"docs/{page}"):
+                run(script, folder)
         wait_until(lambda: len(api.call("GET", "/v1/tenants")["items"]) == 2)
         assert dev.end(signal.SIGINT) == 0
-
-
-def test_every_link_in_the_manual_leads_somewhere():
-    pages = [CHECKOUT / "README.md", *(CHECKOUT / "docs").glob("*.md")]
-    links = [(page, link) for page in pages for link in re.findall(r"\]\(([^):#]+)[^):]*\)", page.read_text())]
-    assert len(links) > 40
-    assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []

@@ -9,10 +9,11 @@ from tests.support.contracts import assert_valid_event
 from tests.support.processes import CHECKOUT, environment
 
 GUIDE = (CHECKOUT / "docs/events.md").read_text(encoding="utf-8")
+CONSUMERS = (CHECKOUT / "docs/consumers.md").read_text(encoding="utf-8")
 
 
-def example(language):
-    return re.search(f"```{language}\n(.*?)```", GUIDE, re.DOTALL)[1]
+def example(language, page=GUIDE):
+    return re.search(f"```{language}\n(.*?)```", page, re.DOTALL)[1]
 
 
 def test_the_guide_names_every_type_and_its_envelope_is_valid():
@@ -28,7 +29,7 @@ def test_the_guides_consumer_handles_a_repeated_event_once(kafka_servers, topics
         producer.produce(topics.events, body, "acme")
     assert producer.flush(30) == 0
 
-    program = example("python").replace("my-service", topics.events)
+    program = example("python", CONSUMERS).replace("my-service", topics.events)
     env = environment({"DUECOURSE_KAFKA_BOOTSTRAP_SERVERS": kafka_servers, "DUECOURSE_EVENTS_TOPIC": topics.events})
     with subprocess.Popen([sys.executable, "-c", program], env=env, stdout=subprocess.PIPE, text=True) as consumer:
         try:
