@@ -50,8 +50,3 @@ TransportResult = Literal[
     "aborted",  # the run was cancelled, or the worker stopped, during the attempt
     "lost",  # the process died between committing the attempt and recording its result
 ]
-
-
-def default_horizon_s(missed_policy: str) -> int:
-    """Return what an omitted `catchup_horizon_s` means. One late run beats none, but a month of them is a flood."""
-    return 30 * 86_400 if missed_policy == "latest" else 86_400

@@ -10,6 +10,7 @@ import psycopg
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from scheduler.operations.validation import MAX_FAULTS
 from schemas.api.problem_types import problem_type
 from schemas.errors import Conflict, DuecourseError, Forbidden, InvalidInput, NotFound, PreconditionFailed, first_line
 from schemas.events import OversizedEvent
@@ -19,7 +20,6 @@ log = logging.getLogger(__name__)
 
 MEDIA_TYPE = "application/problem+json"
 FAULTS_IN_DETAIL = 20
-MAX_FAULTS = 10_000
 
 
 class Unauthenticated(DuecourseError):

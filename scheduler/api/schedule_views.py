@@ -1,11 +1,13 @@
-"""Schedules and versions as the API shows them. A damaged row is shown with a warning, so that it can be mended."""
+"""Builds the API's views of schedules and versions.
 
-from collections.abc import Callable, Mapping, Sequence
+They are not validated, because a damaged row must be shown, with a warning, so that its owner can repair it.
+"""
+
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import orjson
 
-from scheduler.api.context import instant_or_null
 from scheduler.decisions.scheduling.preview import next_run_at
 from scheduler.decisions.spec import Version, warnings_of
 from scheduler.ids import run_id
@@ -15,94 +17,107 @@ from scheduler.recurrence.effort import checkpoint
 from scheduler.storage import versions
 from scheduler.storage.database import Connection
 from scheduler.storage.listings import schedules
+from scheduler.storage.listings.schedules import ScheduleRow, VersionRow
 from scheduler.storage.parsed_calendars import calendars_of
+from schemas.api.schedules import PauseView, RecentRun, ScheduleView, VersionView
 from schemas.errors import InvalidInput
 from schemas.times import format_instant, format_time
 from schemas.vocabulary import MAX_PAYLOAD_BYTES
 
-_Json = dict[str, Any]
-_Loaded = tuple[Version, bytes | None]
+_Loaded = tuple[Version, bytes | None]  # with its encrypted payload
 
 
-async def schedule_views(conn: Connection, key_ring: KeyRing, tenant_id: str, rows: Sequence[_Json]) -> list[_Json]:
-    loaded = await _load(conn, [row["current_version"] for row in rows])
+async def schedule_views(
+    conn: Connection,
+    key_ring: KeyRing,
+    tenant_id: str,
+    rows: Sequence[ScheduleRow],
+    model: type[ScheduleView] = ScheduleView,
+    **more: Any,
+) -> list[ScheduleView]:
+    """Return a view of each row. `more` has the fields that `model` adds to `ScheduleView`."""
+    loaded = await _load(conn, [row.current_version for row in rows])
     names = {name for version, _ in loaded.values() for name in version.spec.calendars}
     calendars = await calendars_of(conn, tenant_id, names)
-    return _built(lambda row: _schedule(key_ring, row, loaded[row["current_version"]], calendars), rows)
+    return [_schedule(model, key_ring, row, loaded[row.current_version], calendars, more) for row in rows]
 
 
-def _built(view_of: Callable[[_Json], _Json], rows: Sequence[_Json]) -> list[_Json]:
-    views = []
-    for row in rows:
-        checkpoint()
-        views.append(view_of(row))
-    return views
-
-
-async def add_recent_runs(conn: Connection, tenant_id: str, views: Sequence[_Json], count: int) -> None:
-    recent = {view["id"]: view.setdefault("recent", []) for view in views}
+async def add_recent_runs(conn: Connection, tenant_id: str, views: Sequence[ScheduleView], count: int) -> None:
+    recent: dict[str, list[RecentRun]] = {view.id: [] for view in views}
     for run in await schedules.recent_runs(conn, tenant_id, recent, count):
-        recent[run["trigger_id"]].append(
-            {
-                "id": run_id(run["trigger_id"], run["scheduled_instant"], run["sequence"]),
-                "scheduled_at": format_instant(run["scheduled_instant"]),
-                "state": run["state"],
-                "cause": run["cause"],
-            }
+        recent[run.trigger_id].append(
+            RecentRun(
+                id=run_id(run.trigger_id, run.scheduled_instant, run.sequence),
+                scheduled_at=format_instant(run.scheduled_instant),
+                state=run.state,
+                cause=run.cause,
+            )
         )
+    for view in views:
+        view.recent = recent[view.id]
 
 
-async def version_views(conn: Connection, key_ring: KeyRing, rows: Sequence[_Json]) -> list[_Json]:
-    loaded = await _load(conn, [row["version_id"] for row in rows])
-    return _built(
-        lambda row: {
-            **_definition(key_ring, loaded[row["version_id"]], []),
-            "effective_at": format_time(loaded[row["version_id"]][0].effective_at),
-            "created_at": format_time(row["created_at"]),
-            "created_by": row["created_by"],
-        },
-        rows,
-    )
+async def version_views(conn: Connection, key_ring: KeyRing, rows: Sequence[VersionRow]) -> list[VersionView]:
+    loaded = await _load(conn, [row.version_id for row in rows])
+    return [
+        VersionView.model_construct(
+            **_definition(key_ring, loaded[row.version_id], []),
+            effective_at=format_time(loaded[row.version_id][0].effective_at),
+            created_at=format_time(row.created_at),
+            created_by=row.created_by,
+        )
+        for row in rows
+    ]
 
 
 async def _load(conn: Connection, version_ids: Sequence[str]) -> dict[str, _Loaded]:
     found = await versions.load_with_payloads(conn, version_ids, MAX_PAYLOAD_BYTES)
-    return {version.version_id: (version, sealed) for version, sealed in found}
+    return {version.version_id: (version, encrypted) for version, encrypted in found}
 
 
-def _schedule(key_ring: KeyRing, row: _Json, loaded: _Loaded, calendars: Mapping[str, Calendar]) -> _Json:
+def _schedule(
+    model: type[ScheduleView],
+    key_ring: KeyRing,
+    row: ScheduleRow,
+    loaded: _Loaded,
+    calendars: Mapping[str, Calendar],
+    more: Mapping[str, Any],
+) -> ScheduleView:
     version = loaded[0]
-    finished = bool(row["finished"])
+    finished = bool(row.finished)
     warnings = warnings_of(version, finished)
-    if row["state"] == "live" and row["deferred_after"]:
+    if row.state == "live" and row.deferred_after:
         warnings.append("a due instant waits because the tenant is blocked; it follows missed_policy when that ends")
     upcoming = None
-    if row["state"] == "live" and row["next_instant"]:
-        upcoming = next_run_at(version, row["next_instant"], calendars)
-    return {
-        "id": row["trigger_id"],
-        "name": row["name"],
+    if row.state == "live" and row.next_instant:
+        upcoming = next_run_at(version, row.next_instant, calendars)
+    pause = PauseView(actor=row.pause_actor or "", reason=row.pause_reason) if row.state == "paused" else None
+    return model.model_construct(
+        id=row.trigger_id,
+        name=row.name,
         **_definition(key_ring, loaded, warnings),
-        "state": row["state"],
-        "pause": {"actor": row["pause_actor"], "reason": row["pause_reason"]} if row["state"] == "paused" else None,
-        "next_run_at": instant_or_null(upcoming),
-        "finished": finished,
-        "warnings": warnings,
-        "created_at": format_time(row["created_at"]),
-        "updated_at": format_time(row["updated_at"]),
-    }
+        state=row.state,
+        pause=pause,
+        next_run_at=format_instant(upcoming) if upcoming else None,
+        finished=finished,
+        warnings=warnings,
+        created_at=format_time(row.created_at),
+        updated_at=format_time(row.updated_at),
+        **more,
+    )
 
 
-def _definition(key_ring: KeyRing, loaded: _Loaded, warnings: list[str]) -> _Json:
-    """Adds what is damaged to `warnings`."""
-    version, sealed = loaded
+def _definition(key_ring: KeyRing, loaded: _Loaded, warnings: list[str]) -> dict[str, Any]:
+    """Return the fields that both views have. Add a warning for a rule or payload that cannot be read."""
+    checkpoint()
+    version, encrypted = loaded
     try:
         summary = version.spec.series.describe()
     except InvalidInput as fault:
         summary = "A rule that cannot be read"
         warnings.append(f"the stored rule cannot be read: {fault}")
     try:
-        payload = orjson.Fragment(key_ring.decrypt(version.tenant_id, sealed)) if sealed else None
+        payload = orjson.Fragment(key_ring.decrypt(version.tenant_id, encrypted)) if encrypted else None
     except Undecryptable as fault:
         payload = None
         warnings.append(f"the payload cannot be read: {fault}")

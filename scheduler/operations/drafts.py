@@ -1,10 +1,11 @@
-"""From definitions as users send them to the versions that they would become. Nothing is written here."""
+"""Checks definitions and turns them into drafts: the versions that saving them would write. Nothing is written here."""
 
 import time
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from itertools import islice
+from typing import NamedTuple
 
 import orjson
 
@@ -29,12 +30,20 @@ from schemas.vocabulary import MAX_PAYLOAD_BYTES
 
 NULL = b"null"
 CHECK_WITHIN_S = 30
-ITEMS_A_PART = 1000
+ITEMS_PER_PART = 1000
 _YIELD_EVERY_S = 0.02
+
+
+class ItemFault(NamedTuple):
+    item: int  # its index in the request
+    field: str
+    cause: str
 
 
 @dataclass(slots=True)
 class Draft:
+    """A checked definition, and how it differs from the stored one."""
+
     version: Version
     payload: bytes
     trigger: Trigger | None
@@ -48,37 +57,36 @@ class Draft:
 
 
 class Drafter:
-    """Drafts the items of one request. `faults` has the index, field and cause of each fault so far.
+    """Makes the drafts of one request, and collects in `faults` what is wrong with the other items.
 
     With `accepts_past`, a schedule whose time is over is marked as past. Otherwise a new one is a fault.
     """
 
     def __init__(self, tx: TenantTransaction, now: datetime, *, accepts_past: bool = False) -> None:
         self._accepts_past = accepts_past
-        self.faults: list[tuple[int, str, str]] = []
+        self.faults: list[ItemFault] = []
         self._tx = tx
         self._now = now
         self._seen: set[str] = set()
         self._began = self._yielded = time.monotonic()
 
-    async def parts(self, items: Iterable[tuple[str, Definition]]) -> AsyncIterator[list[Draft]]:
-        """The drafts of the good items, a part at a time, so that the caller need keep only those that it wants."""
-        numbered = enumerate(items)
-        while part := list(islice(numbered, ITEMS_A_PART)):
+    async def parts(self, items: Iterator[tuple[int, str, Definition]]) -> AsyncIterator[list[Draft]]:
+        """Yield the drafts of the valid items in parts, to bound memory. An item is an index, name and definition."""
+        while part := list(islice(items, ITEMS_PER_PART)):
             yield await self._draft_part(part)
 
-    async def _draft_part(self, part: Sequence[tuple[int, tuple[str, Definition]]]) -> list[Draft]:
+    async def _draft_part(self, part: Sequence[tuple[int, str, Definition]]) -> list[Draft]:
         tx, now = self._tx, self._now
         conn, tenant_id = tx.conn, tx.tenant_id
-        items = [item for _, (_, item) in part]
-        existing = await triggers.by_names(conn, tenant_id, {name for _, (name, _) in part})
+        items = [item for _, _, item in part]
+        existing = await triggers.by_names(conn, tenant_id, {name for _, name, _ in part})
         current = await versions.load(conn, [trigger.current_version for trigger in existing.values()])
         targets = await targets_by_name(conn, tenant_id, {item.target for item in items if item.target})
         named = {(tenant_id, name) for item in items for name in item.calendars}
         calendars = {entry.name for entry in await parsed_calendars.listed(conn, named)}
 
         drafts, indexes = [], {}
-        for index, (name, definition) in part:
+        for index, name, definition in part:
             checkpoint()
             trigger = existing.get(name)
             try:
@@ -91,19 +99,19 @@ class Drafter:
                 drafts.append(_draft(tenant_id, name, definition, trigger, previous, targets, now))
                 indexes[name] = index
             except InvalidInput as error:
-                self.faults += [(index, *fault) for fault in error.faults]
+                self.faults += [ItemFault(index, *fault) for fault in error.faults]
             if time.monotonic() - self._yielded > _YIELD_EVERY_S:
-                await self._give_way()
+                await self._yield_to_other_requests()
         for name, fault in (await _check_past(tx, drafts, now)).items():
             if not self._accepts_past:
-                self.faults.append((indexes[name], *fault))
+                self.faults.append(ItemFault(indexes[name], *fault))
         await _compare_payloads(tx, drafts)
         return drafts
 
-    async def _give_way(self) -> None:
+    async def _yield_to_other_requests(self) -> None:
         if time.monotonic() - self._began > CHECK_WITHIN_S:
             raise InvalidInput("schedules", f"take over {CHECK_WITHIN_S} s to check; apply them in smaller parts")
-        await self._tx.now()  # lets other requests run, and shows Postgres that we are not frozen
+        await self._tx.now()  # The query also keeps Postgres from ending the transaction as idle.
         self._yielded = time.monotonic()
 
 
@@ -175,7 +183,7 @@ def _spec(
 
 
 async def _check_past(tx: TenantTransaction, drafts: Sequence[Draft], now: datetime) -> dict[str, tuple[str, str]]:
-    """Sets `past` or `passed_at` where a draft's time has come. Returns, by name, why a single save would refuse it."""
+    """Set `past` or `passed_at` on drafts whose time has come. Return, by name, the fault that PUT would report."""
     faults, new_instants = {}, {}
     for draft in drafts:
         name, spec = draft.version.name, draft.version.spec
@@ -185,11 +193,11 @@ async def _check_past(tx: TenantTransaction, drafts: Sequence[Draft], now: datet
                 new_instants[name] = instant
         elif spec.ends_at and spec.ends_at < now and not draft.previous:
             draft.past, faults[name] = True, ("ends_at", "is in the past, so the schedule could never run")
-    spent = await one_offs.spent(tx.conn, tx.tenant_id, new_instants) if new_instants else set()
+    already_run = await one_offs.already_run(tx.conn, tx.tenant_id, new_instants) if new_instants else set()
     for draft in (draft for draft in drafts if draft.version.name in new_instants):
         name, late_after_s = draft.version.name, draft.version.spec.late_after_s
         instant, past = new_instants[name], f"{format_instant(new_instants[name])} is in the past"
-        if name in spent:
+        if name in already_run:
             draft.warnings.append(f"{past}, and has run under this name already, so it does not run again")
         elif now - instant > timedelta(seconds=late_after_s):
             faults[name] = "recurrence.at", f"{past}, by more than late_after_s ({late_after_s} s)"
@@ -206,7 +214,7 @@ def _only_instant(version: Version | None) -> datetime | None:
 
 
 async def _was_due_or_paused_since(tx: TenantTransaction, trigger: Trigger, instant: datetime, now: datetime) -> bool:
-    """The new version would take effect before `instant`, which is harmless only if nothing happened since."""
+    """Return whether the schedule was due or paused since `instant`. If so, a version cannot be backdated to it."""
     pauses = (await triggers.pauses_since(tx.conn, {trigger.trigger_id: instant})).get(trigger.trigger_id, [])
     due = await TimelineParts(tx.conn, trigger, pauses).next_after(instant - ONE_MICROSECOND, 0)
     return bool(due and due.instant <= now) or any(pause.drops(instant) for pause in pauses)
@@ -224,23 +232,23 @@ def _check_bounds_leave_an_instant(version: Version) -> None:
 
 
 async def _compare_payloads(tx: TenantTransaction, drafts: Sequence[Draft]) -> None:
-    """Only payloads of equal length are read, which bounds the memory by the size of the request."""
+    """Add "payload" to `changed` where it differs. Read only payloads of equal length, to bound the memory."""
     alike = [d for d in drafts if d.previous and d.previous.payload_bytes == len(d.payload)]
-    sealed = await versions.load_payloads(tx.conn, [d.previous.version_id for d in alike if d.previous])
+    encrypted = await versions.load_payloads(tx.conn, [d.previous.version_id for d in alike if d.previous])
     for draft in drafts:
         if not draft.previous:
             continue
-        stored = sealed.get(draft.previous.version_id)
+        stored = encrypted.get(draft.previous.version_id)
         if draft.previous.payload_bytes != len(draft.payload) or not _same_payload(tx, stored, draft.payload):
             draft.changed.append("payload")
 
 
-def _same_payload(tx: TenantTransaction, sealed: bytes | None, payload: bytes) -> bool:
+def _same_payload(tx: TenantTransaction, encrypted: bytes | None, payload: bytes) -> bool:
     try:
-        stored = tx.resources.key_ring.decrypt(tx.tenant_id, sealed) if sealed else NULL
+        stored = tx.resources.key_ring.decrypt(tx.tenant_id, encrypted) if encrypted else NULL
     except Undecryptable:
         return False
-    # Another order of keys leaves the sum of the bytes as it was.
+    # Reordering keys keeps the sum of the bytes, so unequal sums save the parsing.
     return stored == payload or (sum(stored) == sum(payload) and _sorted(stored) == _sorted(payload))
 
 

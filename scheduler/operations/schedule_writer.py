@@ -1,7 +1,7 @@
 """Writing drafts as new versions, with their due rows, events and audit entries.
 
-Many drafts go in parts, and the next part is worked out while Postgres writes the last. That also bounds the events
-held in memory, and lets the process's other work run between.
+Drafts are written in parts, and each part is prepared while Postgres writes the one before. That also bounds the
+events in memory, and lets other requests run between parts.
 """
 
 import asyncio
@@ -21,21 +21,21 @@ from scheduler.storage.database import Connection
 from schemas.errors import Conflict
 from schemas.events import EventType
 
-DRAFTS_A_PART = 500
+DRAFTS_PER_PART = 500
 MAX_UNDECIDED_BYTES = 16 * 2**20
-_DRAFTS_A_TURN = 8
+_DRAFTS_BETWEEN_YIELDS = 8
 
-# A draft, where its schedule then stands, and its sealed payload.
-_Ready = tuple[Draft, DueRow, bytes | None]
+# A draft, its schedule's new due row, and its encrypted payload.
+_Prepared = tuple[Draft, DueRow, bytes | None]
 
 
 async def write_versions(
     tx: TenantTransaction, drafts: Sequence[Draft], locked: Mapping[str, LockedSchedule], now: datetime
 ) -> None:
-    """`locked` has the schedules that exist already, by id."""
-    ready = await _prepare(tx, drafts[:DRAFTS_A_PART], locked, now)
-    for start in range(DRAFTS_A_PART, len(drafts), DRAFTS_A_PART):
-        following = asyncio.create_task(_prepare(tx, drafts[start : start + DRAFTS_A_PART], locked, now))
+    """Write each draft as its schedule's current version. `locked` has the existing schedules, by id."""
+    ready = await _prepare(tx, drafts[:DRAFTS_PER_PART], locked, now)
+    for start in range(DRAFTS_PER_PART, len(drafts), DRAFTS_PER_PART):
+        following = asyncio.create_task(_prepare(tx, drafts[start : start + DRAFTS_PER_PART], locked, now))
         try:
             await _store(tx, ready, now)
             ready = await following
@@ -46,25 +46,25 @@ async def write_versions(
 
 async def _prepare(
     tx: TenantTransaction, drafts: Sequence[Draft], locked: Mapping[str, LockedSchedule], now: datetime
-) -> list[_Ready]:
-    """It never uses the connection, which is busy with the part before."""
+) -> list[_Prepared]:
+    """Compute due rows and events. Never use the connection here: it is busy writing the part before."""
     ready = []
     for draft in drafts:
         schedule = locked[draft.version.trigger_id] if draft.previous else None
         due_row = _edit(tx, draft, schedule, now) if schedule else _create(tx, draft, now)
-        sealed = None if draft.payload == NULL else tx.resources.key_ring.encrypt(tx.tenant_id, draft.payload)
-        ready.append((draft, due_row, sealed))
-        if len(ready) % _DRAFTS_A_TURN == 0:
+        encrypted = None if draft.payload == NULL else tx.resources.key_ring.encrypt(tx.tenant_id, draft.payload)
+        ready.append((draft, due_row, encrypted))
+        if len(ready) % _DRAFTS_BETWEEN_YIELDS == 0:
             await asyncio.sleep(0)
     return ready
 
 
-async def _store(tx: TenantTransaction, ready: Sequence[_Ready], now: datetime) -> None:
+async def _store(tx: TenantTransaction, ready: Sequence[_Prepared], now: datetime) -> None:
     conn = tx.conn
     if created := [(draft.version, due_row) for draft, due_row, _ in ready if not draft.previous]:
         await triggers.insert(conn, [version for version, _ in created], now)
         await due_index.insert(conn, [due_row for _, due_row in created])
-    await versions.insert(conn, [(draft.version, sealed) for draft, _, sealed in ready], now, tx.actor)
+    await versions.insert(conn, [(draft.version, encrypted) for draft, _, encrypted in ready], now, tx.actor)
     if edited := [(draft.version, due_row) for draft, due_row, _ in ready if draft.previous]:
         await triggers.set_versions(conn, [version for version, _ in edited], now)
         await due_index.save(conn, [due_row for _, due_row in edited])
@@ -73,9 +73,9 @@ async def _store(tx: TenantTransaction, ready: Sequence[_Ready], now: datetime) 
 
 
 async def _check_undecided_versions(conn: Connection, due_rows: Sequence[DueRow]) -> None:
-    """Refuse to lengthen a timeline beyond what a worker may hold, as it reads all that it has not yet passed."""
+    """Refuse an edit that leaves too many undecided versions, because a worker loads them all into memory."""
     since = {each.trigger_id: each.timeline_since for each in due_rows if each.amended or each.deferred_after}
-    if since and (name := await changes.first_heavier(conn, since, MAX_UNDECIDED_BYTES)):
+    if since and (name := await changes.first_over_limit(conn, since, MAX_UNDECIDED_BYTES)):
         raise Conflict(
             f"the versions of {name} that no worker has reached would take over {MAX_UNDECIDED_BYTES // 2**20} MiB; "
             "edit it again once it has caught up, or delete it",
@@ -84,7 +84,7 @@ async def _check_undecided_versions(conn: Connection, due_rows: Sequence[DueRow]
 
 
 def _passed_at(draft: Draft, now: datetime) -> datetime | None:
-    """Also an `at` that was still ahead when it was checked, and passed while we waited for the lock."""
+    """Return the instant of a one-off that has just passed and still runs, even if it passed after drafting."""
     if draft.passed_at or not draft.version.spec.is_one_off:
         return draft.passed_at
     instant = draft.version.spec.series.only_instant
@@ -113,7 +113,7 @@ def _edit(tx: TenantTransaction, draft: Draft, schedule: LockedSchedule, now: da
     draft.warnings += zone_change_warnings(previous, version, due_row.last_instant, version.effective_at)
     pauses = []
     if trigger.state == "paused":
-        # A deferred row rests until its resume. Any other wakes for a one-off, which gets a cancelled run.
+        # A deferred row stays dormant until the resume. Any other wakes for a one-off, which gets a cancelled run.
         pauses = [Pause(LONG_AGO, None, "", None, records_one_offs=due_row.deferred_after is None)]
     due_row = after_change(due_row, Timeline([previous, version], pauses), version.effective_at)
     lifecycle.wake_for(tx, due_row)

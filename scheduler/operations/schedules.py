@@ -1,6 +1,6 @@
 """Creating and editing schedules, one at a time or many at once."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
@@ -11,15 +11,18 @@ from scheduler.decisions.scheduling.preview import coming_instants, instants_not
 from scheduler.decisions.scheduling.timeline import ONE_MICROSECOND
 from scheduler.decisions.spec import warnings_of
 from scheduler.operations import lifecycle
-from scheduler.operations.drafts import Draft, Drafter
-from scheduler.operations.schedule_writer import DRAFTS_A_PART, write_versions
+from scheduler.operations.drafts import Draft, Drafter, ItemFault
+from scheduler.operations.schedule_writer import DRAFTS_PER_PART, write_versions
 from scheduler.operations.transactions import DryRun, TenantTransaction
+from scheduler.operations.validation import MAX_FAULTS, validated
 from scheduler.storage import due_index, open_runs, triggers, versions
 from scheduler.storage.database import rolled_back
 from scheduler.storage.parsed_calendars import calendars_of
 from schemas.api.definition import Definition, NamedDefinition
+from schemas.api.schedules import SchedulePatch
 from schemas.errors import Conflict, InvalidInput
 from schemas.schedule_fields import default_horizon_s
+from schemas.vocabulary import MAX_PAYLOAD_BYTES
 
 MAX_CHANGES = 10_000
 MAX_ENDED_RUNS = 50_000
@@ -49,44 +52,77 @@ class Applied:
 
 
 async def save(tx: TenantTransaction, name: str, definition: Definition, *, dry_run: bool = False) -> Saved:
-    """Creates or replaces one schedule. Outside a dry run, its `warnings` are only those about this very edit."""
+    """Create or replace one schedule. `warnings` are about this edit and, in a dry run, about the definition too."""
     now = await tx.now()
     drafter = Drafter(tx, now)
-    (drafts,) = [part async for part in drafter.parts([(name, definition)])]
-    if faults := drafter.faults:
-        raise InvalidInput(*faults[0][1:], [fault[1:] for fault in faults[1:]])
+    (drafts,) = [part async for part in drafter.parts(iter([(0, name, definition)]))]
+    if faults := [(fault.field, fault.cause) for fault in drafter.faults]:
+        raise InvalidInput(*faults[0], faults[1:])
     draft = drafts[0]
     saved = Saved("updated" if draft.changed else "unchanged" if draft.previous else "created", draft.changed)
     if dry_run:
         await _compare_instants(tx, draft, saved, now)
-    await _commit_or_rehearse(tx, drafts, [], dry_run)
+    await _write_or_dry_run(tx, drafts, [], dry_run)
     saved.warnings = [*draft.warnings, *saved.warnings]
     return saved
 
 
-async def check_items(tx: TenantTransaction, items: Iterable[NamedDefinition]) -> list[tuple[int, str, str]]:
-    drafter = Drafter(tx, await tx.now(), accepts_past=True)
-    async for _ in drafter.parts((item.name, item) for item in items):
-        pass
-    return drafter.faults
+async def patch(tx: TenantTransaction, name: str, changes: SchedulePatch, *, dry_run: bool = False) -> Saved:
+    """Replace the fields that `changes` names, and keep the others.
+
+    A horizon that is its policy's default follows a new policy, so that `all` does not inherit the 30 days of `latest`.
+    """
+    given = {key: getattr(changes, key) for key in changes.model_fields_set}
+    trigger = await lifecycle.named(tx.conn, tx.tenant_id, name)
+    [(version, encrypted)] = await versions.load_with_payloads(tx.conn, [trigger.current_version], MAX_PAYLOAD_BYTES)
+    payload = orjson.Fragment(tx.resources.key_ring.decrypt(tx.tenant_id, encrypted)) if encrypted else None
+    stored = version.to_json() | {"payload": payload}
+    if "missed_policy" in given and version.spec.catchup_horizon_s == default_horizon_s(version.spec.missed_policy):
+        del stored["catchup_horizon_s"]
+    return await save(tx, name, validated(Definition, stored | given), dry_run=dry_run)
 
 
-async def _draft_changes(tx: TenantTransaction, items: Iterable[NamedDefinition], applied: Applied) -> list[Draft]:
-    """Return the drafts that change something, as far as one beyond the limit, and list the unchanged and the past."""
+def _valid_items(items: Sequence[Any], faults: list[ItemFault]) -> Iterator[tuple[int, str, NamedDefinition]]:
+    """Yield the items that fit the model, one at a time because a model is large. Add the others to `faults`."""
+    for index, item in enumerate(items):
+        try:
+            definition = validated(NamedDefinition, item)
+        except InvalidInput as error:
+            faults += [ItemFault(index, *fault) for fault in error.faults]
+            if len(faults) >= MAX_FAULTS:
+                return
+        else:
+            yield index, definition.name, definition
+
+
+def _describe_fault(fault: ItemFault, item: Any) -> tuple[str, str]:
+    """Return the fault's path in the request, and its cause with the schedule's name."""
+    name = item.get("name") if isinstance(item, dict) else None
+    path = f"schedules[{fault.item}]" if fault.field == "body" else f"schedules[{fault.item}].{fault.field}"
+    return path, f"{fault.cause} (schedule {name[:128]})" if isinstance(name, str) else fault.cause
+
+
+async def _draft_changes(tx: TenantTransaction, items: Sequence[Any], applied: Applied) -> list[Draft]:
+    """Return the drafts that change something, at most one more than the limit, and note the others in `applied`.
+
+    Raise `InvalidInput` with the faults of every bad item.
+    """
     drafter = Drafter(tx, await tx.now(), accepts_past=True)
     drafts: list[Draft] = []
-    async for part in drafter.parts((item.name, item) for item in items):
+    malformed: list[ItemFault] = []
+    async for part in drafter.parts(_valid_items(items, malformed)):
         applied.past += [draft.version.name for draft in part if draft.past]
         applied.unchanged += [draft.version.name for draft in part if draft.previous and not draft.changed]
         applied.warnings |= {draft.version.name: [warning] for draft in part if (warning := _resume_warning(draft))}
         drafts += [draft for draft in part if _changes_something(draft)][: MAX_CHANGES + 1 - len(drafts)]
-    if listed := [(f"schedules[{index}].{name}", cause) for index, name, cause in drafter.faults]:
-        raise InvalidInput(*listed[0], listed[1:])
+    if faults := sorted(malformed + drafter.faults, key=lambda fault: fault.item):
+        first, *others = (_describe_fault(fault, items[fault.item]) for fault in faults)
+        raise InvalidInput(*first, others)
     return drafts
 
 
 def _resume_warning(draft: Draft) -> str | None:
-    """Return what `paused: false` does not do for a paused schedule."""
+    """Return a warning if the item says `paused: false` and its schedule is paused."""
     if draft.paused is not False or draft.trigger is None:
         return None
     if draft.trigger.paused_by_owner:
@@ -103,14 +139,19 @@ def _changes_something(draft: Draft) -> bool:
 
 
 def _switches_pause(draft: Draft) -> bool:
-    """A list neither owns nor undoes the system's pauses, such as the breaker's."""
+    """Return whether the item pauses or resumes its schedule. A pause by the system does not count as paused."""
     return draft.paused is not None and draft.paused != bool(draft.trigger and draft.trigger.paused_by_owner)
 
 
 async def apply(
-    tx: TenantTransaction, items: Iterable[NamedDefinition], prune: Mapping[str, str] | None, *, dry_run: bool = False
+    tx: TenantTransaction, items: Sequence[Any], prune: Mapping[str, str] | None, *, dry_run: bool = False
 ) -> Applied:
-    """All or nothing. With `prune`, deletes the schedules that have all those labels and are not listed."""
+    """Save all the items or none. Each is a `NamedDefinition`, or the parsed JSON of one.
+
+    With `prune`, also delete the schedules that have all those labels and are not listed.
+    """
+    if prune is not None and not prune:
+        raise InvalidInput("prune", "must have at least one label, or it would delete every schedule not listed")
     applied = Applied()
     drafts = await _draft_changes(tx, items, applied)
     names = [*applied.unchanged, *(draft.version.name for draft in drafts)]
@@ -123,7 +164,7 @@ async def apply(
     if sum(each.total for each in open_now) > MAX_ENDED_RUNS:
         why = f"would end more than {MAX_ENDED_RUNS:,} open runs; prune and pause in parts"
         raise InvalidInput("prune" if pruned else "schedules", why)
-    await _commit_or_rehearse(tx, drafts, pruned_ids, dry_run)
+    await _write_or_dry_run(tx, drafts, pruned_ids, dry_run)
 
     applied.created = [draft.version.name for draft in drafts if not draft.previous]
     applied.changed = {draft.version.name: draft.changed for draft in drafts if draft.changed}
@@ -138,10 +179,10 @@ async def apply(
     return applied
 
 
-async def _commit_or_rehearse(
+async def _write_or_dry_run(
     tx: TenantTransaction, drafts: Sequence[Draft], pruned: Sequence[str], dry_run: bool
 ) -> None:
-    """A dry run meets the same refusals as the real one, because it is the real one, undone."""
+    """Write the changes. A dry run writes them too and rolls back, so it meets the same refusals."""
     if dry_run:
         async with rolled_back(tx.conn):
             await _write(DryRun(tx.resources, tx.conn, tenant=tx.tenant, actor=tx.actor), drafts, pruned)
@@ -169,13 +210,13 @@ async def _write(tx: TenantTransaction, drafts: Sequence[Draft], pruned: Sequenc
     revived = finished and not all(row.finished for row in (await due_index.read(tx.conn, finished)).values())
     await _switch_pauses(tx, switched, now)
     if created or revived:
-        await _hold_quota(tx)
+        await _enforce_quota(tx)
 
 
 async def _switch_pauses(tx: TenantTransaction, drafts: Sequence[Draft], now: datetime) -> None:
-    """Pauses and resumes from the very moment of the edits, so that no instant falls between the two."""
-    for start in range(0, len(drafts), DRAFTS_A_PART):
-        wanted = {draft.version.trigger_id: draft.paused for draft in drafts[start : start + DRAFTS_A_PART]}
+    """Pause and resume at the same moment as the edits, so that no instant falls between the two."""
+    for start in range(0, len(drafts), DRAFTS_PER_PART):
+        wanted = {draft.version.trigger_id: draft.paused for draft in drafts[start : start + DRAFTS_PER_PART]}
         schedules = await lifecycle.lock(tx.conn, wanted)
         if pausing := [each for each in schedules if wanted[each.trigger.trigger_id]]:
             await lifecycle.pause_all(tx, pausing, tx.actor, None, now)
@@ -184,8 +225,8 @@ async def _switch_pauses(tx: TenantTransaction, drafts: Sequence[Draft], now: da
         await tx.flush()
 
 
-async def _hold_quota(tx: TenantTransaction) -> None:
-    """Counts after the writes. The tenant's lock keeps the count true until the commit."""
+async def _enforce_quota(tx: TenantTransaction) -> None:
+    """Raise if the writes took the tenant over its quota. The tenant's lock keeps the count true until the commit."""
     quota = tx.tenant.quota_triggers
     if quota is None:
         return
@@ -206,18 +247,3 @@ async def _compare_instants(tx: TenantTransaction, draft: Draft, saved: Saved, n
     saved.added = instants_not_in(after, previous, before, calendars)
     saved.removed = instants_not_in(before, version, after, calendars)
     saved.warnings = warnings_of(version, finished=not after)
-
-
-async def patched_definition(tx: TenantTransaction, name: str, named: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the stored definition with the named fields replaced.
-
-    A horizon that is its policy's default follows a new policy, so that `all` does not inherit the 30 days of `latest`.
-    """
-    trigger = await lifecycle.named(tx.conn, tx.tenant_id, name)
-    version = (await versions.load(tx.conn, [trigger.current_version]))[trigger.current_version]
-    sealed = (await versions.load_payloads(tx.conn, [version.version_id])).get(version.version_id)
-    payload = orjson.Fragment(tx.resources.key_ring.decrypt(tx.tenant_id, sealed)) if sealed else None
-    stored = version.to_json() | {"payload": payload}
-    if "missed_policy" in named and version.spec.catchup_horizon_s == default_horizon_s(version.spec.missed_policy):
-        del stored["catchup_horizon_s"]
-    return {**stored, **named}

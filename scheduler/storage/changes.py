@@ -1,10 +1,10 @@
-"""How many versions and pauses a schedule has from some time on, found without reading them."""
+"""Measures a schedule's versions and pauses since a given time, without loading them."""
 
 from collections.abc import Mapping
 from datetime import datetime
 from typing import NamedTuple
 
-from scheduler.storage.database import Connection, fetch_all, fetch_value
+from scheduler.storage.database import Connection, fetch_rows, fetch_value
 from scheduler.storage.versions import LARGE, SINCE_EACH, TEXTS, first_number_since, since_each
 
 MANY_VERSIONS = 8
@@ -13,14 +13,16 @@ VERSION_BYTES = 2000  # what a version takes in memory, apart from its texts
 
 
 class Extent(NamedTuple):
-    long: bool  # it has `MANY_VERSIONS` or `MANY_PAUSES`
+    trigger_id: str
+    long: bool  # It has at least `MANY_VERSIONS` versions or `MANY_PAUSES` pauses.
     large_versions: int
 
 
 async def extents(conn: Connection, since: Mapping[str, datetime]) -> dict[str, Extent]:
     """Return by trigger id the timelines that are long or have large versions. It reads only the newest rows."""
     sql = f"""
-        SELECT wanted.id, versions >= {MANY_VERSIONS} OR pauses >= {MANY_PAUSES}, large
+        SELECT wanted.id AS trigger_id, versions >= {MANY_VERSIONS} OR pauses >= {MANY_PAUSES} AS long,
+               large AS large_versions
           FROM {SINCE_EACH}, LATERAL (
             SELECT count(*) AS versions, count(*) FILTER (WHERE large) AS large FROM (
               SELECT {LARGE} AS large, lag(effective_at) OVER (ORDER BY number DESC) AS replaced_at
@@ -31,10 +33,10 @@ async def extents(conn: Connection, since: Mapping[str, datetime]) -> dict[str, 
                ORDER BY pause_id DESC LIMIT {MANY_PAUSES}) newest
              WHERE coalesce(resumed_at >= wanted.since, true)) p
          WHERE versions >= {MANY_VERSIONS} OR pauses >= {MANY_PAUSES} OR large > 0"""
-    return {row[0]: Extent(*row[1:]) for row in await fetch_all(conn, sql, [since_each(since)])}
+    return {each.trigger_id: each for each in await fetch_rows(Extent, conn, sql, [since_each(since)])}
 
 
-async def first_heavier(conn: Connection, since: Mapping[str, datetime], limit_bytes: int) -> str | None:
+async def first_over_limit(conn: Connection, since: Mapping[str, datetime], limit_bytes: int) -> str | None:
     """Return the name of a schedule whose versions from its time on take more than `limit_bytes`, if there is one."""
     texts = " + ".join(f"coalesce(octet_length({column}::text), 0)" for column in TEXTS)
     sql = f"""SELECT name FROM {SINCE_EACH}, LATERAL (

@@ -1,4 +1,4 @@
-"""What `fire` says about one-offs: whether one has run, under this schedule or an earlier one of its name."""
+"""Finds out from `fire` whether a one-off has run, under its schedule or an earlier one of the same name."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -8,10 +8,10 @@ from scheduler.storage.database import Connection, as_json, fetch_column
 
 
 async def not_run(conn: Connection, instants: Mapping[tuple[str, str], datetime]) -> set[str]:
-    """Takes each one-off's instant by tenant and schedule id, and returns the ids of those that are still to be run.
+    """Return the ids of the schedules whose one-off is still owed. `instants` is keyed by tenant and schedule id.
 
-    Such a one-off has a record. Neither it nor a later run was delivered, and its owner has not cancelled or
-    dismissed it.
+    A one-off is owed if it has a record, neither it nor a later run was delivered, and its owner has not cancelled
+    or dismissed it.
     """
     wanted = [{"tenant": tenant, "id": trigger_id, "at": at} for (tenant, trigger_id), at in instants.items()]
     of_schedule = "SELECT true FROM fire WHERE tenant_id = wanted.tenant AND trigger_id = wanted.id"
@@ -24,8 +24,8 @@ async def not_run(conn: Connection, instants: Mapping[tuple[str, str], datetime]
     return set(await fetch_column(conn, sql, {"wanted": as_json(wanted), "first": min(instants.values())}))
 
 
-async def spent(conn: Connection, tenant_id: str, instants: Mapping[str, datetime]) -> set[str]:
-    """Takes instants by schedule name, and returns the names under which that one-off has started or waits to."""
+async def already_run(conn: Connection, tenant_id: str, instants: Mapping[str, datetime]) -> set[str]:
+    """Return the names whose one-off at the given instant has started or is queued. `instants` is keyed by name."""
     sql = f"""SELECT name FROM json_to_recordset(%(wanted)s) wanted(name text, at timestamptz) WHERE (
                 SELECT true FROM (
                     SELECT trigger_id FROM trigger

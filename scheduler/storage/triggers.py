@@ -1,4 +1,4 @@
-"""`trigger` and `trigger_pause`. A trigger is changed only under the lock on its due row."""
+"""Reads and writes `trigger`, a schedule's identity and state, and `trigger_pause`. Writes need the due row's lock."""
 
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
@@ -11,8 +11,8 @@ from scheduler.storage.database import (
     Connection,
     as_json,
     copy_rows,
-    fetch_all,
-    fetch_as,
+    fetch_row,
+    fetch_rows,
     fetch_value,
     id_array,
     time_text,
@@ -42,25 +42,26 @@ _SELECT = f"SELECT {', '.join(f't.{name}' for name in Trigger._fields)} FROM tri
 async def by_names(conn: Connection, tenant_id: str, names: Collection[str]) -> dict[str, Trigger]:
     sql = f"""SELECT found.* FROM json_array_elements_text(%s) wanted(name), LATERAL (
                 {_SELECT} WHERE tenant_id = %s AND t.name = wanted.name AND state <> 'deleted' LIMIT 1) found"""
-    return {trigger.name: trigger for trigger in await fetch_as(Trigger, conn, sql, [as_json(list(names)), tenant_id])}
+    found = await fetch_rows(Trigger, conn, sql, [as_json(list(names)), tenant_id])
+    return {trigger.name: trigger for trigger in found}
 
 
 async def last_deleted(conn: Connection, tenant_id: str, name: str, created_before: datetime) -> Trigger | None:
     sql = f"""{_SELECT} WHERE tenant_id = %s AND name = %s AND state = 'deleted' AND created_at <= %s
               ORDER BY deleted_at DESC LIMIT 1"""
-    return next(iter(await fetch_as(Trigger, conn, sql, [tenant_id, name, created_before])), None)
+    return await fetch_row(Trigger, conn, sql, [tenant_id, name, created_before])
 
 
 async def by_ids(conn: Connection, trigger_ids: Collection[str]) -> dict[str, Trigger]:
-    found = await fetch_as(Trigger, conn, f"{_SELECT} WHERE trigger_id = ANY(%s::uuid[])", [id_array(trigger_ids)])
+    found = await fetch_rows(Trigger, conn, f"{_SELECT} WHERE trigger_id = ANY(%s::uuid[])", [id_array(trigger_ids)])
     return {trigger.trigger_id: trigger for trigger in found}
 
 
 async def page(conn: Connection, first_id: str, last_id: str, tenant_id: str | None, limit: int) -> list[Trigger]:
-    """In the order of their ids, deleted ones too. `first_id` itself is left out."""
+    """Return in order the triggers with ids above `first_id` and up to `last_id`, deleted ones included."""
     sql = f"""{_SELECT} WHERE trigger_id > %s AND trigger_id <= %s AND tenant_id = coalesce(%s, tenant_id)
               ORDER BY trigger_id LIMIT %s"""
-    return await fetch_as(Trigger, conn, sql, [first_id, last_id, tenant_id, limit])
+    return await fetch_rows(Trigger, conn, sql, [first_id, last_id, tenant_id, limit])
 
 
 async def labelled(
@@ -69,23 +70,23 @@ async def labelled(
     sql = f"""{_SELECT} WHERE tenant_id = %s AND state <> 'deleted' AND name <> ALL(%s::text[])
                 AND (SELECT labels FROM trigger_version WHERE version_id = t.current_version) @> %s::jsonb
               ORDER BY name LIMIT %s"""
-    return await fetch_as(Trigger, conn, sql, [tenant_id, list(but_not), as_json(labels), limit])
+    return await fetch_rows(Trigger, conn, sql, [tenant_id, list(but_not), as_json(labels), limit])
 
 
 async def live(conn: Connection, tenant_id: str, limit: int) -> list[Trigger]:
     sql = f"{_SELECT} WHERE tenant_id = %s AND state = 'live' LIMIT %s"
-    return await fetch_as(Trigger, conn, sql, [tenant_id, limit])
+    return await fetch_rows(Trigger, conn, sql, [tenant_id, limit])
 
 
 async def undeleted(conn: Connection, tenant_id: str, limit: int) -> list[Trigger]:
     sql = f"{_SELECT} WHERE tenant_id = %s AND state <> 'deleted' LIMIT %s"
-    return await fetch_as(Trigger, conn, sql, [tenant_id, limit])
+    return await fetch_rows(Trigger, conn, sql, [tenant_id, limit])
 
 
 async def paused_for_suspension(conn: Connection, tenant_id: str, limit: int) -> list[Trigger]:
     sql = f"""{_SELECT} WHERE tenant_id = %s AND state = 'paused' AND pause_actor = %s
                 AND pause_reason = 'tenant_suspended' LIMIT %s"""
-    return await fetch_as(Trigger, conn, sql, [tenant_id, SYSTEM_ACTOR, limit])
+    return await fetch_rows(Trigger, conn, sql, [tenant_id, SYSTEM_ACTOR, limit])
 
 
 async def count_undeleted(conn: Connection, tenant_id: str) -> int:
@@ -124,7 +125,7 @@ async def set_state(
     *,
     catch_up: bool = False,
 ) -> None:
-    """Takes, by trigger id, when the change takes effect. A pause that is in force ends then, unless by deletion."""
+    """Set each trigger's state as of its time in `moments`. Any state but `deleted` ends the current pause."""
     values = {"moments": _moments(moments), "state": state, "actor": actor, "reason": reason, "catch_up": catch_up}
     await conn.execute(
         f"""UPDATE trigger t SET state = %(state)s, pause_actor = %(actor)s, pause_reason = %(reason)s,
@@ -161,7 +162,7 @@ async def paused_since(conn: Connection, trigger_id: str) -> datetime:
 
 
 async def catch_up_pauses(conn: Connection, trigger_id: str, after: datetime) -> None:
-    """Makes the instants after the given time owed, although the schedule was paused."""
+    """Mark the instants after the given time as owed, although the schedule was paused."""
     await conn.execute(
         """UPDATE trigger_pause SET catch_up_after = least(catch_up_after, greatest(paused_at, %(after)s))
             WHERE trigger_id = %(id)s AND coalesce(resumed_at > %(after)s, true)""",
@@ -172,7 +173,7 @@ async def catch_up_pauses(conn: Connection, trigger_id: str, after: datetime) ->
 async def timeline_part(
     conn: Connection, trigger_id: str, after: datetime, most_versions: int
 ) -> tuple[Timeline, datetime]:
-    """Return a timeline without pauses that is true after the given time, and up to when it is true."""
+    """Return a timeline without pauses that is valid after the given time, and the time until which it is valid."""
     trigger = (await by_ids(conn, [trigger_id]))[trigger_id]
     some, through = await versions.load_next(conn, trigger_id, after, most_versions)
     current = list((await versions.load(conn, [trigger.current_version])).values()) if through else []
@@ -185,15 +186,15 @@ async def pauses_since(conn: Connection, since: Mapping[str, datetime]) -> dict[
     sql = f"""SELECT trigger_id, {", ".join(Pause._fields)} FROM {versions.SINCE_EACH}, LATERAL (
                 SELECT * FROM trigger_pause WHERE trigger_id = wanted.id AND coalesce(resumed_at >= wanted.since, true)
                  ORDER BY pause_id) p"""
-    for trigger_id, *pause in await fetch_all(conn, sql, [versions.since_each(since)]):
-        pauses.setdefault(trigger_id, []).append(Pause(*pause))
+    for row in await versions.select_rows(conn, sql, [versions.since_each(since)]):
+        pauses.setdefault(row["trigger_id"], []).append(Pause(**{name: row[name] for name in Pause._fields}))
     return pauses
 
 
 async def timelines(
     conn: Connection, trigger_ids: Collection[str], since: datetime | Mapping[str, datetime]
 ) -> dict[str, Timeline]:
-    """Return timelines that are true from `since` onward, which may be a time for each schedule."""
+    """Return timelines that are valid from `since` onward, which may be a time for each schedule."""
     if not trigger_ids:
         return {}
     starts = {each: since if isinstance(since, datetime) else since[each] for each in trigger_ids}

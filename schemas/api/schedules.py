@@ -74,10 +74,14 @@ class RecentRun(View):
     cause: Cause | None
 
 
-class ScheduleView(Definition, View):
+class _ScheduleIdentity(View):
     id: str
     name: str
     version: int
+
+
+# Fields come in the reverse order of the bases, so the identity is first.
+class ScheduleView(Definition, _ScheduleIdentity):
     action: Action
     state: ScheduleState
     pause: PauseView | None

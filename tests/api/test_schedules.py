@@ -125,6 +125,14 @@ async def test_a_page_of_large_schedules_ends_early(api):
     assert [each["name"] for each in await api.items(f"{T}/schedules")] == [each["name"] for each in large]
 
 
+@pytest.mark.parametrize("calendars", ["7", "[[]]"])
+async def test_damaged_calendar_names_do_not_break_the_list(api, calendars):
+    await api.put(S, DAILY)
+    await api.sql(f"UPDATE trigger_version SET calendars = '{calendars}'")
+    [shown] = await api.items(f"{T}/schedules")
+    assert shown["warnings"][0].startswith("the stored rule cannot be read")
+
+
 async def test_a_damaged_schedule_is_shown_with_warnings_and_can_be_replaced(api):
     await api.put(S, {**DAILY, "payload": 1})
     await api.sql("""UPDATE trigger_version SET recurrence = '{"cron": "bad"}', payload_ref = 'junk'""")
@@ -162,9 +170,9 @@ async def test_apply_prunes_only_within_its_labels(api, prune):
     assert await names(api) == ["a", "b", "d", "manual"]
 
 
-@pytest.mark.parametrize("models_kept", [1, 10])
-async def test_apply_lists_every_bad_item_and_saves_none(api, monkeypatch, models_kept):
-    monkeypatch.setattr("scheduler.api.handlers.apply.MODELS_KEPT", models_kept)
+@pytest.mark.parametrize("items_per_part", [1, 10])
+async def test_apply_lists_every_bad_item_and_saves_none(api, monkeypatch, items_per_part):
+    monkeypatch.setattr("scheduler.operations.drafts.ITEMS_PER_PART", items_per_part)
     items = [{"name": "a", **DAILY, "colour": 1}, {"name": "b", **DAILY}, {"name": "c", **DAILY, "zone": "Mars"}, 7]
     refusal = await api.post(f"{T}/apply", {"schedules": items})
     assert "(schedule c)" in refusal.refused(422)

@@ -1,20 +1,20 @@
 """One schedule at a time, and the lists of schedules and versions."""
 
+from dataclasses import replace
 from typing import Any
 
 from scheduler.api import paging
 from scheduler.api.context import NO_CONTENT, RequestContext, Response
-from scheduler.api.inputs import validated
 from scheduler.api.preconditions import check_preconditions
 from scheduler.api.schedule_lookup import history_id, matching_schedule, named_schedule, schedule_etag
 from scheduler.api.schedule_views import add_recent_runs, schedule_views, version_views
 from scheduler.operations import lifecycle, pauses, schedules
-from scheduler.operations.transactions import TenantTransaction
+from scheduler.operations.schedules import Saved
 from scheduler.storage.database import Connection
 from scheduler.storage.listings import schedules as listing
 from schemas.api.definition import Definition
 from schemas.api.queries import DryRunQuery, PageQuery, SchedulesQuery
-from schemas.api.schedules import PauseBody, ResumeBody, SchedulePatch
+from schemas.api.schedules import EditView, PauseBody, PausedView, ResumeBody, ResumedView, SchedulePatch, ScheduleView
 from schemas.times import format_instant
 
 _RECENT_RUN_BYTES = 150
@@ -25,15 +25,15 @@ async def list_schedules(context: RequestContext, query: SchedulesQuery) -> Resp
     name, _, trigger_id = (paging.position(query, f"{paging.NAME} {paging.UUID}") or "").partition(" ")
     calendars: set[str] = set()
 
-    def size(row: dict[str, Any]) -> int:
-        """Also count the calendars that the page must load to find next runs."""
-        further = set(row["calendars"]) - calendars
+    def size(row: listing.ScheduleRow) -> int:
+        """Return the bytes that a row adds to the page, with the calendars loaded to find its next run."""
+        further = set(row.calendars) - calendars
         calendars.update(further)
-        return int(row["size"]) + query.recent * _RECENT_RUN_BYTES + len(further) * _CALENDAR_BYTES
+        return row.size + query.recent * _RECENT_RUN_BYTES + len(further) * _CALENDAR_BYTES
 
     async with context.read_connection() as conn:
         rows = await listing.page(conn, context.tenant_id, query, (name, trigger_id) if name else None, query.limit + 1)
-        page = paging.page_of(rows, query.limit, lambda row: f"{row['name']} {row['trigger_id']}", size)
+        page = paging.page_of(rows, query.limit, lambda row: f"{row.name} {row.trigger_id}", size)
         views = await schedule_views(conn, context.resources.key_ring, context.tenant_id, page.rows)
         if query.recent:
             await add_recent_runs(conn, context.tenant_id, views, query.recent)
@@ -42,7 +42,7 @@ async def list_schedules(context: RequestContext, query: SchedulesQuery) -> Resp
 
 async def get_schedule(context: RequestContext) -> Response:
     async with context.read_connection() as conn:
-        return await _answer(conn, context)
+        return await _schedule_response(conn, context)
 
 
 async def put_schedule(context: RequestContext, body: Definition, query: DryRunQuery) -> Response:
@@ -50,33 +50,34 @@ async def put_schedule(context: RequestContext, body: Definition, query: DryRunQ
         if "If-Match" in context.request.headers or "If-None-Match" in context.request.headers:
             row = await listing.find(tx.conn, context.tenant_id, context.name)
             check_preconditions(context.request, schedule_etag(row) if row else None)
-        return await _save(tx, context, body, query.dry_run)
+        saved = await schedules.save(tx, context.name, body, dry_run=query.dry_run)
+        return _edit_response(saved) if query.dry_run else await _saved_response(tx.conn, context, saved)
 
 
 async def patch_schedule(context: RequestContext, body: SchedulePatch, query: DryRunQuery) -> Response:
     async with context.tenant_transaction() as tx:
         await matching_schedule(tx.conn, context)
-        named = {name: getattr(body, name) for name in body.model_fields_set}
-        patched = await schedules.patched_definition(tx, context.name, named)
-        return await _save(tx, context, validated(Definition, patched), query.dry_run)
+        saved = await schedules.patch(tx, context.name, body, dry_run=query.dry_run)
+        return _edit_response(saved) if query.dry_run else await _saved_response(tx.conn, context, saved)
 
 
-async def _save(tx: TenantTransaction, context: RequestContext, definition: Definition, dry_run: bool) -> Response:
-    saved = await schedules.save(tx, context.name, definition, dry_run=dry_run)
-    if not dry_run:
-        answer = await _answer(tx.conn, context, 201 if saved.outcome == "created" else 200)
-        answer.body["warnings"][:0] = saved.warnings
-        return answer
+def _edit_response(saved: Saved) -> Response:
     return Response(
-        {
-            "dry_run": True,
-            "outcome": saved.outcome,
-            "changed": saved.changed,
-            "added": [format_instant(instant) for instant in saved.added],
-            "removed": [format_instant(instant) for instant in saved.removed],
-            "warnings": saved.warnings,
-        }
+        EditView(
+            dry_run=True,
+            outcome=saved.outcome,
+            changed=saved.changed,
+            added=[format_instant(instant) for instant in saved.added],
+            removed=[format_instant(instant) for instant in saved.removed],
+            warnings=saved.warnings,
+        )
     )
+
+
+async def _saved_response(conn: Connection, context: RequestContext, saved: Saved) -> Response:
+    response = await _schedule_response(conn, context)
+    response.body.warnings[:0] = saved.warnings
+    return replace(response, status=201) if saved.outcome == "created" else response
 
 
 async def delete_schedule(context: RequestContext) -> Response:
@@ -90,25 +91,29 @@ async def pause_schedule(context: RequestContext, body: PauseBody) -> Response:
     async with context.tenant_transaction() as tx:
         await matching_schedule(tx.conn, context)
         stopped = await pauses.pause(tx, context.name, body.reason)
-        return await _answer(tx.conn, context, runs_cancelled=stopped.cancelled, runs_in_flight=stopped.in_flight)
+        return await _schedule_response(
+            tx.conn, context, PausedView, runs_cancelled=stopped.cancelled, runs_in_flight=stopped.in_flight
+        )
 
 
 async def resume_schedule(context: RequestContext, body: ResumeBody) -> Response:
     async with context.tenant_transaction() as tx:
         await matching_schedule(tx.conn, context)
         resumed = await pauses.resume(tx, context.name, catch_up=body.catch_up)
-        return await _answer(tx.conn, context, **resumed._asdict())
+        return await _schedule_response(tx.conn, context, ResumedView, **resumed._asdict())
 
 
 async def list_versions(context: RequestContext, query: PageQuery) -> Response:
     below = paging.numeric_position(query, paging.NUMBER)
     async with context.read_connection() as conn:
         rows = await listing.versions_page(conn, await history_id(conn, context), below, query.limit + 1)
-        page = paging.page_of(rows, query.limit, lambda row: row["number"], lambda row: row["size"])
+        page = paging.page_of(rows, query.limit, lambda row: row.number, lambda row: row.size)
         return page.answer(await version_views(conn, context.resources.key_ring, page.rows))
 
 
-async def _answer(conn: Connection, context: RequestContext, status: int = 200, **more: int) -> Response:
+async def _schedule_response(
+    conn: Connection, context: RequestContext, model: type[ScheduleView] = ScheduleView, **more: Any
+) -> Response:
     row = await named_schedule(conn, context)
-    [view] = await schedule_views(conn, context.resources.key_ring, context.tenant_id, [row])
-    return Response(view | more, status, schedule_etag(row))
+    [view] = await schedule_views(conn, context.resources.key_ring, context.tenant_id, [row], model, **more)
+    return Response(view, etag=schedule_etag(row))

@@ -1,15 +1,18 @@
-"""Schedules and their versions, without the definitions, which are loaded once a page has been cut to size."""
+"""Lists schedules and their versions. Definitions are large, so they are loaded only once a page is cut to size."""
 
 from collections import Counter
 from collections.abc import Collection
-from typing import Any
+from datetime import datetime
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import JSONB
 
 from scheduler.storage import targets, windows
-from scheduler.storage.database import Connection, fetch_dicts, id_array
+from scheduler.storage.database import Connection, fetch_rows, id_array
 from schemas.api.queries import SchedulesQuery
 from schemas.tables import due_index_row, trigger, trigger_version
+from schemas.vocabulary import Cause, RunState, ScheduleState
 
 _t, _v, _due = trigger.c, trigger_version.c, due_index_row.c
 
@@ -19,37 +22,79 @@ _SIZE = sa.literal_column(
     sa.Integer,
 ).label("size")
 _CURRENT = _v.version_id == _t.current_version
+# A list of strings, even from a damaged row.
+_CALENDARS = sa.literal_column("""jsonb_path_query_array(calendars, '$[*] ? (@.type() == "string")')""", JSONB)
 
 
-def _with_positions(triggers: sa.Select[Any]) -> sa.Select[Any]:
+class ScheduleRow(NamedTuple):
+    trigger_id: str
+    tenant_id: str
+    name: str
+    state: ScheduleState
+    current_version: str
+    pause_actor: str | None
+    pause_reason: str | None
+    created_at: datetime
+    updated_at: datetime
+    # From its current version.
+    number: int
+    calendars: list[str]
+    size: int  # roughly, in bytes of JSON
+    # From its due row, which a deleted schedule lacks.
+    next_instant: datetime | None
+    finished: bool | None
+    deferred_after: datetime | None
+
+
+class VersionRow(NamedTuple):
+    version_id: str
+    number: int
+    created_at: datetime
+    created_by: str
+    size: int
+
+
+class RecentRunRow(NamedTuple):
+    trigger_id: str
+    scheduled_instant: datetime
+    sequence: int
+    state: RunState
+    cause: Cause | None
+
+
+_TRIGGERS = sa.select(*(column for column in _t if column.name in ScheduleRow._fields))
+
+
+def _with_version_and_due_row(triggers: sa.Select[Any]) -> sa.Select[Any]:
     found = triggers.subquery("found")
     due_row = (
         sa.select(_due.next_instant, _due.finished, _due.deferred_after)
         .where(_due.trigger_id == found.c.trigger_id)
         .limit(1)
     )
-    version = sa.select(_v.number, _v.calendars, _SIZE).where(_v.version_id == found.c.current_version).limit(1)
+    version = sa.select(_v.number, _CALENDARS.label("calendars"), _SIZE)
+    version = version.where(_v.version_id == found.c.current_version).limit(1)
     due, current = due_row.lateral("due"), version.lateral("version")
     joined = found.join(current, sa.true()).outerjoin(due, sa.true())
     return sa.select(found, current, due).select_from(joined).order_by(found.c.name, found.c.trigger_id)
 
 
-async def find(conn: Connection, tenant_id: str, name: str) -> dict[str, Any] | None:
-    named = sa.select(trigger).where(_t.tenant_id == tenant_id, _t.name == name, _t.state != "deleted")
-    return next(iter(await fetch_dicts(conn, _with_positions(named))), None)
+async def find(conn: Connection, tenant_id: str, name: str) -> ScheduleRow | None:
+    named = _TRIGGERS.where(_t.tenant_id == tenant_id, _t.name == name, _t.state != "deleted")
+    return next(iter(await fetch_rows(ScheduleRow, conn, _with_version_and_due_row(named))), None)
 
 
 async def page(
     conn: Connection, tenant_id: str, query: SchedulesQuery, after: tuple[str, str] | None, limit: int
-) -> list[dict[str, Any]]:
-    """By name, and then by id, since deleted schedules can share a name."""
+) -> list[ScheduleRow]:
+    """Return schedules in order of name and then of id, since deleted schedules can share a name."""
     in_state = _t.state == query.state if query.state else _t.state != "deleted"
-    triggers = sa.select(trigger).where(_t.tenant_id == tenant_id, in_state)
+    triggers = _TRIGGERS.where(_t.tenant_id == tenant_id, in_state)
     if after:
         triggers = triggers.where(_t.name >= after[0], sa.or_(_t.name > after[0], _t.trigger_id > after[1]))
     conditions = _version_conditions(query)
     if query.target and query.state != "deleted":
-        # By its id as well, which has an index.
+        # Filter by the target's id as well, because that column has an index.
         target = await targets.find(conn, tenant_id, query.target)
         if target is None:
             return []
@@ -57,7 +102,7 @@ async def page(
     if conditions:
         triggers = triggers.join(trigger_version, _CURRENT).where(*conditions)
     order = (_t.name, _t.trigger_id) if query.state == "deleted" else (_t.name,)
-    return await fetch_dicts(conn, _with_positions(triggers.order_by(*order).limit(limit)))
+    return await fetch_rows(ScheduleRow, conn, _with_version_and_due_row(triggers.order_by(*order).limit(limit)))
 
 
 def _version_conditions(query: SchedulesQuery) -> list[sa.ColumnElement[bool]]:
@@ -73,16 +118,15 @@ def _version_conditions(query: SchedulesQuery) -> list[sa.ColumnElement[bool]]:
     return conditions
 
 
-async def versions_page(conn: Connection, trigger_id: str, below: int | None, limit: int) -> list[dict[str, Any]]:
+async def versions_page(conn: Connection, trigger_id: str, below: int | None, limit: int) -> list[VersionRow]:
     versions = sa.select(_v.version_id, _v.number, _v.created_at, _v.created_by, _SIZE)
     if below is not None:
         versions = versions.where(_v.number < below)
-    return await fetch_dicts(conn, versions.where(_v.trigger_id == trigger_id).order_by(_v.number.desc()).limit(limit))
+    newest = versions.where(_v.trigger_id == trigger_id).order_by(_v.number.desc()).limit(limit)
+    return await fetch_rows(VersionRow, conn, newest)
 
 
-async def recent_runs(
-    conn: Connection, tenant_id: str, trigger_ids: Collection[str], count: int
-) -> list[dict[str, Any]]:
+async def recent_runs(conn: Connection, tenant_id: str, trigger_ids: Collection[str], count: int) -> list[RecentRunRow]:
     """Return up to `count` runs of each schedule, newest first."""
     sql = f"""SELECT f.* FROM unnest(%(ids)s::uuid[], %(counts)s::int[]) wanted(id, most), LATERAL (
                SELECT trigger_id, scheduled_instant, sequence, state, coalesce(non_dispatch_cause, end_cause) AS cause
@@ -94,6 +138,6 @@ async def recent_runs(
         if not missing:
             break
         values = {"ids": id_array(missing), "counts": list(missing.values()), "tenant": tenant_id, **window._asdict()}
-        runs += (found := await fetch_dicts(conn, sql, values))
-        missing -= Counter(run["trigger_id"] for run in found)
+        runs += (found := await fetch_rows(RecentRunRow, conn, sql, values))
+        missing -= Counter(run.trigger_id for run in found)
     return runs
