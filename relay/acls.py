@@ -12,7 +12,7 @@ EVERYONE = "User:*"
 
 @dataclass(frozen=True)
 class Principals:
-    """Each is written as Kafka does, such as `User:duecourse`."""
+    """The Kafka principals that the ACLs name, each written as Kafka does, such as `User:duecourse`."""
 
     producer: str | None = None
     readers: tuple[str, ...] = ()
@@ -32,7 +32,7 @@ class Resource(NamedTuple):
 
 
 class Acl(NamedTuple):
-    """The words are those of Kafka's enumerations."""
+    """One Kafka ACL, in the words of Kafka's enumerations."""
 
     principal: str
     operation: str
@@ -79,7 +79,7 @@ def wanted_acls(topics: Topics, principals: Principals) -> list[Acl]:
 
 
 def under_declared_names(existing: Collection[Acl], listed_as: Mapping[str, Collection[str]]) -> set[Acl]:
-    """Returns the ACLs, with each declared principal under its declared name.
+    """Return the ACLs, with each declared principal under its declared name.
 
     Confluent Cloud takes an ACL for the service account `User:sa-1234`, and lists it under a number, as `User:1234`.
     `listed_as` has, for each declared principal, the names in the cluster's answer to a request for its ACLs alone.
@@ -100,7 +100,10 @@ def acl_drift(
     existing: Collection[Acl],
     open_resources: Mapping[Resource, bool] | None = None,
 ) -> list[AclDrift]:
-    """`open_resources` are those that everyone may use until their first ACL, each with whether it is in use."""
+    """Return how the existing ACLs differ from the wanted ones.
+
+    `open_resources` are those that everyone may use until their first ACL, each with whether it is in use.
+    """
     open_resources = open_resources or {}
     ours = [Resource("TOPIC", topics.events), Resource("TOPIC", topics.dlq)]
     drift = []
@@ -129,7 +132,7 @@ def acl_drift(
 
 
 def _writer_drift(topic: str, producer: str, on_writes: Collection[Acl]) -> list[AclDrift]:
-    """Returns what keeps the producer from being the topic's only writer.
+    """Return what keeps the producer from being the topic's only writer.
 
     An ACL that grants more than this write is not ours to remove, so a denial overrides it instead. No writer is
     stopped until the producer's own ACL is listed, because until then it could be the producer under another name.

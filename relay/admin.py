@@ -31,7 +31,7 @@ class Admin:
         self.timeout_s = timeout_s
 
     def answer(self, request: Future[T], task: str) -> T:
-        """Waits for it. `task` ends the sentence "Kafka would not …"."""
+        """Wait for a request's result. `task` ends the error's sentence "Kafka would not …"."""
         deadline = time.monotonic() + self.timeout_s
         self.client.poll(0)
         self._diagnosis.refusal = None
@@ -59,7 +59,7 @@ class Admin:
         return description
 
     def obstacle(self, topic: str) -> str | None:
-        """Why we could not write that topic now."""
+        """Return why this client could not write that topic now, or None."""
         denied = (
             f"this Kafka principal is denied writing to topic {topic}: "
             "name it in DUECOURSE_KAFKA_PRODUCER_PRINCIPAL, and run `duecourse topics apply`"

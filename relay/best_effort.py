@@ -1,4 +1,4 @@
-"""The path of the events that may be lost, and must never hold up a run.
+"""The path of the events that may be lost, and must never delay a run.
 
 The producer is idempotent, so a retry cannot let a tenant's later event overtake an earlier one. An event that
 times out leaves a gap, and is counted.
@@ -43,7 +43,7 @@ class BestEffortProducer:
         self._client = PolledProducer(kafka, "best-effort", config, prompt=False)
 
     def send(self, events: Sequence[BestEffortEvent]) -> None:
-        """Never blocks and never raises."""
+        """Queue the events, or count them as dropped. It never blocks and never raises."""
         if self._closed:
             _UNDELIVERED.inc(len(events))
             return
@@ -63,7 +63,7 @@ class BestEffortProducer:
             self._warn("the queue is full")
 
     def close(self, timeout_s: float = 5) -> None:
-        """Blocks for up to that long while the queue drains. What is left is counted as dropped."""
+        """Wait up to `timeout_s` for the queue to drain, and count what is left as dropped."""
         self._closed = True
         self._client.close(timeout_s)
 

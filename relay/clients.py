@@ -26,7 +26,7 @@ _EVERY_PRODUCER = {
 
 
 class _ClientLog(logging.LoggerAdapter[logging.Logger]):
-    """librdkafka reports every reconnection as an error. We say once what is wrong, so its lines are for debugging."""
+    """Lowers librdkafka's log lines to debug. It reports every reconnection as an error, and we log each cause once."""
 
     def log(self, level: int, msg: object, *args: object, **kwargs: Any) -> None:
         self.logger.debug(msg, *args)
@@ -54,7 +54,7 @@ class Diagnosis:
             self.refusal = f"TLS with {where} failed: {cause}"
 
     def silence(self) -> str:
-        """The likeliest reason that a request got no answer."""
+        """Return the likeliest reason that a request got no answer."""
         return self.refusal or (
             f"cannot reach Kafka at {self._kafka.bootstrap_servers} over {self._kafka.security_protocol}"
         )
@@ -76,7 +76,7 @@ def new_admin(kafka: KafkaConnection, name: str, diagnosis: Diagnosis) -> AdminC
 
 @contextmanager
 def fatal_errors_unwrapped() -> Iterator[None]:
-    """Raises a producer's fatal error as the `KafkaException` that it is.
+    """Raise a producer's fatal error as the `KafkaException` that it is.
 
     `poll` and `flush` run further callbacks while that exception is pending, and Python wraps it in `SystemError`.
     """
@@ -92,7 +92,7 @@ def fatal_errors_unwrapped() -> Iterator[None]:
 
 
 def abandon(producer: Producer) -> None:
-    """Fails all that the producer still holds. What was in flight may have been written all the same."""
+    """Fail all that the producer has queued. What it had already sent may have been written all the same."""
     # The queue goes first, so that nothing is sent in place of an abandoned request.
     for in_flight in (False, True):
         producer.purge(in_queue=True, in_flight=in_flight, blocking=True)

@@ -40,12 +40,12 @@ class ClusterAcls:
         self.has_authorizer = bool(self._broker_settings.get(_AUTHORIZER, True))
 
     def existing(self, declared: Collection[str]) -> set[Acl]:
-        """Returns every ACL, with the declared principals under their declared names."""
+        """Return every ACL, with the declared principals under their declared names."""
         listed_as = {principal: {acl.principal for acl in self._list(principal)} for principal in declared}
         return under_declared_names(self._list(None), listed_as)
 
     def may_be_open(self, existing: Collection[Acl]) -> bool:
-        """Returns False only if the cluster is known to deny access to a resource that has no ACL."""
+        """Return False only if the cluster is known to deny access to a resource that has no ACL."""
         if _AUTHORIZER in self._broker_settings:
             # A broker lists this setting only if it is set, and may withhold its value.
             return self._broker_settings.get(_ALLOW_EVERYONE, "false") != "false"
@@ -57,7 +57,7 @@ class ClusterAcls:
         return True
 
     def is_in_use(self, resource: Resource) -> bool:
-        """Returns whether a group exists, or a topic has ever had a record. True if the cluster will not say."""
+        """Return whether a group exists, or a topic has ever had a record. True if the cluster will not say."""
         try:
             if resource.kind == "GROUP":
                 listing = self._admin.answer(self._client.list_consumer_groups(), "list the consumer groups")
@@ -73,7 +73,7 @@ class ClusterAcls:
             return True
 
     def add(self, acls: Sequence[Acl]) -> None:
-        """Adds them in one request, so that the first ACL on an open topic does not lock out those named next."""
+        """Add the ACLs in one request, so that the first on an open topic does not lock out those named next."""
         requests = self._client.create_acls([AclBinding(*_binding(acl)) for acl in acls])
         for acl, request in zip(acls, requests.values(), strict=True):
             self._admin.answer(request, f"add the ACL `{acl}`")

@@ -30,7 +30,10 @@ class Refused(DuecourseError):
 
 
 class GaplessProducer:
-    """After a failure it changes to a new client. A new one needs half a second to start, so a spare is kept ready."""
+    """Publishes batches in order, and changes to a new client after a failure.
+
+    A new client needs half a second to start, so a spare is kept ready.
+    """
 
     def __init__(self, kafka: KafkaConnection, topics: Topics, stop: threading.Event) -> None:
         self._kafka = kafka
@@ -39,7 +42,7 @@ class GaplessProducer:
         self._clients: list[_Client] = []  # the one in use, and then the spare
 
     def prepare(self) -> None:
-        """Connects ahead of need, and serves the log and error callbacks that have piled up."""
+        """Connect ahead of need, and serve the log and error callbacks that have piled up."""
         for client in self._clients[:]:
             try:
                 with fatal_errors_unwrapped():
@@ -50,7 +53,7 @@ class GaplessProducer:
             self._clients.append(_Client(self._kafka))
 
     def publish(self, rows: Sequence[Row]) -> None:
-        """Returns once Kafka has acknowledged every row. After a failure any of them may have been written."""
+        """Send the rows, and wait until Kafka has acknowledged all. After a failure any may have been written."""
         self.prepare()
         client = self._clients[0]
         try:

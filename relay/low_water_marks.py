@@ -11,12 +11,12 @@ then who holds that lock. Once all of those are gone, no row at or below that va
 starts later than that, and finds a shard's oldest row, proves the shard empty for good below both that row and
 the settled id. That is the shard's mark.
 
-A long transaction that does not write the outbox holds nothing back. One that does stops the marks until it ends,
+A long transaction that does not write the outbox delays nothing. One that does stops the marks until it ends,
 which costs time and never order. Marks live in one relay's memory and go with its connection, since a crash or a
 restore of the database can bring rows back and turn the sequence back.
 
-A tenant whose rows would hold up the rest of its shard is *separated*: it gets a mark of its own, and the shard's
-mark moves on over its rows. Each of the two is a slice, and all that is said above of a shard holds for a slice.
+A tenant whose rows would delay the others in its shard is *separated*: it gets a mark of its own, and the shard's
+mark moves on over its rows. Each of the two is a slice, and all that is said above of a shard is true of a slice.
 """
 
 from collections.abc import Mapping
@@ -25,8 +25,8 @@ from typing import NamedTuple
 from schemas.placement import OUTBOX_SHARDS
 
 
-class Horizon:
-    """The highest id up to which all are settled."""
+class SettledIds:
+    """Tracks the highest outbox id at or below which every transaction has ended."""
 
     def __init__(self) -> None:
         self.settled = 0
@@ -34,7 +34,7 @@ class Horizon:
         self._awaited: frozenset[str] = frozenset()
 
     def observe(self, last_id: int, writers: frozenset[str]) -> None:
-        """`writers` are the transactions that had drawn ids and were still open, read after `last_id`."""
+        """Advance `settled`. `writers` are the open transactions that had drawn ids, read after `last_id`."""
         if self._awaited & writers:
             return
         self.settled = min(self._candidate, last_id) if writers else last_id
@@ -58,16 +58,16 @@ class LowWaterMarks:
         return [each.tenant_id for each in self.by_slice if each.tenant_id]
 
     def separate(self, shard: int, tenant_id: str, most: int) -> Slice:
-        """Gives the tenant a slice of its own, unless `most` tenants have one. Returns the slice that has its rows."""
+        """Give the tenant a slice of its own, unless `most` tenants have one. Return the slice that has its rows."""
         own = Slice(shard, tenant_id)
         if own not in self.by_slice and len(self.by_slice) - OUTBOX_SHARDS < most:
             self.by_slice[own] = self.by_slice[Slice(shard)]
         return own if own in self.by_slice else Slice(shard)
 
     def advance(self, settled: int, oldest: Mapping[Slice, int]) -> None:
-        """`oldest` has each slice's first id above its mark, from a scan begun after `settled` was known.
+        """Move the marks up, given each slice's first id above its mark from a scan begun after `settled` was known.
 
-        A tenant with no row rejoins its shard, whose mark is at most `settled` and so holds for that tenant too.
+        A tenant with no row rejoins its shard, whose mark is at most `settled` and so is valid for that tenant too.
         """
         self.by_slice = {
             each: min(settled, oldest[each] - 1) if each in oldest else settled

@@ -10,7 +10,7 @@ are on shards and not on rows, nobody skips a locked row to send a later one. A 
 wakes with a batch in hand therefore does no harm: it sends later copies in order, and its delete fails.
 
 Nor does it need a pass to read all of a shard, only the oldest rows of each tenant that it reads at all. So a tenant
-whose record is refused, or whose backlog fills its shard's batches, is separated and takes turns with the rest.
+whose record is refused, or whose backlog fills its shard's batches, is separated and served round-robin.
 `relay.low_water_marks` explains that, and where each scan starts.
 """
 
@@ -20,7 +20,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from relay.gapless import GaplessProducer, Refused
-from relay.low_water_marks import Horizon, LowWaterMarks, Slice
+from relay.low_water_marks import LowWaterMarks, SettledIds, Slice
 from relay.metrics import EVENTS_RELAYED, OUTBOX_OLDEST_AGE, REFUSED_TENANTS, RELAY_FAILURES
 from relay.shard_scheduler import ShardScheduler, Share
 from relay.storage import Head, OutboxStorage, Row
@@ -37,25 +37,25 @@ _SETTLE_EVERY_S = 0.1
 _RESCAN_EVERY_S = 2.0
 _BEHIND_AFTER_S = 0.5
 # Each separated tenant adds an index scan to every pass. Those with a backlog leave room for those that are refused.
-_MOST_SEPARATED = 512
-_MOST_SEPARATED_FOR_BACKLOG = 64
+_MAX_SEPARATED = 512
+_MAX_SEPARATED_FOR_BACKLOG = 64
 
 
 class OutboxRelay:
-    """It lasts as long as its connections to Postgres."""
+    """Relays batches over one pair of connections to Postgres. After a reconnection a new one starts with new marks."""
 
     def __init__(self, storage: OutboxStorage, producer: GaplessProducer, scheduler: ShardScheduler) -> None:
         self.storage = storage
         self._producer = producer
         self._scheduler = scheduler
-        self._horizon = Horizon()
+        self._settled_ids = SettledIds()
         self._marks: defaultdict[frozenset[str], LowWaterMarks] = defaultdict(LowWaterMarks)
         self._settled_at = self._rescanned_at = time.monotonic()
         self._rescans = 0
         self._dominant: set[tuple[int, str]] = set()  # in the last batch of each shard that was behind
 
     def run_once(self, destinations: frozenset[str]) -> int:
-        """Relays one batch for those destinations, and says how many shards it served. Other rows stay."""
+        """Relay one batch for those destinations, and return how many shards it served. Other rows stay."""
         heads = self._heads(destinations)
         candidates, most = self._scheduler.choose(heads.keys(), time.monotonic())
         wanted = list(dict.fromkeys(each.shard for each in candidates))
@@ -66,17 +66,17 @@ class OutboxRelay:
         elif wanted:
             self.storage.release()
         REFUSED_TENANTS.set(len(self._scheduler.refusals))
-        self._tend_marks(destinations)
+        self._update_marks(destinations)
         return len(shards)
 
     def survey(self) -> None:
-        """Keeps the age of the oldest row current while nothing can be relayed."""
+        """Update the metric of the oldest row's age, for when nothing can be relayed."""
         self._heads(EVERY_DESTINATION)
 
     def _heads(self, destinations: frozenset[str]) -> dict[Slice, Head]:
         marks = self._marks[destinations]
         heads = self.storage.heads(marks, destinations)
-        marks.advance(self._horizon.settled, {each: head.id for each, head in heads.items()})
+        marks.advance(self._settled_ids.settled, {each: head.id for each, head in heads.items()})
         if destinations == EVERY_DESTINATION:
             OUTBOX_OLDEST_AGE.set(max((head.age_s for head in heads.values()), default=0))
         return heads
@@ -106,17 +106,17 @@ class OutboxRelay:
             self._separate_backlogs(behind, rows, marks, share)
 
     def _separate_backlogs(self, shards: set[int], rows: Sequence[Row], marks: LowWaterMarks, share: Share) -> None:
-        """Separates each tenant that has dominated two batches of its shard in a row."""
+        """Separate each tenant that has dominated two batches of its shard in a row."""
         dominant = _dominant_tenants([row for row in rows if row[1] in shards], share)
         for shard, tenant_id in dominant & self._dominant:
-            marks.separate(shard, tenant_id, _MOST_SEPARATED_FOR_BACKLOG)
+            marks.separate(shard, tenant_id, _MAX_SEPARATED_FOR_BACKLOG)
         self._dominant = dominant | {(shard, tenant_id) for shard, tenant_id in self._dominant if shard not in shards}
 
     def _refused(self, slices: Sequence[Slice], rows: Sequence[Row], marks: LowWaterMarks, cause: str) -> None:
-        """Separates the tenant of the largest row, since size is the usual cause and Kafka does not name the record."""
+        """Separate the tenant of the largest row, since size is the usual cause and Kafka does not name the record."""
         RELAY_FAILURES.inc()
         outbox_id, shard, tenant, _destination, body = max(rows, key=lambda row: len(row[4]))
-        owner = marks.separate(shard, tenant.decode(), _MOST_SEPARATED)
+        owner = marks.separate(shard, tenant.decode(), _MAX_SEPARATED)
         if len(rows) > 1:
             self._scheduler.batch_refused(slices, owner, time.monotonic())
             return
@@ -125,13 +125,13 @@ class OutboxRelay:
             log.warning("Kafka refuses an event, and its tenant's later events wait behind it", extra=record)
         self._scheduler.row_refused(owner, cause, time.monotonic())
 
-    def _tend_marks(self, destinations: frozenset[str]) -> None:
+    def _update_marks(self, destinations: frozenset[str]) -> None:
         now = time.monotonic()
         if now - self._settled_at >= _SETTLE_EVERY_S:
             self._settled_at = now
             last_id = self.storage.last_id()
-            if last_id != self._horizon.settled:
-                self._horizon.observe(last_id, self.storage.writers())
+            if last_id != self._settled_ids.settled:
+                self._settled_ids.observe(last_id, self.storage.writers())
         if now - self._rescanned_at >= _RESCAN_EVERY_S:
             self._rescanned_at = now
             self._rescans += 1
@@ -141,7 +141,7 @@ class OutboxRelay:
 
 
 def _dominant_tenants(rows: Sequence[Row], share: Share) -> set[tuple[int, str]]:
-    """Returns the shard and id of each tenant that took a quarter or more of a slice's share, in rows or in bytes."""
+    """Return the shard and id of each tenant that took a quarter or more of a slice's share, in rows or in bytes."""
     sizes: defaultdict[tuple[int, bytes], list[int]] = defaultdict(list)
     for _id, shard, tenant, _destination, body in rows:
         sizes[shard, tenant].append(len(body))

@@ -1,4 +1,4 @@
-"""A producer that looks after itself, for callers who never wait on Kafka."""
+"""A producer that is polled by its own thread, for callers that never wait on Kafka."""
 
 import contextlib
 import logging
@@ -14,8 +14,8 @@ from schemas.kafka import KafkaConnection
 
 log = logging.getLogger(__name__)
 
-_TURN_S = 0.1
-_IDLE_TURN_S = 1.0
+_POLL_S = 0.1
+_IDLE_POLL_S = 1.0
 _REPLACE_AFTER_S = 1.0
 
 
@@ -28,8 +28,8 @@ class PolledProducer:
 
     def __init__(self, kafka: KafkaConnection, name: str, config: dict[str, Any], *, prompt: bool) -> None:
         self.diagnosis = Diagnosis(kafka)
-        self._recipe = (kafka, name, self.diagnosis, config)
-        self.producer: Producer = new_producer(*self._recipe)
+        self._arguments = (kafka, name, self.diagnosis, config)
+        self.producer: Producer = new_producer(*self._arguments)
         self._name = name
         self._prompt = prompt
         self._broken = False
@@ -47,30 +47,30 @@ class PolledProducer:
             self._broken = True
 
     def close(self, timeout_s: float) -> None:
-        """Waits that long for what is queued. The rest is reported as failed."""
+        """Wait up to `timeout_s` for the queued records, and report those that remain as failed."""
         self._closing.set()
         self._thread.join(1)
         with contextlib.suppress(KafkaException), fatal_errors_unwrapped():
             self.producer.flush(timeout_s)
-        _fail_the_rest(self.producer)
+        _fail_queued(self.producer)
 
     def _serve(self) -> None:
-        while not self._closing.wait(0 if self._prompt else _TURN_S if len(self.producer) else _IDLE_TURN_S):
-            self.poll(_TURN_S if self._prompt else 0)
+        while not self._closing.wait(0 if self._prompt else _POLL_S if len(self.producer) else _IDLE_POLL_S):
+            self.poll(_POLL_S if self._prompt else 0)
             if self._broken and not self._closing.wait(_REPLACE_AFTER_S):
                 self._replace()
 
     def _replace(self) -> None:
         try:
-            broken, self.producer = self.producer, new_producer(*self._recipe)
+            broken, self.producer = self.producer, new_producer(*self._arguments)
         except Misconfigured as error:
             log.warning("the %s producer cannot be replaced: %s", self._name, error)
             return
         self._broken = False
-        _fail_the_rest(broken)
+        _fail_queued(broken)
 
 
-def _fail_the_rest(producer: Producer) -> None:
+def _fail_queued(producer: Producer) -> None:
     abandon(producer)
     deadline = time.monotonic() + 1
     while len(producer) and time.monotonic() < deadline:

@@ -10,10 +10,10 @@ from relay.low_water_marks import Slice
 SLICES_PER_BATCH = 16
 BATCH_ROWS = 4096
 BATCH_BYTES = 4 * MIB
-REST_S = 5.0
+RETRY_REFUSED_S = 5.0
 # A refusal uses up a producer, and the next one takes half a second to start.
 BETWEEN_REFUSALS_S = 1.0
-_MOST_HALVINGS = 12
+_MAX_HALVINGS = 12
 _GROWTH = 4
 
 
@@ -25,28 +25,28 @@ class Share(NamedTuple):
 
 
 class ShardScheduler:
-    """Slices take turns. One whose record Kafka refuses is found out and rested, so that the others go on.
+    """Serves the slices round-robin. One whose record Kafka refuses is skipped for a while, so that the others go on.
 
-    Kafka refuses a whole request, so each slice of a refused batch is a suspect. A suspect is sent alone, starting
-    with one row and growing to its usual share. That way all rows ahead of the refused one leave.
+    Kafka refuses a whole request, so each slice of a refused batch is a suspect. A suspect is sent alone, starting with
+    one row and growing to its usual share. That way all rows ahead of the refused one leave.
     """
 
     def __init__(self) -> None:
-        self._turn = 0
+        self._batches = 0
         self._served_in: dict[Slice, int] = {}
         self._halvings = 0
         self._suspects: dict[Slice, int] = {}  # the rows to try next
-        self._resting_until: dict[Slice, float] = {}
+        self._skipped_until: dict[Slice, float] = {}
         self._no_retry_before = 0.0
         self.refusals: dict[Slice, str] = {}  # the cause, for each slice whose first row is refused
 
     def choose(self, waiting: Collection[Slice], now: float) -> tuple[list[Slice], int]:
-        """Returns the slices to try, the longest unserved first, and how many of them to take."""
+        """Return the slices to try, the longest unserved first, and how many of them to take."""
         for drained in self._served_in.keys() - waiting:
-            self._acquit(drained)
+            self._clear(drained)
             if drained.tenant_id:
                 del self._served_in[drained]
-        ready = [each for each in waiting if self._resting_until.get(each, 0) <= now]
+        ready = [each for each in waiting if self._skipped_until.get(each, 0) <= now]
         if now < self._no_retry_before:
             ready = [each for each in ready if each not in self.refusals]
         ready.sort(key=lambda each: self._served_in.get(each, 0))
@@ -65,23 +65,23 @@ class ShardScheduler:
             self.refusals.pop(each, None)
             self._suspects[each] *= _GROWTH
             if self._suspects[each] >= BATCH_ROWS // SLICES_PER_BATCH:
-                self._acquit(each)
+                self._clear(each)
         self._halvings = max(0, self._halvings - 1)
 
     def timed_out(self, slices: Sequence[Slice]) -> None:
-        """Batches shrink, so that a slow cluster still makes progress and a sick one gets few repeats."""
+        """Shrink the next batches, so that a slow cluster still makes progress and a failing one gets few repeats."""
         self._served(slices)
-        self._halvings = min(_MOST_HALVINGS, self._halvings + 2)
+        self._halvings = min(_MAX_HALVINGS, self._halvings + 2)
 
     def batch_refused(self, slices: Sequence[Slice], likeliest: Slice, now: float) -> None:
-        """Notes that Kafka refused a batch of several rows, most likely for a row of that slice."""
+        """Note that Kafka refused a batch of several rows, most likely for a row of that slice."""
         self._suspect([*slices, likeliest], now)
-        self._resting_until[likeliest] = now + BETWEEN_REFUSALS_S
+        self._skipped_until[likeliest] = now + BETWEEN_REFUSALS_S
 
     def row_refused(self, owner: Slice, cause: str, now: float) -> None:
-        """Notes that Kafka refused the first row of that slice, which was sent alone."""
+        """Note that Kafka refused the first row of that slice, which was sent alone."""
         self._suspect([owner], now)
-        self._resting_until[owner] = now + REST_S
+        self._skipped_until[owner] = now + RETRY_REFUSED_S
         self.refusals[owner] = cause
 
     def _suspect(self, slices: Sequence[Slice], now: float) -> None:
@@ -90,10 +90,10 @@ class ShardScheduler:
         self._no_retry_before = now + BETWEEN_REFUSALS_S
 
     def _served(self, slices: Sequence[Slice]) -> None:
-        self._turn += 1
-        self._served_in.update(dict.fromkeys(slices, self._turn))
+        self._batches += 1
+        self._served_in.update(dict.fromkeys(slices, self._batches))
 
-    def _acquit(self, suspect: Slice) -> None:
+    def _clear(self, suspect: Slice) -> None:
         self._suspects.pop(suspect, None)
-        self._resting_until.pop(suspect, None)
+        self._skipped_until.pop(suspect, None)
         self.refusals.pop(suspect, None)

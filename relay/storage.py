@@ -70,7 +70,7 @@ WHERE o.bytes_ahead < %(size)s
 # Without the range, a planner that takes the table for empty reads the whole shard, with every row not yet vacuumed.
 _DELETE = "DELETE FROM outbox WHERE shard = %s AND id BETWEEN %s AND %s AND id = ANY (%s::bigint[]);"
 
-# id, shard, tenant, destination, body
+# id, shard, tenant, destination, body. A plain tuple, because the relay handles tens of thousands a second.
 Row = tuple[int, int, bytes, bytes, bytes]
 
 
@@ -127,7 +127,7 @@ class OutboxStorage:
         self._opened.close()
 
     def wait_for_hint(self, timeout_s: float) -> None:
-        """Returns at once if a notification has come since `heads` was last called."""
+        """Wait for a notification, unless one has come since `heads` was last called."""
         if not self._hinted:
             readable = select.poll()
             readable.register(self._reader.fileno(), select.POLLIN)
@@ -137,24 +137,27 @@ class OutboxStorage:
         return int(_last_result(self._reader, _LAST_ID)[0][0])
 
     def writers(self) -> frozenset[str]:
-        """The open transactions that have drawn an outbox id."""
+        """Return the open transactions that have drawn an outbox id."""
         return frozenset(name.decode() for (name,) in _last_result(self._reader, _WRITERS))
 
     def heads(self, marks: LowWaterMarks, destinations: Collection[str]) -> dict[Slice, Head]:
-        """The oldest row of each slice that has one above its mark."""
+        """Return the oldest row of each slice that has one above its mark."""
         self._hinted = False
         slices = list(marks.by_slice)
         found = _last_result(self._reader, _HEADS, _scans(slices, marks, destinations))
-        return {slices[place]: Head(*head) for place, *head in found}
+        return {slices[place]: Head(id=outbox_id, age_s=age_s) for place, outbox_id, age_s in found}
 
     def lock(self, shards: Sequence[int], most: int) -> list[int]:
-        """Begins a transaction that holds the first free ones. `delete` or `release` ends it."""
+        """Begin a transaction, and lock the first `most` of these shards that are free.
+
+        `delete` or `release` ends it.
+        """
         return [shard for (shard,) in _last_result(self._locker, _LOCK, {"shards": _array(shards), "most": most})]
 
     def oldest(
         self, slices: Sequence[Slice], marks: LowWaterMarks, destinations: Collection[str], rows: int, size: int
     ) -> list[Row]:
-        """Up to that many rows and bytes from each slice, in order of id."""
+        """Return up to `rows` rows and `size` bytes from each slice, in order of id."""
         values = _scans(slices, marks, destinations) | {"rows": rows, "size": size}
         # Sorted here, where it does not copy the bodies.
         return sorted(_last_result(self._reader, _OLDEST, values))

@@ -27,7 +27,7 @@ def declared_settings(min_insync_replicas: int) -> dict[str, str]:
 
 
 def setting_drift(declared: Mapping[str, str], actual: Mapping[str, str]) -> list[SettingDrift]:
-    """Returns the settings that differ. Shorter segments and room for larger records are no drift."""
+    """Return the settings that differ. Shorter segments and room for larger records are no drift."""
     drift = []
     for name, value in declared.items():
         found, risk = actual.get(name, value), None

@@ -34,7 +34,10 @@ _LEAVE_OUT = "To leave a setting to the cluster, name it in DUECOURSE_KAFKA_UNMA
 
 @dataclass(frozen=True)
 class Declaration:
-    """Replication is 3 unless the cluster is smaller. From 3 up, 2 replicas must be in sync, and otherwise 1."""
+    """The wanted topics and ACLs.
+
+    Replication is 3 unless the cluster is smaller. From 3 up, 2 replicas must be in sync, and otherwise 1.
+    """
 
     partitions: int = 12
     replication: int | None = None
@@ -56,7 +59,7 @@ class Declaration:
 
 @dataclass
 class Report:
-    """Each entry is one line for an operator."""
+    """What was corrected and what still differs. Each entry is one line for an operator."""
 
     changes: list[str] = field(default_factory=list)
     drift: list[str] = field(default_factory=list)
@@ -87,7 +90,7 @@ def apply(
     with_platform: bool = False,
     enforce: bool = False,
 ) -> Report:
-    """Makes the corrections, and reports the rest as drift. It is safe to run twice at once."""
+    """Make the corrections, and report what still differs as drift. It is safe to run twice at once."""
     cluster = _Cluster(kafka, topics, declaration or Declaration(), with_platform)
     changes: list[str] = []
     tried: set[str] = set()
@@ -131,10 +134,7 @@ class _Cluster:
         return drift + self._acl_drift()
 
     def mend(self, drift: Collection[_Drift], declined: dict[str, str]) -> list[str]:
-        """Returns what it did, and adds to `declined` what the cluster refused.
-
-        The ACLs come last, because on an open cluster the first one can lock this very principal out of a topic.
-        """
+        """Correct what it can, and return what it did. Add to `declined` what the cluster refused."""
         changes = []
         for each in drift:
             if callable(each.mend):
@@ -211,7 +211,7 @@ class _Cluster:
         ]
 
     def _open_resources(self, existing: Collection[Acl]) -> dict[Resource, bool]:
-        """Returns the resources that may be open to everyone, each with whether it is in use.
+        """Return the resources that may be open to everyone, each with whether it is in use.
 
         The platform's topic always counts as in use: its producers are not ours to name, even before they start.
         """

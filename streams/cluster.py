@@ -33,7 +33,7 @@ class Cluster:
         # A request only times out. The reason arrives apart from it, and is kept here.
         self._refusals: list[KafkaError] = []
         self._admin = self._connect()
-        self._onlookers: dict[str, Consumer] = {}
+        self._offset_readers: dict[str, Consumer] = {}
 
     def _config(self) -> dict[str, Any]:
         return self._kafka.librdkafka() | {
@@ -60,7 +60,7 @@ class Cluster:
         return await self._offsets(topic, _EARLIEST, IsolationLevel.READ_UNCOMMITTED)
 
     async def ends(self, topic: Topic) -> Offsets:
-        """Past every record published, even those behind an open transaction."""
+        """Return the offsets after every published record, even those behind an open transaction."""
         return await self._offsets(topic, _LATEST, IsolationLevel.READ_UNCOMMITTED)
 
     async def readable_ends(self, topic: Topic) -> Offsets:
@@ -72,25 +72,25 @@ class Cluster:
         return {each.partition: each.offset for each in answers if each.offset >= 0}
 
     def _look_up_offsets(self, group: str, partitions: list[TopicPartition]) -> list[TopicPartition]:
-        """Through a consumer that never joins the group.
+        """Read the committed offsets through a consumer that never joins the group.
 
         The admin client's `list_consumer_group_offsets` ends the process with a segmentation fault when a broker
         answers that it is not the group's coordinator, as one does while the coordinator moves.
         """
-        if group not in self._onlookers:
-            self._onlookers[group] = Consumer(self._config() | {"group.id": group, "enable.auto.commit": False})
-        onlooker = self._onlookers[group]
+        if group not in self._offset_readers:
+            self._offset_readers[group] = Consumer(self._config() | {"group.id": group, "enable.auto.commit": False})
+        reader = self._offset_readers[group]
         try:
-            answers = onlooker.committed(partitions, timeout=REQUEST_TIMEOUT_S)
-            onlooker.poll(0)
+            answers = reader.committed(partitions, timeout=REQUEST_TIMEOUT_S)
+            reader.poll(0)
             if errors := [each.error for each in answers if each.error]:
                 raise KafkaException(errors[0])
             return answers
         except KafkaException as error:
             # A denied group only times out, and the reason comes as a message.
-            notice = onlooker.poll(0)
+            notice = reader.poll(0)
             reason = None if notice is None else notice.error()
-            self._onlookers.pop(group).close()
+            self._offset_readers.pop(group).close()
             raise self._explain(reason or error.args[0], f"group {group}") from None
 
     async def has_members(self, group: str) -> bool:

@@ -8,7 +8,7 @@ log = logging.getLogger(__name__)
 
 
 class Health:
-    """The role's thread writes it, and any thread may read it."""
+    """The current problem of each part. The role's thread writes it, and any thread may read it."""
 
     def __init__(self, parts: list[str]) -> None:
         self._problems: dict[str, str | None] = dict.fromkeys(parts, "starting")
@@ -18,7 +18,7 @@ class Health:
         return [f"{part}: {problem}" for part, problem in self._problems.copy().items() if problem]
 
     def waiting(self, part: str, reason: str) -> None:
-        """Not ready, but no fault. A fault that led here stays on show."""
+        """Mark a part as not ready, without a fault. A fault that it already has stays visible."""
         if part not in self._logged:
             self._problems[part] = reason
 

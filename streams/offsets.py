@@ -1,4 +1,4 @@
-"""Places in the topic, and the decisions about them."""
+"""Offsets in the topic, and the decisions about them."""
 
 from collections import deque
 from collections.abc import Mapping, Sequence
@@ -24,7 +24,7 @@ class Record(NamedTuple):
 
 @dataclass(frozen=True)
 class RecordBatch:
-    """All that a partition holds from `start` up to `end`. Offsets with no record are markers, aborted or compacted."""
+    """A partition's records from `start` up to `end`. Offsets with no record are markers, aborted or compacted."""
 
     partition: int
     start: int
@@ -32,7 +32,7 @@ class RecordBatch:
     records: Sequence[Record]
 
 
-class Extent(NamedTuple):
+class PartitionOffsets(NamedTuple):
     """What Kafka knows of one partition for one group."""
 
     first: int
@@ -45,7 +45,7 @@ class Resumption(NamedTuple):
     expired: int
 
 
-def plan_resumption(extent: Extent, stored: int | None) -> Resumption:
+def plan_resumption(extent: PartitionOffsets, stored: int | None) -> Resumption:
     """Read on from the earlier of the database's position and the group's, or from the start if one is unknown."""
     # What the group has committed says nothing about what this database has seen.
     expired = max(0, extent.first - (stored or 0))
@@ -57,14 +57,14 @@ def lag(applied: Offsets, ends: Offsets) -> int:
     return sum(max(0, end - applied.get(partition, 0)) for partition, end in ends.items())
 
 
-class Horizon:
+class RecentEnds:
     """Where the topic ended at recent times, so that a group that is always a little behind still advances."""
 
     def __init__(self) -> None:
         self._sightings: deque[tuple[datetime, Offsets]] = deque(maxlen=150)
 
     def note(self, at: datetime, ends: Offsets) -> None:
-        """`ends` were read after `at`. Times that the clock has since taken back are forgotten."""
+        """Record the `ends` that were read after `at`, and forget the times that the clock has since taken back."""
         while self._sightings and self._sightings[-1][0] > at:
             self._sightings.pop()
         self._sightings.append((at, ends))
@@ -74,7 +74,7 @@ class Horizon:
 
 
 class Stalls:
-    """Times how long a partition has had records waiting while its position stood still."""
+    """Measures how long a partition has had records waiting without its position moving."""
 
     def __init__(self) -> None:
         self._since: dict[tuple[int, int], float] = {}

@@ -1,8 +1,8 @@
-"""Applying stretches of the topic to the database, with none left out.
+"""Applying batches of records to the database, with none left out.
 
-The database holds its own position in each partition, and a stretch moves it in the transaction that writes the
-stretch's events. A stretch applies only from that position on: an earlier part is a repeat and is passed, while a
-stretch that starts later means that something was missed, and is refused. So neither a fetch that a rebalance
+The database keeps its own position in each partition, and a batch moves it in the transaction that writes the
+batch's events. A batch applies only from that position on: an earlier part is a repeat and is passed, while a
+batch that starts later means that something was missed, and is refused. So neither a fetch that a rebalance
 dropped, nor a former owner that wakes up, nor a database restored from a backup can lose or reorder an event.
 """
 
@@ -17,7 +17,7 @@ from schemas.errors import DuecourseError, headline
 from schemas.platform_events import PlatformTypes
 from streams import metrics
 from streams.groups import Group
-from streams.offsets import Extent, Record, RecordBatch, Topic, plan_resumption
+from streams.offsets import PartitionOffsets, Record, RecordBatch, Topic, plan_resumption
 from streams.parsing import Accepted, Rejected, parse_record
 from streams.storage import progress
 from streams.storage.connection import read_clock, transaction
@@ -39,8 +39,8 @@ class Projector:
         self._kinds = types.kinds()
         metrics.REJECTED.labels(group.name)  # at 0, or Prometheus would see no increase at the first one
 
-    async def resume(self, partition: int, read_extent: Callable[[int], Awaitable[Extent]]) -> int:
-        """Settles the offset that a newly assigned partition is read from."""
+    async def resume(self, partition: int, read_extent: Callable[[int], Awaitable[PartitionOffsets]]) -> int:
+        """Store and return the offset from which a newly assigned partition is read."""
         group = self.group.name
         async with transaction(self._engine) as connection:
             await read_clock(connection)
@@ -64,20 +64,20 @@ class Projector:
             log.warning("%s: the database is behind the group in %s; reading again from %d", group, place, offset)
         return offset
 
-    async def apply(self, stretch: RecordBatch) -> None:
-        group, partition = self.group.name, stretch.partition
+    async def apply(self, batch: RecordBatch) -> None:
+        group, partition = self.group.name, batch.partition
         async with transaction(self._engine) as connection:
             # The later of the two clocks, so that a step back of one makes no event look like one from the future.
             now = max(await read_clock(connection), datetime.now(UTC))
             position = await progress.lock_position(connection, group, self.topic, partition)
-            if position is None or position < stretch.start:
-                raise DatabaseBehind(f"the database has not seen partition {partition} up to offset {stretch.start}")
-            if position >= stretch.end:
+            if position is None or position < batch.start:
+                raise DatabaseBehind(f"the database has not seen partition {partition} up to offset {batch.start}")
+            if position >= batch.end:
                 return
-            accepted, rejected = self._parse([record for record in stretch.records if record.offset >= position], now)
+            accepted, rejected = self._parse([record for record in batch.records if record.offset >= position], now)
             refused = await _write(connection, accepted)
             kept = await keep_rejected(connection, group, self.topic.name, partition, rejected + refused)
-            await progress.set_position(connection, group, self.topic, partition, stretch.end)
+            await progress.set_position(connection, group, self.topic, partition, batch.end)
         metrics.APPLIED.labels(group).inc(len(accepted) - len(refused))
         metrics.REJECTED.labels(group).inc(kept)
         if kept:
@@ -92,7 +92,7 @@ class Projector:
 
 
 async def _write(connection: AsyncConnection, events: Sequence[Accepted]) -> list[Rejected]:
-    """Returns the events that Postgres will never take, such as text that its encoding lacks."""
+    """Write the events, and return those that Postgres will never take, such as text that its encoding lacks."""
     if not events:
         return []
     try:

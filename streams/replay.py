@@ -10,7 +10,7 @@ from streams.offsets import lag
 
 
 def rewind(kafka: KafkaConnection, topic: str, group_prefix: str = "scheduler") -> int:
-    """Returns how many offsets each group has to read. It blocks, so call it outside an event loop."""
+    """Move both groups to the start, and return how many offsets each has to read. Call it outside an event loop."""
     return asyncio.run(_rewind(Cluster(kafka), topic, [group.name for group in consumer_groups(group_prefix)]))
 
 

@@ -14,7 +14,7 @@ from schemas.loop import Loop
 from streams import metrics
 from streams.cluster import Cluster
 from streams.health import Health
-from streams.offsets import Horizon, Offsets, Stalls, Topic, lag
+from streams.offsets import Offsets, RecentEnds, Stalls, Topic, lag
 from streams.storage import progress
 from streams.storage.connection import read_clock, transaction
 
@@ -37,7 +37,7 @@ class Watcher(Loop):
         self._topic_name = topic_name
         self._groups = groups
         self._registered = False
-        self._horizon = Horizon()
+        self._recent_ends = RecentEnds()
         self._stalls = {group: Stalls() for group in groups}
         # None while there is no point in consuming: a server is away or refuses us, or the topic is missing.
         self.topic: Topic | None = None
@@ -58,12 +58,12 @@ class Watcher(Loop):
             self.topic = None
             raise
         if topic != self.topic:
-            self._horizon = Horizon()
+            self._recent_ends = RecentEnds()
             self._stalls = {group: Stalls() for group in self._groups}
             self.stalled_s = dict.fromkeys(self._groups, 0.0)
             self.topic = topic
         ends = await self._cluster.ends(topic)
-        self._horizon.note(now, ends)
+        self._recent_ends.note(now, ends)
         applied = await self._report(topic, ends)
         await self._time_stalls(topic, applied, ends)
         return _EVERY_S
@@ -104,7 +104,7 @@ class Watcher(Loop):
                     if stored.get(group, {}).get(partition, 0) < offset:
                         self.database_behind_at[group, partition] = checked_at
                 behind = lag(applied[group], ends)
-                current_at = self._horizon.current_at(applied[group])
+                current_at = self._recent_ends.current_at(applied[group])
                 expired = await progress.report_progress(connection, group, current_at, behind)
                 if expired is None:
                     self._registered = False

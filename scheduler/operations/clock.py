@@ -26,7 +26,7 @@ def _reading(moment: datetime, asked_s: float) -> Reading:
 
 
 class GuardedClock(DatabaseClock):
-    """The database's time without the step that stands, so that work already under way is not stamped wrongly."""
+    """The database's time minus any unconfirmed step, so that work already under way is not stamped wrongly."""
 
     def __init__(self) -> None:
         self._state = ClockState()
@@ -35,18 +35,18 @@ class GuardedClock(DatabaseClock):
 
     @property
     def step_s(self) -> float:
-        """The step that stands, as far as this process knows. 0 means none."""
+        """The unconfirmed step, as far as this process knows. 0 means none."""
         return self._state.step_s or self._unreported_s
 
     async def now(self, conn: Connection) -> datetime:
         # Taken together, since a check may replace them while the query is under way.
-        standing_s, last = self._state.step_s or 0, self._last
+        recorded_s, last = self._state.step_s or 0, self._last
         asked_s = time.clock_gettime(_MONOTONIC)
         reading = _reading(await super().now(conn), asked_s)
         step_s = clock_steps.step_between(last, reading) if last else 0
         if step_s and last is self._last:
             self._unreported_s = step_s
-        return reading.time - timedelta(seconds=standing_s + step_s)
+        return reading.time - timedelta(seconds=recorded_s + step_s)
 
     async def check(self, conn: Connection) -> None:
         """Read the clock, and bring the shared record up to date."""

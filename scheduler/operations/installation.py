@@ -64,7 +64,7 @@ def completed(settings: Settings, recorded: Mapping[str, Any]) -> Settings:
 
 
 def history_kept(recorded: Mapping[str, Any], now: datetime, own: timedelta) -> timedelta:
-    """Return how far back the history is whole."""
+    """Return how far back the history is complete."""
     if _HISTORY_FROM not in recorded:
         return timedelta(days=recorded["history_days"]) if "history_days" in recorded else own
     kept = timedelta(days=recorded["history_days"]) if "history_days" in recorded else _LONGEST_HISTORY
@@ -111,7 +111,7 @@ async def admit_writing_key(conn: Connection, key_id: str, actor: str, now: date
 
 
 async def require_all_keys(conn: Connection, key_ring: KeyRing) -> None:
-    """Raise if the ring lacks a key that is in use. A value that does not open is then no proof of damage."""
+    """Raise if `key_ring` lacks a key that is in use. A value that cannot be decrypted is then no proof of damage."""
     if lacking := {*(await installation.settings(conn)).get(KEYS, ())} - {*key_ring.ids}:
         raise Misconfigured(f"{shared_settings.variable(KEYS)} lacks the key {min(lacking)}, which other processes use")
 
@@ -145,16 +145,16 @@ async def change(conn: Connection, name: str, value: Any, actor: str, now: datet
 
 async def _keys_with(conn: Connection, process: Process, recorded: Sequence[str]) -> list[str]:
     """Return the keys in use once the process runs. A key that encrypts nothing any more is left out."""
-    ring = process.settings[KEYS]
+    key_ids = process.settings[KEYS]
     others = [other for other in await installation.processes(conn) if other.process_id != process.process_id]
-    lacking = {*recorded} - {*ring}
+    lacking = {*recorded} - {*key_ids}
     if refusal := (
         shared_settings.unreadable_data(await installation.values_by_key(conn, lacking) if lacking else {})
-        or shared_settings.unreadable_from_others(ring, others)
-        or shared_settings.unreadable_by_others(ring[0], others)
+        or shared_settings.unreadable_from_others(key_ids, others)
+        or shared_settings.unreadable_by_others(key_ids[0], others)
     ):
         raise Misconfigured(refusal)
-    return sorted({*recorded, ring[0]} - lacking)
+    return sorted({*recorded, key_ids[0]} - lacking)
 
 
 async def _additions(conn: Connection, process: Process, recorded: Mapping[str, Any], now: datetime) -> dict[str, Any]:

@@ -27,7 +27,7 @@ STOP_WITHIN_S = 20
 
 
 async def serve(settings: Settings, names: Collection[str], host: str, port: int) -> bool:
-    """Returns whether it was asked to stop, as against a role having crashed."""
+    """Run the named roles. Return True after a stop signal, and False if a role crashed."""
     if settings.url is None:
         reachable = "127.0.0.1" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
         settings = settings.model_copy(update={"url": f"http://{reachable}:{port}" if "api" in names else None})

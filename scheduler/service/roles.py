@@ -12,10 +12,10 @@ from scheduler.storage.connection import conninfo
 
 class Role(Protocol):
     async def run(self, stop: asyncio.Event) -> None:
-        """Works until `stop` is set, through any outage."""
+        """Work until `stop` is set, through any outage."""
 
     def problems(self) -> list[str]:
-        """Why it is not ready."""
+        """Return why the role is not ready."""
 
 
 def _api(monitor: Monitor, app: web.Application) -> Role:

@@ -12,7 +12,7 @@ _COLUMNS = [field.name for field in fields(ClockState)]
 async def read(conn: Connection) -> tuple[ClockState, datetime]:
     """Return the state and the database's time."""
     [(now, *values)] = await fetch_all(conn, f"SELECT clock_timestamp(), {', '.join(_COLUMNS)} FROM clock_state")
-    return ClockState(*values), now
+    return ClockState(**dict(zip(_COLUMNS, values, strict=True))), now
 
 
 async def swap(conn: Connection, old: ClockState, new: ClockState) -> bool:

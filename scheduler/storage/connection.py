@@ -60,8 +60,8 @@ def _refuse_shared_sessions(info: str) -> None:
     A pooler in transaction mode either lends its last-used process to both, or moves each from one to the next.
     """
     with psycopg.connect(info, autocommit=True) as first, psycopg.connect(info, autocommit=True) as second:
-        turns = [first, first, second, second] * _POOLER_PROBES
-        seen = {(conn, conn.execute("SELECT pg_backend_pid()", prepare=False).fetchone()) for conn in turns}
+        probes = [first, first, second, second] * _POOLER_PROBES
+        seen = {(conn, conn.execute("SELECT pg_backend_pid()", prepare=False).fetchone()) for conn in probes}
     if len(seen) != 2 or len({pid for _, pid in seen}) != 2:
         raise Misconfigured(
             "DUECOURSE_DATABASE_URL leads to a pooler in transaction or statement mode, which breaks LISTEN, session "

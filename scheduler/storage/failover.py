@@ -1,4 +1,4 @@
-"""Recording which run of which Postgres server this is, so that a failover is noticed.
+"""Recording which Postgres server is in use and when it started, so that a failover is noticed.
 
 A server that has taken over, or has started from a snapshot, may lack platform events that were applied before. It is
 told from its predecessor by its start time, which every kind of Postgres gives to any role. A plain restart looks the
@@ -13,7 +13,7 @@ WAIT_AT_MOST_S = 60
 _STARTED = "'server_started'"
 _NOTICED = "'server_noticed'"
 
-# A condition that holds from a new server's first transaction until every group has been current on it.
+# A condition that is true from a new server's first transaction until every group has been current on it.
 AWAITING_PROJECTIONS = f"""EXISTS (
     SELECT FROM service_switch started, service_switch noticed, projection_progress
      WHERE started.name = {_STARTED} AND noticed.name = {_NOTICED}
@@ -23,7 +23,7 @@ AWAITING_PROJECTIONS = f"""EXISTS (
 
 
 async def record_server(conn: Connection) -> None:
-    """Start the wait if the server is another than the one on record. The first server ever starts none."""
+    """Start the wait if the server is not the one on record. A database's first server starts no wait."""
     await conn.execute(
         f"""WITH changed AS (
               INSERT INTO service_switch AS s (name, since) SELECT {_STARTED}, pg_postmaster_start_time()

@@ -16,14 +16,14 @@ _OPEN_TRANSACTIONS = """
 
 
 def application_of(owner_id: str) -> str:
-    """Names a worker's connections, so that its successor can find them."""
+    """Return the name of a worker's connections, by which its successor finds them."""
     return f"worker {owner_id}"
 
 
 async def renew(
     conn: Connection, owner_id: str, tzdata_version: str, abilities: Collection[str], ttl_s: float
 ) -> list[int]:
-    """Says that the worker lives, and gives the partitions that it still holds."""
+    """Record that the worker is alive, extend its leases, and return the partitions that it still owns."""
     return await fetch_column(
         conn,
         f"""WITH alive AS (
@@ -38,7 +38,7 @@ async def renew(
 
 
 async def survey(conn: Connection) -> tuple[list[str], list[int], bool]:
-    """Return the active workers, the partitions that none holds, and whether any lease is from the future."""
+    """Return the active workers, the partitions without an owner, and whether any lease is from the future."""
     sql = f"""SELECT ARRAY(SELECT owner_id FROM worker WHERE active AND expires_at > now() ORDER BY owner_id),
                      ARRAY(SELECT partition_id FROM partition_lease WHERE expires_at <= now() ORDER BY partition_id),
                      EXISTS (SELECT FROM partition_lease WHERE {_FUTURE})
@@ -60,7 +60,7 @@ async def end_from_the_future(conn: Connection, successor: str) -> int:
 
 
 async def lock_other_active_workers(conn: Connection, owner_id: str) -> list[frozenset[str]]:
-    """Return their abilities. No other worker stops being active until this transaction ends."""
+    """Return the other active workers' abilities, and keep them active until this transaction ends."""
     await conn.execute("SELECT pg_advisory_xact_lock(hashtext('duecourse active workers'))")
     sql = "SELECT abilities FROM worker WHERE active AND expires_at > now() AND owner_id <> %s"
     return [frozenset(abilities) for abilities in await fetch_column(conn, sql, [owner_id])]
@@ -71,7 +71,7 @@ async def set_active(conn: Connection, owner_id: str, active: bool) -> None:
 
 
 async def end_lapsed_owners(conn: Connection, successor: str) -> None:
-    """Ends the open transactions of workers whose leases ran out. One frozen in mid-COPY outlives every time-out."""
+    """End the open transactions of workers whose leases ran out. One frozen in mid-COPY outlives every time-out."""
     await conn.execute(
         """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
             WHERE datname = current_database() AND usename = current_user AND xact_start IS NOT NULL
@@ -83,13 +83,13 @@ async def end_lapsed_owners(conn: Connection, successor: str) -> None:
 
 
 async def longest_unchanged_s(conn: Connection) -> float:
-    """No client can have stalled for longer than this."""
+    """Return how long the oldest open transaction has kept its state. No client has stalled for longer."""
     sql = f"SELECT extract(epoch FROM now() - min(state_change))::float8 FROM {_OPEN_TRANSACTIONS}"
     return max(0.0, float(await fetch_value(conn, sql) or 0))  # it is negative after a step back of the clock
 
 
 async def end_stalled_clients(conn: Connection, stalled_s: float) -> int:
-    """Ends all transactions of an API or worker process that has kept one of them waiting for that long.
+    """End all transactions of an API or worker process that has kept one of them waiting for that long.
 
     Left to their time-outs they would go one after another, each taking over the locks that it had waited for.
     """
@@ -131,8 +131,8 @@ async def forget_workers(conn: Connection, leaving: str | None = None) -> None:
 
 
 async def lock_owned(conn: Connection, owner_id: str, partitions: Collection[int]) -> set[int]:
-    """Those of the partitions that this transaction may work on. They cannot change hands until it ends."""
-    held = await fetch_value(
+    """Return those of the partitions that this worker owns, and keep their owner until the transaction ends."""
+    owned = await fetch_value(
         conn,
         """SELECT ARRAY(SELECT partition_id FROM partition_lease
                          WHERE partition_id = ANY(%s::smallint[]) AND owner_id = %s
@@ -140,4 +140,4 @@ async def lock_owned(conn: Connection, owner_id: str, partitions: Collection[int
                          ORDER BY partition_id FOR KEY SHARE)""",
         ["{" + ",".join(map(str, partitions)) + "}", owner_id],
     )
-    return set(held)
+    return set(owned)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
+from scheduler.decisions.delivery.outbox_limits import Amount
 from scheduler.storage.database import Connection, copy_rows, fetch_all, fetch_value
 from schemas.events import BestEffortEvent, OutboxEvent
 from schemas.placement import OUTBOX_CHANNEL, partition_of, shard_of
@@ -13,15 +14,15 @@ async def write(conn: Connection, events: Sequence[OutboxEvent]) -> None:
     await conn.execute(f"NOTIFY {OUTBOX_CHANNEL}")
 
 
-async def count_by_tenant(conn: Connection) -> list[tuple[str, int, int]]:
-    """Returns each tenant's id, rows and bytes. It goes by the index, which passes over relayed rows quickly."""
-    sql = """SELECT held.* FROM outbox_shard s, LATERAL (
-               SELECT tenant_id, count(*), sum(octet_length(body)) FROM outbox WHERE shard = s.shard GROUP BY 1) held"""
-    return await fetch_all(conn, sql)
+async def count_by_tenant(conn: Connection) -> dict[str, Amount]:
+    """Return each tenant's rows and bytes. It goes by the index, which passes over relayed rows quickly."""
+    sql = """SELECT used.* FROM outbox_shard s, LATERAL (
+               SELECT tenant_id, count(*), sum(octet_length(body)) FROM outbox WHERE shard = s.shard GROUP BY 1) used"""
+    return {tenant_id: Amount(rows=rows, bytes=size) for tenant_id, rows, size in await fetch_all(conn, sql)}
 
 
 async def mark_overflowing(conn: Connection, partitions: Collection[int], tenant_ids: Sequence[str]) -> None:
-    """Makes these the only tenants of those partitions that are marked as holding too much."""
+    """Mark these tenants as having too much in the outbox, and unmark all others in those partitions."""
     await conn.execute(
         """WITH cleared AS (
                DELETE FROM outbox_overflow WHERE partition_id = ANY(%(owned)s) AND tenant_id <> ALL(%(ids)s))
@@ -36,7 +37,7 @@ async def is_overflowing(conn: Connection, tenant_id: str) -> bool:
 
 
 async def holds_event(conn: Connection, tenant_id: str, event_id: str) -> bool:
-    """An envelope starts with its id."""
+    """Return whether the event is still in the outbox. It relies on an envelope starting with its id."""
     sql = "SELECT true FROM outbox WHERE shard = %s AND tenant_id = %s AND starts_with(body, %s) LIMIT 1"
     return bool(await fetch_value(conn, sql, [shard_of(tenant_id), tenant_id, f'{{"id":"{event_id}"']))
 

@@ -1,4 +1,4 @@
-"""Removing what is past its time, and all that a deleted tenant had."""
+"""Deleting expired data, and all the data of a deleted tenant."""
 
 from collections.abc import Collection, Sequence
 from datetime import UTC, date, datetime, time, timedelta
@@ -12,7 +12,7 @@ from scheduler.storage.windows import IN_WINDOW
 # `fire` is last: while its partition exists, the day counts as there.
 HISTORY_TABLES = ("attempt", "work_outcome", "fire")
 
-_TABLES_A_PURGE = 15  # each stays locked, with its indexes, until the commit
+_TABLES_PER_PURGE = 15  # each stays locked, with its indexes, until the commit
 _BY_TRIGGER_ID = ("due_index_row", "open_run", "failure_streak")
 _BY_TENANT = (
     "target",
@@ -26,7 +26,7 @@ _BY_TENANT = (
 
 
 async def day_is_needed(conn: Connection, day: date, history_from: datetime) -> bool:
-    """It holds an open run, or a missed stretch that reaches into history, or an instant of it is still undecided."""
+    """Return whether the day has an open run, an undecided instant, or a missed stretch that reaches into history."""
     start = datetime.combine(day, time(), UTC)
     return bool(
         await fetch_value(
@@ -70,7 +70,7 @@ async def _delete_some(conn: Connection, table: str, condition: str, values: Seq
 
 
 async def expire_leftovers(conn: Connection, now: datetime, history_from: datetime, limit: int) -> int:
-    """Idempotency keys after a day; rejected events, backfills and deleted schedules with the history."""
+    """Delete idempotency keys after a day, and rejected events, backfills and deleted schedules with the history."""
     return (
         await _delete_some(conn, "idempotency_key", "created_at < %s", [now - timedelta(days=1)], limit)
         + await _delete_some(conn, "rejected_event", "rejected_at < %s", [history_from], limit)
@@ -105,7 +105,7 @@ async def tenants_to_purge(conn: Connection, partitions: Collection[int]) -> lis
 
 
 async def purge_some(conn: Connection, tenant_id: str, now: datetime, limit: int) -> None:
-    """Deletes one batch, first from the tables that could lead to new rows. The last call leaves only the tombstone."""
+    """Delete one batch, first from the tables that could lead to new rows. The last call leaves only the tombstone."""
     in_range = "trigger_id BETWEEN %s AND %s AND tenant_id = %s"
     ranged = [*id_range_of_tenant(tenant_id), tenant_id]
     history = [day_table(parent, day) for day in await windows.history_days(conn) for parent in HISTORY_TABLES]
@@ -115,12 +115,11 @@ async def purge_some(conn: Connection, tenant_id: str, now: datetime, limit: int
         ("trigger", in_range, ranged),
         *((table, "tenant_id = %s", [tenant_id]) for table in _BY_TENANT),
     ]
-    tables_left = _TABLES_A_PURGE
+    tables_left = _TABLES_PER_PURGE
     for table, condition, values in steps:
         async with conn.transaction() as step:
-            exists = await fetch_value(
-                conn, "SELECT to_regclass(%s)", [table]
-            )  # retention may be half way through a day
+            # Retention may be half way through dropping a day.
+            exists = await fetch_value(conn, "SELECT to_regclass(%s)", [table])
             deleted = await _delete_some(conn, table, condition, values, limit) if exists else 0
             step.force_rollback = not deleted  # which gives the table's locks back
         limit -= deleted

@@ -14,13 +14,13 @@ MINIMUM_SERVER = 150000
 
 
 def known_revisions() -> list[str]:
-    """Newest first. A revision's file name starts with its id, which spares every process the import of Alembic."""
+    """Return the revisions, newest first. Reading them from the file names spares every process Alembic's import."""
     names = (module.name for module in pkgutil.iter_modules(migrations.versions.__path__))
     return sorted((name.partition("_")[0] for name in names), reverse=True)
 
 
 def migrate(database_url: str) -> str:
-    """Upgrades in one transaction, and returns the revision. A second caller waits and then finds nothing to do."""
+    """Upgrade in one transaction, and return the revision. A second caller waits and then finds nothing to do."""
     import sqlalchemy as sa
     from alembic import command
     from alembic.config import Config

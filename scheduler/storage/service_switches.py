@@ -1,4 +1,4 @@
-"""`service_switch`: what holds for the whole service, and since when."""
+"""`service_switch`: the conditions that apply to the whole service, and since when."""
 
 from datetime import datetime, timedelta
 
@@ -34,13 +34,13 @@ async def note_restore(conn: Connection, stopped_at: datetime) -> None:
 
 
 async def restored_through(conn: Connection) -> datetime | None:
-    """Return up to when runs may have happened that the last restore lost the records of."""
+    """Return the end of the period in which the last restore may have lost records of runs."""
     since: datetime | None = await fetch_value(conn, "SELECT since FROM service_switch WHERE name = %s", [_RESTORED])
     return since
 
 
 async def await_projections(conn: Connection, now: datetime, shared_for: timedelta) -> datetime:
-    """When the wait for the projections began, for a worker that has just gained partitions.
+    """Return when the wait for the projections began, for a worker that has just gained partitions.
 
     It joins a recent wait that the projections have not yet answered, unless all the workers are new.
     """

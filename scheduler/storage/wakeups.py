@@ -17,7 +17,7 @@ LoopName = Literal["announcements", "backfill", "breaker", "leases"]
 
 
 class Lane(NamedTuple):
-    """The runs that wait in one line: a tenant's, for one target, on time or paced."""
+    """The runs that wait in one queue: a tenant's, for one target, on time or paced."""
 
     partition_id: int
     tenant_id: str
@@ -44,7 +44,7 @@ async def notify(conn: Connection, wakeups: Wakeups) -> None:
         *(["due", partition_id, int(instant.timestamp())] for partition_id, instant in wakeups.due.items()),
         *(["lane", *lane, int(ready_at.timestamp())] for lane, ready_at in wakeups.lanes.items()),
         *(["freed", tenant_id] for tenant_id in wakeups.freed),
-        *(["duty", name] for name in wakeups.loops),
+        *(["duty", name] for name in wakeups.loops),  # Older workers must understand it during an upgrade.
     ]
     if hints:
         texts = [orjson.dumps(hint).decode() for hint in hints]

@@ -24,7 +24,7 @@ IN_WINDOW = "scheduled_instant BETWEEN %(first)s AND %(last)s"
 
 
 class Window(NamedTuple):
-    """Both ends are included."""
+    """A range of scheduled instants, with both ends included."""
 
     first: datetime
     last: datetime

@@ -1,1 +1,1 @@
-"""The worker role: duties that decide and dispatch for the partitions it leases."""
+"""The worker role: the loops that schedule and deliver runs in the partitions that it leases."""

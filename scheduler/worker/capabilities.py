@@ -4,21 +4,21 @@ import time
 from collections.abc import Collection, Sequence
 
 _TRY_AGAIN_AFTER_S = 60
-_TARGET_REST_S = 20
+_SKIP_TARGET_S = 20
 
 
 class Capabilities:
-    """An ability is a range of `DUECOURSE_EGRESS_ALLOW` or the name of a command.
+    """This worker's abilities, and what it has found missing. An ability is an egress range or a command's name.
 
-    Faults and lacks are forgotten after a while. A mended worker so comes back by itself, and two workers that lack
-    different things take turns.
+    Faults and missing abilities are forgotten after a while. So a repaired worker comes back by itself, and two workers
+    that lack different things alternate.
     """
 
     def __init__(self, abilities: Collection[str] = ()) -> None:
         self.abilities = frozenset(abilities)
         self._fault = ("", 0.0)
         self._lacks: dict[frozenset[str], float] = {}  # any ability of the set would do; until when that is remembered
-        self._resting_targets: dict[str, float] = {}
+        self._skipped_targets: dict[str, float] = {}
 
     @property
     def fault(self) -> str | None:
@@ -26,10 +26,10 @@ class Capabilities:
         return cause if time.monotonic() < until else None
 
     @property
-    def troubled(self) -> bool:
+    def impaired(self) -> bool:
         now = time.monotonic()
         self._lacks = {wanted: until for wanted, until in self._lacks.items() if until > now}
-        self._resting_targets = {target: until for target, until in self._resting_targets.items() if until > now}
+        self._skipped_targets = {target: until for target, until in self._skipped_targets.items() if until > now}
         return bool(self.fault or self._lacks)
 
     def note_fault(self, cause: str) -> None:
@@ -37,15 +37,15 @@ class Capabilities:
 
     def note_lack(self, target_id: str, wanted: frozenset[str]) -> None:
         self._lacks[wanted] = time.monotonic() + _TRY_AGAIN_AFTER_S
-        self._resting_targets[target_id] = time.monotonic() + _TARGET_REST_S
+        self._skipped_targets[target_id] = time.monotonic() + _SKIP_TARGET_S
 
     def may_try(self, target_id: str) -> bool:
-        return target_id not in self._resting_targets or self._resting_targets[target_id] <= time.monotonic()
+        return target_id not in self._skipped_targets or self._skipped_targets[target_id] <= time.monotonic()
 
     def gives_way_to(self, others: Sequence[frozenset[str]]) -> bool:
-        """Whether an active worker with one of these sets of abilities would do better.
+        """Return whether an active worker with one of these sets of abilities would do better.
 
-        A lack is remembered for as long as one of them has it and all that this worker has.
+        A missing ability is remembered for as long as one of them has it, as well as all that this worker has.
         """
         better = False
         for wanted in self._lacks:

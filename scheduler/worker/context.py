@@ -1,4 +1,4 @@
-"""What a worker's duties share."""
+"""What a worker's loops share."""
 
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
@@ -16,9 +16,9 @@ from scheduler.worker.cpu_shares import CpuShares
 from scheduler.worker.version_cache import VersionCache
 from schemas.events import BestEffortEvent
 
-# By then another worker's `run.started` has been either written to Kafka or dropped.
+# After this long, another worker's `run.started` has been either written to Kafka or dropped.
 START_SETTLED_AFTER = timedelta(minutes=1)
-# The longest that catch-up waits for them. Takeovers within three times as long share one wait.
+# How long catch-up waits for the projections. Takeovers within three times as long share one wait.
 PROJECTIONS_AWAITED = timedelta(minutes=1)
 
 
@@ -37,13 +37,13 @@ class WorkerContext:
     outbox: OutboxUsage  # replaced at each count
     capabilities: Capabilities = field(default_factory=Capabilities)
 
-    # Kept current by the duties that watch them.
+    # Kept current by the loops that watch them.
     partitions: dict[int, datetime] = field(default_factory=dict)  # those leased, and since when
     projections_awaited_since: datetime = LONG_AGO
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Transaction]:
-        """One transaction. Its best-effort events and its hints go out only after the commit."""
+        """Open a transaction whose best-effort events and hints go out only after the commit."""
         async with self.resources.database.transaction() as conn:
             tx = Transaction(self.resources, conn)
             yield tx
@@ -57,14 +57,17 @@ class WorkerContext:
 
     @asynccontextmanager
     async def long_transaction(self, partition_id: int) -> AsyncIterator[Transaction]:
-        """A transaction that may take long. It holds the lease only at its end, so a hand-over never waits for it."""
+        """Open a transaction that may take long.
+
+        It locks the lease only at its end, so a hand-over never waits for it.
+        """
         async with self.transaction() as tx:
             yield tx
             if not await leases.lock_owned(tx.conn, self.owner_id, [partition_id]):
                 raise LeaseLost
 
     async def _in_order(self, tx: Transaction) -> list[BestEffortEvent]:
-        """Drops a success that could overtake the start which another worker sent."""
+        """Return the best-effort events, without any success that could overtake a start which another worker sent."""
         events = tx.events.best_effort
         if all(event.follows is None or event.follows[0] == self.owner_id for event in events):
             return events

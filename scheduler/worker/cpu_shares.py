@@ -1,9 +1,9 @@
 """Each tenant's share of the worker's CPU for evaluating its rules and calendars.
 
 Deciding a row may take `FREE_S`. A tenant that takes more runs up a debt, which it pays off at `REPAID_PER_S`. Once it
-owes `CREDIT_S` its evaluation is stopped where it stands, and the tenant is *throttled* until the debt is paid. The
-tick and the look-ahead pass over a throttled tenant, and `throttled_tick.py` decides its rows. So whatever a
-tenant's rules are, they hold up the others for about `CREDIT_S` at a time.
+owes `CREDIT_S` its evaluation is interrupted, and the tenant is *throttled* until the debt is paid. The
+tick and the prefetcher pass over a throttled tenant, and `throttled_tick.py` decides its rows. So whatever a
+tenant's rules are, they delay the others for about `CREDIT_S` at a time.
 """
 
 import logging
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 FREE_S = 0.0004  # several times what an ordinary row takes with nothing cached
 CREDIT_S = 0.03
 REPAID_PER_S = 0.02
-_MOST_DEBT_S = 0.2  # so that a tenant is back ten seconds after its last costly work
+_MAX_DEBT_S = 0.2  # so that a tenant is back ten seconds after its last costly work
 _LOGGED_FROM_S = 0.25
 _LOGGED_EVERY_S = 60
 
@@ -41,10 +41,10 @@ class ThrottledTenant:
 
 
 class CpuShares:
-    def __init__(self, on_move: Callable[[], None]) -> None:
-        """`on_move` is called when a tenant's throttling begins or ends."""
+    def __init__(self, on_change: Callable[[], None]) -> None:
+        """`on_change` is called when a tenant's throttling begins or ends."""
         self.throttled: dict[str, ThrottledTenant] = {}
-        self._on_move = on_move
+        self._on_change = on_change
         self._paid_at: dict[str, float] = {}
 
     def credit_s(self, tenant_id: str) -> float:
@@ -56,12 +56,12 @@ class CpuShares:
     def charge(self, tenant_id: str, cpu_s: float) -> None:
         now = time.monotonic()
         paid_at = max(now, self._paid_at.get(tenant_id, now)) + max(0.0, cpu_s) / REPAID_PER_S
-        self._paid_at[tenant_id] = min(paid_at, now + _MOST_DEBT_S / REPAID_PER_S)
+        self._paid_at[tenant_id] = min(paid_at, now + _MAX_DEBT_S / REPAID_PER_S)
 
     def throttle(self, tenant_id: str) -> None:
         if tenant_id not in self.throttled:
             self.throttled[tenant_id] = ThrottledTenant(tenant_id, partition_of(tenant_id))
-            self._on_move()
+            self._on_change()
 
     def record_step(self, tenant: ThrottledTenant, cpu_s: float, rows: int) -> None:
         """Charge a step of the throttled tick, and log the tenant once it has cost enough to matter."""
@@ -75,13 +75,13 @@ class CpuShares:
             tenant.unlogged_s, tenant.logs_from = 0, now + _LOGGED_EVERY_S
 
     def release(self, partitions: Collection[int]) -> None:
-        """Stop throttling the tenants that have had a turn and paid, and those of other workers."""
+        """Stop throttling the tenants that have had a step and paid their debt, and those of other workers."""
         now = time.monotonic()
         self._paid_at = {tenant_id: paid_at for tenant_id, paid_at in self._paid_at.items() if paid_at > now}
         for tenant in list(self.throttled.values()):
             paid = tenant.next_step_at and tenant.tenant_id not in self._paid_at
             if not tenant.in_progress and (paid or tenant.partition_id not in partitions):
                 del self.throttled[tenant.tenant_id]
-                self._on_move()
+                self._on_change()
         THROTTLED_TENANTS.set(len(self.throttled))
         THROTTLED_AGE.set(max((tenant.behind_s for tenant in self.throttled.values()), default=0))

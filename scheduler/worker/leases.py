@@ -7,7 +7,7 @@ frozen process would otherwise keep its locks.
 
 A worker takes no share while the clock has stepped or it lacks a key, nor while another would do its work better.
 
-Correctness does not rest on the lease: the key of `fire` and the row locks allow one decision whoever makes it. The
+Correctness does not depend on the lease: the key of `fire` and the row locks allow one decision whoever makes it. The
 lease gives each tenant one worker, and with that its order and its quotas.
 """
 
@@ -48,7 +48,7 @@ class Leases(Loop):
     async def run_once(self) -> float:
         context = self._context
         async with context.resources.database.connection() as conn:
-            held = set(
+            owned = set(
                 await leases.renew(conn, context.owner_id, TZDATA_VERSION, context.capabilities.abilities, TTL_S)
             )
             workers, free, from_the_future = await leases.survey(conn)
@@ -59,17 +59,17 @@ class Leases(Loop):
             share = (
                 share_of(context.owner_id, workers) if await self._is_active(conn, context.owner_id in workers) else 0
             )
-            # One that ran out is new even if we take it again at once: another may have held it meanwhile.
-            context.partitions = {number: since for number, since in context.partitions.items() if number in held}
+            # One that ran out is new even if we take it again at once: another may have owned it meanwhile.
+            context.partitions = {number: since for number, since in context.partitions.items() if number in owned}
             taken = []
-            if len(held) > share:
-                surplus = sorted(held)[share:]
-                held.difference_update(surplus)
+            if len(owned) > share:
+                surplus = sorted(owned)[share:]
+                owned.difference_update(surplus)
                 await self._release(conn, surplus)
-            elif free and len(held) < share:
+            elif free and len(owned) < share:
                 await leases.end_lapsed_owners(conn, context.owner_id)
-                taken = await leases.acquire(conn, context.owner_id, share - len(held), TTL_S, EPSILON_MS)
-            if gained := {*held, *taken} - context.partitions.keys():
+                taken = await leases.acquire(conn, context.owner_id, share - len(owned), TTL_S, EPSILON_MS)
+            if gained := {*owned, *taken} - context.partitions.keys():
                 now = await context.resources.clock.now(conn)
                 context.projections_awaited_since = await service_switches.await_projections(
                     conn, now, 3 * PROJECTIONS_AWAITED
@@ -88,7 +88,7 @@ class Leases(Loop):
         """Decide whether this worker takes a share, and tell the others. The last active one never gives way."""
         context = self._context
         active = context.resources.obstacle() is None
-        if active == listed_as_active and not context.capabilities.troubled:
+        if active == listed_as_active and not context.capabilities.impaired:
             return active
         async with conn.transaction():
             others = await leases.lock_other_active_workers(conn, context.owner_id)

@@ -1,4 +1,4 @@
-"""The worker as a role of a process: starting its duties, and stopping them in order."""
+"""The worker as a role of a process: starting its loops, and stopping them in order."""
 
 import asyncio
 import logging
@@ -87,7 +87,7 @@ class WorkerRole:
 
     async def _listen(self) -> None:
         while True:
-            with suppress(psycopg.Error, ValueError):  # the duties report an outage, and they poll meanwhile
+            with suppress(psycopg.Error, ValueError):  # the loops report an outage, and they poll meanwhile
                 async for hints in wakeups.listen(self._database.conninfo):
                     self._worker.route_wakeups(hints)
             await asyncio.sleep(1)

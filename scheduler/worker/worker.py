@@ -1,4 +1,4 @@
-"""All the duties of one worker, wired together."""
+"""All the loops of one worker, wired together."""
 
 from collections.abc import Callable, Collection, Sequence
 
@@ -61,7 +61,7 @@ class Worker:
         self.throttled_ticks = [ThrottledTick(context, name) for name in THROTTLED_TICK_NAMES]
         self.in_flight = InFlightAttempts(context, senders, lambda: self.dispatch.wake())
         self.dispatch: Dispatcher = Dispatcher(context, self.in_flight)
-        # Those that stop first: `leases` and `in_flight` go on until the partitions and the attempts are settled.
+        # These stop first. `leases` and `in_flight` go on until the partitions and the attempts are settled.
         self.loops: list[Loop] = [
             StallReaper(context),
             OutboxMonitor(context),
@@ -100,7 +100,7 @@ class Worker:
             loop.wake()
 
     def poll_now(self) -> None:
-        """For when there may be work that no hint told of."""
+        """Make every loop look for work now, for when there may be some that no hint told of."""
         self.tick.poll.hurry()
         self.dispatch.poll.hurry()
         for loop in self.loops:

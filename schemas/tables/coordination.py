@@ -40,7 +40,7 @@ outbox = sa.Table(
 
 outbox_shard = sa.Table("outbox_shard", metadata, key("shard", sa.SmallInteger))
 
-# The tenants that hold so much of the outbox that they may not save or resume schedules. The lease owner keeps it.
+# The tenants that have so much in the outbox that they may not save or resume schedules. The lease owner keeps it.
 outbox_overflow = sa.Table(
     "outbox_overflow", metadata, key("tenant_id", Name), required("partition_id", sa.SmallInteger)
 )

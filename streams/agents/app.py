@@ -21,7 +21,7 @@ class _ConsumeOnly(BootStrategy):
 
 
 class ProjectionApp(faust.App):
-    """Build it inside the running loop, and never start one twice."""
+    """Feeds one consumer group's batches to its projector. Build it inside the running loop, and start it once."""
 
     BootStrategy = _ConsumeOnly
 
@@ -59,10 +59,10 @@ class ProjectionApp(faust.App):
     async def _project(self, stream: StreamT[bytes]) -> None:
         consumer = cast(BatchConsumer, self.consumer)
         async for event in stream.events():
-            stretch = cast(BatchMessage, event.message).stretch
+            batch = cast(BatchMessage, event.message).batch
             try:
-                await self._projector.apply(stretch)
-                await consumer.commit_stretch(stretch)
+                await self._projector.apply(batch)
+                await consumer.commit_batch(batch)
             except Exception as error:
                 # The supervisor replaces this App, and meanwhile a healthier process may take its partitions.
                 self.failure = error
@@ -81,10 +81,10 @@ class ProjectionApp(faust.App):
         )
 
     def _create_directories(self) -> None:
-        """There are no tables to store, and the working directory may be read-only."""
+        """Create nothing: there are no tables to store, and the working directory may be read-only."""
 
     def _init_fixups(self) -> MutableSequence[FixupT]:
-        """Faust would set Django up if the environment named its settings."""
+        """Load no fixups: faust would set Django up if the environment named its settings."""
         return []
 
 

@@ -1,9 +1,9 @@
-"""Our variant of faust's Kafka consumer: it delivers whole stretches of a partition, and commits when told to.
+"""Our variant of faust's Kafka consumer: it delivers a partition's records in batches, and commits when told to.
 
 Faust's own acknowledgements cannot carry our promise. They pass an event whose handler raised, lose a fetch in a
 rebalance, and stall at the gaps that transactions and retention leave. So they are off, and each faust message is one
-`Stretch`: everything between the consumer's position before a fetch and after it, even if that is only a transaction's
-marker. The agent writes the stretch and then commits its end. After every assignment the projector says where to read.
+`RecordBatch`: all between the consumer's position before a fetch and after it, even if that is only a transaction's
+marker. The agent writes the batch and then commits its end. After every assignment the projector says where to read.
 
 Faust keeps aiokafka in a thread with its own loop. `_KafkaThread` runs there, and `BatchConsumer` on the App's loop.
 """
@@ -20,7 +20,7 @@ from faust.types import TP, ConsumerMessage, Message
 from mode.threads import WorkerThread
 
 from schemas.errors import Unavailable
-from streams.offsets import Extent, Record, RecordBatch
+from streams.offsets import PartitionOffsets, Record, RecordBatch
 from streams.projector import Projector
 
 T = TypeVar("T")
@@ -32,15 +32,15 @@ CLOSE_TIMEOUT_S = 0.2
 
 
 class BatchMessage(ConsumerMessage):
-    def __init__(self, tp: TP, stretch: RecordBatch, generation_id: int) -> None:
+    def __init__(self, tp: TP, batch: RecordBatch, generation_id: int) -> None:
         super().__init__(
-            tp.topic, tp.partition, stretch.start, 0, 0, None, None, b"", None, tp=tp, generation_id=generation_id
+            tp.topic, tp.partition, batch.start, 0, 0, None, None, b"", None, tp=tp, generation_id=generation_id
         )
-        self.stretch = stretch
+        self.batch = batch
 
 
 class _DaemonThread(WorkerThread):
-    """A consumer that waits for a dead broker must not keep the process alive."""
+    """A daemon thread, so that a consumer that waits for a dead broker does not keep the process alive."""
 
     def start(self) -> None:
         self.daemon = True
@@ -57,7 +57,7 @@ class _KafkaThread(AIOKafkaConsumerThread):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        # Where the next stretch of each partition starts, for as long as aiokafka's `_assignment` is active.
+        # Where the next batch of each partition starts, for as long as aiokafka's `_assignment` is active.
         self._starts: dict[TopicPartition, int] = {}
         self._assignment: Any = None
 
@@ -83,19 +83,19 @@ class _KafkaThread(AIOKafkaConsumerThread):
             await asyncio.wait([asyncio.create_task(self._consumer._client.close())], timeout=CLOSE_TIMEOUT_S)
 
     def on_crash(self, msg: str, *fmt: Any, **kwargs: Any) -> None:
-        """Faust would print a traceback past the log."""
+        """Handle a crash without the traceback that faust would print past the log."""
 
     async def on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
         # Until `start_at`. Each question in `read_extent` would otherwise queue behind an idle fetch.
         self._ensure_consumer().pause(*self._ensure_consumer().assignment())
         await super().on_partitions_assigned(assigned, generation_id)
 
-    async def read_extent(self, tp: TopicPartition) -> Extent:
+    async def read_extent(self, tp: TopicPartition) -> PartitionOffsets:
         consumer = self._ensure_consumer()
         committed = await consumer.committed(tp)
         firsts = await consumer.beginning_offsets([tp])
         ends = await consumer.end_offsets([tp])
-        return Extent(firsts[tp], ends[tp], committed)
+        return PartitionOffsets(firsts[tp], ends[tp], committed)
 
     async def start_at(self, offsets: Mapping[TopicPartition, int]) -> None:
         consumer = self._ensure_consumer()
@@ -113,17 +113,17 @@ class _KafkaThread(AIOKafkaConsumerThread):
                 await self._ensure_consumer().commit(offsets)
 
     async def fetch(self, timeout: float) -> tuple[Any, list[RecordBatch]]:
-        """The stretches that arrive within `timeout`, and the assignment under which they were read."""
+        """Return the assignment, and the batches that arrive under it within `timeout`."""
         fetched = await self._ensure_consumer().getmany(timeout_ms=timeout * 1000, max_records=MAX_RECORDS)
         if self._assignment is None or not self._assignment.active:
             return self._assignment, []
-        stretches = []
+        batches = []
         for tp, start in self._starts.items():
             self._starts[tp] = end = self._assignment.state_value(tp).position
             if end > start:
                 records = [Record(record.offset, record.timestamp, record.value) for record in fetched.get(tp, [])]
-                stretches.append(RecordBatch(tp.partition, start, end, records))
-        return self._assignment, stretches
+                batches.append(RecordBatch(tp.partition, start, end, records))
+        return self._assignment, batches
 
 
 class BatchConsumer(Consumer):
@@ -138,28 +138,28 @@ class BatchConsumer(Consumer):
         return _KafkaThread(self, loop=self.loop, beacon=self.beacon)
 
     async def seek_to_committed(self) -> Mapping[TP, int]:
-        """Faust calls this after each assignment, before it lets messages flow."""
+        """Seek to where the projector resumes. Faust calls this after each assignment, before messages flow."""
         offsets = {tp: await self._projector.resume(tp.partition, self._read_extent) for tp in self.assignment()}
         await self._ask(self._thread.start_at({TopicPartition(*tp): offset for tp, offset in offsets.items()}))
         return offsets
 
     async def getmany(self, timeout: float) -> AsyncIterator[tuple[TP, Message]]:
-        assignment, stretches = await self._in_thread(self._thread.fetch(timeout))
-        for stretch in stretches:
+        assignment, batches = await self._in_thread(self._thread.fetch(timeout))
+        for batch in batches:
             if not self.flow_active:
                 await self.wait(self.can_resume_flow.wait())
             if self.should_stop or not assignment.active:
                 return
-            tp = TP(self._topic, stretch.partition)
-            yield tp, BatchMessage(tp, stretch, self.app.consumer_generation_id)
+            tp = TP(self._topic, batch.partition)
+            yield tp, BatchMessage(tp, batch, self.app.consumer_generation_id)
 
-    async def commit_stretch(self, stretch: RecordBatch) -> None:
-        await self._ask(self._thread.commit_offsets({TopicPartition(self._topic, stretch.partition): stretch.end}))
+    async def commit_batch(self, batch: RecordBatch) -> None:
+        await self._ask(self._thread.commit_offsets({TopicPartition(self._topic, batch.partition): batch.end}))
 
     def verify_event_path(self, now: float, tp: TP) -> None:
-        """Faust's check for a stalled stream counts its own commits. The watcher does that job."""
+        """Skip faust's check for a stalled stream, which counts its own commits. The watcher does that job."""
 
-    async def _read_extent(self, partition: int) -> Extent:
+    async def _read_extent(self, partition: int) -> PartitionOffsets:
         return await self._ask(self._thread.read_extent(TopicPartition(self._topic, partition)))
 
     async def _ask(self, request: Coroutine[Any, Any, T]) -> T:

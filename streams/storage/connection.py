@@ -44,6 +44,6 @@ async def transaction(engine: AsyncEngine) -> AsyncIterator[AsyncConnection]:
 
 
 async def read_clock(connection: AsyncConnection) -> datetime:
-    """The database's time. It also limits how long this transaction may idle, so call it before taking locks."""
+    """Return the database's time, and limit how long this transaction may idle. Call it before taking locks."""
     now: datetime = (await connection.execute(_BEGIN_BOUNDED)).one()[0]
     return now

@@ -45,7 +45,7 @@ async def set_position(connection: AsyncConnection, group: str, topic: Topic, pa
 
 
 async def read_positions(connection: AsyncConnection, topic: Topic) -> dict[str, Offsets]:
-    """By group."""
+    """Return the stored offsets of each group."""
     positions: dict[str, dict[int, int]] = {}
     for group, partition, offset in await connection.execute(_POSITIONS, {"name": topic.name, "id": topic.id}):
         positions.setdefault(group, {})[partition] = offset
@@ -61,6 +61,6 @@ async def add_expired(connection: AsyncConnection, group: str, count: int) -> No
 
 
 async def report_progress(connection: AsyncConnection, group: str, current_at: datetime | None, lag: int) -> int | None:
-    """Returns the group's count of expired records, or None if it has no row."""
+    """Store a group's progress. Return its count of expired records, or None if it has no row."""
     expired: int | None = await connection.scalar(_REPORT, {"group": group, "reached": current_at, "behind": lag})
     return expired

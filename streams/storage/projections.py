@@ -40,12 +40,12 @@ class _GuardedUpsert:
         ).table_valued(*columns)
         # One order of locking for all writers.
         upsert = insert(table).from_select(columns, sa.select(rows).order_by(rows.c.tenant_id))
-        held = sa.tuple_(*(table.c[name] for name in rank))
+        stored = sa.tuple_(*(table.c[name] for name in rank))
         offered = sa.tuple_(*(upsert.excluded[name] for name in rank))
         self._statement = upsert.on_conflict_do_update(
             index_elements=[table.c.tenant_id],
             set_={name: upsert.excluded[name] for name in [*rank, *values]} | {"updated_at": sa.func.now()},
-            where=table.c[rank[0]].is_(None) | (offered >= held if later_wins_tie else offered > held),
+            where=table.c[rank[0]].is_(None) | (offered >= stored if later_wins_tie else offered > stored),
         )
 
     async def write(self, connection: AsyncConnection, rows: Sequence[Row]) -> None:
@@ -53,7 +53,7 @@ class _GuardedUpsert:
             await connection.execute(self._statement, {"rows": orjson.dumps(self._winners(rows)).decode()})
 
     def _winners(self, rows: Sequence[Row]) -> list[Row]:
-        """One statement can change a row only once, so each tenant's best event stands for the rest."""
+        """Return each tenant's highest-ranking row, because one statement can change a row only once."""
         candidates = rows if self._later_wins_tie else rows[::-1]
         ranked = sorted(candidates, key=lambda row: [row[name] for name in self._rank])
         return list({row["tenant_id"]: row for row in ranked}.values())
@@ -73,7 +73,10 @@ _DELETED = sa.select(tenant.c.tenant_id).where(
 
 
 async def write_events(connection: AsyncConnection, events: Sequence[Accepted]) -> None:
-    """`events` are in the order of their records. A deleted tenant's are dropped, so that its data stays purged."""
+    """Apply the events, given in the order of their records.
+
+    A deleted tenant's are dropped, so that its data stays purged.
+    """
     if not events:
         return
     tenant_ids = list({accepted.event.tenant_id for accepted in events})

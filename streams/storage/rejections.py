@@ -24,7 +24,7 @@ _KEEP = _INSERT.on_conflict_do_update(
 async def keep_rejected(
     connection: AsyncConnection, group: str, topic: str, partition: int, rejections: Sequence[Rejected]
 ) -> int:
-    """Returns how many were not kept already."""
+    """Store the records, and return how many were not stored already."""
     if not rejections:
         return 0
     rows = [

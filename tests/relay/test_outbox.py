@@ -10,7 +10,7 @@ import pytest
 from prometheus_client import REGISTRY
 
 from relay.gapless import GaplessProducer
-from relay.low_water_marks import Horizon, LowWaterMarks, Slice
+from relay.low_water_marks import LowWaterMarks, SettledIds, Slice
 from relay.outbox import EVERY_DESTINATION
 from relay.storage import OutboxStorage
 from scheduler.localstack.kafka import run_tool
@@ -91,7 +91,7 @@ def test_three_relays_keep_each_tenants_order_while_writers_commit_out_of_order(
 
 
 def test_an_id_is_settled_once_its_writer_ends_whatever_other_transactions_are_open(database, database_url):
-    horizon = Horizon()
+    horizon = SettledIds()
     with (
         closing(OutboxStorage(database_url)) as storage,
         psycopg.connect(database_url) as slow_writer,

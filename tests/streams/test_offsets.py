@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from streams.offsets import Extent, Horizon, Stalls, plan_resumption
+from streams.offsets import PartitionOffsets, RecentEnds, Stalls, plan_resumption
 
 
 @pytest.mark.parametrize(
@@ -23,12 +23,12 @@ from streams.offsets import Extent, Horizon, Stalls, plan_resumption
     ],
 )
 def test_reading_resumes_where_nothing_is_missed(first, committed, stored, offset, expired):
-    assert plan_resumption(Extent(first, 100, committed), stored) == (offset, expired)
+    assert plan_resumption(PartitionOffsets(first, 100, committed), stored) == (offset, expired)
 
 
 def test_a_group_is_current_at_the_last_time_whose_ends_it_reached_in_every_partition():
     early, late = datetime(2027, 1, 1, tzinfo=UTC), datetime(2027, 1, 2, tzinfo=UTC)
-    horizon = Horizon()
+    horizon = RecentEnds()
     horizon.note(early, {0: 5, 1: 0})
     horizon.note(late, {0: 9, 1: 1})
     assert horizon.current_at({0: 4, 1: 1}) is None

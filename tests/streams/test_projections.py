@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scheduler.storage.schema import migrate
 from schemas.platform_events import PlatformTypes
 from streams.groups import consumer_groups
-from streams.offsets import Extent, Record, RecordBatch, Topic
+from streams.offsets import PartitionOffsets, Record, RecordBatch, Topic
 from streams.projector import DatabaseBehind, Projector
 from streams.storage.connection import open_engine
 from tests.streams.rig import encoded, event, query
@@ -31,7 +31,7 @@ class Projections:
 
     def rewind(self):
         async def read_extent(_partition):
-            return Extent(0, 1000, None)
+            return PartitionOffsets(0, 1000, None)
 
         for projector in self.projectors:
             self.offset = self.run(projector.resume(0, read_extent))

@@ -43,7 +43,7 @@ class ClockState:
     gap_to: datetime | None = None
 
     def may_drop(self, now: datetime) -> bool:
-        """Whether retention may delete. It waits a day after a gap of over a day, which may yet prove wrong."""
+        """Return whether retention may delete. It waits a day after a gap of over a day, which may yet prove wrong."""
         return self.step_s is None and not self.follows_long_gap(now)
 
     def follows_long_gap(self, now: datetime) -> bool:
@@ -73,20 +73,20 @@ def observe(state: ClockState, reading: Reading, earlier: Reading | None) -> tup
     if state.seen_at is None:
         return replace(state, seen_at=now, skew_s=reading.skew_s), None
     agrees = min(abs(reading.skew_s), abs(reading.skew_s - state.skew_s)) <= _WALL_CLOCKS_AGREE_S
-    standing_s = state.step_s or 0
+    recorded_s = state.step_s or 0
     if abs(now - state.seen_at) <= SMALLEST_STEP:
-        step_s = standing_s  # whatever this process measured, the others saw time pass evenly
+        step_s = recorded_s  # whatever this process measured, the others saw time pass evenly
     elif earlier:
-        step_s = standing_s + step_between(earlier, reading)
+        step_s = recorded_s + step_between(earlier, reading)
     else:
         step_s = _unwitnessed_step(state, state.seen_at, reading, agrees)
-        if not step_s and not standing_s:
+        if not step_s and not recorded_s:
             state = _with_gap(state, state.seen_at, now)
     state = replace(state, seen_at=now)
 
     if abs(step_s) <= _STEP_S:
-        return (_ended(state), "return") if standing_s else (replace(state, skew_s=reading.skew_s), None)
-    if abs(step_s - standing_s) > _STEP_S:
+        return (_ended(state), "return") if recorded_s else (replace(state, skew_s=reading.skew_s), None)
+    if abs(step_s - recorded_s) > _STEP_S:
         stepped_from = state.stepped_from or now - timedelta(seconds=step_s)
         stepped = replace(state, step_s=step_s, stepped_from=stepped_from, doubted_at=now)
         return replace(stepped, generation=state.generation + 1), "step"
@@ -114,7 +114,7 @@ def alarm(step_s: float) -> str:
 
 
 def _unwitnessed_step(state: ClockState, seen_at: datetime, reading: Reading, agrees: bool) -> float:
-    """Estimate the step that stands after a time in which no process was watching."""
+    """Estimate the unconfirmed step after a time in which no process was watching."""
     now, by_wall_clock_s = reading.time, reading.skew_s - state.skew_s
     if state.step_s is not None and state.stepped_from:
         if not agrees:
@@ -131,7 +131,7 @@ def _unwitnessed_step(state: ClockState, seen_at: datetime, reading: Reading, ag
 
 
 def _is_plausible(state: ClockState, now: datetime) -> bool:
-    """Whether a step that the wall clocks share takes back a gap, or can have been a sleep."""
+    """Return whether a step that the wall clocks share takes back a gap, or can have been a sleep."""
     assert state.stepped_from and state.doubted_at
     if state.gap_from and state.gap_to and state.gap_from <= now < min(state.gap_to, state.stepped_from):
         return True

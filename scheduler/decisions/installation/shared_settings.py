@@ -69,10 +69,10 @@ def unused_for_writing(writing_key: str, others: Sequence[Process]) -> str | Non
     return None
 
 
-def unreadable_from_others(ring: Collection[str], others: Sequence[Process]) -> str | None:
+def unreadable_from_others(key_ids: Collection[str], others: Sequence[Process]) -> str | None:
     """Return why a process with these keys could not read what is written from now on."""
     for other in others:
-        if not other.refusal and KEYS in other.settings and other.settings[KEYS][0] not in ring:
+        if not other.refusal and KEYS in other.settings and other.settings[KEYS][0] not in key_ids:
             return f"{variable(KEYS)} lacks the key {other.settings[KEYS][0]}, with which {other.label} writes"
     return None
 

@@ -1,4 +1,4 @@
-"""Counting what each tenant holds in the outbox, so that one who holds too much waits alone."""
+"""Counting each tenant's rows in the outbox, so that a tenant with too many delays only itself."""
 
 import logging
 import time
@@ -14,11 +14,11 @@ from schemas.placement import partition_of
 log = logging.getLogger(__name__)
 
 _LOG_EVERY_S = 300
-_MOST_TENANTS_LOGGED = 10
+_MAX_TENANTS_LOGGED = 10
 
 
 class OutboxMonitor(Loop):
-    """A count reads every waiting row, so a long backlog is counted less often.
+    """Counts the outbox. A count reads every waiting row, so a long backlog is counted less often.
 
     Between counts the worker adds what it writes itself, which is all that its tenants' runs publish.
     """
@@ -34,7 +34,7 @@ class OutboxMonitor(Loop):
     async def run_once(self) -> float:
         context, limit = self._context, self._context.outbox.limit
         async with context.resources.database.connection() as conn:
-            counted = {tenant_id: Amount(rows, size) for tenant_id, rows, size in await outbox.count_by_tenant(conn)}
+            counted = await outbox.count_by_tenant(conn)
             context.outbox = OutboxUsage(limit, counted)
             await outbox.mark_overflowing(conn, context.partitions, self._own(overflowing(limit, counted)))
         full = self._own([tenant_id for tenant_id in counted if context.outbox.is_full(tenant_id)])
@@ -48,11 +48,11 @@ class OutboxMonitor(Loop):
         return [tenant_id for tenant_id in tenant_ids if partition_of(tenant_id) in self._context.partitions]
 
     def _log(self, full: Sequence[str], counted: Mapping[str, Amount]) -> None:
-        """Names the full tenants that hold the most, each once in five minutes."""
+        """Log the full tenants with the most bytes, each once in five minutes."""
         now = time.monotonic()
         self._logged_at = {tenant_id: at for tenant_id, at in self._logged_at.items() if now - at < _LOG_EVERY_S}
-        for tenant_id in sorted(full, key=lambda each: -counted[each].bytes)[:_MOST_TENANTS_LOGGED]:
+        for tenant_id in sorted(full, key=lambda each: -counted[each].bytes)[:_MAX_TENANTS_LOGGED]:
             if tenant_id not in self._logged_at:
                 self._logged_at[tenant_id] = now
-                held = {"tenant_id": tenant_id, **counted[tenant_id]._asdict()}
-                log.warning("a tenant's share of the outbox is full, so its event runs wait", extra=held)
+                usage = {"tenant_id": tenant_id, **counted[tenant_id]._asdict()}
+                log.warning("a tenant's share of the outbox is full, so its event runs wait", extra=usage)

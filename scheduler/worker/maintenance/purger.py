@@ -9,8 +9,6 @@ from schemas.vocabulary import SYSTEM_ACTOR
 
 
 class Purger(Loop):
-    """Deletes the schedules that are done under `delete_when_done`, and purges deleted tenants."""
-
     name = "removal"
     idle_ratio = 2
 
@@ -36,7 +34,7 @@ class Purger(Loop):
             )
 
     async def _purge(self, tenant_id: str) -> bool:
-        """Consumers hear of each schedule's deletion before its data goes."""
+        """Do one step of a tenant's purge. Its schedules are deleted first, so that consumers get their events."""
         async with self._context.transaction() as tx:
             if not await try_system_transaction(tx, tenant_id):
                 return False

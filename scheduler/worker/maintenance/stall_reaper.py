@@ -12,7 +12,7 @@ _STALLED_S = 10  # under the sessions' own time-out, which would take the eviden
 
 
 class StallReaper(Loop):
-    """Notices a hold on dispatch, and a frozen process that holds locks."""
+    """Ends the transactions of stalled processes. It also keeps the metric of the operator's hold current."""
 
     name = "watch"
     idle_ratio = 20

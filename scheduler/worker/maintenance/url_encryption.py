@@ -1,4 +1,4 @@
-"""The duty that finishes an upgrade by encrypting the stored URLs."""
+"""Finishing an upgrade by encrypting the stored URLs."""
 
 import logging
 

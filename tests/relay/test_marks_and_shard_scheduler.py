@@ -1,7 +1,7 @@
 import random
 
-from relay.low_water_marks import Horizon, LowWaterMarks, Slice
-from relay.shard_scheduler import BETWEEN_REFUSALS_S, REST_S, ShardScheduler, Share
+from relay.low_water_marks import LowWaterMarks, SettledIds, Slice
+from relay.shard_scheduler import BETWEEN_REFUSALS_S, RETRY_REFUSED_S, ShardScheduler, Share
 
 ONE, TWO, ACME = Slice(1), Slice(2), Slice(1, "acme")
 
@@ -12,7 +12,7 @@ def test_a_mark_never_passes_a_row_that_waits_or_is_yet_to_commit_while_tenants_
         return own if own in marks.by_slice else Slice(0)
 
     for seed in range(30):
-        chance, horizon, marks = random.Random(seed), Horizon(), LowWaterMarks()
+        chance, horizon, marks = random.Random(seed), SettledIds(), LowWaterMarks()
         last_id, uncommitted, visible, tenants = 0, {}, set(), {}
         for _ in range(400):
             step = chance.choice(["write", "commit", "relay", "observe", "scan", "separate"])
@@ -36,7 +36,7 @@ def test_a_mark_never_passes_a_row_that_waits_or_is_yet_to_commit_while_tenants_
 
 
 def test_the_horizon_moves_on_although_some_writer_is_always_open():
-    horizon = Horizon()
+    horizon = SettledIds()
     horizon.observe(10, frozenset("a"))
     horizon.observe(20, frozenset("b"))
     assert horizon.settled == 10
@@ -47,50 +47,50 @@ def test_the_horizon_moves_on_although_some_writer_is_always_open():
 
 
 def test_every_busy_shard_is_served_within_two_batches():
-    rota, served = ShardScheduler(), []
+    scheduler, served = ShardScheduler(), []
     for _ in range(2):
-        candidates, most = rota.choose(LowWaterMarks().by_slice, now=0)
-        rota.delivered(candidates[:most])
+        candidates, most = scheduler.choose(LowWaterMarks().by_slice, now=0)
+        scheduler.delivered(candidates[:most])
         served += candidates[:most]
     assert sorted(each.shard for each in served) == list(range(32))
 
 
 def test_batches_shrink_after_a_time_out_and_grow_back():
-    rota = ShardScheduler()
-    full = rota.share([ONE])
-    rota.timed_out([ONE])
-    assert rota.share([ONE]) == Share(full.rows // 4, full.size // 4)
-    rota.delivered([ONE])
-    rota.delivered([ONE])
-    assert rota.share([ONE]) == full
+    scheduler = ShardScheduler()
+    full = scheduler.share([ONE])
+    scheduler.timed_out([ONE])
+    assert scheduler.share([ONE]) == Share(full.rows // 4, full.size // 4)
+    scheduler.delivered([ONE])
+    scheduler.delivered([ONE])
+    assert scheduler.share([ONE]) == full
 
 
 def test_the_slices_of_a_refused_batch_go_alone_until_their_shares_have_grown_back():
-    rota = ShardScheduler()
-    rota.batch_refused([ONE, TWO], ACME, now=0)
-    assert rota.choose([ONE, TWO, ACME], now=0) == ([ONE, TWO], 1)
+    scheduler = ShardScheduler()
+    scheduler.batch_refused([ONE, TWO], ACME, now=0)
+    assert scheduler.choose([ONE, TWO, ACME], now=0) == ([ONE, TWO], 1)
     rows = []
     for _ in range(5):
-        rows.append(rota.share([ONE]).rows)
-        rota.delivered([ONE])
+        rows.append(scheduler.share([ONE]).rows)
+        scheduler.delivered([ONE])
     assert rows == [1, 4, 16, 64, 4096]
 
 
 def test_a_refused_row_rests_and_is_forgotten_when_it_is_gone():
-    rota = ShardScheduler()
-    rota.row_refused(ACME, "too large", now=0)
-    rota.delivered([ONE])
-    assert rota.choose([ONE, ACME], now=1) == ([ONE], 16)
-    assert rota.choose([ACME], now=REST_S) == ([ACME], 1)
-    assert rota.refusals == {ACME: "too large"}
-    rota.choose([], now=REST_S)
-    assert rota.refusals == {}
+    scheduler = ShardScheduler()
+    scheduler.row_refused(ACME, "too large", now=0)
+    scheduler.delivered([ONE])
+    assert scheduler.choose([ONE, ACME], now=1) == ([ONE], 16)
+    assert scheduler.choose([ACME], now=RETRY_REFUSED_S) == ([ACME], 1)
+    assert scheduler.refusals == {ACME: "too large"}
+    scheduler.choose([], now=RETRY_REFUSED_S)
+    assert scheduler.refusals == {}
 
 
 def test_however_many_rows_are_refused_they_are_tried_again_one_a_second():
-    rota, refused = ShardScheduler(), [Slice(1, tenant) for tenant in "abc"]
+    scheduler, refused = ShardScheduler(), [Slice(1, tenant) for tenant in "abc"]
     for each in refused:
-        rota.row_refused(each, "too large", now=0)
-    rota.row_refused(refused[0], "too large", now=REST_S)
-    assert rota.choose(refused, now=REST_S)[0] == []
-    assert rota.choose(refused, now=REST_S + BETWEEN_REFUSALS_S) == (refused[1:], 1)
+        scheduler.row_refused(each, "too large", now=0)
+    scheduler.row_refused(refused[0], "too large", now=RETRY_REFUSED_S)
+    assert scheduler.choose(refused, now=RETRY_REFUSED_S)[0] == []
+    assert scheduler.choose(refused, now=RETRY_REFUSED_S + BETWEEN_REFUSALS_S) == (refused[1:], 1)
