@@ -230,8 +230,6 @@ class Run:
             raise IllegalTransition(f"a run cannot end as {state} with the cause {cause}")
         self.state, self.cause, self.finished_at = state, cause, now
 
-    end, wait_until = _end, retry  # until the dispatcher calls the transitions
-
 
 def origin_of(sequence: int) -> Origin:
     return "sched" if sequence == SCHEDULED else "backfill" if sequence == BACKFILLED else "manual"

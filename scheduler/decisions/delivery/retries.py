@@ -17,9 +17,6 @@ def backoff_s(run: Run) -> float:
     return min(spec.backoff_s * 2.0 ** min(made - 1, 40) * spread, MAX_BACKOFF_S)
 
 
-delivered = Run.deliver
-
-
 def after_attempt(run: Run, result: TransportResult, retry_after_s: float | None, now: datetime) -> None:
     """Deliver, fail, cancel or retry a run whose attempt has ended. `retry_after_s` is what the target asked for."""
     if result == "delivered":

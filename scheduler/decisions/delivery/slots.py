@@ -1,4 +1,4 @@
-"""Sharing a worker's capacity for attempts in flight, so that slow targets cannot crowd out the rest."""
+"""Sharing a worker's capacity for attempts in flight, so that slow targets cannot crowd out the others."""
 
 from scheduler.decisions.spec import Version
 from scheduler.targets.registry import KINDS
@@ -20,7 +20,10 @@ class Slots:
         self._by_target: dict[str, int] = {}
 
     def room(self, tenant_id: str, target_id: str) -> int:
-        """Nobody may come to hold more than is left for the others, so the shares shrink as the worker fills."""
+        """Return the slots that this target may take.
+
+        No tenant or target may come to have more than is left for the others, so shares shrink as the worker fills.
+        """
         tenant, target = self._by_tenant.get(tenant_id, 0), self._by_target.get(target_id, 0)
         tenant_room = min(PER_TENANT - tenant, (self._free - tenant + 1) // 2)
         left_for_tenant = min(PER_TENANT - tenant, self._free - tenant)
@@ -33,7 +36,7 @@ class Slots:
         _count(self._by_target, target_id, weight)
 
     def answered(self, target_id: str, weight: int) -> None:
-        """The target may have another request, while its tenant holds the slots until the result is stored."""
+        """Free the target's slots. Its tenant keeps them until the result is stored."""
         _count(self._by_target, target_id, -weight)
 
     def stored(self, tenant_id: str, weight: int) -> None:
@@ -41,12 +44,12 @@ class Slots:
         _count(self._by_tenant, tenant_id, -weight)
 
     def give_back(self, tenant_id: str, target_id: str, weight: int) -> None:
-        """For an attempt that was not made."""
+        """Free the slots of an attempt that was not made."""
         self.take(tenant_id, target_id, -weight)
 
 
-def _count(held: dict[str, int], holder: str, weight: int) -> None:
-    if total := held.get(holder, 0) + weight:
-        held[holder] = total
+def _count(taken: dict[str, int], owner: str, weight: int) -> None:
+    if total := taken.get(owner, 0) + weight:
+        taken[owner] = total
     else:
-        del held[holder]
+        del taken[owner]

@@ -31,7 +31,7 @@ class Breaker(Loop):
 
 
 async def _trip(tx: TenantTransaction, trigger_id: str) -> None:
-    """A schedule that is already paused or deleted has nothing to trip."""
+    """Pause the schedule and announce it, unless it is already paused or deleted."""
     schedules = await lifecycle.lock(tx.conn, [trigger_id])
     streak = await failure_streaks.read(tx.conn, trigger_id)
     if streak is None or not streak.should_trip:

@@ -1,7 +1,7 @@
 """Attempts in flight, and recording their results in batches.
 
-A claim's attempts take off a few at each turn of the event loop, without waiting for any answer. A quick endpoint then
-has its connections used again, where starting all at once would open one for each, and the tick gets its turns between.
+A claim's attempts start a few in each iteration of the event loop, without waiting for responses. A quick endpoint
+then has its connections reused, where starting all at once would open one for each, and the tick can run in between.
 """
 
 import asyncio
@@ -31,9 +31,9 @@ from schemas.loop import Loop
 log = logging.getLogger(__name__)
 
 _STARTS_PER_ITERATION = 12
-# Even in a process whose turns are slow, the wait must stay a small part of the time allowed for recording.
+# Even in a process whose event loop is slow, the wait must stay a small part of the time allowed for recording.
 _START_WITHIN_S = 0.5
-_RESULTS_WORTH_A_PASS = 256
+_FULL_RESULT_BATCH = 256
 
 
 class InFlightAttempts(Loop):
@@ -55,11 +55,12 @@ class InFlightAttempts(Loop):
     def idle(self) -> bool:
         return not self._prepared and not self._sending and not self._finished
 
-    def launch(self, flights: Sequence[PreparedAttempt]) -> None:
-        if flights and not self._prepared:
+    def start(self, prepared: Sequence[PreparedAttempt]) -> None:
+        """Start sending attempts whose rows have been committed."""
+        if prepared and not self._prepared:
             asyncio.get_running_loop().call_soon(self._start_some)
         latest = time.monotonic() + _START_WITHIN_S
-        self._prepared.extend((latest, flight) for flight in flights)
+        self._prepared.extend((latest, each) for each in prepared)
 
     def _start_some(self) -> None:
         clock, room = time.monotonic(), _STARTS_PER_ITERATION
@@ -73,23 +74,21 @@ class InFlightAttempts(Loop):
             self.wake()
 
     def _start_next(self) -> None:
-        _, flight = self._prepared.popleft()
-        task = asyncio.create_task(self._unsent.send(flight))
-        self._sending[task] = flight.attempt.run
+        _, prepared = self._prepared.popleft()
+        task = asyncio.create_task(self._unsent.send(prepared))
+        self._sending[task] = prepared.attempt.run
         task.add_done_callback(self._finish)
 
     def _finish(self, task: asyncio.Task[SendResult]) -> None:
         run = self._sending.pop(task)
         if task.cancelled():
-            receipt = SendResult("aborted", error="the run was cancelled, or its worker was stopping")
+            sent = SendResult("aborted", error="the run was cancelled, or its worker was stopping")
         elif error := task.exception():
             log.error("a sender failed", exc_info=error)
-            receipt = SendResult(
-                "connection_error", error="the attempt failed inside the worker; its log has the cause"
-            )
+            sent = SendResult("connection_error", error="the attempt failed inside the worker; its log has the cause")
         else:
-            receipt = task.result()
-        details = (receipt.result, receipt.http_status, receipt.error, receipt.retry_after_s)
+            sent = task.result()
+        details = (sent.result, sent.http_status, sent.error, sent.retry_after_s)
         self._finished.append((run, AttemptResult(run.key, run.attempt_count, *details)))
         self.slots.answered(run.version.spec.target_id or "", weight_of(run.version))
         if not self._prepared:
@@ -98,14 +97,14 @@ class InFlightAttempts(Loop):
             self.wake()
 
     def _worth_recording(self) -> bool:
-        """While more are taking off, a moment's wait makes for a fuller transaction."""
-        return len(self._finished) >= (_RESULTS_WORTH_A_PASS if self._prepared else 1)
+        """Return whether to record results now. While attempts are still starting, wait for a fuller batch."""
+        return len(self._finished) >= (_FULL_RESULT_BATCH if self._prepared else 1)
 
     def commands_running(self) -> list[RunKey]:
         return [run.key for run in self._sending.values() if KINDS[run.version.spec.action].stopped_by_cancel]
 
     def abort(self, keys: Collection[RunKey] | None = None) -> None:
-        """All of them, if none are named. Named ones have taken off already."""
+        """Cancel the attempts of the given runs that have started, or every attempt when `keys` is None."""
         while keys is None and self._prepared:
             self._start_next()
         for task, run in self._sending.items():
@@ -140,7 +139,7 @@ class InFlightAttempts(Loop):
 
 
 async def record_results(tx: Transaction, runs: Sequence[Run], results: Sequence[AttemptResult], now: datetime) -> None:
-    """A result moves its run on only if the run still waits for it: a report or a cancel may have come first."""
+    """Store the results, and apply each to its run, unless a report or a cancel has moved the run on first."""
     await attempts.record(tx.conn, results, now)
     by_attempt = {(result.key, result.n): result for result in results}
     moved, failures = [], {}

@@ -1,4 +1,8 @@
-"""Runs that nobody will move on: lost attempts, silent jobs, missed turns, and commands whose run was cancelled."""
+"""The rescuer: moves on the runs that would otherwise be stuck.
+
+It retries lost attempts, times out silent jobs, releases blocked runs whose release was missed, and stops the
+commands of cancelled runs.
+"""
 
 from scheduler.decisions.events import Failure
 from scheduler.metrics import ATTEMPTS
@@ -10,25 +14,25 @@ from scheduler.worker.delivery.in_flight import InFlightAttempts, record_results
 from schemas.loop import Loop
 
 _BATCH = 500
-_LOST = "the worker stopped before it recorded a result, so the target may or may not have got it"
+_LOST = "the worker stopped before it recorded a result, so the target may or may not have received the run"
 
 
 class Rescuer(Loop):
     name = "deadlines"
     idle_ratio = 3
 
-    def __init__(self, context: WorkerContext, flights: InFlightAttempts) -> None:
+    def __init__(self, context: WorkerContext, in_flight: InFlightAttempts) -> None:
         super().__init__()
         self._context = context
-        self._flights = flights
+        self._in_flight = in_flight
 
     async def run_once(self) -> float:
         context = self._context
         async with context.resources.database.connection() as conn:
-            if self._flights.idle and not await open_runs.any_blocked_or_in_flight(conn):
+            if self._in_flight.idle and not await open_runs.any_blocked_or_in_flight(conn):
                 return 1
-            if commands := self._flights.commands_running():
-                self._flights.abort(await fires.cancelled_among(conn, commands))
+            if commands := self._in_flight.commands_running():
+                self._in_flight.abort(await fires.cancelled_among(conn, commands))
             blocked = await open_runs.with_blocked_runs(conn, context.partitions)
             expired = await open_runs.with_expired_runs(
                 conn, context.partitions, await context.resources.clock.now(conn)
@@ -40,9 +44,9 @@ class Rescuer(Loop):
 
     async def _expire(self, partitions: list[int]) -> int:
         async with self._context.transaction() as tx:
-            held = await leases.lock_owned(tx.conn, self._context.owner_id, partitions)
+            owned = await leases.lock_owned(tx.conn, self._context.owner_id, partitions)
             now = await tx.now()
-            runs = await run_writer.with_versions(tx.conn, await open_runs.take_expired(tx.conn, held, now, _BATCH))
+            runs = await run_writer.with_versions(tx.conn, await open_runs.take_expired(tx.conn, owned, now, _BATCH))
             silent = [run for run in runs if run.phase == "working"]
             lost = [run for run in runs if run.phase == "sending"]
             failures = {}

@@ -45,9 +45,7 @@ class Senders:
         """Start the run's next attempt, and return its row and its message."""
         target = resolved.target
         kind = KINDS[target.kind]
-        run.attempt_count += 1
-        run.state, run.phase, run.ready_at = "running", "sending", None
-        run.deadline = now + timedelta(seconds=resolved.timeout_s + RECORD_WITHIN_S)
+        run.begin_attempt(now + timedelta(seconds=resolved.timeout_s + RECORD_WITHIN_S))
         run_id, attempt_id = fields["run_id"], new_id()
         report = None
         if run.version.spec.completion == "reported" and kind.gets_report_token:

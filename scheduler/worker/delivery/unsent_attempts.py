@@ -56,8 +56,7 @@ class UnsentAttempts:
             if wanted:
                 deferred[run.key, run.attempt_count] = run
                 self._note_lack(run, f"DUECOURSE_{setting.upper()}", wanted)
-                run.attempt_count -= 1
-                run.wait_until(now)
+                run.take_back_attempt(now)
         await attempts.delete(tx.conn, deferred)
         await run_writer.save_transitions(tx, list(deferred.values()), now)
         ATTEMPTS_DEFERRED.inc(len(deferred))
