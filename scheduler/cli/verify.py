@@ -29,7 +29,6 @@ def verify(tenant: str | None, since: datetime | None, as_json: bool) -> None:
     A long check reports its progress on standard error.
     """
     from scheduler.operations import verify as checking
-    from scheduler.operations.verify_clock import NO_TENANT, lease_faults
 
     tally = checking.VerifyCounts()
     faults = []
@@ -50,8 +49,8 @@ def verify(tenant: str | None, since: datetime | None, as_json: bool) -> None:
         async for finding in checking.verify(resources, tenant, since, tally, report_progress):
             report(finding)
         async with resources.database.connection() as conn:
-            for partition, fault in [] if tenant else await lease_faults(conn):
-                report(checking.Finding(NO_TENANT, f"partition {partition}", fault))
+            for finding in [] if tenant else await checking.verify_leases(conn):
+                report(finding)
 
     with_resources(check)
     assert tally.since
@@ -66,7 +65,7 @@ def verify(tenant: str | None, since: datetime | None, as_json: bool) -> None:
 
 
 def _described(finding: "Finding") -> dict[str, str | None]:
-    kind, first, last, detail = finding.fault
+    kind, first, last, detail = finding.discrepancy
     return {
         "kind": kind,
         "tenant": finding.tenant_id,

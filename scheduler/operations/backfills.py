@@ -124,25 +124,33 @@ async def warnings_for(conn: Connection, tenant_id: str, name: str, first: datet
     return warnings
 
 
-async def start(tx: TenantTransaction, name: str, first: datetime, last: datetime) -> str:
+async def start(tx: TenantTransaction, name: str, first: datetime, last: datetime) -> Backfill:
     trigger, due_row, _ = await lifecycle.lock_named(tx, name)
     now = await tx.now()
     _check_range(tx.resources, first, last, now)
     tx.refuse_if_blocked("start a backfill")
     if await backfills.count_running(tx.conn, tx.tenant_id) >= MAX_RUNNING:
         raise Conflict(f"the tenant already has {MAX_RUNNING} backfills running", cause="too_many_backfills")
-    ids = (new_id(), tx.tenant_id, trigger.trigger_id, due_row.partition_id)
     backfill = Backfill(
-        *ids, first, last, done_through=first - ONE_MICROSECOND, created_at=now, created_by=tx.actor, stepped_at=now
+        backfill_id=new_id(),
+        tenant_id=tx.tenant_id,
+        trigger_id=trigger.trigger_id,
+        partition_id=due_row.partition_id,
+        from_instant=first,
+        to_instant=last,
+        done_through=first - ONE_MICROSECOND,
+        created_at=now,
+        created_by=tx.actor,
+        stepped_at=now,
     )
     await backfills.insert(tx.conn, backfill)
     detail = {"backfill_id": backfill.backfill_id, "from": first, "to": last}
     tx.audit("backfill.start", now, name, trigger_id=trigger.trigger_id, detail=detail)
     tx.wakeups.loops.add("backfill")
-    return backfill.backfill_id
+    return backfill
 
 
-async def cancel(tx: TenantTransaction, name: str, backfill_id: str) -> None:
+async def cancel(tx: TenantTransaction, name: str, backfill_id: str) -> Backfill:
     """Stop a backfill from creating runs. The few that already wait still go out."""
     trigger = (await lifecycle.lock_named(tx, name)).trigger
     backfill = await backfills.get(tx.conn, trigger.trigger_id, backfill_id)
@@ -153,6 +161,7 @@ async def cancel(tx: TenantTransaction, name: str, backfill_id: str) -> None:
         await backfills.save(tx.conn, backfill)
         detail = {"backfill_id": backfill_id}
         tx.audit("backfill.cancel", backfill.finished_at, name, trigger_id=trigger.trigger_id, detail=detail)
+    return backfill
 
 
 async def step(tx: Transaction, known: Backfill, payloads_of: PayloadSource, *, may_deliver: bool) -> bool:

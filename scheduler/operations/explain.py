@@ -9,7 +9,13 @@ from scheduler.decisions.events import run_event_id
 from scheduler.decisions.run import Run
 from scheduler.decisions.scheduling import explain_text
 from scheduler.decisions.scheduling.due_row import DueRow
-from scheduler.decisions.scheduling.occurrences import is_occurrence, occurrences, stored_occurrence
+from scheduler.decisions.scheduling.explain_text import Verdict
+from scheduler.decisions.scheduling.occurrences import (
+    Occurrence,
+    is_occurrence,
+    occurrence_at,
+    occurrences,
+)
 from scheduler.decisions.scheduling.timeline import LONG_AGO, NEVER, ONE_MICROSECOND, Span, span_of
 from scheduler.decisions.spec import ScheduleSpec
 from scheduler.decisions.tenant_policy import BLOCKED_SENTENCES
@@ -21,9 +27,9 @@ from scheduler.storage import (
     due_index,
     failover,
     fires,
+    instant_records,
     open_runs,
     outbox,
-    records,
     service_switches,
     triggers,
     versions,
@@ -47,12 +53,6 @@ class Explanation(NamedTuple):
     after: datetime | None
 
 
-class _Answer(NamedTuple):
-    verdict: str
-    clause: str  # follows "it"
-    run: Run | None = None
-
-
 async def explain(conn: Connection, resources: Resources, tenant_id: str, name: str, at: str) -> Explanation:
     moment = parse_moment(at, "at").replace(microsecond=0)
     near = moment if moment.tzinfo else moment.replace(tzinfo=EARLIEST.tzinfo)
@@ -63,31 +63,31 @@ async def explain(conn: Connection, resources: Resources, tenant_id: str, name: 
     due_row = (await due_index.read(conn, [trigger.trigger_id])).get(trigger.trigger_id)
     pauses = await triggers.pauses_since(conn, {trigger.trigger_id: LONG_AGO})
     timeline = TimelineParts(conn, trigger, pauses.get(trigger.trigger_id, ()))
-    case = _Case(conn, trigger, timeline, due_row, now, now - resources.history)
+    explainer = _Explainer(conn, trigger, timeline, due_row, now, now - resources.history)
 
-    instant, opening = (moment, None) if moment.tzinfo else await case.instant_of_wall(moment, near)
-    answer = await case.answer(instant)
-    version = answer.run.version if answer.run else await timeline.version_at(instant)
+    instant, opening = (moment, None) if moment.tzinfo else await explainer.instant_of_wall(moment, near)
+    verdict = await explainer.verdict(instant)
+    version = verdict.run.version if verdict.run else await timeline.version_at(instant)
     if opening is None:
         opening = f"{explain_text.local(instant, load_zone(version.spec.zone))} is {format_instant(instant)}"
         series = version.spec.series
-        named = await case.is_instant(instant)
+        named = await explainer.is_instant(instant)
         if (named or not series.makes_up_for_gap(instant)) and (note := series.clock_note(instant)):
             opening += f" ({note})"
-    stamp = explain_text.stamp(answer.run) if answer.run else f"(version {version.number})"
+    stamp = explain_text.stamp(verdict.run) if verdict.run else f"(version {version.number})"
     before = await timeline.last_before(instant)
     after = await timeline.next_after(instant, due_row.runs_counted if due_row and instant >= now else 0)
     return Explanation(
-        answer.verdict,
-        f"{opening}; it {answer.clause} {stamp}.",
-        answer.run.key if answer.run else None,
+        verdict.name,
+        f"{opening}; it {verdict.clause} {stamp}.",
+        verdict.run.key if verdict.run else None,
         before.instant if before else None,
         after.instant if after else None,
     )
 
 
 async def _schedule_then(conn: Connection, tenant_id: str, name: str, moment: datetime) -> Trigger:
-    """The name may have belonged to another schedule at the time."""
+    """Return the schedule that had the name at that time, or else the one that had it last."""
     current = (await triggers.by_names(conn, tenant_id, [name])).get(name)
     if current and current.created_at <= moment:
         return current
@@ -100,7 +100,9 @@ async def _schedule_then(conn: Connection, tenant_id: str, name: str, moment: da
 
 
 @dataclass
-class _Case:
+class _Explainer:
+    """Looks up what is needed to explain the instants of one schedule."""
+
     conn: Connection
     trigger: Trigger
     timeline: TimelineParts
@@ -108,7 +110,7 @@ class _Case:
     now: datetime
     history_from: datetime
 
-    async def _rules_at(self, instant: datetime) -> ScheduleSpec:
+    async def _spec_at(self, instant: datetime) -> ScheduleSpec:
         return (await self.timeline.version_at(instant)).spec
 
     async def is_instant(self, instant: datetime) -> bool:
@@ -116,9 +118,9 @@ class _Case:
         return is_occurrence([Span(await self.timeline.version_at(instant), LONG_AGO, NEVER)], instant)
 
     async def instant_of_wall(self, wall: datetime, near: datetime) -> tuple[datetime, str | None]:
-        """The instant meant, and how to open the summary if a clock change bears on it."""
-        zone = load_zone((await self._rules_at(near)).zone)
-        spec = await self._rules_at(resolve_wall(wall, zone).instants[0])
+        """Return the instant of a wall time, and the summary's first words if a clock change bears on it."""
+        zone = load_zone((await self._spec_at(near)).zone)
+        spec = await self._spec_at(resolve_wall(wall, zone).instants[0])
         zone = load_zone(spec.zone)
         meaning = resolve_wall(wall, zone)
         first, where = meaning.instants[0], f"on {explain_text.day(wall)} in {zone.key}"
@@ -136,45 +138,24 @@ class _Case:
         passes = f"this is the pass at {format_instant(chosen)}, and the one at {format_instant(other)} {due_too}"
         return chosen, f"{explain_text.clock(wall)} happened twice {where}: {passes}"
 
-    async def answer(self, instant: datetime) -> _Answer:
+    async def verdict(self, instant: datetime) -> Verdict:
         if run := await self._run_at(instant):
-            return _Answer(run.state, explain_text.of_run(run) + await self._particulars(run), run)
+            return Verdict(run.state, explain_text.of_run(run) + await self._details(run), run)
         if instant < self.history_from:
             began = (await self.timeline.version_at(LONG_AGO)).effective_at
             aside = ", and also before the schedule was created" if instant <= began else ""
-            return _Answer(
+            return Verdict(
                 "expired", f"is older than the history that is kept, from {format_instant(self.history_from)}{aside}"
             )
         if why := await self._why_not_due(instant):
             if manual := await self._get(instant, FIRST_MANUAL):
-                return _Answer(manual.state, f"was not due, but {explain_text.of_run(manual)}", manual)
-            return _Answer("not_due", f"{'is' if instant > self.now else 'was'} not due, because {why}")
-        for pause in self.timeline.pauses:
-            if pause.drops(instant):
-                did = "will not run unless resumed" if instant > self.now else "did not run"
-                return _Answer("paused", f"{did}, because {explain_text.of_pause(pause)}")
-            if pause.covers(instant) and pause.resumed_at is None:
-                return _Answer(
-                    "paused", f"waits, because {explain_text.of_pause(pause)}; {await self._after_deferral(instant)}"
-                )
-        if instant > self.now:
-            return _Answer("upcoming", "is still to come" + await self._what_would_skip(instant))
-        if self.due_row and self.due_row.deferred_after and self.due_row.deferred_after < instant:
-            blocked_reason = (await existing_tenant(self.conn, self.trigger.tenant_id)).blocked_reason
-            why = (
-                f"{BLOCKED_SENTENCES[blocked_reason]} ({blocked_reason})"
-                if blocked_reason
-                else "the schedule was stopped when it came due"
-            )
-            return _Answer("deferred", f"waits, because {why}; {await self._after_deferral(instant)}")
-        if self.due_row and self.due_row.next_instant <= instant:
-            behind = f"the schedule stands at {format_instant(self.due_row.next_instant)}"
-            return _Answer("overdue", f"is overdue: no worker has decided it yet, and {behind}")
-        return _Answer("overdue", "should have a record and has none; `duecourse verify` lists such holes")
-
-    async def _after_deferral(self, instant: datetime) -> str:
-        policy = (await self._rules_at(instant)).missed_policy
-        return f"when that ends it counts as missed, and follows missed_policy={policy}"
+                return Verdict(manual.state, f"was not due, but {explain_text.of_run(manual)}", manual)
+            return Verdict("not_due", f"{'is' if instant > self.now else 'was'} not due, because {why}")
+        tenant = await existing_tenant(self.conn, self.trigger.tenant_id)
+        occurrence = await self._occurrence_at(instant)
+        return explain_text.verdict_without_run(
+            occurrence, self.timeline.pauses, self.due_row, tenant.blocked_reason, self.now
+        )
 
     async def _get(self, instant: datetime, sequence: int) -> Run | None:
         return await fires.get(self.conn, RunKey(self.trigger.tenant_id, self.trigger.trigger_id, instant, sequence))
@@ -184,20 +165,20 @@ class _Case:
             return run
         if not await self.is_instant(instant):
             return None
-        earlier = await records.last_through(self.conn, self.trigger, instant)
+        earlier = await instant_records.last_through(self.conn, self.trigger, instant)
         if earlier and earlier.missed_through and instant <= earlier.missed_through:
             return await self._get(earlier.instant, SCHEDULED)
         # Other zone rules may have put this wall time at another instant.
-        spec = await self._rules_at(instant)
+        spec = await self._spec_at(instant)
         wall = instant + timedelta(seconds=spec.offset_s(instant))
-        for record in filter(None, [earlier, await records.first_after(self.conn, self.trigger, instant)]):
-            moved = record.utc_offset_s != (await self._rules_at(record.instant)).offset_s(record.instant)
+        for record in filter(None, [earlier, await instant_records.first_after(self.conn, self.trigger, instant)]):
+            moved = record.utc_offset_s != (await self._spec_at(record.instant)).offset_s(record.instant)
             if moved and record.instant + timedelta(seconds=record.utc_offset_s) == wall:
                 return await self._get(record.instant, SCHEDULED)
         return None
 
     async def _why_not_due(self, instant: datetime) -> str | None:
-        spec = await self._rules_at(instant)
+        spec = await self._spec_at(instant)
         if instant <= (await versions.first_effect_after(self.conn, self.trigger.trigger_id, 0) or NEVER):
             return f"the schedule was only created at {format_instant(self.trigger.created_at)}"
         if self.trigger.deleted_at and instant > self.trigger.deleted_at:
@@ -227,29 +208,22 @@ class _Case:
         else:  # deleted: only its runs tell, unless they have left history
             counted = limit if self.trigger.created_at < self.history_from else 0
         if instant <= self.now:
-            return await records.runs_counted_at(self.conn, self.trigger, instant, counted)
-        if self.due_row is None or (await self._rules_at(NEVER)).calendars:
+            return await instant_records.runs_counted_at(self.conn, self.trigger, instant, counted)
+        if self.due_row is None or (await self._spec_at(NEVER)).calendars:
             return counted
         most = counted + min(limit, 1000)
         async for part, after in self.timeline.between(self.due_row.decided_through, instant - ONE_MICROSECOND):
             counted += len(list(islice(occurrences(part.spans, after, instant - ONE_MICROSECOND), most - counted)))
         return counted
 
-    async def _calendar_at(self, instant: datetime) -> str | None:
+    async def _occurrence_at(self, instant: datetime) -> Occurrence:
         version = await self.timeline.version_at(instant)
         calendars = await calendars_of(self.conn, self.trigger.tenant_id, version.spec.calendars)
-        occurrence = stored_occurrence([Span(version, LONG_AGO, NEVER)], instant, calendars)
-        return occurrence.excluded_by if occurrence else None
+        return occurrence_at(Span(version, LONG_AGO, NEVER), instant, calendars)
 
-    async def _what_would_skip(self, instant: datetime) -> str:
-        if calendar := await self._calendar_at(instant):
-            return f", and will be skipped because calendar {calendar} excludes it"
-        blocked_reason = (await existing_tenant(self.conn, self.trigger.tenant_id)).blocked_reason
-        return f", and will not start as long as {BLOCKED_SENTENCES[blocked_reason]}" if blocked_reason else ""
-
-    async def _particulars(self, run: Run) -> str:
+    async def _details(self, run: Run) -> str:
         notes = []
-        if run.cause == "calendar" and (calendar := await self._calendar_at(run.instant)):
+        if run.cause == "calendar" and (calendar := (await self._occurrence_at(run.instant)).excluded_by):
             notes.append(f"the calendar is {calendar}")
         if run.cause == "paused" and run.finished_at:
             earlier = [pause for pause in self.timeline.pauses if pause.paused_at <= run.finished_at]

@@ -5,7 +5,7 @@ from typing import Any
 from scheduler.decisions.installation.clock_steps import SMALLEST_STEP, ClockState
 from scheduler.decisions.installation.shared_settings import KEYS, RECORDED, disagreements
 from scheduler.operations.transactions import Resources
-from scheduler.storage import clock_state, future, installation, leases
+from scheduler.storage import clock_repair, clock_state, installation, leases
 from schemas.times import format_time
 
 _AUDIT_ENTRIES_SHOWN = 100
@@ -27,7 +27,7 @@ async def inspect_installation(resources: Resources) -> dict[str, Any]:
             "disagreements": [each._asdict() for each in disagreements(recorded, processes)],
             "clock_step": step_view(state),
             "leases_from_the_future": len(await leases.from_the_future(conn)),
-            "positions_from_the_future": await future.count_positions(conn, now + SMALLEST_STEP),
+            "positions_from_the_future": await clock_repair.count_due_rows(conn, now + SMALLEST_STEP),
             "audit": [entry | {"at": format_time(entry["at"])} for entry in entries],
         }
 

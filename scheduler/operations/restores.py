@@ -8,10 +8,10 @@ from schemas.errors import InvalidInput
 
 
 async def prepare_restored_database(resources: Resources, stopped_at: datetime | None) -> tuple[datetime, int]:
-    """Holds dispatch, and has the instants that the backup lacks decided again as runs, so that they keep their ids.
+    """Hold dispatch, and make the instants that the backup lacks run again under their old ids.
 
     Recording them as missed instead would invite a backfill, whose runs have other ids.
-    Returns up to when that applies, and to how many schedules.
+    Return up to when that applies, and to how many schedules.
     """
     async with resources.database.transaction() as conn:
         now = await resources.clock.now(conn)

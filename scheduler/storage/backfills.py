@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from scheduler.storage.database import Connection, as_json, fetch_as, fetch_column, fetch_value, id_array
+from scheduler.storage.database import Connection, as_json, fetch_column, fetch_row, fetch_rows, fetch_value, id_array
 
 
 @dataclass(slots=True)
@@ -46,7 +46,14 @@ async def save(conn: Connection, backfill: Backfill) -> None:
 
 async def get(conn: Connection, trigger_id: str, backfill_id: str) -> Backfill | None:
     sql = f"SELECT {_COLUMNS} FROM backfill WHERE trigger_id = %s AND backfill_id::text = %s"
-    return next(iter(await fetch_as(Backfill, conn, sql, [trigger_id, backfill_id])), None)
+    return await fetch_row(Backfill, conn, sql, [trigger_id, backfill_id])
+
+
+async def page(conn: Connection, trigger_id: str, below: str | None, limit: int) -> list[Backfill]:
+    """Return a schedule's backfills with ids below the given one, newest first."""
+    sql = f"""SELECT {_COLUMNS} FROM backfill WHERE trigger_id = %s AND (%s::uuid IS NULL OR backfill_id < %s::uuid)
+               ORDER BY backfill_id DESC LIMIT %s"""
+    return await fetch_rows(Backfill, conn, sql, [trigger_id, below, below, limit])
 
 
 async def count_running(conn: Connection, tenant_id: str) -> int:
@@ -60,15 +67,15 @@ async def running_among(conn: Connection, trigger_ids: Collection[str]) -> list[
     return await fetch_column(conn, sql, [id_array(trigger_ids)])
 
 
-async def next_in_turn(
+async def longest_waiting(
     conn: Connection, partitions: Collection[int], limit: int, but_not: Collection[str]
 ) -> list[Backfill]:
-    """Of each tenant outside `but_not`, the running backfill that has waited longest for a step."""
+    """Return, for each tenant outside `but_not`, the running backfill that has waited longest for a step."""
     sql = f"""SELECT * FROM (SELECT DISTINCT ON (tenant_id) {_COLUMNS} FROM backfill
                               WHERE state = 'running' AND partition_id = ANY(%s) AND tenant_id <> ALL(%s::text[])
-                              ORDER BY tenant_id, stepped_at) turns
+                              ORDER BY tenant_id, stepped_at) oldest
                ORDER BY stepped_at LIMIT %s"""
-    return await fetch_as(Backfill, conn, sql, [list(partitions), list(but_not), limit])
+    return await fetch_rows(Backfill, conn, sql, [list(partitions), list(but_not), limit])
 
 
 async def cancel_of_schedules(conn: Connection, trigger_ids: Collection[str], now: datetime) -> None:

@@ -1,5 +1,6 @@
 """`due_index_row`: each schedule's next instant, in the order in which the tick reads them."""
 
+import uuid
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime
@@ -9,7 +10,7 @@ from typing import NamedTuple
 from scheduler.decisions.scheduling.due_row import DeferralCause, DueRow
 from scheduler.decisions.scheduling.scanner import IndexKey
 from scheduler.decisions.scheduling.timeline import NEVER
-from scheduler.ids import id_range_of_tenant
+from scheduler.ids import FIRST_ID, id_range_of_tenant
 from scheduler.storage.database import (
     Connection,
     as_json,
@@ -143,6 +144,19 @@ async def save(conn: Connection, due_rows: Sequence[DueRow]) -> None:
 async def delete(conn: Connection, trigger_ids: Collection[str]) -> None:
     if trigger_ids:
         await conn.execute("DELETE FROM due_index_row WHERE trigger_id = ANY(%s::uuid[])", [id_array(trigger_ids)])
+
+
+async def sample_versions(conn: Connection, other_than: Collection[str]) -> list[str]:
+    """Return the version ids of a few schedules that have a next instant, from random parts of the id range.
+
+    A schedule's id starts with its tenant's hash, so the sample mixes tenants.
+    """
+    starts = [FIRST_ID, *(str(uuid.uuid4()) for _ in range(4))]
+    sql = """SELECT DISTINCT version_id FROM unnest(%s::uuid[]) first_id, LATERAL (
+               SELECT version_id FROM due_index_row
+                WHERE trigger_id >= first_id AND trigger_id <> ALL(%s::uuid[]) AND next_instant < %s
+                ORDER BY trigger_id LIMIT 5) near"""
+    return await fetch_column(conn, sql, [id_array(starts), id_array(other_than), NEVER])
 
 
 async def count_finished(conn: Connection, tenant_id: str) -> int:

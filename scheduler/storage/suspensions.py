@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from datetime import datetime
 
-from scheduler.storage.database import Connection, fetch_all, fetch_column, fetch_value
+from scheduler.storage.database import Connection, fetch_column, fetch_value
 
 
 async def unreconciled(conn: Connection, partitions: Collection[int]) -> list[str]:
@@ -21,7 +21,7 @@ async def unreconciled(conn: Connection, partitions: Collection[int]) -> list[st
 
 
 async def status_since(conn: Connection, tenant_id: str) -> datetime | None:
-    """Return when the tenant got its present status, by the platform's word."""
+    """Return when the tenant got its present status, according to the platform."""
     since: datetime | None = await fetch_value(
         conn, "SELECT occurred_at FROM tenant_status WHERE tenant_id = %s", [tenant_id]
     )
@@ -36,5 +36,5 @@ async def mark(conn: Connection, tenant_id: str, has_pauses: bool) -> None:
 
 
 async def projections_current_at(conn: Connection) -> list[datetime | None]:
-    """One time for each consumer group. There are none if the `streams` role has never run."""
-    return [row[0] for row in await fetch_all(conn, "SELECT current_at FROM projection_progress")]
+    """Return up to when each consumer group is current. The list is empty if the `streams` role has never run."""
+    return await fetch_column(conn, "SELECT current_at FROM projection_progress")

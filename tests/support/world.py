@@ -213,7 +213,7 @@ class World:
             )
 
     async def backfill(self, first, last, name="job", **where):
-        return await self.do(backfills.start, name, at(first), at(last), **where)
+        return (await self.do(backfills.start, name, at(first), at(last), **where)).backfill_id
 
     async def set_tenant(self, tenant=TENANT, **columns):
         async with self.change(tenant):
@@ -312,7 +312,9 @@ class World:
             return await explain(conn, self.resources, tenant, name, text)
 
     async def faults(self, tenant=None, since=None):
-        return [finding.fault async for finding in verify.verify(self.resources, tenant, since, verify.VerifyCounts())]
+        return [
+            finding.discrepancy async for finding in verify.verify(self.resources, tenant, since, verify.VerifyCounts())
+        ]
 
 
 @asynccontextmanager

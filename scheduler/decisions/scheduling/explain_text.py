@@ -1,15 +1,19 @@
-"""The words of `explain`: what became of a run, for someone who will paste it into a ticket."""
+"""The verdicts and sentences of `explain`, written for someone who will paste them into a ticket."""
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from scheduler.decisions.run import Run
+from scheduler.decisions.scheduling.due_row import DueRow
+from scheduler.decisions.scheduling.occurrences import Occurrence
 from scheduler.decisions.scheduling.timeline import Pause
 from scheduler.decisions.tenant_policy import BLOCKED_SENTENCES
 from scheduler.recurrence import load_zone
 from scheduler.recurrence.wording import counted
 from schemas.times import format_instant
-from schemas.vocabulary import SYSTEM_ACTOR
+from schemas.vocabulary import SYSTEM_ACTOR, BlockedReason
 
 _SYSTEM_PAUSES = {
     "tenant_suspended": "because the tenant was suspended (tenant_suspended)",
@@ -34,6 +38,12 @@ _CAUSES: dict[str | None, str] = {
     "deleted": "the schedule was deleted",
     "requested": "someone asked for that",
 }
+
+
+class Verdict(NamedTuple):
+    name: str  # a run's state, or why there is no run
+    clause: str  # follows "it"
+    run: Run | None = None
 
 
 def clock(wall: datetime) -> str:
@@ -114,7 +124,7 @@ def _why(run: Run) -> str:
 
 
 def of_run(run: Run) -> str:
-    """A clause that follows "it"."""
+    """Return what became of a run, as a clause that follows "it"."""
     zone = load_zone(run.version.spec.zone)
     how = {"sched": "", "backfill": " by a backfill", "manual": " by hand"}[run.origin]
     start = run.started_at if run.started_at and run.started_at - run.instant >= _ON_TIME else run.instant
@@ -134,3 +144,35 @@ def of_run(run: Run) -> str:
             after = f" after {_attempts(run)}" if run.attempt_count else ""
             return f"failed{after} because {_why(run)} ({run.cause})"
     return f"was {run.state} because {_why(run)} ({run.cause})"
+
+
+def verdict_without_run(
+    occurrence: Occurrence,
+    pauses: Sequence[Pause],
+    due_row: DueRow | None,
+    blocked_reason: BlockedReason | None,
+    now: datetime,
+) -> Verdict:
+    """Return why one of a schedule's occurrences has no record."""
+    instant, blocked = occurrence.instant, BLOCKED_SENTENCES[blocked_reason] if blocked_reason else None
+    afterwards = (
+        f"when that ends it counts as missed, and follows missed_policy={occurrence.version.spec.missed_policy}"
+    )
+    for pause in pauses:
+        if pause.drops(instant):
+            did = "will not run unless resumed" if instant > now else "did not run"
+            return Verdict("paused", f"{did}, because {of_pause(pause)}")
+        if pause.covers(instant) and pause.resumed_at is None:
+            return Verdict("paused", f"waits, because {of_pause(pause)}; {afterwards}")
+    if instant > now:
+        caveat = f", and will not start as long as {blocked}" if blocked else ""
+        if occurrence.excluded_by:
+            caveat = f", and will be skipped because calendar {occurrence.excluded_by} excludes it"
+        return Verdict("upcoming", f"is still to come{caveat}")
+    if due_row and due_row.deferred_after and due_row.deferred_after < instant:
+        why = f"{blocked} ({blocked_reason})" if blocked else "the schedule was stopped when it came due"
+        return Verdict("deferred", f"waits, because {why}; {afterwards}")
+    if due_row and due_row.next_instant <= instant:
+        behind = f"the schedule stands at {format_instant(due_row.next_instant)}"
+        return Verdict("overdue", f"is overdue: no worker has decided it yet, and {behind}")
+    return Verdict("overdue", "should have a record and has none; `duecourse verify` lists such holes")

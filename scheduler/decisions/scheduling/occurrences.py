@@ -55,7 +55,7 @@ def occurrences(
         if (limit := span.version.spec.max_runs) is not None and runs_counted >= limit:
             continue
         while moment < span.through and (instant := span.next_after(moment)) and instant <= through:
-            yield (occurrence := _occurrence(span, instant, calendars))
+            yield (occurrence := occurrence_at(span, instant, calendars))
             moment = (
                 _end_of_exclusion(occurrence, calendars) if one_per_exclusion and occurrence.excluded_by else instant
             )
@@ -94,7 +94,7 @@ def stored_occurrence(spans: Sequence[Span], instant: datetime, calendars: Calen
     """
     index = bisect_right(spans, instant - ONE_MICROSECOND, key=_through) if len(spans) > 1 else 0
     if index < len(spans) and (span := spans[index]).after < instant <= span.through:
-        return _occurrence(span, instant, calendars)
+        return occurrence_at(span, instant, calendars)
     return None
 
 
@@ -107,7 +107,8 @@ def included_instants(span: Span, calendars: Calendars, max_exclusions: int) -> 
             return
 
 
-def _occurrence(span: Span, instant: datetime, calendars: Calendars) -> Occurrence:
+def occurrence_at(span: Span, instant: datetime, calendars: Calendars) -> Occurrence:
+    """Return the occurrence for an instant that is known to be one of the span's."""
     spec = span.version.spec
     for name in spec.calendars:
         if name in calendars and calendars[name].excludes(instant, load_zone(spec.zone)):

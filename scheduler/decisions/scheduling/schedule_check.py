@@ -11,7 +11,7 @@ from scheduler.recurrence import TZDATA_VERSION
 from schemas.errors import DuecourseError
 
 
-class Start(NamedTuple):
+class CheckStart(NamedTuple):
     """Where the check starts, and what the schedule had done by then."""
 
     since: datetime
@@ -20,11 +20,11 @@ class Start(NamedTuple):
 
 
 class ScheduleCheck:
-    """A definition that cannot be read is one fault, and ends the check."""
+    """Collects one schedule's discrepancies. A definition that cannot be read is one, and ends the check."""
 
-    def __init__(self, timeline: Timeline | None, due_row: DueRow | None, start: Start, now: datetime) -> None:
+    def __init__(self, timeline: Timeline | None, due_row: DueRow | None, start: CheckStart, now: datetime) -> None:
         self.due_row = due_row
-        self._backfill_faults: list[Discrepancy] = []
+        self._of_backfills: list[Discrepancy] = []
         self._unreadable = None if timeline else "it has no version"
         if timeline is None:
             return
@@ -45,7 +45,7 @@ class ScheduleCheck:
                 if not (self.due_row and self.due_row.is_decided_ahead(record.instant)):
                     self._verifier.check(record)
             elif why := self._why_not_backfilled(record, ran_on_time):
-                self._backfill_faults.append(Discrepancy("stray", record.instant, record.instant, why))
+                self._of_backfills.append(Discrepancy("stray", record.instant, record.instant, why))
         except (DuecourseError, KeyError) as error:
             self._unreadable = str(error)
 
@@ -56,12 +56,16 @@ class ScheduleCheck:
         except (DuecourseError, KeyError) as error:
             self._unreadable = str(error)
         if self._unreadable:
-            faults = [Discrepancy("unreadable", None, None, f"its definition cannot be read: {self._unreadable}")]
+            discrepancies = [
+                Discrepancy("unreadable", None, None, f"its definition cannot be read: {self._unreadable}")
+            ]
         else:
-            faults = self._verifier.discrepancies + self._backfill_faults
+            discrepancies = self._verifier.discrepancies + self._of_backfills
         if self.due_row is None and not deleted:
-            faults.append(Discrepancy("unreadable", None, None, "it has no due row, so it will never be decided"))
-        return faults
+            discrepancies.append(
+                Discrepancy("unreadable", None, None, "it has no due row, so it will never be decided")
+            )
+        return discrepancies
 
     def _why_not_backfilled(self, record: InstantRecord, ran_on_time: bool) -> str | None:
         if ran_on_time:

@@ -1,4 +1,4 @@
-"""Stepping the running backfills, each tenant's in turn, in at most a quarter of the worker's time."""
+"""Stepping the running backfills, one tenant after another, in at most a quarter of the worker's time."""
 
 import time
 from contextlib import suppress
@@ -9,9 +9,9 @@ from scheduler.storage.backfills import Backfill
 from scheduler.worker.context import LeaseLost, WorkerContext
 from schemas.loop import Loop
 
-# A tenant whose step took longer than this sits out for `_SITS_OUT` times the excess, which leaves the turns to others.
+# A tenant whose step took longer than this waits for `_BACKOFF_FACTOR` times the excess, so others get the time.
 _USUAL_STEP_S = 0.25
-_SITS_OUT = 10
+_BACKOFF_FACTOR = 10
 
 
 class Backfills(Loop):
@@ -21,21 +21,21 @@ class Backfills(Loop):
     def __init__(self, context: WorkerContext) -> None:
         super().__init__()
         self._context = context
-        self._sitting_out: dict[str, float] = {}  # until when, by tenant
+        self._backing_off: dict[str, float] = {}  # until when, by tenant
 
     async def run_once(self) -> float:
         context, clock = self._context, time.monotonic()
-        self._sitting_out = {tenant_id: until for tenant_id, until in self._sitting_out.items() if until > clock}
+        self._backing_off = {tenant_id: until for tenant_id, until in self._backing_off.items() if until > clock}
         async with context.resources.database.connection() as conn:
-            running = await backfills.next_in_turn(conn, context.partitions, 5, self._sitting_out)
+            running = await backfills.longest_waiting(conn, context.partitions, 5, self._backing_off)
         moved = False
         for backfill in running:
             began = time.monotonic()
             with suppress(LeaseLost):
                 moved |= await self._step(backfill)
             if (excess_s := time.monotonic() - began - _USUAL_STEP_S) > 0:
-                self._sitting_out[backfill.tenant_id] = time.monotonic() + _SITS_OUT * excess_s
-        return 0 if moved else 0.1 if running or self._sitting_out else 5
+                self._backing_off[backfill.tenant_id] = time.monotonic() + _BACKOFF_FACTOR * excess_s
+        return 0 if moved else 0.1 if running or self._backing_off else 5
 
     async def _step(self, backfill: Backfill) -> bool:
         context = self._context

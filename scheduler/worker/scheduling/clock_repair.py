@@ -1,6 +1,6 @@
 """Bringing back the schedules that were moved while the database's clock was ahead.
 
-A position goes back to the present. Records which say that a future instant did not run are deleted, so it is decided
+A due row goes back to the present. Records which say that a future instant did not run are deleted, so it is decided
 again in its time. A run that went out early stays, and the key of `fire` keeps it from running twice.
 """
 
@@ -14,7 +14,7 @@ from scheduler.decisions.installation.clock_steps import SMALLEST_STEP
 from scheduler.decisions.scheduling.due_row import DueRow, advance, rewind
 from scheduler.decisions.scheduling.timeline import ONE_MICROSECOND
 from scheduler.operations.transactions import Transaction
-from scheduler.storage import clock_state, due_index, future, triggers
+from scheduler.storage import clock_repair, clock_state, due_index, triggers
 from scheduler.storage.audit import AuditEntry
 from scheduler.storage.keep_alive import pacer_for
 from scheduler.worker.context import WorkerContext
@@ -29,7 +29,7 @@ _LOOK_EVERY_S = 60
 
 
 class ClockRepair(Loop):
-    """It looks at each partition when this worker takes it, and then once a minute."""
+    """Checks each partition when this worker takes it, and then once a minute."""
 
     name = "clock_repair"
     idle_ratio = 4
@@ -53,15 +53,17 @@ class ClockRepair(Loop):
             if context.resources.obstacle():
                 return 1
             generation = (await clock_state.read(tx.conn))[0].generation
-            await future.forget_projection_times(tx.conn, now + SMALLEST_STEP)
-            found = await future.due_rows(tx.conn, waiting, now + SMALLEST_STEP, _BATCH)
+            await clock_repair.forget_projection_times(tx.conn, now + SMALLEST_STEP)
+            found = await clock_repair.schedules_ahead(tx.conn, waiting, now + SMALLEST_STEP, _BATCH)
             due_rows = list((await due_index.lock(tx.conn, found, wait=False)).values()) if found else []
             await _rewind(tx, due_rows, now)
         if due_rows or self._clock_generation not in (None, generation):
             context.versions.clear()  # after a step, another worker may repair versions that this one has read
         self._clock_generation = generation
         if due_rows:
-            log.warning("brought back schedules whose position was in the future", extra={"schedules": len(due_rows)})
+            log.warning(
+                "rewound schedules whose due row was computed in the future", extra={"schedules": len(due_rows)}
+            )
         if not found:
             self._clean |= {number: (leased[number], clock) for number in waiting}
         return 0 if due_rows else 1
@@ -71,19 +73,19 @@ async def _rewind(tx: Transaction, due_rows: list[DueRow], now: datetime) -> Non
     if not due_rows:
         return
     conn, ids = tx.conn, [due_row.trigger_id for due_row in due_rows]
-    await future.restamp(conn, ids, now)
-    await future.release_open_runs(conn, ids, now)
+    await clock_repair.backdate_changes(conn, ids, now)
+    await clock_repair.release_open_runs(conn, ids, now)
     rewound = []
     for due_row in due_rows:
         prior = {"computed_after": due_row.computed_after}
-        if number := await future.first_run_number_after(conn, due_row.tenant_id, due_row.trigger_id, now):
+        if number := await clock_repair.first_run_number_after(conn, due_row.tenant_id, due_row.trigger_id, now):
             due_row.runs_counted = number - 1
-        undone_from = await future.undo_unsent(conn, due_row.tenant_id, due_row.trigger_id, now)
+        undone_from = await clock_repair.undo_unsent(conn, due_row.tenant_id, due_row.trigger_id, now)
         after = min(now, due_row.computed_after, undone_from - ONE_MICROSECOND if undone_from else now)
         due_row = rewind(due_row, after, now)
         timeline = (await triggers.timelines(conn, [due_row.trigger_id], after)).get(due_row.trigger_id)
         if timeline and not due_row.deferred_after:
-            with suppress(DuecourseError):  # damaged, and now due, so the tick sets it aside
+            with suppress(DuecourseError):  # damaged, and now due, so the tick pauses it
                 due_row = await pacer_for(conn, due_row.tenant_id).run(partial(advance, due_row, timeline, after))
         name = timeline.current.name if timeline else None
         entry = AuditEntry(due_row.tenant_id, SYSTEM_ACTOR, "schedule.rewind", now, name, due_row.trigger_id, prior)

@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import partial
 
 from scheduler.operations.transactions import Transaction
-from scheduler.storage import samples, versions
+from scheduler.storage import due_index, versions
 from scheduler.storage.keep_alive import pacer_for
 from scheduler.worker.capabilities import Capabilities
 
@@ -27,7 +27,7 @@ async def is_at_fault(
     if 2 * len(faults) <= len(batch):
         return False
     now = await tx.now()
-    sample = await samples.current_versions(tx.conn, other_than=batch)
+    sample = await due_index.sample_versions(tx.conn, other_than=batch)
     failed = [version_id for version_id in sample if not await _can_decide(tx, version_id, now)]
     if len(faults) + len(failed) < _FEWEST_FAILURES or (sample and 2 * len(failed) <= len(sample)):
         return False

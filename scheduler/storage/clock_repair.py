@@ -7,26 +7,26 @@ from scheduler.storage.database import Connection, fetch_column, fetch_value, id
 
 _OF_SCHEDULE = "tenant_id = %(tenant)s AND trigger_id = %(id)s AND sequence = 0"
 _DECIDED_AFTER = "greatest(computed_after, ahead_through) > %s"
-_STAMPS = {
+_TIME_COLUMNS = {
     "trigger": ("created_at", "updated_at", "deleted_at"),
     "trigger_version": ("effective_at", "created_at"),
     "trigger_pause": ("paused_at", "resumed_at", "catch_up_after"),
 }
 
 
-async def count_positions(conn: Connection, after: datetime) -> int:
+async def count_due_rows(conn: Connection, after: datetime) -> int:
     return int(await fetch_value(conn, f"SELECT count(*) FROM due_index_row WHERE {_DECIDED_AFTER}", [after]))
 
 
-async def due_rows(conn: Connection, partitions: Collection[int], after: datetime, limit: int) -> list[str]:
-    """Return schedules whose position was computed from a later time. It reads all due rows of the partitions."""
+async def schedules_ahead(conn: Connection, partitions: Collection[int], after: datetime, limit: int) -> list[str]:
+    """Return schedules whose due row was computed from a later time. It reads all due rows of the partitions."""
     sql = f"SELECT trigger_id FROM due_index_row WHERE partition_id = ANY(%s::smallint[]) AND {_DECIDED_AFTER} LIMIT %s"
     return await fetch_column(conn, sql, [list(partitions), after, limit])
 
 
-async def restamp(conn: Connection, trigger_ids: Collection[str], now: datetime) -> None:
+async def backdate_changes(conn: Connection, trigger_ids: Collection[str], now: datetime) -> None:
     """Make the schedules' changes that are dated after now take effect now."""
-    for table, columns in _STAMPS.items():
+    for table, columns in _TIME_COLUMNS.items():
         clamped = ", ".join(f"{name} = CASE WHEN {name} > %(now)s THEN %(now)s ELSE {name} END" for name in columns)
         await conn.execute(
             f"""UPDATE {table} SET {clamped}

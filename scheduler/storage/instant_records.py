@@ -1,7 +1,8 @@
-"""Reading `fire` as evidence, for `verify` and `explain`."""
+"""Reading `fire` as the record of what was decided for each instant, for `verify` and `explain`."""
 
 from collections.abc import Callable, Collection, Sequence
 from datetime import datetime
+from typing import NamedTuple
 
 from scheduler.decisions.scheduling.timeline import ONE_MICROSECOND
 from scheduler.decisions.scheduling.verifier import InstantRecord
@@ -11,8 +12,9 @@ from scheduler.storage.database import Connection, as_json, fetch_value, rolled_
 from scheduler.storage.triggers import Trigger
 from scheduler.storage.windows import IN_WINDOW
 
-_RECORD = "scheduled_instant, missed_through, version_id, run_number, tzdata_version, utc_offset_s"
-_ROWS_A_FETCH = 5000
+# The columns are generated from the fields, so their order agrees. Matching names would slow `verify`.
+_RECORD = ", ".join("scheduled_instant" if name == "instant" else name for name in InstantRecord._fields)
+_ROWS_PER_FETCH = 5000
 
 _OF_RANGES = f"""
     SELECT found.* FROM json_to_recordset(%(ranges)s) wanted(tenant text, low uuid, high uuid), LATERAL (
@@ -24,8 +26,17 @@ _OF_RANGES = f"""
        ORDER BY trigger_id, scheduled_instant) found"""
 
 
+class OrphanRuns(NamedTuple):
+    """The runs of a schedule that does not exist."""
+
+    tenant_id: str
+    trigger_id: str
+    first: datetime
+    last: datetime
+
+
 async def use_one_snapshot(conn: Connection) -> None:
-    """The transaction locks no row, so it may take its time over costly rules between two statements."""
+    """Make the transaction read one snapshot. It locks no row, so it may stay idle while costly rules are evaluated."""
     await conn.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
     await conn.execute("SET LOCAL idle_in_transaction_session_timeout = '5min'")
 
@@ -46,11 +57,11 @@ async def scan(
         bounds = ranges.setdefault(trigger.tenant_id, {"tenant": trigger.tenant_id, "low": trigger.trigger_id})
         bounds["high"] = trigger.trigger_id
     wanted = {"ranges": as_json(list(ranges.values()))}
-    # Day by day, the schedules that share rules ask them for the same instants, which the rules remember.
+    # Day by day, schedules that share a spec ask it for the same instants, which it caches.
     for window in await windows.oldest_first(conn, since, days=1):
         async with rolled_back(conn), conn.cursor("records") as cursor:
             await cursor.execute(_OF_RANGES, wanted | window._asdict())
-            while rows := await cursor.fetchmany(_ROWS_A_FETCH):
+            while rows := await cursor.fetchmany(_ROWS_PER_FETCH):
                 for row in rows:
                     visit(row[0], row[1], InstantRecord._make(row[2:]))
 
@@ -108,24 +119,22 @@ async def runs_counted_at(conn: Connection, trigger: Trigger, moment: datetime, 
     return (await runs_counted_of_each(conn, [trigger], moment)).get(trigger.trigger_id, counted_now)
 
 
-async def orphans(
-    conn: Connection, tenant_id: str | None, since: datetime
-) -> list[tuple[str, str, datetime, datetime]]:
-    """The tenant, trigger id and range of runs whose schedule does not exist."""
+async def orphans(conn: Connection, tenant_id: str | None, since: datetime) -> list[OrphanRuns]:
     sql = f"""SELECT * FROM (SELECT tenant_id, trigger_id, min(scheduled_instant), max(scheduled_instant) FROM fire
                               WHERE {IN_WINDOW} AND (%(tenant)s::text IS NULL OR tenant_id = %(tenant)s)
                               GROUP BY 1, 2) f
                WHERE NOT EXISTS (
                  SELECT FROM trigger t WHERE (t.tenant_id, t.trigger_id) = (f.tenant_id, f.trigger_id))"""
-    found: dict[str, tuple[str, str, datetime, datetime]] = {}
+    found: dict[str, OrphanRuns] = {}
     for window in await windows.oldest_first(conn, since):
         for owner, trigger_id, first, last in await windows.fetch_in(conn, window, sql, {"tenant": tenant_id}):
-            found[trigger_id] = (owner, trigger_id, found[trigger_id][2] if trigger_id in found else first, last)
+            earliest = found[trigger_id].first if trigger_id in found else first
+            found[trigger_id] = OrphanRuns(owner, trigger_id, earliest, last)
     return list(found.values())
 
 
 async def count_schedules(conn: Connection, tenant_id: str | None) -> int:
-    """Count those that `verify` goes through, deleted ones too."""
+    """Count the schedules that `verify` checks, including deleted ones."""
     sql = "SELECT count(*) FROM trigger WHERE trigger_id BETWEEN %s AND %s AND tenant_id = coalesce(%s, tenant_id)"
     first, last = id_range_of_tenant(tenant_id) if tenant_id else (FIRST_ID, LAST_ID)
     return int(await fetch_value(conn, sql, [first, last, tenant_id]))
