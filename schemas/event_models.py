@@ -1,6 +1,6 @@
 """The shape of every event that we publish. The JSON Schemas are generated from these models.
 
-The hot paths write envelopes without them (see `schemas.events`), and the tests hold the two together.
+The hot paths write envelopes without them (see `schemas.events`), and the tests check that the two agree.
 """
 
 from typing import Annotated, Any, Literal

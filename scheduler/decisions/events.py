@@ -1,4 +1,4 @@
-"""What each event says. Which path it takes is settled by `schemas.events`."""
+"""Builds the content of each event. `schemas.events` decides how it reaches Kafka."""
 
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -19,14 +19,14 @@ _SHORT_NAMES = {kind: kind.rpartition(".")[2] for kind in EventType}
 
 
 class Failure(NamedTuple):
-    """What the last attempt or the job itself said."""
+    """Why a run failed, according to its last attempt or to the job's report."""
 
     http_status: int | None = None
     error: str | None = None
 
 
 def run_event_id(run_id: str, kind: EventType, redrives: int) -> str:
-    """The same whenever the run is decided, so consumers can drop repeats even after a database restore."""
+    """Return an id that depends only on the run, so consumers can drop repeats even after a database restore."""
     return f"{run_id}-{_SHORT_NAMES[kind]}-{redrives}"
 
 
@@ -43,6 +43,7 @@ def definition_event(events: Publication, kind: EventType, version: Version, now
 
 
 def run_fields(run: Run) -> Data:
+    """Return the fields that every event about this run has."""
     version = run.version
     return {
         "schedule_id": version.trigger_id,
@@ -80,6 +81,7 @@ def triggered(events: Publication, run: Run, fields: Data, payload: bytes, now: 
 
 
 def target_envelope(run: Run, fields: Data, payload: bytes, now: datetime, report: Data | None) -> bytes:
+    """Return the body that an attempt sends to the run's target."""
     data = {**fields, "payload": orjson.Fragment(payload), "attempt": run.attempt_count}
     if report:
         data["report"] = report
@@ -92,7 +94,7 @@ def started(events: Publication, run: Run, fields: Data, now: datetime) -> None:
 
 
 def delivered_at_once(events: Publication, run: Run, payload: bytes, now: datetime) -> None:
-    """All three events of an `event` run that starts and succeeds in one transaction."""
+    """Add all three events of an `event` run that starts and succeeds in one transaction."""
     fields = run_fields(run)
     triggered(events, run, fields, payload, now)
     started(events, run, fields, now)
@@ -104,7 +106,7 @@ def succeeded(events: Publication, run: Run, now: datetime) -> None:
 
 
 def skipped(events: Publication, run: Run, now: datetime) -> None:
-    """For a cancelled run too."""
+    """Add the event for a run that was skipped or cancelled."""
     data = _end_fields(run, run_fields(run), now) | {
         "missed_from": format_instant(run.instant) if run.missed_through else None,
         "missed_through": format_instant(run.missed_through) if run.missed_through else None,

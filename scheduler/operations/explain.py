@@ -197,7 +197,7 @@ class _Explainer:
         """Return a clause that names the last edit, if the version before it had this instant."""
         version = await self.timeline.version_at(instant)
         number = version.number - 1
-        for previous in await versions.load_rules(self.conn, self.trigger.trigger_id, number, number):
+        for previous in await versions.load_numbered(self.conn, self.trigger.trigger_id, number, number):
             if previous.spec.is_readable and is_occurrence([span_of(previous, LONG_AGO)], instant):
                 return f"; the edit to version {version.number} at {format_instant(version.effective_at)} removed it"
         return ""

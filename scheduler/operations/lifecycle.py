@@ -31,11 +31,11 @@ from schemas.errors import DuecourseError, NotFound
 from schemas.events import EventType
 from schemas.vocabulary import SYSTEM_ACTOR
 
-_RUNS_A_BATCH = 2000
+_RUNS_PER_BATCH = 2000
 
 
 class LockedSchedule(NamedTuple):
-    """A schedule whose lock this transaction holds."""
+    """A schedule that this transaction has locked."""
 
     trigger: Trigger
     due_row: DueRow
@@ -66,7 +66,7 @@ async def history_id(conn: Connection, tenant_id: str, name: str) -> str:
 async def lock(
     conn: Connection, trigger_ids: Collection[str], known: Mapping[str, Version] | None = None
 ) -> list[LockedSchedule]:
-    """Reads the schedules only once it has their locks. The caller reads the clock after that.
+    """Lock the schedules, then read them. Read the clock only after this, as it may have waited for a lock.
 
     `known` has versions that need not be read again, by id.
     """
@@ -84,11 +84,11 @@ async def lock(
 
 
 async def lock_batch(conn: Connection, candidates: Sequence[Trigger]) -> list[LockedSchedule]:
-    """Locks as many as have few enough open runs between them to be ended in one transaction."""
+    """Lock the first candidates, until they have as many open runs as one transaction should end."""
     counts = await open_runs.count(conn, [trigger.trigger_id for trigger in candidates])
     chosen, runs = [], 0
     for trigger in candidates:
-        if runs < _RUNS_A_BATCH:
+        if runs < _RUNS_PER_BATCH:
             chosen.append(trigger.trigger_id)
             runs += counts[trigger.trigger_id].total if trigger.trigger_id in counts else 0
     return await lock(conn, chosen)
@@ -108,7 +108,7 @@ async def delete(tx: TenantTransaction, name: str) -> None:
 async def pause_all(
     tx: Transaction, schedules: Sequence[LockedSchedule], actor: str, reason: str | None, now: datetime | None = None
 ) -> StoppedRuns:
-    """Pauses the schedules. What that does to their runs and instants depends on who pauses: see `pause_effect`."""
+    """Pause the schedules. What that does to their runs and instants depends on who pauses: see `pause_effect`."""
     now = now or await tx.now()
     effect = pause_effect(actor, reason)
     if effect is PauseEffect.DEFERS:
@@ -124,7 +124,7 @@ async def pause_all(
 
 
 async def pause_undecidable(tx: Transaction, trigger_ids: Collection[str], now: datetime) -> None:
-    """Pauses schedules that cannot be decided, and defers their instants until they can."""
+    """Pause schedules that cannot be decided, and defer their instants until they are repaired."""
     schedules = await lock(tx.conn, trigger_ids)
     live = [schedule for schedule in schedules if schedule.trigger.state == "live"]
     moments = {each.trigger.trigger_id: min(now, each.due_row.next_instant - ONE_MICROSECOND) for each in live}
@@ -165,9 +165,9 @@ async def resume_all(
     *,
     activated_at: datetime | None = None,
 ) -> None:
-    """Resumes the schedules and resets their breakers. One that is deferred catches up; another continues from now.
+    """Resume the schedules and reset their breakers. Deferred ones catch up, and the others continue from now.
 
-    `activated_at` is when their tenant's suspension ended. The instants since then did not fall in it.
+    `activated_at` is when their tenant's suspension ended. Later instants do not count as part of the suspension.
     """
     now = now or await tx.now()
     moments = {schedule.trigger.trigger_id: schedule.due_row.change_time(now) for schedule in schedules}
@@ -192,7 +192,7 @@ async def resume_all(
         except DuecourseError:
             if actor != SYSTEM_ACTOR:
                 raise
-            due_row = wake(due_row, moment)  # the tick sets it aside
+            due_row = wake(due_row, moment)  # The tick will pause it as undecidable.
         due_rows.append(due_row)
         wake_for(tx, due_row)
         data = {"actor": actor, "reason": reason, "catch_up": catch_up}
@@ -209,7 +209,7 @@ async def deferred_timelines(conn: Connection, schedules: Sequence[LockedSchedul
 
 
 async def delete_all(tx: Transaction, schedules: Sequence[LockedSchedule], actor: str) -> None:
-    """An overdue row stays until the tick has recorded its instants as cancelled."""
+    """Delete the schedules. An overdue due row stays until the tick has recorded its instants as cancelled."""
     if not schedules:
         return
     now = await tx.now()
@@ -225,6 +225,7 @@ async def delete_all(tx: Transaction, schedules: Sequence[LockedSchedule], actor
 
 
 def wake_for(tx: Transaction, due_row: DueRow) -> None:
+    """Tell the worker that owns this row when it is next due."""
     if LONG_AGO <= due_row.next_instant < NEVER:
         tx.wakeups.instant_due(due_row.partition_id, due_row.next_instant)
 
@@ -244,7 +245,7 @@ def _stop(
 async def _end_waiting_runs(
     tx: Transaction, trigger_ids: Collection[str], cause: Literal["paused", "deleted"], now: datetime
 ) -> StoppedRuns:
-    """Cancels the runs that wait, and the running backfills. A run in flight goes on, but is not retried."""
+    """Cancel the waiting runs and the running backfills. A run in flight goes on, but is not retried."""
     runs = await run_writer.with_versions(tx.conn, await open_runs.lock_of_schedules(tx.conn, trigger_ids))
     for run in runs:
         run.stop(cause, now)

@@ -20,8 +20,8 @@ from scheduler.storage.timeline_parts import TimelineParts
 from schemas.times import format_time
 from schemas.vocabulary import SYSTEM_ACTOR
 
-MOST_INSTANTS_COUNTED = 10_000
-_INSTANTS_A_TURN = 100
+MAX_INSTANTS_COUNTED = 10_000
+_INSTANTS_BETWEEN_YIELDS = 100
 
 
 class Resumed(NamedTuple):
@@ -35,7 +35,7 @@ class Resumed(NamedTuple):
 
 
 async def pause(tx: TenantTransaction, name: str, reason: str | None) -> StoppedRuns:
-    """Pauses a schedule. A user's pause replaces the system's, so that the system does not undo it."""
+    """Pause a schedule. A user's pause replaces the system's, so that the system does not undo it."""
     schedule = await lifecycle.lock_named(tx, name)
     if schedule.trigger.paused_by_owner:
         return StoppedRuns(0, 0)
@@ -43,7 +43,7 @@ async def pause(tx: TenantTransaction, name: str, reason: str | None) -> Stopped
 
 
 async def resume(tx: TenantTransaction, name: str, *, catch_up: bool = False) -> Resumed:
-    """Resumes a schedule from now or, with `catch_up`, as if the pause had been an outage."""
+    """Resume a schedule from now or, with `catch_up`, as if the pause had been an outage."""
     tx.refuse_if_blocked("resume a schedule")
     schedule = await lifecycle.lock_named(tx, name)
     trigger, due_row, _ = schedule
@@ -73,7 +73,7 @@ async def resume(tx: TenantTransaction, name: str, *, catch_up: bool = False) ->
 
 
 def _runs_late(one_off: Run, now: datetime) -> bool:
-    """Whether a one-off that fell in the pause would still run after an outage."""
+    """Return whether a one-off that fell in the pause would still run after an outage."""
     spec = one_off.version.spec
     return spec.missed_policy != "skip" and (now - one_off.instant).total_seconds() <= spec.catchup_horizon_s
 
@@ -81,14 +81,14 @@ def _runs_late(one_off: Run, now: datetime) -> bool:
 async def _count_instants(
     tx: TenantTransaction, schedule: LockedSchedule, after: datetime, through: datetime
 ) -> tuple[int, bool]:
-    """Counts the instants in the range that no calendar excludes, and says whether it stopped early."""
-    count, unseen, truncated = 0, MOST_INSTANTS_COUNTED, False
+    """Return how many instants in the range no calendar excludes, and whether counting stopped early."""
+    count, unseen, truncated = 0, MAX_INSTANTS_COUNTED, False
     async for part, begins_after in TimelineParts(tx.conn, schedule.trigger).between(after, through):
         names = {name for version in part.versions for name in version.spec.calendars}
         calendars = await calendars_of(tx.conn, tx.tenant_id, names)
         spans = [span for span in part.backfill_spans() if span.version.spec.is_readable]
         instants = occurrences(spans, begins_after, through, calendars)
-        while some := list(islice(instants, min(unseen, _INSTANTS_A_TURN))):
+        while some := list(islice(instants, min(unseen, _INSTANTS_BETWEEN_YIELDS))):
             count += sum(not occurrence.excluded_by for occurrence in some)
             unseen -= len(some)
             await asyncio.sleep(0)

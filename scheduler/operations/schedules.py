@@ -22,7 +22,6 @@ from schemas.api.definition import Definition, NamedDefinition
 from schemas.api.schedules import SchedulePatch
 from schemas.errors import Conflict, InvalidInput
 from schemas.schedule_fields import default_horizon_s
-from schemas.vocabulary import MAX_PAYLOAD_BYTES
 
 MAX_CHANGES = 10_000
 MAX_ENDED_RUNS = 50_000
@@ -74,7 +73,8 @@ async def patch(tx: TenantTransaction, name: str, changes: SchedulePatch, *, dry
     """
     given = {key: getattr(changes, key) for key in changes.model_fields_set}
     trigger = await lifecycle.named(tx.conn, tx.tenant_id, name)
-    [(version, encrypted)] = await versions.load_with_payloads(tx.conn, [trigger.current_version], MAX_PAYLOAD_BYTES)
+    version = (await versions.load(tx.conn, [trigger.current_version]))[trigger.current_version]
+    encrypted = (await versions.load_payloads(tx.conn, [version.version_id])).get(version.version_id)
     payload = orjson.Fragment(tx.resources.key_ring.decrypt(tx.tenant_id, encrypted)) if encrypted else None
     stored = version.to_json() | {"payload": payload}
     if "missed_policy" in given and version.spec.catchup_horizon_s == default_horizon_s(version.spec.missed_policy):

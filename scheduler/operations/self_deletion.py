@@ -1,4 +1,4 @@
-"""`delete_when_done`: deleting a finished schedule, unless that would take away a one-off that has not run."""
+"""Deletes finished schedules that have `delete_when_done`, unless their one-off is still owed."""
 
 from collections.abc import Collection, Iterable
 from contextlib import suppress
@@ -14,9 +14,9 @@ from schemas.vocabulary import SYSTEM_ACTOR
 
 
 async def delete_finished(tx: Transaction, trigger_ids: Collection[str]) -> bool:
-    """Deletes those that are still finished and idle, and takes the ones that must stay off the list.
+    """Delete the schedules that are still finished and idle, and clear `to_delete` on those that must stay.
 
-    Returns whether it changed any. The caller holds the tenant's lock.
+    Return whether any changed. The caller must have the tenant's lock.
     """
     conn = tx.conn
     schedules = await lifecycle.lock(conn, trigger_ids)
@@ -35,12 +35,12 @@ async def delete_finished(tx: Transaction, trigger_ids: Collection[str]) -> bool
 async def _with_one_off_not_run(conn: Connection, schedules: Iterable[LockedSchedule]) -> set[str]:
     instants = {}
     for trigger, _, version in schedules:
-        with suppress(DuecourseError):  # a damaged rule names no instant
+        with suppress(DuecourseError):  # A damaged rule has no instant.
             if version.spec.is_one_off and (instant := version.spec.series.only_instant):
                 instants[trigger.tenant_id, trigger.trigger_id] = instant
     return await one_offs.not_run(conn, instants) if instants else set()
 
 
 async def reconsider(conn: Connection, runs: Iterable[Run]) -> None:
-    """Puts the schedules of these runs back on the list, as their one-offs may now run or be dismissed."""
+    """Mark these runs' schedules for deletion again, because their one-offs may no longer be owed."""
     await due_index.reconsider_deletion(conn, {run.version.trigger_id for run in runs})

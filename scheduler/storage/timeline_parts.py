@@ -11,7 +11,7 @@ from scheduler.storage import versions
 from scheduler.storage.database import Connection
 from scheduler.storage.triggers import Trigger
 
-VERSIONS_A_PART = 64
+VERSIONS_PER_PART = 64
 
 
 @dataclass(frozen=True)
@@ -24,17 +24,17 @@ class TimelineParts:
 
     async def version_at(self, instant: datetime) -> Version:
         number = await self._number_at(instant)
-        return (await versions.load_rules(self.conn, self.trigger.trigger_id, number, number))[0]
+        return (await versions.load_numbered(self.conn, self.trigger.trigger_id, number, number))[0]
 
     async def between(self, after: datetime, through: datetime) -> AsyncIterator[tuple[Timeline, datetime]]:
         """Yield in order the parts that govern this range, each with the time after which it does."""
         first = await self._number_at(after + ONE_MICROSECOND)
         while True:
-            part, replaced_at = await self._part(first, first + VERSIONS_A_PART - 1)
+            part, replaced_at = await self._part(first, first + VERSIONS_PER_PART - 1)
             yield part, after
             if replaced_at is None or replaced_at >= through:
                 return
-            first, after = first + VERSIONS_A_PART, max(after, replaced_at)
+            first, after = first + VERSIONS_PER_PART, max(after, replaced_at)
 
     async def next_after(self, moment: datetime, runs_counted: int) -> Occurrence | None:
         async for part, _ in self.between(moment, NEVER):
@@ -43,8 +43,8 @@ class TimelineParts:
         return None
 
     async def last_before(self, moment: datetime) -> Occurrence | None:
-        for last in range(await self._number_at(moment), 0, -VERSIONS_A_PART):
-            part, _ = await self._part(last - VERSIONS_A_PART + 1, last)
+        for last in range(await self._number_at(moment), 0, -VERSIONS_PER_PART):
+            part, _ = await self._part(last - VERSIONS_PER_PART + 1, last)
             if found := previous_occurrence(part.spans, moment):
                 return found
         return None
@@ -55,6 +55,6 @@ class TimelineParts:
     async def _part(self, first: int, last: int) -> tuple[Timeline, datetime | None]:
         """Return the part with these version numbers, and when a later version first takes effect."""
         replaced_at = await versions.first_effect_after(self.conn, self.trigger.trigger_id, last)
-        found = await versions.load_rules(self.conn, self.trigger.trigger_id, first, last)
+        found = await versions.load_numbered(self.conn, self.trigger.trigger_id, first, last)
         ends_at = min(replaced_at or NEVER, self.trigger.deleted_at or NEVER)
         return Timeline(found, self.pauses, ends_at), replaced_at

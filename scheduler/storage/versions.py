@@ -59,6 +59,7 @@ def first_number_since(comparison: str) -> str:
 
 @lru_cache(maxsize=1024)
 def _calendar_names(text: str) -> tuple[str, ...] | None:
+    """Return the names in a stored list, or None if it is damaged."""
     names = orjson.loads(text)
     return tuple(names) if isinstance(names, list) and all(isinstance(name, str) for name in names) else None
 
@@ -91,7 +92,7 @@ def version_of(row: Mapping[str, Any]) -> Version:
 
 
 async def select_rows(conn: Connection, sql: str, parameters: Parameters) -> Sequence[Mapping[str, Any]]:
-    """Return rows for `version_of`. `fetch_rows` cannot build a version, whose spec is nested and shared."""
+    """Return rows by column name, for results that `fetch_rows` cannot build, such as a version with its spec."""
     return await (await conn.cursor(row_factory=dict_row).execute(sql, parameters)).fetchall()
 
 
@@ -116,7 +117,7 @@ async def load_with_payloads(
     ]
 
 
-async def in_turns(conn: Connection, version_ids: Collection[str]) -> list[str]:
+async def interleave_by_tenant(conn: Connection, version_ids: Collection[str]) -> list[str]:
     """Return the ids that exist: one of each tenant first, then a second of each, and so on."""
     sql = """SELECT version_id FROM trigger_version WHERE version_id = ANY(%s::uuid[])
               ORDER BY row_number() OVER (PARTITION BY tenant_id)"""
@@ -173,7 +174,7 @@ async def number_at(conn: Connection, trigger_id: str, instant: datetime) -> int
     return int(await fetch_value(conn, sql, [since_each({trigger_id: instant})]))
 
 
-async def load_rules(conn: Connection, trigger_id: str, first: int, last: int) -> list[Version]:
+async def load_numbered(conn: Connection, trigger_id: str, first: int, last: int) -> list[Version]:
     """Return the versions with these numbers and those between, with descriptions and labels left empty."""
     columns = COLUMNS.replace("v.description", "NULL AS description").replace("v.labels::text", "'{}' AS labels")
     sql = f"SELECT {columns} FROM trigger_version v WHERE trigger_id = %s AND number BETWEEN %s AND %s ORDER BY number"

@@ -63,7 +63,7 @@ class VersionCache:
         """Return the versions, and the ids of the large ones left unread. Tenants share the limit on those equally."""
         found = await self.get(conn, version_ids, large=False)
         others = [version_id for version_id in version_ids if version_id not in found]
-        unread, room = await versions.in_turns(conn, others) if others else [], _LARGE_BYTES_PER_BATCH
+        unread, room = await versions.interleave_by_tenant(conn, others) if others else [], _LARGE_BYTES_PER_BATCH
         while unread and room > 0:
             read, unread = await self.get(conn, unread[:_LARGE_PER_READ]), unread[_LARGE_PER_READ:]
             room -= sum(map(_own_bytes, read.values()))

@@ -17,9 +17,9 @@ async def ask(world, question, first, last):
         return await question(conn, "acme", "job", at(first), at(last))
 
 
-@pytest.mark.parametrize("versions_a_part", [1, 3, 64])
-async def test_the_answers_are_the_same_wherever_the_parts_end(world, monkeypatch, versions_a_part):
-    monkeypatch.setattr(timeline_parts, "VERSIONS_A_PART", versions_a_part)
+@pytest.mark.parametrize("versions_per_part", [1, 3, 64])
+async def test_the_answers_are_the_same_wherever_the_parts_end(world, monkeypatch, versions_per_part):
+    monkeypatch.setattr(timeline_parts, "VERSIONS_PER_PART", versions_per_part)
     await world.put(cron="* * * * *")
     await world.pause()
     for minute in range(1, 9):  # Each takes effect at an instant of the one before.
@@ -46,7 +46,7 @@ async def test_the_answers_are_the_same_wherever_the_parts_end(world, monkeypatc
 
 
 async def test_the_instant_before_is_found_behind_many_versions(world, monkeypatch):
-    monkeypatch.setattr(timeline_parts, "VERSIONS_A_PART", 2)
+    monkeypatch.setattr(timeline_parts, "VERSIONS_PER_PART", 2)
     await world.put(cron="* * * * *")
     await world.go(to="09:01:30")
     for edit in range(6):
@@ -57,7 +57,7 @@ async def test_the_instant_before_is_found_behind_many_versions(world, monkeypat
 
 
 async def test_the_rules_of_all_versions_are_never_in_memory_together(world, monkeypatch):
-    monkeypatch.setattr(timeline_parts, "VERSIONS_A_PART", 4)
+    monkeypatch.setattr(timeline_parts, "VERSIONS_PER_PART", 4)
     padding, edits = 60_000, 60
     for _ in range(edits):
         world.move(1)
@@ -78,7 +78,7 @@ async def test_the_rules_of_all_versions_are_never_in_memory_together(world, mon
 
 
 async def test_a_resume_counts_what_it_missed_without_holding_all_versions(world, monkeypatch):
-    monkeypatch.setattr(timeline_parts, "VERSIONS_A_PART", 4)
+    monkeypatch.setattr(timeline_parts, "VERSIONS_PER_PART", 4)
     await world.put(cron="* * * * *")
     await world.pause()
     labels, edits = {f"key{n}": "x" * 256 for n in range(64)}, 50
