@@ -9,7 +9,7 @@ from uuid import UUID
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, create_model
 
 from schemas.api.base import Name
-from schemas.api.definition import Recurrence, Terms
+from schemas.api.definition import DefinitionWithoutPayload, Recurrence
 from schemas.events import EventType
 from schemas.schedule_fields import PUBLISHED_FIELDS
 from schemas.vocabulary import MAX_ADMIN_EMAILS, Action, Cause, Origin, RunState
@@ -33,9 +33,11 @@ class PublishedRecurrence(Recurrence):
 
 
 _published: dict[str, Any] = {
-    name: (field.annotation, field) for name, field in Terms.model_fields.items() if name in PUBLISHED_FIELDS
+    name: (field.annotation, field)
+    for name, field in DefinitionWithoutPayload.model_fields.items()
+    if name in PUBLISHED_FIELDS
 }
-_PublishedFields: Any = create_model("_PublishedFields", __config__=Terms.model_config, **_published)
+_PublishedFields: Any = create_model("_PublishedFields", __config__=DefinitionWithoutPayload.model_config, **_published)
 
 
 class DefinitionData(ScheduleData, _PublishedFields):

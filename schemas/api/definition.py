@@ -59,14 +59,12 @@ else:
     _WithOptions = create_model("_WithOptions", __base__=_RecurrenceAndTarget, **_option_fields())
 
 
-class Terms(_WithOptions):
-    """A definition without its payload."""
-
+class DefinitionWithoutPayload(_WithOptions):
     description: str | None = Field(None, max_length=4096)
     labels: Labels = Field(default_factory=dict)
 
 
-class Definition(Terms):
+class Definition(DefinitionWithoutPayload):
     payload: Any = Field(None, description="Any JSON, up to 256 KiB.")
 
 

@@ -16,7 +16,7 @@ from scheduler.ids import new_id, new_trigger_id
 from scheduler.key_ring import KeyRing
 from scheduler.recurrence import TZDATA_VERSION
 from scheduler.targets.signing import new_secret
-from schemas.api.definition import Terms
+from schemas.api.definition import DefinitionWithoutPayload
 from schemas.placement import WORK_CHANNEL, partition_of
 from schemas.tables import trigger_version
 from tests.benchmarks import rules
@@ -27,8 +27,8 @@ PAYLOAD_BYTES = 200
 TARGET = "hook"
 
 _KEY_RING = KeyRing([SECRET_KEYS])
-_TERMS = Terms.model_validate({"recurrence": {"cron": "0 0 * * *"}}).model_dump()
-_DEFAULTS = {name: value for name, value in _TERMS.items() if isinstance(value, int | float | str)}
+_DEFINITION = DefinitionWithoutPayload.model_validate({"recurrence": {"cron": "0 0 * * *"}}).model_dump()
+_DEFAULTS = {name: value for name, value in _DEFINITION.items() if isinstance(value, int | float | str)}
 del _DEFAULTS["zone"]
 
 

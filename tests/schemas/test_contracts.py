@@ -6,14 +6,17 @@ from importlib.resources import files
 import pytest
 from jsonschema import Draft202012Validator
 
-from schemas.api.definition import Terms
+from schemas.api.definition import DefinitionWithoutPayload
 from schemas.contracts.documents import contract_texts
 from schemas.event_models import MODELS
 from schemas.events import PATHS, EventType, Path, encode_envelope
 from tests.support.contracts import assert_valid_event, contract
 
 SCHEDULE = {"schedule_id": "0b0e7f5c-6f0b-4a55-9d5e-3c1f6a1d2e77", "schedule_name": "nightly", "schedule_version": 1}
-DEFINITION = Terms(recurrence={"cron": "0 9 * * *"}).model_dump(mode="json") | {"action": "event", "actor": "operator"}
+DEFINITION = DefinitionWithoutPayload(recurrence={"cron": "0 9 * * *"}).model_dump(mode="json") | {
+    "action": "event",
+    "actor": "operator",
+}
 RUN = {
     "run_id": "r1",
     "scheduled_at": "2027-01-05T09:00:00Z",
