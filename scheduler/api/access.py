@@ -14,8 +14,8 @@ from scheduler.operations.transactions import Resources
 from scheduler.run_tokens import read_token
 from scheduler.settings import Settings
 from scheduler.storage import keys
-from schemas.api.tenants import Scope
 from schemas.errors import Forbidden, NotFound
+from schemas.vocabulary import Scope
 
 
 class Access(Enum):

@@ -74,7 +74,7 @@ def _read_installation() -> Item:
     from scheduler.cli.direct import with_resources
     from scheduler.operations.inspection import inspect_installation
 
-    return with_resources(inspect_installation)
+    return with_resources(inspect_installation).model_dump()
 
 
 def _check_api(session: Session) -> tuple[CheckResult, Item | None]:

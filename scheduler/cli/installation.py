@@ -24,7 +24,7 @@ def show(as_json: bool) -> None:
     """Show the recorded settings, the processes, where they disagree, and the latest changes."""
     from scheduler.operations.inspection import inspect_installation
 
-    found = with_resources(inspect_installation)
+    found = with_resources(inspect_installation).model_dump()
     if as_json:
         click.echo(json.dumps(found))
         return

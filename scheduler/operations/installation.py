@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from scheduler.decisions.installation import shared_settings
-from scheduler.decisions.installation.shared_settings import ABILITIES, FIXED, KEYS, RETENTION, Process
+from scheduler.decisions.installation.shared_settings import ABILITIES, FIXED, KEYS, RETENTION, ProcessRecord
 from scheduler.key_ring import KeyRing
 from scheduler.settings import Settings
 from scheduler.storage import audit, clock_state, installation
@@ -53,8 +53,10 @@ def shown(settings: Settings, name: str) -> Any:
     return sorted(map(str, value)) if name in ABILITIES else value
 
 
-def described(process_id: str, roles: Collection[str], settings: Settings) -> Process:
-    return Process(process_id, list(roles), {name: shown(settings, name) for role in roles for name in _USED_BY[role]})
+def described(process_id: str, roles: Collection[str], settings: Settings) -> ProcessRecord:
+    return ProcessRecord(
+        process_id, list(roles), {name: shown(settings, name) for role in roles for name in _USED_BY[role]}
+    )
 
 
 def completed(settings: Settings, recorded: Mapping[str, Any]) -> Settings:
@@ -71,7 +73,7 @@ def history_kept(recorded: Mapping[str, Any], now: datetime, own: timedelta) -> 
     return min(kept, now - datetime.fromisoformat(recorded[_HISTORY_FROM]))
 
 
-async def join(conn: Connection, process: Process, now: datetime) -> None:
+async def join(conn: Connection, process: ProcessRecord, now: datetime) -> None:
     """Record the process and what it adds to the installation, or raise `Misconfigured` if it may not run."""
     try:
         async with conn.transaction():
@@ -143,7 +145,7 @@ async def change(conn: Connection, name: str, value: Any, actor: str, now: datet
             await clock_state.swap(conn, state, replace(state, gap_from=None, gap_to=None))
 
 
-async def _keys_with(conn: Connection, process: Process, recorded: Sequence[str]) -> list[str]:
+async def _keys_with(conn: Connection, process: ProcessRecord, recorded: Sequence[str]) -> list[str]:
     """Return the keys in use once the process runs. A key that encrypts nothing any more is left out."""
     key_ids = process.settings[KEYS]
     others = [other for other in await installation.processes(conn) if other.process_id != process.process_id]
@@ -157,7 +159,9 @@ async def _keys_with(conn: Connection, process: Process, recorded: Sequence[str]
     return sorted({*recorded, key_ids[0]} - lacking)
 
 
-async def _additions(conn: Connection, process: Process, recorded: Mapping[str, Any], now: datetime) -> dict[str, Any]:
+async def _additions(
+    conn: Connection, process: ProcessRecord, recorded: Mapping[str, Any], now: datetime
+) -> dict[str, Any]:
     own = process.settings
     changes = {name: own[name] for name in FIXED if name in own}
     changes |= {name: sorted({*recorded.get(name, ()), *own[name]}) for name in ABILITIES if own.get(name)}

@@ -7,8 +7,8 @@ from scheduler.ids import new_id
 from scheduler.operations.transactions import TenantTransaction
 from scheduler.storage import keys
 from scheduler.storage.keys import ApiKey
-from schemas.api.tenants import Scope
 from schemas.errors import Conflict, NotFound
+from schemas.vocabulary import Scope
 
 KEY_PREFIX = "dck_"
 MAX_KEYS = 1000

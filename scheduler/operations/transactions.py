@@ -24,7 +24,7 @@ _NEED_OUTBOX_ROOM = {EventType.CREATED, EventType.UPDATED, EventType.RESUMED}
 
 @dataclass
 class Resources:
-    """In a running process, the monitor keeps `history` current and supplies `obstacle`."""
+    """What a process's operations work with. The monitor keeps `history` current and supplies `obstacle`."""
 
     database: Database
     key_ring: KeyRing
@@ -48,12 +48,11 @@ class Transaction:
         return await self.resources.clock.now(self.conn)
 
     async def flush(self) -> None:
-        """Writes what has been gathered so far."""
+        """Write the audit entries and outbox events that have been gathered so far."""
         entries, events = self.audit_entries[:], self.events.outbox[:]
-        del (
-            self.audit_entries[:],
-            self.events.outbox[:],
-        )  # in place, as a `TenantTransaction` shares them with its `Transaction`
+        # Cleared in place, because a `TenantTransaction` shares the lists with its `Transaction`.
+        self.audit_entries.clear()
+        self.events.outbox.clear()
         if entries:
             await audit.write(self.conn, entries)
         if events:
@@ -100,7 +99,7 @@ class TenantTransaction(Transaction):
 
 
 class DryRun(TenantTransaction):
-    """A change that will be rolled back."""
+    """A tenant's transaction that will be rolled back, and so writes no events or audit entries."""
 
     async def flush(self) -> None:
         self.audit_entries.clear()
@@ -116,7 +115,7 @@ async def existing_tenant(conn: Connection, tenant_id: str) -> TenantPolicy:
 
 @asynccontextmanager
 async def transaction(resources: Resources) -> AsyncIterator[Transaction]:
-    """A transaction outside the worker. It commits when the block ends."""
+    """Open a transaction outside the worker, which commits when the block ends."""
     async with resources.database.transaction() as conn:
         tx = Transaction(resources, conn)
         yield tx
@@ -132,7 +131,7 @@ async def transaction(resources: Resources) -> AsyncIterator[Transaction]:
 async def tenant_transaction(
     resources: Resources, tenant_id: str, actor: str, *, create: bool = False
 ) -> AsyncIterator[TenantTransaction]:
-    """A write on a tenant's behalf."""
+    """Open a transaction that has the tenant's lock. With `create`, an unknown tenant is created."""
     async with transaction(resources) as tx:
         if not await tenants.lock(tx.conn, tenant_id):
             if not create:
@@ -155,7 +154,7 @@ async def tenant_transaction(
 
 
 async def try_system_transaction(tx: Transaction, tenant_id: str) -> TenantTransaction | None:
-    """The service's own write for a tenant. None while another write holds the tenant, so as not to wait for it."""
+    """Lock the tenant for a write by the service itself. Return None, without waiting, if it is locked."""
     if not await tenants.lock(tx.conn, tenant_id, wait=False):
         return None
     tenant = (await load_policies(tx.conn, [tenant_id]))[tenant_id]

@@ -1,7 +1,7 @@
 """The connection pool, the clock, and the ways in which statements are run."""
 
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from datetime import datetime
 from functools import cache, lru_cache, partial
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
 import orjson
 import psycopg
-from psycopg.rows import class_row, dict_row
+from psycopg.rows import class_row
 from psycopg.types.json import set_json_dumps, set_json_loads
 from psycopg.types.string import TextLoader
 from psycopg_pool import AsyncConnectionPool, PoolTimeout
@@ -76,7 +76,7 @@ def _connection_class(failures: deque[str]) -> type[Connection]:
 
 
 class Database:
-    """Connections are made as they are needed, so it outlives an outage or a failover. Ids come back as text."""
+    """A connection pool that outlives an outage or a failover. UUIDs are read as text."""
 
     def __init__(self, database_url: str, application: str, size: int = 8, lock_wait_s: float | None = None) -> None:
         self.conninfo = conninfo(database_url, application)
@@ -103,7 +103,7 @@ class Database:
 
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Connection]:
-        """Each statement commits by itself."""
+        """Lend a connection on which each statement commits by itself."""
         try:
             conn = await self._pool.getconn()
         except PoolTimeout as error:
@@ -135,17 +135,12 @@ def savepoint(conn: Connection) -> AbstractAsyncContextManager[object]:
 
 
 def rolled_back(conn: Connection) -> AbstractAsyncContextManager[object]:
-    """A savepoint that is always rolled back."""
+    """Open a savepoint that is always rolled back."""
     return conn.transaction(force_rollback=True)
 
 
 async def fetch_all(conn: Connection, sql: str, parameters: Parameters = None) -> list[tuple[Any, ...]]:
     return await (await conn.execute(sql, parameters)).fetchall()
-
-
-async def fetch_as(kind: Callable[..., T], conn: Connection, sql: str, parameters: Parameters = None) -> list[T]:
-    """Rows as objects whose fields are in the order of the columns."""
-    return [kind(*row) for row in await fetch_all(conn, sql, parameters)]
 
 
 async def fetch_rows(
@@ -171,28 +166,17 @@ async def fetch_column(conn: Connection, sql: str, parameters: Parameters = None
 
 
 async def fetch_value(conn: Connection, sql: str, parameters: Parameters = None) -> Any:
-    """The first column of the first row, or None."""
+    """Return the first column of the first row, or None."""
     rows = await fetch_all(conn, sql, parameters)
     return rows[0][0] if rows else None
 
 
 @cache
 def _dialect() -> "Dialect":
-    """Imported on first use, because a worker builds no statements."""
+    """Return SQLAlchemy's dialect. It is imported on first use, because a worker builds no statements."""
     from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 
     return PGDialect_psycopg()  # type: ignore[no-untyped-call]
-
-
-async def fetch_dicts(
-    conn: Connection, query: "str | ClauseElement", parameters: Parameters = None
-) -> list[dict[str, Any]]:
-    """Takes SQL, or a statement built with SQLAlchemy."""
-    if not isinstance(query, str):
-        compiled = query.compile(dialect=_dialect(), compile_kwargs={"render_postcompile": True})
-        query, parameters = str(compiled), compiled.params
-    cursor = await conn.cursor(row_factory=dict_row).execute(query, parameters)
-    return await cursor.fetchall() if cursor.description else []
 
 
 async def copy_rows(conn: Connection, table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -203,15 +187,15 @@ async def copy_rows(conn: Connection, table: str, columns: Sequence[str], rows: 
 
 @lru_cache(maxsize=2048)
 def time_text(moment: datetime | None) -> str | None:
-    """The rows of a batch share a few times, and formatting one costs more than all the rest of a row."""
+    """Format a time for COPY. It is cached, because it is a row's main cost and a batch has few distinct times."""
     return moment.isoformat() if moment else None
 
 
 def as_json(rows: object) -> str:
-    """Many rows as one parameter, for `json_to_recordset`."""
+    """Return JSON text, such as many rows as one parameter of `json_to_recordset`."""
     return orjson.dumps(rows).decode()
 
 
 def id_array(ids: Iterable[str]) -> str:
-    """Ids of our own making as an array literal, which is ten times quicker to send than a list."""
+    """Return an array literal, which is ten times quicker to send than a list. Only for ids that we generated."""
     return "{" + ",".join(ids) + "}"

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from datetime import UTC, datetime, time
 from typing import Any
 
-from scheduler.decisions.installation.shared_settings import Process
+from scheduler.decisions.installation.shared_settings import ProcessRecord
 from scheduler.key_ring import KEY_ID_BYTES
 from scheduler.storage import encrypted_columns, windows
 from scheduler.storage.audit import AuditEntry
@@ -12,13 +12,13 @@ from scheduler.storage.database import (
     Connection,
     as_json,
     fetch_all,
-    fetch_as,
     fetch_column,
-    fetch_dicts,
+    fetch_rows,
     fetch_value,
     id_array,
 )
 from scheduler.storage.fires import day_table
+from scheduler.storage.listings.audit import AuditRow
 
 _SEEN_WITHIN = "abs(extract(epoch FROM now() - seen_at)) < %s"
 _LIVE_FOR_S = 15
@@ -66,7 +66,7 @@ async def note_ranges_known(conn: Connection) -> None:
     await conn.execute("DELETE FROM service_switch WHERE name = %s", [_RANGES_UNKNOWN])
 
 
-async def announce(conn: Connection, process: Process) -> None:
+async def announce(conn: Connection, process: ProcessRecord) -> None:
     await conn.execute(
         """INSERT INTO process VALUES (%s, %s, %s::jsonb, %s, now())
                ON CONFLICT (process_id) DO UPDATE SET refusal = excluded.refusal, seen_at = now()""",
@@ -78,21 +78,21 @@ async def forget_processes(conn: Connection) -> None:
     await conn.execute(f"DELETE FROM process WHERE NOT {_SEEN_WITHIN}", [_REFUSAL_SHOWN_FOR_S])
 
 
-async def processes(conn: Connection) -> list[Process]:
+async def processes(conn: Connection) -> list[ProcessRecord]:
     """Return the live processes, and the recently refused. A killed one is gone as soon as its connections are."""
     sql = f"""SELECT process_id, roles, settings, refusal FROM process
                WHERE refusal IS NOT NULL AND {_SEEN_WITHIN}
                   OR {_SEEN_WITHIN} AND 'duecourse process ' || process_id IN (
                        SELECT application_name FROM pg_stat_activity WHERE datname = current_database())
                ORDER BY process_id"""
-    return await fetch_as(Process, conn, sql, [_REFUSAL_SHOWN_FOR_S, _LIVE_FOR_S])
+    return await fetch_rows(ProcessRecord, conn, sql, [_REFUSAL_SHOWN_FOR_S, _LIVE_FOR_S])
 
 
 async def values_by_key(conn: Connection, key_ids: Collection[str]) -> Mapping[str, int]:
     """Count the stored values that each of these keys encrypts. It reads every version."""
     stored = " UNION ALL ".join(f"SELECT {column.name} FROM {column.table}" for column in encrypted_columns.COLUMNS)
-    sql = f"""SELECT key_id, count(*) FROM ({stored}) stored (sealed),
-                     encode(substring(sealed FOR {KEY_ID_BYTES}), 'hex') key_id
+    sql = f"""SELECT key_id, count(*) FROM ({stored}) stored (encrypted),
+                     encode(substring(encrypted FOR {KEY_ID_BYTES}), 'hex') key_id
                WHERE key_id = ANY(%s) GROUP BY key_id"""
     return dict(await fetch_all(conn, sql, [list(key_ids)]))
 
@@ -110,8 +110,8 @@ async def oldest_audit_entry(conn: Connection) -> datetime | None:
     return at
 
 
-async def audit_entries(conn: Connection, limit: int) -> list[dict[str, Any]]:
+async def audit_entries(conn: Connection, limit: int) -> list[AuditRow]:
     """Return the installation's own entries, newest first."""
-    sql = """SELECT audit_id AS id, at, actor, action, subject, trigger_id AS schedule_id, prior_value, detail
+    sql = """SELECT audit_id, at, actor, action, subject, trigger_id, prior_value::text, detail::text
                FROM audit_entry WHERE tenant_id IS NULL ORDER BY tenant_id DESC, audit_id DESC LIMIT %s"""
-    return await fetch_dicts(conn, sql, [limit])
+    return await fetch_rows(AuditRow, conn, sql, [limit])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from scheduler.ids import RunKey
 from scheduler.storage.database import Connection, fetch_row, fetch_rows, fetch_value
-from schemas.api.tenants import Scope
+from schemas.vocabulary import Scope
 
 
 class ApiKey(NamedTuple):

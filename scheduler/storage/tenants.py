@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from scheduler.decisions.tenant_policy import PolicyInputs, TenantPolicy, policy_of
 from scheduler.storage.database import Connection, as_json, fetch_column, fetch_rows, fetch_value
-from schemas.api.tenants import Status, Verdict
 from schemas.placement import partition_of
+from schemas.vocabulary import Status, Verdict
 
 
 class TenantSettings(NamedTuple):

@@ -9,9 +9,7 @@ from pydantic import Field, field_validator
 from schemas.api.base import Body, Name, Timestamp
 from schemas.api.views import Time, View
 from schemas.free_text import MAX_CAUSE_LENGTH, storable
-from schemas.vocabulary import Action, Cause, Origin, RunState, TransportResult
-
-ReportedState = Literal["succeeded", "failed"]
+from schemas.vocabulary import Action, BackfillState, Cause, Origin, ReportedState, RunState, TransportResult
 
 
 class RunNowBody(Body):
@@ -136,7 +134,7 @@ class BackfillView(View):
     schedule_name: str
     start: Time = Field(alias="from")
     to: Time
-    state: Literal["running", "done", "cancelled"]
+    state: BackfillState
     done_through: Time | None
     progress: float = Field(ge=0, le=1, description="The share of the range that has been gone through.")
     runs_created: int

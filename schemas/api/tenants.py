@@ -1,20 +1,17 @@
 """Tenants, their keys and their audit trail."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import Field, StringConstraints
 
 from schemas.api.base import Body, Name, Timestamp
 from schemas.api.views import Time, View
-from schemas.vocabulary import MAX_ADMIN_EMAILS, BlockedReason
+from schemas.vocabulary import MAX_ADMIN_EMAILS, BlockedReason, Scope, Status, Verdict
 
 Quota = Annotated[int, Field(ge=0, lt=2**63)]
 Email = Annotated[str, StringConstraints(pattern=r"^[^@\s]+@[^@\s]+$", max_length=320)]
 Emails = Annotated[list[Email], Field(max_length=MAX_ADMIN_EMAILS)]
 Topic = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
-Status = Literal["active", "suspended"]
-Verdict = Literal["ok", "exceeded"]
-Scope = Literal["read", "write"]
 
 
 class Limits(Body):

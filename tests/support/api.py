@@ -26,7 +26,8 @@ from scheduler.api.routes import ROUTES
 from scheduler.key_ring import KeyRing
 from scheduler.operations.transactions import Resources
 from scheduler.settings import Settings
-from scheduler.storage.database import Database, DatabaseClock, fetch_dicts
+from scheduler.storage.database import Database, DatabaseClock
+from tests.support.world import fetch_dicts
 
 OPERATOR_TOKEN = "the-operators-token-in-tests"
 SECRET_KEY = "a-secret-key-for-tests-only-0123456789"

@@ -10,6 +10,7 @@ from ipaddress import ip_network
 from types import SimpleNamespace
 
 import pytest
+from psycopg.rows import dict_row
 
 from scheduler.decisions.delivery.outbox_limits import Amount
 from scheduler.ids import new_id, new_process_id, parse_run_id, run_id
@@ -18,7 +19,7 @@ from scheduler.operations import backfills, dead_letters, lifecycle, pauses, run
 from scheduler.operations.explain import explain
 from scheduler.operations.transactions import Resources, tenant_transaction
 from scheduler.storage import installation, leases
-from scheduler.storage.database import Database, fetch_dicts
+from scheduler.storage.database import Database
 from scheduler.targets.exec_sender import ExecSender
 from scheduler.targets.http_sender import HttpSender
 from scheduler.targets.signing import new_secret
@@ -63,6 +64,11 @@ def at(text):
     if isinstance(text, datetime):
         return text
     return datetime.fromisoformat(text if "T" in text else f"2027-01-05T{text}Z")
+
+
+async def fetch_dicts(conn, sql, parameters):
+    cursor = await conn.cursor(row_factory=dict_row).execute(sql, parameters)
+    return await cursor.fetchall() if cursor.description else []
 
 
 class SteppedClock:

@@ -1,15 +1,12 @@
 """The audit trail."""
 
-import orjson
-
 from scheduler.api import paging
 from scheduler.api.context import RequestContext, Response
 from scheduler.api.schedule_lookup import history_id
+from scheduler.operations.inspection import audit_view
 from scheduler.storage.database import Connection
 from scheduler.storage.listings import audit
 from schemas.api.queries import PageQuery
-from schemas.api.tenants import AuditView
-from schemas.times import format_time
 
 
 async def list_audit(context: RequestContext, query: PageQuery) -> Response:
@@ -31,17 +28,4 @@ async def _page(conn: Connection, tenant_id: str, trigger_id: str | None, query:
     page = await paging.page_in_steps(
         read, query.limit, lambda row: row.audit_id, lambda row: len(row.prior_value or "") + len(row.detail or "")
     )
-    return page.answer([_view(row) for row in page.rows])
-
-
-def _view(row: audit.AuditRow) -> AuditView:
-    return AuditView(
-        id=row.audit_id,
-        at=format_time(row.at),
-        actor=row.actor,
-        action=row.action,
-        subject=row.subject,
-        schedule_id=row.trigger_id,
-        prior_value=orjson.Fragment(row.prior_value or "null"),
-        detail=orjson.Fragment(row.detail or "null"),
-    )
+    return page.answer([audit_view(row) for row in page.rows])

@@ -3,6 +3,7 @@
 from scheduler.api.context import RequestContext, Response
 from scheduler.operations import clock
 from scheduler.operations.inspection import inspect_installation
+from schemas.api.installation import ClockConfirmedView
 
 
 async def get_installation(context: RequestContext) -> Response:
@@ -11,4 +12,4 @@ async def get_installation(context: RequestContext) -> Response:
 
 async def confirm_clock(context: RequestContext) -> Response:
     async with context.resources.database.connection() as conn:
-        return Response({"step_s": await clock.confirm(conn, context.caller.actor)})
+        return Response(ClockConfirmedView(step_s=await clock.confirm(conn, context.caller.actor)))

@@ -15,7 +15,7 @@ ABILITIES = ("egress_allow", "exec_commands")
 RECORDED = (*RETENTION, *ABILITIES, *FIXED)
 
 
-class Process(NamedTuple):
+class ProcessRecord(NamedTuple):
     process_id: str
     roles: Sequence[str]
     settings: Mapping[str, Any]  # those that its roles use. Keys are given by id, and the first one writes.
@@ -47,7 +47,7 @@ def unreadable_data(values_by_key: Mapping[str, int]) -> str | None:
     return None
 
 
-def unreadable_by_others(writing_key: str, others: Sequence[Process]) -> str | None:
+def unreadable_by_others(writing_key: str, others: Sequence[ProcessRecord]) -> str | None:
     """Return why nothing may be encrypted with this key yet."""
     for other in others:
         if not other.refusal and writing_key not in other.settings.get(KEYS, [writing_key]):
@@ -58,7 +58,7 @@ def unreadable_by_others(writing_key: str, others: Sequence[Process]) -> str | N
     return None
 
 
-def unused_for_writing(writing_key: str, others: Sequence[Process]) -> str | None:
+def unused_for_writing(writing_key: str, others: Sequence[ProcessRecord]) -> str | None:
     """Return why stored values may not be moved to this key: no running process writes with it."""
     writers = [other for other in others if not other.refusal and KEYS in other.settings]
     if writers and all(other.settings[KEYS][0] != writing_key for other in writers):
@@ -69,7 +69,7 @@ def unused_for_writing(writing_key: str, others: Sequence[Process]) -> str | Non
     return None
 
 
-def unreadable_from_others(key_ids: Collection[str], others: Sequence[Process]) -> str | None:
+def unreadable_from_others(key_ids: Collection[str], others: Sequence[ProcessRecord]) -> str | None:
     """Return why a process with these keys could not read what is written from now on."""
     for other in others:
         if not other.refusal and KEYS in other.settings and other.settings[KEYS][0] not in key_ids:
@@ -85,7 +85,7 @@ def differs_from_fixed(settings: Mapping[str, Any], recorded: Mapping[str, Any])
             yield Disagreement(name, "failed", detail, remedy)
 
 
-def disagreements(recorded: Mapping[str, Any], processes: Sequence[Process]) -> Iterator[Disagreement]:
+def disagreements(recorded: Mapping[str, Any], processes: Sequence[ProcessRecord]) -> Iterator[Disagreement]:
     live = [process for process in processes if not process.refusal]
     for process in {(each.refusal, *each.roles): each for each in processes if each.refusal}.values():
         detail = f"{process.label} was refused: {process.refusal}"
