@@ -127,7 +127,7 @@ class _Explainer:
         if meaning.gap_end:
             named = [each for each in (first, meaning.gap_end) if await self.is_instant(each)]
             made_up = filter(spec.series.makes_up_for_gap, named)
-            # With nothing made up, the last moment of the gap stands for it: no instant falls there.
+            # With nothing made up, the last moment of the gap represents it: no instant falls there.
             return next(made_up, meaning.gap_end - ONE_MICROSECOND), f"{explain_text.clock(wall)} did not exist {where}"
         if meaning.kind == "unique":
             return first, None

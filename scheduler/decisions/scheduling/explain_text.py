@@ -173,6 +173,6 @@ def verdict_without_run(
         why = f"{blocked} ({blocked_reason})" if blocked else "the schedule was stopped when it came due"
         return Verdict("deferred", f"waits, because {why}; {afterwards}")
     if due_row and due_row.next_instant <= instant:
-        behind = f"the schedule stands at {format_instant(due_row.next_instant)}"
+        behind = f"the schedule's first undecided instant is {format_instant(due_row.next_instant)}"
         return Verdict("overdue", f"is overdue: no worker has decided it yet, and {behind}")
     return Verdict("overdue", "should have a record and has none; `duecourse verify` lists such holes")

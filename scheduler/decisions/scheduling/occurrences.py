@@ -88,7 +88,7 @@ def is_occurrence(spans: Sequence[Span], instant: datetime) -> bool:
 
 
 def stored_occurrence(spans: Sequence[Span], instant: datetime, calendars: Calendars) -> Occurrence | None:
-    """Return the occurrence at an instant that was computed earlier, or None if no span holds it any more.
+    """Return the occurrence at an instant that was computed earlier, or None if no span contains it any more.
 
     The recurrence is not asked again, so an instant that other zone rules computed is accepted.
     """

@@ -41,7 +41,7 @@ def admit(policy: OverlapPolicy, others: OpenRuns, *, requested: bool, spares_ca
 
     A `requested` run (manual, backfilled, redriven or caught up) waits its turn where an on-time one would skip or
     replace. A backfill never costs a scheduled run its instant: that run waits for the backfilled one, and goes next.
-    With `spares_catch_up` the same holds for a catch-up.
+    With `spares_catch_up` the same is true of a catch-up.
     """
     if not others.total:
         return "start"

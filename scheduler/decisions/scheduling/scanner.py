@@ -1,7 +1,7 @@
 """Which part of a partition's due rows the tick reads next.
 
 The index runs by instant, and within an instant by tenant. A cursor goes round it, and after each full read it steps
-over the rest of the last tenant's rows, so that a tenant with 100,000 due has one turn like any other. Rows that have
+over the last tenant's remaining rows, so a tenant with 100,000 due gets one read like any other. Rows that have
 just come due have a cursor of their own, which keeps them ahead of a backlog. No read starts before `head`, the first
 live row: that avoids the dead rows that every burst leaves behind, which a long transaction keeps from being vacuumed.
 """
@@ -17,7 +17,7 @@ FRESH = timedelta(seconds=5)
 
 
 class IndexKey(NamedTuple):
-    """A place in one partition's part of the due index."""
+    """A position in one partition's part of the due index."""
 
     instant: datetime
     trigger_id: str = FIRST_ID
@@ -29,15 +29,15 @@ END = IndexKey(NEVER)
 
 @dataclass(slots=True)
 class Cursor:
-    place: IndexKey | None = None  # None: at the start of its band
-    rests_until: float = 0  # after a read that led to nothing, as when an edit holds the rows
+    key: IndexKey | None = None  # None: at the start of its range
+    idle_until: float = 0  # after a read that led to nothing, as when an edit has locked the rows
 
-    def move(self, last: IndexKey | None, *, progressed: bool, found: bool, rest_until: float) -> None:
-        """`last` is the last row of a read that reached its limit."""
-        if not progressed and (found or self.place is None):
-            self.rests_until = rest_until
-        # Rows that cannot move have used no turn, and must not hide their tenant's other rows.
-        self.place = IndexKey(last.instant, last_id_of_tenant(last.trigger_id)) if last and progressed else last
+    def move(self, last: IndexKey | None, *, progressed: bool, found: bool, idle_until: float) -> None:
+        """Move on after a read. `last` is its last row, or None if it did not reach its limit."""
+        if not progressed and (found or self.key is None):
+            self.idle_until = idle_until
+        # Rows that could not move must not hide their tenant's other rows.
+        self.key = IndexKey(last.instant, last_id_of_tenant(last.trigger_id)) if last and progressed else last
 
 
 class ScanRange(NamedTuple):
@@ -53,14 +53,14 @@ class DueScanner:
     backlog: Cursor = field(default_factory=Cursor)
 
     def ranges(self, now: datetime) -> list[ScanRange]:
-        """Where there may be due rows."""
+        """Return the ranges of the index that may have due rows."""
         if self.head.instant > now:
-            self.fresh.place = self.backlog.place = None
+            self.fresh.key = self.backlog.key = None
             return []
         border = IndexKey(now - FRESH)
-        ranges = [ScanRange(self.fresh, max(self.head, border, self.fresh.place or START), now)]
+        ranges = [ScanRange(self.fresh, max(self.head, border, self.fresh.key or START), now)]
         if self.head < border:
             ranges.append(
-                ScanRange(self.backlog, max(self.head, self.backlog.place or START), border.instant - ONE_MICROSECOND)
+                ScanRange(self.backlog, max(self.head, self.backlog.key or START), border.instant - ONE_MICROSECOND)
             )
         return ranges

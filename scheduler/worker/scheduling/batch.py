@@ -20,8 +20,8 @@ from scheduler.storage.database import Connection
 from scheduler.storage.tenants import load_policies
 from scheduler.worker.context import PROJECTIONS_AWAITED, WorkerContext
 from scheduler.worker.scheduling.batch_inputs import BatchCalendars, read_timelines
-from scheduler.worker.scheduling.evaluators import Evaluator, PutOff
-from scheduler.worker.scheduling.self_check import is_at_fault
+from scheduler.worker.scheduling.evaluators import Evaluator, Postponed
+from scheduler.worker.scheduling.self_check import is_worker_at_fault
 from scheduler.worker.version_cache import SMALL_PAYLOAD_BYTES
 from schemas.errors import first_line
 
@@ -29,17 +29,17 @@ log = logging.getLogger(__name__)
 
 BATCH = 1000
 _NO_OPEN_RUNS = OpenRuns()
-_BYTES_A_BATCH = 6 * 1024 * 1024
+_BYTES_PER_BATCH = 6 * 1024 * 1024
 _LONG_BACKLOG = 32
-_LONG_BACKLOGS_A_BATCH = 40
+_LONG_BACKLOGS_PER_BATCH = 40
 
 
-class Decider:
+class BatchDecider:
     def __init__(self, context: WorkerContext) -> None:
         self._context = context
 
     async def decide(self, tx: Transaction, due_rows: Sequence[DueRow], evaluator: Evaluator) -> set[str]:
-        """Return the ids of the schedules that moved."""
+        """Plan each row and write the plans. Return the ids of the schedules whose rows moved."""
         if not due_rows:
             return set()
         conn = tx.conn
@@ -47,16 +47,18 @@ class Decider:
         timelines, unread = await read_timelines(conn, due_rows, self._context.versions, evaluator)
         calendars = await BatchCalendars.named_by(conn, timelines.values())
         tick_contexts = await self._tick_contexts(tx, due_rows, calendars, now)
-        others, put_off = await _open_runs(conn, due_rows)
+        others, postponed = await _open_runs(conn, due_rows)
 
-        missing = [p.trigger_id for p in due_rows if p.trigger_id not in timelines and p.trigger_id not in unread]
+        missing = [
+            row.trigger_id for row in due_rows if row.trigger_id not in timelines and row.trigger_id not in unread
+        ]
         faults = dict.fromkeys(missing, "its version or its tenant is missing")
-        readable = [p for p in due_rows if p.trigger_id in timelines and p.trigger_id not in put_off]
+        readable = [row for row in due_rows if row.trigger_id in timelines and row.trigger_id not in postponed]
         if not evaluator.in_order:
             # The smallest payloads go first, so that large ones can only ever delay each other.
             readable.sort(key=lambda due_row: _event_bytes(timelines[due_row.trigger_id]))
         plans: list[Plan] = []
-        room, instants = _BYTES_A_BATCH, min(MAX_RUNS_PER_PLAN, max(1, 2 * BATCH // len(due_rows)))
+        room, instants = _BYTES_PER_BATCH, min(MAX_RUNS_PER_PLAN, max(1, 2 * BATCH // len(due_rows)))
         for due_row in readable:
             timeline = timelines[due_row.trigger_id]
             size = _event_bytes(timeline)
@@ -66,10 +68,10 @@ class Decider:
             limit = min(instants, room // (size or 1))
             planning = partial(_plan, tx, due_row, timeline, open_now, tick_contexts, limit)
             try:
-                evaluator.admit(due_row)
+                evaluator.begin_row(due_row)
                 await calendars.read(timeline, evaluator)
                 plan = await evaluator.run(due_row.tenant_id, planning)
-            except PutOff:
+            except Postponed:
                 continue
             if isinstance(plan, str):
                 faults[due_row.trigger_id] = plan
@@ -77,14 +79,16 @@ class Decider:
                 room -= size * len(plan.runs)
                 plans.append(plan)
 
-        if faults and await is_at_fault(tx, self._context.capabilities, [p.trigger_id for p in due_rows], faults):
+        if faults and await is_worker_at_fault(
+            tx, self._context.capabilities, [row.trigger_id for row in due_rows], faults
+        ):
             faults.clear()
         await _skip_backfilled(conn, plans, now)
         payloads = await self._payloads(tx, plans, timelines, faults)
         plans = [plan for plan in plans if plan.due_row.trigger_id not in faults]
         await self._write(tx, plans, timelines, payloads, now)
         if faults:
-            await self._set_aside(tx, [p for p in due_rows if p.trigger_id in faults], faults, now)
+            await self._pause_undecidable(tx, [row for row in due_rows if row.trigger_id in faults], faults, now)
         return {plan.due_row.trigger_id for plan in plans} | faults.keys()
 
     async def _tick_contexts(
@@ -93,20 +97,23 @@ class Decider:
         partitions = {due_row.tenant_id: due_row.partition_id for due_row in due_rows}
         tenants = await load_policies(tx.conn, partitions)
         held = await service_switches.dispatch_held(tx.conn)
-        informed = await self._informed_partitions(tx, set(partitions.values()), now)
+        may_catch_up = await self._partitions_that_may_catch_up(tx, set(partitions.values()), now)
         return {
             tenant_id: TickContext(
                 now,
                 tenant,
                 calendars.of(tenant_id),
-                partitions[tenant_id] in informed,
+                partitions[tenant_id] in may_catch_up,
                 not held and not self._context.outbox.is_full(tenant_id),
             )
             for tenant_id, tenant in tenants.items()
         }
 
-    async def _informed_partitions(self, tx: Transaction, partitions: set[int], now: datetime) -> set[int]:
-        """Those that may catch up. After downtime, a suspension may still be waiting on `platform-events`."""
+    async def _partitions_that_may_catch_up(self, tx: Transaction, partitions: set[int], now: datetime) -> set[int]:
+        """Return the partitions whose tenant data is current enough to run missed instants.
+
+        After downtime, a tenant's suspension may still be unread on `platform-events`.
+        """
         if abs(now - self._context.projections_awaited_since) >= PROJECTIONS_AWAITED:
             return partitions
         leased = self._context.partitions
@@ -123,7 +130,10 @@ class Decider:
         timelines: Mapping[str, Timeline],
         faults: dict[str, str],
     ) -> dict[str, bytes]:
-        """Those needed now, and the small ones of queued runs, so that a lost key shows at once."""
+        """Return the payloads of delivered runs, and the small ones of queued runs, so that a lost key shows at once.
+
+        A schedule whose current payload cannot be decrypted is added to `faults`.
+        """
         needed = [
             run
             for plan in plans
@@ -158,7 +168,7 @@ class Decider:
         await due_index.save(tx.conn, [row for row in moved if row.trigger_id not in gone])
         await due_index.delete(tx.conn, gone)
 
-    async def _set_aside(
+    async def _pause_undecidable(
         self, tx: Transaction, due_rows: Sequence[DueRow], faults: Mapping[str, str], now: datetime
     ) -> None:
         for due_row in due_rows:
@@ -185,7 +195,7 @@ def _plan(
         if due_row.is_stale and not due_row.deferred_after:
             due_row = retime(tx, due_row, timeline, tick_context.now)
         return plan_tick(due_row, timeline, others, tick_context, limit)
-    except PutOff:
+    except Postponed:
         del tx.audit_entries[audited:]
         raise
     except Exception as error:
@@ -193,19 +203,19 @@ def _plan(
 
 
 async def _open_runs(conn: Connection, due_rows: Sequence[DueRow]) -> tuple[dict[str, OpenRuns], set[str]]:
-    """Also gives the schedules left for a later batch, because counting many long backlogs would hold this one up."""
+    """Return each schedule's open runs, and the schedules postponed because many long backlogs are slow to count."""
     counts = await open_runs.count(conn, [due_row.trigger_id for due_row in due_rows], _LONG_BACKLOG)
     long = [trigger_id for trigger_id, count in counts.items() if count.total == _LONG_BACKLOG]
     random.shuffle(long)
     if long:
-        counted = long[:_LONG_BACKLOGS_A_BATCH]
+        counted = long[:_LONG_BACKLOGS_PER_BATCH]
         fresh = await open_runs.count(conn, counted)
         counts |= {trigger_id: fresh.get(trigger_id, OpenRuns()) for trigger_id in counted}
-    return counts, set(long[_LONG_BACKLOGS_A_BATCH:])
+    return counts, set(long[_LONG_BACKLOGS_PER_BATCH:])
 
 
 async def _skip_backfilled(conn: Connection, plans: Sequence[Plan], now: datetime) -> None:
-    """Records as missed the instants of a caught-up pause that a backfill ran during it, so that none runs twice."""
+    """Record as missed the instants of a caught-up pause that a backfill ran during it, so that none runs twice."""
     caught_up = {
         run.key._replace(sequence=BACKFILLED): run
         for plan in plans
@@ -220,7 +230,7 @@ async def _skip_backfilled(conn: Connection, plans: Sequence[Plan], now: datetim
 
 
 def _event_bytes(timeline: Timeline) -> int:
-    """The most payload that one of its runs can put in the outbox."""
+    """Return the size of the largest payload that one of the schedule's runs can put in the outbox."""
     size = 0
     for version in timeline.versions:
         if version.spec.action == "event" and version.payload_bytes > size:

@@ -9,11 +9,11 @@ from scheduler.recurrence import Calendar
 from scheduler.storage import changes, parsed_calendars, triggers
 from scheduler.storage.database import Connection
 from scheduler.storage.parsed_calendars import CalendarRevision
-from scheduler.worker.scheduling.evaluators import Evaluator, PutOff
+from scheduler.worker.scheduling.evaluators import Evaluator, Postponed
 from scheduler.worker.version_cache import VersionCache
 
-_LARGE_VERSIONS_A_TENANT = 16
-_LARGE_VERSIONS_A_BATCH = 64
+_LARGE_VERSIONS_PER_TENANT = 16
+_LARGE_VERSIONS_PER_BATCH = 64
 
 
 async def read_timelines(
@@ -23,39 +23,39 @@ async def read_timelines(
     # A row that nothing has changed under needs only its one version.
     plain = [due_row for due_row in due_rows if not due_row.amended and not due_row.deferred_after]
     versions, unread = await cache.get_some(conn, [due_row.version_id for due_row in plain])
-    timelines = {p.trigger_id: Timeline([versions[p.version_id]]) for p in plain if p.version_id in versions}
+    timelines = {row.trigger_id: Timeline([versions[row.version_id]]) for row in plain if row.version_id in versions}
     changed = [due_row for due_row in due_rows if due_row.amended or due_row.deferred_after]
-    histories, put_off = await read_histories(conn, changed, evaluator)
-    return timelines | histories, put_off | {p.trigger_id for p in plain if p.version_id in unread}
+    histories, postponed = await read_histories(conn, changed, evaluator)
+    return timelines | histories, postponed | {row.trigger_id for row in plain if row.version_id in unread}
 
 
 async def read_histories(
     conn: Connection, due_rows: Sequence[DueRow], evaluator: Evaluator
 ) -> tuple[dict[str, Timeline], set[str]]:
-    """The same, with every version and pause since where each row stands."""
+    """Return what `read_timelines` does, reading every version and pause that each row has yet to pass."""
     if not due_rows:
         return {}, set()
     since = {due_row.trigger_id: due_row.timeline_since for due_row in due_rows}
     extents = await changes.extents(conn, since)
     large = Counter[str]()
-    put_off = set()
+    postponed = set()
     for due_row in (each for each in due_rows if each.trigger_id in extents):
         extent, tenant_id = extents[due_row.trigger_id], due_row.tenant_id
         try:
             if extent.long:
-                evaluator.admit_long(due_row)
-            elif large[tenant_id] >= _LARGE_VERSIONS_A_TENANT or large.total() >= _LARGE_VERSIONS_A_BATCH:
-                raise PutOff
+                evaluator.begin_long_read(due_row)
+            elif large[tenant_id] >= _LARGE_VERSIONS_PER_TENANT or large.total() >= _LARGE_VERSIONS_PER_BATCH:
+                raise Postponed
             large[tenant_id] += extent.large_versions
-        except PutOff:
-            put_off.add(due_row.trigger_id)
-    timelines = await triggers.timelines(conn, since.keys() - put_off, since)
+        except Postponed:
+            postponed.add(due_row.trigger_id)
+    timelines = await triggers.timelines(conn, since.keys() - postponed, since)
     evaluator.timelines_read()
-    return timelines, put_off
+    return timelines, postponed
 
 
 class BatchCalendars:
-    """The calendars of a batch. Each is read and parsed only when a row that names it has its turn."""
+    """The calendars of a batch. Each is read and parsed only when a row that names it is decided."""
 
     def __init__(self, listed: Iterable[CalendarRevision]) -> None:
         self._unread = {(entry.tenant_id, entry.name): entry for entry in listed}

@@ -20,14 +20,14 @@ from scheduler.storage.due_index import Deferral
 from scheduler.storage.tenants import load_policies
 from scheduler.worker.context import WorkerContext
 from scheduler.worker.scheduling.batch_inputs import BatchCalendars
-from scheduler.worker.scheduling.evaluators import BATCH_S, Paced
+from scheduler.worker.scheduling.evaluators import BATCH_S, PacedEvaluator
 from schemas.loop import Loop
 from schemas.vocabulary import SYSTEM_ACTOR
 
 log = logging.getLogger(__name__)
 
 _BATCH = 200
-_GROUPS_A_PASS = 20
+_GROUPS_PER_PASS = 20
 
 
 class Deferrals(Loop):
@@ -42,7 +42,7 @@ class Deferrals(Loop):
     async def run_once(self) -> float:
         if not self._round:
             self._round = dict.fromkeys(await self._find_unblocked(), FIRST_ID)
-        for deferral in list(self._round)[:_GROUPS_A_PASS]:
+        for deferral in list(self._round)[:_GROUPS_PER_PASS]:
             if last_id := await self._end_batch(deferral, self._round.pop(deferral)):
                 self._round[deferral] = last_id
         return 0 if self._round else 1
@@ -54,7 +54,7 @@ class Deferrals(Loop):
         return [deferral for deferral in found if not tenants[deferral.tenant_id].blocked_reason]
 
     async def _end_batch(self, deferral: Deferral, after_id: str) -> str | None:
-        """Returns the last id that it looked at, if more may follow."""
+        """End some deferrals of one tenant and cause. Return the last id that it looked at, if more may follow."""
         async with self._context.transaction() as tx:
             tenant_tx = await try_system_transaction(tx, deferral.tenant_id)
             if tenant_tx is None or tenant_tx.tenant.blocked_reason:
@@ -63,7 +63,7 @@ class Deferrals(Loop):
             schedules = [each for each in await lifecycle.lock(tx.conn, ids) if each.due_row.deferred_after]
             if deferral.cause == "undecidable":
                 readable, stopped_at = await self._readable(
-                    tenant_tx, [each for each in schedules if _is_set_aside(each)]
+                    tenant_tx, [each for each in schedules if _is_paused_as_undecidable(each)]
                 )
                 if readable:
                     await lifecycle.resume_all(tenant_tx, readable, SYSTEM_ACTOR, "readable")
@@ -82,7 +82,7 @@ class Deferrals(Loop):
         Also return the last id that it tried, if it ran out of time.
         """
         conn, now = tx.conn, await tx.now()
-        evaluator = Paced(self._context.shares, tx.tenant_id, conn)
+        evaluator = PacedEvaluator(self._context.shares, tx.tenant_id, conn)
         readable = []
         for schedule in sorted(schedules, key=lambda each: each.trigger.trigger_id):
             timeline = (await lifecycle.deferred_timelines(conn, [schedule]))[schedule.trigger.trigger_id]
@@ -106,7 +106,7 @@ def _is_decidable(schedule: LockedSchedule, timeline: Timeline, tick_context: Ti
     return True
 
 
-def _is_set_aside(schedule: LockedSchedule) -> bool:
+def _is_paused_as_undecidable(schedule: LockedSchedule) -> bool:
     return (schedule.trigger.pause_actor, schedule.trigger.pause_reason) == (SYSTEM_ACTOR, "undecidable")
 
 

@@ -21,27 +21,27 @@ T = TypeVar("T")
 
 BATCH_S = 0.05  # A tenant starts no further row of a batch once it has taken this long in it.
 _YIELD_EVERY_S = 0.02
-_MOST_FOR_A_READ_S = 0.8 * BATCH_S  # The clock also counts other tasks' work meanwhile.
-_HAND_OVER_S = 0.005  # charged for the rows that were read in vain
+_MAX_READ_CHARGE_S = 0.8 * BATCH_S  # The clock also counts other tasks' work meanwhile.
+_THROTTLE_CHARGE_S = 0.005  # charged for the rows that were read in vain
 
 
-class PutOff(BaseException):
-    """The row is left as it is, for a later batch. Not an `Exception`, lest it be taken for a fault of the schedule."""
+class Postponed(BaseException):
+    """The row is left for a later batch. It is no `Exception`, so that nothing takes it for a damaged schedule."""
 
 
 class Evaluator(ABC):
-    """Serves one batch. Each method may raise `PutOff`."""
+    """Runs the evaluations of one batch. Each method may raise `Postponed`."""
 
     in_order = False
     """Whether the rows must be tried in the order in which they were given."""
 
     @abstractmethod
-    def admit(self, due_row: DueRow) -> None:
-        """Ask to begin a row."""
+    def begin_row(self, due_row: DueRow) -> None:
+        """Check that the tenant has time left for another row."""
 
     @abstractmethod
-    def admit_long(self, due_row: DueRow) -> None:
-        """Ask to read a row's timeline, which has many versions or pauses."""
+    def begin_long_read(self, due_row: DueRow) -> None:
+        """Check that a timeline with many versions or pauses may be read in this batch."""
 
     @abstractmethod
     def timelines_read(self) -> None: ...
@@ -54,7 +54,7 @@ class Evaluator(ABC):
         """Return a calendar that is not in the cache, or None if it has been deleted."""
 
 
-class WithinShare(Evaluator):
+class InlineEvaluator(Evaluator):
     """Evaluates at once, and stops an evaluation as soon as its tenant has used up its credit.
 
     Its caller must await nothing else between two evaluations.
@@ -71,21 +71,21 @@ class WithinShare(Evaluator):
     def has_room(self, tenant_id: str) -> bool:
         return tenant_id not in self._shares.throttled and self._spent_s[tenant_id] < BATCH_S
 
-    def admit(self, due_row: DueRow) -> None:
+    def begin_row(self, due_row: DueRow) -> None:
         if not self.has_room(due_row.tenant_id):
-            raise PutOff
+            raise Postponed
 
-    def admit_long(self, due_row: DueRow) -> None:
-        self._hand_over(due_row.tenant_id)
+    def begin_long_read(self, due_row: DueRow) -> None:
+        self._throttle(due_row.tenant_id)
 
     def timelines_read(self) -> None:
         """It reads no long one, so there is nothing to charge."""
 
-    def _hand_over(self, tenant_id: str) -> NoReturn:
+    def _throttle(self, tenant_id: str) -> NoReturn:
         if tenant_id not in self._shares.throttled:
-            self._shares.charge(tenant_id, _HAND_OVER_S)
+            self._shares.charge(tenant_id, _THROTTLE_CHARGE_S)
             self._shares.throttle(tenant_id)
-        raise PutOff
+        raise Postponed
 
     async def run(self, tenant_id: str, evaluate: Callable[[], T]) -> T:
         if self._unyielded_s >= _YIELD_EVERY_S:
@@ -109,16 +109,16 @@ class WithinShare(Evaluator):
 
     def check(self) -> None:
         if time.thread_time() > self._deadline:
-            raise PutOff
+            raise Postponed
 
     async def parse(self, entry: CalendarRevision) -> Calendar | None:
         if entry.content is None:
-            self._hand_over(entry.tenant_id)
+            self._throttle(entry.tenant_id)
         return await self.run(entry.tenant_id, partial(entry.parse, entry.content))
 
 
-class Paced(Evaluator):
-    """Evaluates for one tenant in short turns, and always finishes a row that it has begun."""
+class PacedEvaluator(Evaluator):
+    """Evaluates for one tenant in short slices of time, and always finishes a row that it has begun."""
 
     in_order = True
 
@@ -130,20 +130,20 @@ class Paced(Evaluator):
         self._conn = conn
         self._long_read_from: float | None = None
 
-    def admit(self, due_row: DueRow) -> None:
+    def begin_row(self, due_row: DueRow) -> None:
         if self.pacer.spent_s >= BATCH_S:
             self.left_over.add(due_row.trigger_id)
-            raise PutOff
+            raise Postponed
 
-    def admit_long(self, due_row: DueRow) -> None:
+    def begin_long_read(self, due_row: DueRow) -> None:
         if self._long_read_from is not None:
             self.left_over.add(due_row.trigger_id)
-            raise PutOff
+            raise Postponed
         self._long_read_from = time.thread_time()
 
     def timelines_read(self) -> None:
-        if self._long_read_from is not None:  # Reading it is a cost too, and the pacer then rests for that.
-            self.pacer.spent_s += min(time.thread_time() - self._long_read_from, _MOST_FOR_A_READ_S)
+        if self._long_read_from is not None:  # Reading it is a cost too, and the pacer then sleeps for that.
+            self.pacer.spent_s += min(time.thread_time() - self._long_read_from, _MAX_READ_CHARGE_S)
 
     async def run(self, tenant_id: str, evaluate: Callable[[], T]) -> T:
         return await self.pacer.run(evaluate)

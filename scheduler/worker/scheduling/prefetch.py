@@ -12,7 +12,7 @@ from scheduler.storage import due_index
 from scheduler.storage.due_index import Scan
 from scheduler.worker.context import WorkerContext
 from scheduler.worker.scheduling.batch import BATCH
-from scheduler.worker.scheduling.evaluators import PutOff, WithinShare
+from scheduler.worker.scheduling.evaluators import InlineEvaluator, Postponed
 from scheduler.worker.scheduling.tick import Tick
 from scheduler.worker.version_cache import CAPACITY_BYTES
 from schemas.errors import DuecourseError
@@ -36,7 +36,7 @@ class Prefetcher(Loop):
         context = self._context
         now = self._tick.last_seen  # near enough, and it spares an idle worker a query
         partitions = self._tick.due_by(now + AHEAD)
-        if any(place.instant > now + AHEAD for place in self._read_to.values()):  # the clock has stepped back
+        if any(key.instant > now + AHEAD for key in self._read_to.values()):  # the clock has stepped back
             self._read_to.clear()
             self._loaded.clear()
         while self._loaded and self._loaded[0][0] < now:
@@ -49,19 +49,19 @@ class Prefetcher(Loop):
             seen = await due_index.peek(conn, scans, context.shares.throttled)
             rows = [row for found in seen for row in found]
             versions, _ = await context.versions.get_some(conn, [version_id for _, version_id in rows])
-        evaluator = WithinShare(context.shares)
-        for place, version_id in rows:
+        evaluator = InlineEvaluator(context.shares)
+        for key, version_id in rows:
             version = versions.get(version_id)
-            if version and not version.spec.remembers(place.instant) and evaluator.has_room(version.tenant_id):
-                with suppress(DuecourseError, PutOff):  # the tick or the throttled tick deals with it
-                    await evaluator.run(version.tenant_id, partial(_compute, version.spec, place.instant))
+            if version and not version.spec.remembers(key.instant) and evaluator.has_room(version.tenant_id):
+                with suppress(DuecourseError, Postponed):  # the tick or the throttled tick deals with it
+                    await evaluator.run(version.tenant_id, partial(_compute, version.spec, key.instant))
         if rows:
             size = sum(map(context.versions.weight_of, versions.values()))
-            self._loaded.append((max(place.instant for place, _ in rows), size))
+            self._loaded.append((max(key.instant for key, _ in rows), size))
         self._read_to |= {scan.partition_id: found[-1][0] for scan, found in zip(scans, seen, strict=True) if found}
         return 0 if any(len(found) > limit for found in seen) else 1
 
 
 def _compute(spec: ScheduleSpec, instant: datetime) -> None:
-    """Ask what the tick will ask. The rules remember the answers."""
+    """Compute what the tick will need, so that the spec has it cached."""
     spec.offset_s(spec.next_after(instant) or instant)

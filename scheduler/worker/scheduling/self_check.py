@@ -12,10 +12,10 @@ from scheduler.worker.capabilities import Capabilities
 
 log = logging.getLogger(__name__)
 
-_FEWEST_FAILURES = 3  # fewer say nothing about the worker
+_MIN_FAILURES = 3  # fewer say nothing about the worker
 
 
-async def is_at_fault(
+async def is_worker_at_fault(
     tx: Transaction, capabilities: Capabilities, batch: Collection[str], faults: Mapping[str, str]
 ) -> bool:
     """Whether the worker is to blame for these faults, which are by schedule id. If so, it must pause nothing.
@@ -29,7 +29,7 @@ async def is_at_fault(
     now = await tx.now()
     sample = await due_index.sample_versions(tx.conn, other_than=batch)
     failed = [version_id for version_id in sample if not await _can_decide(tx, version_id, now)]
-    if len(faults) + len(failed) < _FEWEST_FAILURES or (sample and 2 * len(failed) <= len(sample)):
+    if len(faults) + len(failed) < _MIN_FAILURES or (sample and 2 * len(failed) <= len(sample)):
         return False
     cause = f"this worker cannot decide most schedules, and pauses none of them: {next(iter(faults.values()))}"
     capabilities.note_fault(cause)

@@ -1,7 +1,7 @@
 """Making each tenant's schedules match its status.
 
 It compares states and does not follow events, so it is right after any crash or quick flip. Each pass takes one batch
-of each tenant, so a tenant of 100,000 schedules holds nobody up.
+of each tenant, so a tenant of 100,000 schedules delays no other.
 """
 
 from scheduler.operations import lifecycle
@@ -13,7 +13,7 @@ from schemas.vocabulary import SYSTEM_ACTOR
 
 REASON = "tenant_suspended"
 _BATCH = 500
-_TENANTS_A_PASS = 20
+_TENANTS_PER_PASS = 20
 
 
 class Suspension(Loop):
@@ -29,7 +29,7 @@ class Suspension(Loop):
         async with self._context.resources.database.connection() as conn:
             tenant_ids = await suspensions.unreconciled(conn, self._context.partitions)
         progressed = False
-        for tenant_id in sorted(tenant_ids, key=lambda each: (each <= self._last_served, each))[:_TENANTS_A_PASS]:
+        for tenant_id in sorted(tenant_ids, key=lambda each: (each <= self._last_served, each))[:_TENANTS_PER_PASS]:
             self._last_served = tenant_id
             async with self._context.transaction() as tx:
                 if (tenant_tx := await try_system_transaction(tx, tenant_id)) and not tenant_tx.tenant.deleted:

@@ -1,4 +1,4 @@
-"""Deciding the due rows of throttled tenants, each tenant in its own transactions and in turn."""
+"""Deciding the due rows of throttled tenants, one tenant at a time and in its own transactions."""
 
 import time
 from contextlib import suppress
@@ -8,13 +8,13 @@ from scheduler.storage import due_index
 from scheduler.storage.due_index import Scan
 from scheduler.worker.context import LeaseLost, WorkerContext
 from scheduler.worker.cpu_shares import ThrottledTenant
-from scheduler.worker.scheduling.batch import Decider
-from scheduler.worker.scheduling.evaluators import Paced
+from scheduler.worker.scheduling.batch import BatchDecider
+from scheduler.worker.scheduling.evaluators import PacedEvaluator
 from schemas.loop import Loop
 
 # Several steps can be under way, so that one tenant's long step does not keep the other throttled tenants waiting.
 THROTTLED_TICK_NAMES = ("throttled_tick", "throttled_tick_2", "throttled_tick_3")
-_ROWS_A_STEP = 100
+_ROWS_PER_STEP = 100
 _POLL_S = 0.1
 
 
@@ -26,7 +26,7 @@ class ThrottledTick(Loop):
         super().__init__()
         self.name = name
         self._context = context
-        self._decider = Decider(context)
+        self._decider = BatchDecider(context)
 
     async def run_once(self) -> float:
         shares = self._context.shares
@@ -53,15 +53,15 @@ class ThrottledTick(Loop):
             now = await tx.now()
             if tenant.cursor == START:
                 tenant.through = now
-            scan = Scan(tenant.partition_id, tenant.cursor, min(tenant.through, now), _ROWS_A_STEP)
+            scan = Scan(tenant.partition_id, tenant.cursor, min(tenant.through, now), _ROWS_PER_STEP)
             due_rows = await due_index.take_of_tenant(tx.conn, tenant.tenant_id, scan)
-            places = [IndexKey(due_row.next_instant, due_row.trigger_id) for due_row in due_rows]
-            if places or tenant.cursor == START:
-                tenant.behind_s = (now - places[0].instant).total_seconds() if places else 0
-            evaluator = Paced(context.shares, tenant.tenant_id, tx.conn)
+            keys = [IndexKey(due_row.next_instant, due_row.trigger_id) for due_row in due_rows]
+            if keys or tenant.cursor == START:
+                tenant.behind_s = (now - keys[0].instant).total_seconds() if keys else 0
+            evaluator = PacedEvaluator(context.shares, tenant.tenant_id, tx.conn)
             moved = await self._decider.decide(tx, due_rows, evaluator)
         context.shares.record_step(tenant, evaluator.pacer.spent_s, len(moved))
-        # The round goes on past the rows that could not move, lest they hide the others.
-        following = places[-1] if len(places) == _ROWS_A_STEP else START
-        tenant.cursor = next((place for place in places if place.trigger_id in evaluator.left_over), following)
+        # The round goes on past the rows that could not move, so that they do not hide the others.
+        following = keys[-1] if len(keys) == _ROWS_PER_STEP else START
+        tenant.cursor = next((key for key in keys if key.trigger_id in evaluator.left_over), following)
         return bool(moved) or tenant.cursor != START

@@ -12,12 +12,12 @@ from scheduler.storage.database import Connection
 from scheduler.storage.due_index import Scan
 from scheduler.worker.context import WorkerContext
 from scheduler.worker.poll import Poll
-from scheduler.worker.scheduling.batch import BATCH, Decider
-from scheduler.worker.scheduling.evaluators import WithinShare
+from scheduler.worker.scheduling.batch import BATCH, BatchDecider
+from scheduler.worker.scheduling.evaluators import InlineEvaluator
 from schemas.loop import Loop
 
 _POLL_S = 1.0
-_REST_S = 0.05
+_IDLE_S = 0.05
 _LOOK_PAST_THROTTLED_ROWS = timedelta(seconds=2)
 
 
@@ -28,7 +28,7 @@ class Tick(Loop):
     def __init__(self, context: WorkerContext) -> None:
         super().__init__()
         self._context = context
-        self._decider = Decider(context)
+        self._decider = BatchDecider(context)
         self._scanners: dict[int, DueScanner] = {}
         self._hints: dict[int, datetime] = {}
         self.poll = Poll(_POLL_S)
@@ -42,23 +42,23 @@ class Tick(Loop):
                 self.wake()
 
     def due_by(self, moment: datetime) -> list[int]:
-        """The partitions that have something due by then."""
+        """Return the partitions that have a row due by then."""
         return [number for number, scanner in self._scanners.items() if scanner.head.instant <= moment]
 
     async def run_once(self) -> float:
         context = self._context
         self._sleeps_until = NEVER
         async with context.resources.database.connection() as conn:
-            await self._survey(conn)
+            await self._refresh_heads(conn)
             read_at, now = time.monotonic(), await context.resources.clock.now(conn)
         self.last_seen = now
         if ranges := self._ranges(now):
             await self._decide(ranges)
             async with context.resources.database.connection() as conn:
                 await self._find_heads(conn, {number for number, _ in ranges}, from_start=False)
-        return self._rest_s(now, read_at)
+        return self._sleep_s(now, read_at)
 
-    async def _survey(self, conn: Connection) -> None:
+    async def _refresh_heads(self, conn: Connection) -> None:
         owned = self._context.partitions
         if self._scanners.keys() != owned.keys():
             self._scanners = {number: self._scanners.get(number) or DueScanner() for number in owned}
@@ -90,15 +90,15 @@ class Tick(Loop):
             (number, scan_range)
             for number, scanner in self._scanners.items()
             for scan_range in scanner.ranges(now)
-            if scan_range.cursor.rests_until <= clock
+            if scan_range.cursor.idle_until <= clock
         ]
 
     async def _decide(self, ranges: list[tuple[int, ScanRange]]) -> None:
         limit = -(-BATCH // len(ranges))
         async with self._context.transaction() as tx:
-            held = await leases.lock_owned(tx.conn, self._context.owner_id, {number for number, _ in ranges})
+            owned = await leases.lock_owned(tx.conn, self._context.owner_id, {number for number, _ in ranges})
             scans = [
-                Scan(number, scan_range.start, scan_range.through, limit if number in held else 0)
+                Scan(number, scan_range.start, scan_range.through, limit if number in owned else 0)
                 for number, scan_range in ranges
             ]
             taken = await due_index.take(tx.conn, scans, self._context.shares.throttled)
@@ -106,19 +106,19 @@ class Tick(Loop):
                 IndexKey(rows[-1].next_instant, rows[-1].trigger_id) if len(rows) == limit else None for rows in taken
             ]
             due_rows = [due_row for rows in taken for due_row in rows]
-            moved = await self._decider.decide(tx, due_rows, WithinShare(self._context.shares))
-        rest_until = time.monotonic() + _REST_S
+            moved = await self._decider.decide(tx, due_rows, InlineEvaluator(self._context.shares))
+        idle_until = time.monotonic() + _IDLE_S
         for (_, scan_range), rows, last in zip(ranges, taken, lasts, strict=True):
             progressed = any(due_row.trigger_id in moved for due_row in rows)
-            scan_range.cursor.move(last, progressed=progressed, found=bool(rows), rest_until=rest_until)
+            scan_range.cursor.move(last, progressed=progressed, found=bool(rows), idle_until=idle_until)
 
-    def _rest_s(self, now: datetime, read_at: float) -> float:
+    def _sleep_s(self, now: datetime, read_at: float) -> float:
         clock = time.monotonic()
         waits = [self.poll.wait_s or _POLL_S]
         oldest = min((scanner.head.instant for scanner in self._scanners.values()), default=NEVER)
         for scanner in self._scanners.values():
             if ranges := scanner.ranges(now):
-                waits += [scan_range.cursor.rests_until - clock for scan_range in ranges]
+                waits += [scan_range.cursor.idle_until - clock for scan_range in ranges]
             else:
                 waits.append(max(0.001, (scanner.head.instant - now).total_seconds() - (clock - read_at)))
         self._sleeps_until = oldest if oldest > now else NEVER

@@ -13,7 +13,7 @@ from scheduler.recurrence import TZDATA_VERSION
 from scheduler.storage import due_index
 from scheduler.worker.context import WorkerContext
 from scheduler.worker.scheduling.batch_inputs import read_histories
-from scheduler.worker.scheduling.evaluators import Evaluator, Paced, PutOff, WithinShare
+from scheduler.worker.scheduling.evaluators import Evaluator, InlineEvaluator, PacedEvaluator, Postponed
 from schemas.errors import DuecourseError
 from schemas.loop import Loop
 from schemas.placement import partition_of
@@ -32,7 +32,7 @@ class TzdataUpdate(Loop):
         super().__init__()
         self._context = context
         self._swept_at: dict[int, float] = {}
-        self._costly: list[str] = []  # tenants whose rows are left for last, in the order of their turns
+        self._costly: list[str] = []  # tenants whose rows are left for last, in the order in which they are served
 
     async def run_once(self) -> float:
         context, clock = self._context, time.monotonic()
@@ -48,7 +48,7 @@ class TzdataUpdate(Loop):
         async with context.transaction() as tx:
             stale = await due_index.computed_before(tx.conn, waiting[0], TZDATA_VERSION, _BATCH, but_not=self._costly)
             due_rows = await _lock(tx, stale)
-            stale_rows = await _retime_all(tx, due_rows, WithinShare(context.shares))
+            stale_rows = await _retime_all(tx, due_rows, InlineEvaluator(context.shares))
         self._costly += {row.tenant_id for row in stale_rows if row.tenant_id in context.shares.throttled}
         if not stale:
             self._swept_at[waiting[0]] = clock
@@ -63,7 +63,7 @@ class TzdataUpdate(Loop):
             ):
                 self._costly.append(tenant_id)
             due_rows = await _lock(tx, stale)
-            await _retime_all(tx, due_rows, Paced(self._context.shares, tenant_id, tx.conn))
+            await _retime_all(tx, due_rows, PacedEvaluator(self._context.shares, tenant_id, tx.conn))
         return 0 if due_rows or not stale else 0.1
 
 
@@ -77,12 +77,12 @@ async def _retime_all(tx: Transaction, due_rows: Sequence[DueRow], evaluator: Ev
     if not due_rows:
         return []
     now = await tx.now()
-    timelines, put_off = await read_histories(tx.conn, due_rows, evaluator)
+    timelines, postponed = await read_histories(tx.conn, due_rows, evaluator)
     done = {}
-    for due_row in (each for each in due_rows if each.trigger_id not in put_off):
-        with suppress(PutOff):
-            evaluator.admit(due_row)
-            with suppress(DuecourseError, KeyError):  # the tick sets it aside when it comes due
+    for due_row in (each for each in due_rows if each.trigger_id not in postponed):
+        with suppress(Postponed):
+            evaluator.begin_row(due_row)
+            with suppress(DuecourseError, KeyError):  # the tick pauses it when it comes due
                 due_row = await evaluator.run(
                     due_row.tenant_id, partial(retime, tx, due_row, timelines[due_row.trigger_id], now)
                 )
