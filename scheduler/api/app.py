@@ -20,10 +20,10 @@ from scheduler.settings import Settings
 
 def add_api(app: web.Application, settings: Settings, resources: Resources) -> None:
     """Add the routes and the console. The caller opens and closes the database."""
-    shared = ApiContext(settings, resources)
+    api = ApiContext(settings, resources)
 
     async def close_sender(_: web.Application) -> None:
-        await shared.sender.close()
+        await api.sender.close()
 
     app.middlewares.extend([drop_unread_compressed, as_problems])
     app.on_cleanup.append(close_sender)
@@ -31,12 +31,12 @@ def add_api(app: web.Application, settings: Settings, resources: Resources) -> N
     add_console(app)
     for route in ROUTES:
         # Any segment matches, so that a bad name is told why it is bad.
-        app.router.add_route(route.method, route.path.replace("}", ":[^/]+}"), _handler(route, shared))
+        app.router.add_route(route.method, route.path.replace("}", ":[^/]+}"), _handler(route, api))
 
 
-def _handler(route: Route, shared: ApiContext) -> Handler:
+def _handler(route: Route, api: ApiContext) -> Handler:
     async def handle(request: web.Request) -> web.Response:
-        return await respond(route, shared, request)
+        return await respond(route, api, request)
 
     return handle
 

@@ -53,14 +53,14 @@ class ApiContext:
 class RequestContext:
     """A request whose caller is authorised, and whose path is well formed."""
 
-    shared: ApiContext
+    api: ApiContext
     request: web.Request
     caller: Caller
     meter: RequestMeter
 
     @property
     def resources(self) -> Resources:
-        return self.shared.resources
+        return self.api.resources
 
     @property
     def tenant_id(self) -> str:
@@ -74,16 +74,16 @@ class RequestContext:
     def id(self) -> str:
         return self.request.match_info["id"]
 
-    def place(self) -> RequestSlot:
-        return RequestSlot(self.shared.slots, self.meter)
+    def slot(self) -> RequestSlot:
+        return RequestSlot(self.api.slots, self.meter)
 
     @asynccontextmanager
     async def read_connection(self) -> AsyncIterator[Connection]:
         async with (
-            self.shared.reads.take(self.tenant_id),
-            self.place() as place,
+            self.api.reads.take(self.tenant_id),
+            self.slot() as slot,
             self.resources.database.connection() as conn,
-            place.restartable(),
+            slot.restartable(),
         ):
             if self.caller.is_operator:  # a key is proof that its tenant exists
                 await existing_tenant(conn, self.tenant_id)
@@ -92,10 +92,10 @@ class RequestContext:
     @asynccontextmanager
     async def tenant_transaction(self, *, create: bool = False) -> AsyncIterator[TenantTransaction]:
         async with (
-            self.shared.writes.take(self.tenant_id),
-            self.place() as place,
+            self.api.writes.take(self.tenant_id),
+            self.slot() as slot,
             tenant_transaction(self.resources, self.tenant_id, self.caller.actor, create=create) as tx,
-            place.restartable(),
+            slot.restartable(),
         ):
             self.meter.keep_alive = partial(_keep_alive, tx.conn)
             try:
@@ -111,7 +111,7 @@ async def _keep_alive(conn: Connection) -> None:
 
 @dataclass(frozen=True)
 class Response:
-    body: Any = None
+    body: BaseModel | orjson.Fragment | None = None  # a fragment is a response that was stored as JSON
     status: int = 200
     etag: str | None = None
     headers: Mapping[str, str] = field(default_factory=dict)
@@ -126,7 +126,7 @@ class Response:
         return web.Response(status=self.status, body=body, content_type="application/json", headers=headers)
 
 
-def to_json(body: Any) -> bytes:
+def to_json(body: BaseModel | orjson.Fragment | None) -> bytes:
     """Serialise a response's model. A field that was not set is left out, and an `orjson.Fragment` stays as it is."""
     return orjson.dumps(body, default=_fields_that_are_set)
 

@@ -75,7 +75,7 @@ class _ForClientGenerators(GenerateJsonSchema):
 def openapi_document(routes: Sequence[Route]) -> _Json:
     models: list[type[BaseModel]] = [Problem]
     for route in routes:
-        models += [view for answer in route.answers.values() for view in _views(answer)]
+        models += [view for response in route.responses.values() for view in _views(response)]
         models += [route.body] if route.body else []
     keyed, definitions = models_json_schema(
         [(model, "validation") for model in dict.fromkeys(models)],
@@ -105,12 +105,12 @@ def openapi_document(routes: Sequence[Route]) -> _Json:
     }
 
 
-def _views(answer: Any) -> tuple[type[BaseModel], ...]:
-    return () if answer is None else get_args(answer) or (answer,)
+def _views(response: Any) -> tuple[type[BaseModel], ...]:
+    return () if response is None else get_args(response) or (response,)
 
 
 def _operation(route: Route, references: _References) -> _Json:
-    responses = {str(status): _success(route, status, references) for status in route.answers}
+    responses = {str(status): _success(route, status, references) for status in route.responses}
     for status in _PROBLEMS:
         if (status != 412 or route.conditional) and (status != 409 or route.method != "GET"):
             responses[str(status)] = {"$ref": f"#/components/responses/{status}"}
@@ -144,7 +144,7 @@ def _header_references(names: Iterable[str]) -> _Json:
 
 
 def _success(route: Route, status: int, references: _References) -> _Json:
-    views = _views(route.answers[status])
+    views = _views(route.responses[status])
     headers = ["ETag"] if any(issubclass(view, _VIEWS_WITH_ETAG) for view in views) else []
     headers += [idempotency.REPLAYED_HEADER] if route.idempotent else []
     response: _Json = {"description": HTTPStatus(status).phrase, "headers": _header_references(headers)}

@@ -6,6 +6,9 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+import orjson
+from pydantic import BaseModel
+
 from scheduler.api.context import Response
 from schemas.api.queries import PageQuery
 from schemas.api.views import Page
@@ -47,8 +50,9 @@ class PageOfRows(Generic[Row]):
     rows: Sequence[Row]
     next: str | None
 
-    def answer(self, items: Sequence[Any]) -> Response:
-        return Response(Page.model_construct(items=list(items), next=self.next))
+    def response(self, items: Sequence[BaseModel | orjson.Fragment]) -> Response:
+        listed: list[Any] = list(items)  # A fragment is an item that was stored as JSON.
+        return Response(Page.model_construct(items=listed, next=self.next))
 
 
 def page_of(

@@ -40,7 +40,7 @@ class Route:
     access: Access
     handler: Callable[..., Awaitable[Response]]
     summary: str
-    answers: Mapping[int, Any]  # by status: a view, a union of views, or None
+    responses: Mapping[int, Any]  # by status: a view, a union of views, or None
     conditional: bool = False  # honours If-Match and If-None-Match
     idempotent: bool = False  # honours Idempotency-Key
     max_body_bytes: int = MAX_BODY_BYTES
@@ -55,20 +55,20 @@ class Route:
         return get_type_hints(self.handler).get("query")
 
 
-async def respond(route: Route, shared: ApiContext, request: web.Request) -> web.Response:
-    caller = await shared.authenticator.identify(request.headers.get("Authorization", ""))
+async def respond(route: Route, api: ApiContext, request: web.Request) -> web.Response:
+    caller = await api.authenticator.identify(request.headers.get("Authorization", ""))
     authorize(caller, route.access, request.match_info)
     check_path(request)
     query = read_query(request, route.query or Query)
     tenant_id = caller.tenant_id or request.match_info.get("tenant", "")
     # Jobs' reports have an account of their own, so that they never wait behind the tenant's other requests.
     account = f"{tenant_id} reports" if route.access is Access.REPORT else tenant_id
-    meter = RequestMeter(shared.debts, shared.cpu_queue, tenant_id, account, f"{route.method} {route.path}")
-    return await meter.run(_receive_and_send(route, RequestContext(shared, request, caller, meter), query))
+    meter = RequestMeter(api.debts, api.cpu_queue, tenant_id, account, f"{route.method} {route.path}")
+    return await meter.run(_receive_and_send(route, RequestContext(api, request, caller, meter), query))
 
 
 async def _receive_and_send(route: Route, context: RequestContext, query: BaseModel) -> web.Response:
-    memory, request = context.shared.memory, context.request
+    memory, request = context.api.memory, context.request
     with BufferReservation(memory, context.meter) as buffer:
         response = await _handle(route, context, query, await read_body(request, route.max_body_bytes, buffer))
         await send_response(request, response, buffer, may_refuse=route.access is Access.READ)
@@ -77,7 +77,7 @@ async def _receive_and_send(route: Route, context: RequestContext, query: BaseMo
 
 async def _handle(route: Route, context: RequestContext, query: BaseModel, raw: bytes) -> web.Response:
     try:
-        async with asyncio.timeout(ANSWER_WITHIN_S), reserve_parsing_memory(context.shared.memory, context.meter, raw):
+        async with asyncio.timeout(ANSWER_WITHIN_S), reserve_parsing_memory(context.api.memory, context.meter, raw):
             body = validated(route.body or Body, read_document(raw, route.parse))
             arguments = {"query": query} if route.query else {}
             if route.body:

@@ -28,4 +28,4 @@ async def _page(conn: Connection, tenant_id: str, trigger_id: str | None, query:
     page = await paging.page_in_steps(
         read, query.limit, lambda row: row.audit_id, lambda row: len(row.prior_value or "") + len(row.detail or "")
     )
-    return page.answer([audit_view(row) for row in page.rows])
+    return page.response([audit_view(row) for row in page.rows])

@@ -46,7 +46,7 @@ async def list_backfills(context: RequestContext, query: PageQuery) -> Response:
     async with context.read_connection() as conn:
         found = await stored_backfills.page(conn, await history_id(conn, context), below, query.limit + 1)
     page = paging.page_of(found, query.limit, lambda backfill: backfill.backfill_id)
-    return page.answer([_view(backfill, context.name) for backfill in page.rows])
+    return page.response([_view(backfill, context.name) for backfill in page.rows])
 
 
 async def get_backfill(context: RequestContext) -> Response:

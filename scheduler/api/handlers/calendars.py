@@ -22,7 +22,7 @@ async def list_calendars(context: RequestContext, query: PageQuery) -> Response:
 
     async with context.read_connection() as conn:
         page = await paging.page_in_steps(read, query.limit, lambda view: view[0], lambda view: len(view[1]))
-    return page.answer([orjson.Fragment(text) for _, text in page.rows])
+    return page.response([orjson.Fragment(text) for _, text in page.rows])
 
 
 async def get_calendar(context: RequestContext) -> Response:

@@ -25,7 +25,7 @@ async def list_keys(context: RequestContext, query: PageQuery) -> Response:
     async with context.read_connection() as conn:
         rows = await stored_keys.page(conn, context.tenant_id, paging.position(query, paging.UUID), query.limit + 1)
     page = paging.page_of(rows, query.limit, lambda key: key.key_id)
-    return page.answer([_view(key) for key in page.rows])
+    return page.response([_view(key) for key in page.rows])
 
 
 async def revoke_key(context: RequestContext) -> Response:

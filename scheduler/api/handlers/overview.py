@@ -42,7 +42,7 @@ async def list_rejected_events(context: RequestContext, query: PageQuery) -> Res
         rows = await rejected_events.page(conn, paging.numeric_position(query), query.limit + 1)
     views = [_rejected_event_view(row) for row in rows]
     page = paging.page_of(views, query.limit, lambda view: view.id, lambda view: len(view.value or ""))
-    return page.answer(page.rows)
+    return page.response(page.rows)
 
 
 def _rejected_event_view(row: rejected_events.RejectedEventRow) -> RejectedEventView:

@@ -17,13 +17,13 @@ async def list_zones(context: RequestContext) -> Response:
 
 
 async def preview_recurrence(context: RequestContext, body: PreviewBody) -> Response:
-    async with context.shared.previews.take(context.meter.tenant_id), context.place() as place, place.restartable():
+    async with context.api.previews.take(context.meter.tenant_id), context.slot() as slot, slot.restartable():
         calendars = {str(index): _inline_calendar(index, calendar) for index, calendar in enumerate(body.calendars)}
         return _preview(body, body.after or await _now(context), calendars)
 
 
 async def preview_for_tenant(context: RequestContext, body: TenantPreviewBody) -> Response:
-    async with context.shared.previews.take(context.tenant_id), context.read_connection() as conn:
+    async with context.api.previews.take(context.tenant_id), context.read_connection() as conn:
         calendars = await calendars_of(conn, context.tenant_id, body.calendars)
         if unknown := [name for name in body.calendars if name not in calendars]:
             raise InvalidInput("calendars", f"there is no calendar {unknown[0]}")

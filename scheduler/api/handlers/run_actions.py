@@ -27,7 +27,7 @@ async def cancel_run(context: RequestContext) -> Response:
 
 
 async def report_outcome(context: RequestContext, body: OutcomeBody) -> Response:
-    async with context.shared.reports.take(context.tenant_id), context.place():
+    async with context.api.reports.take(context.tenant_id), context.slot():
         key = await _reported_run(context)
         await reports.report_outcome(context.resources, key, body.state, body.cause, context.caller.actor)
         async with context.resources.database.connection() as conn:
@@ -35,7 +35,7 @@ async def report_outcome(context: RequestContext, body: OutcomeBody) -> Response
 
 
 async def send_heartbeat(context: RequestContext) -> Response:
-    async with context.shared.reports.take(context.tenant_id), context.place():
+    async with context.api.reports.take(context.tenant_id), context.slot():
         beat = await reports.heartbeat(context.resources, await _reported_run(context))
     return Response(
         HeartbeatView(

@@ -66,7 +66,7 @@ async def _page(conn: Connection, wanted: RunFilter, query: PeriodQuery) -> Resp
     )
     views = await run_views(conn, [run.key for run in page.rows])
     # An open run may have moved on between the two reads.
-    return page.answer([view for view in views if wanted.state in (None, view.state)])
+    return page.response([view for view in views if wanted.state in (None, view.state)])
 
 
 def _position(tenant_id: str, query: PeriodQuery) -> RunKey | None:

@@ -37,7 +37,7 @@ async def list_schedules(context: RequestContext, query: SchedulesQuery) -> Resp
         views = await schedule_views(conn, context.resources.key_ring, context.tenant_id, page.rows)
         if query.recent:
             await add_recent_runs(conn, context.tenant_id, views, query.recent)
-    return page.answer(views)
+    return page.response(views)
 
 
 async def get_schedule(context: RequestContext) -> Response:
@@ -76,6 +76,7 @@ def _edit_response(saved: Saved) -> Response:
 
 async def _saved_response(conn: Connection, context: RequestContext, saved: Saved) -> Response:
     response = await _schedule_response(conn, context)
+    assert isinstance(response.body, ScheduleView)
     response.body.warnings[:0] = saved.warnings
     return replace(response, status=201) if saved.outcome == "created" else response
 
@@ -108,7 +109,7 @@ async def list_versions(context: RequestContext, query: PageQuery) -> Response:
     async with context.read_connection() as conn:
         rows = await listing.versions_page(conn, await history_id(conn, context), below, query.limit + 1)
         page = paging.page_of(rows, query.limit, lambda row: row.number, lambda row: row.size)
-        return page.answer(await version_views(conn, context.resources.key_ring, page.rows))
+        return page.response(await version_views(conn, context.resources.key_ring, page.rows))
 
 
 async def _schedule_response(

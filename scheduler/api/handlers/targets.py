@@ -22,7 +22,7 @@ async def list_targets(context: RequestContext, query: PageQuery) -> Response:
         found = await stored_targets.page(conn, context.tenant_id, paging.position(query, paging.NAME), query.limit + 1)
     views = [_view(context, target) for target in found]
     page = paging.page_of(views, query.limit, lambda view: view.name, lambda view: len(to_json(view)))
-    return page.answer(page.rows)
+    return page.response(page.rows)
 
 
 async def get_target(context: RequestContext) -> Response:
@@ -31,7 +31,7 @@ async def get_target(context: RequestContext) -> Response:
 
 
 async def put_target(context: RequestContext, body: TargetBody) -> Response:
-    valid = targets.validate(body, context.shared.settings.topics(), by_operator=context.caller.is_operator)
+    valid = targets.validate(body, context.api.settings.topics(), by_operator=context.caller.is_operator)
     async with context.tenant_transaction() as tx:
         stored = await stored_targets.find(tx.conn, context.tenant_id, context.name, lock=True)
         check_preconditions(context.request, _etag(stored) if stored else None)
@@ -46,13 +46,13 @@ async def delete_target(context: RequestContext) -> Response:
 
 
 async def verify_target(context: RequestContext) -> Response:
-    async with context.shared.verifications.take(context.tenant_id):
+    async with context.api.verifications.take(context.tenant_id):
         async with context.read_connection() as conn:
             target = await _matching(conn, context, lock=False)
             challenge = await target_verification.prepare(context.resources, conn, target)
         if challenge is None:
             return _respond(context, target)
-        result = await target_verification.send(context.shared.sender, challenge)
+        result = await target_verification.send(context.api.sender, challenge)
     async with context.tenant_transaction() as tx:
         target = await target_verification.record(tx, challenge, result)
     return _respond(context, target)

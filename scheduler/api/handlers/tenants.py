@@ -29,7 +29,7 @@ async def list_tenants(context: RequestContext, query: PageQuery) -> Response:
         views = [_summary(tenant, policies[tenant.id]) for tenant in await stored_tenants.load(conn, policies)]
     views.sort(key=lambda view: view.id)
     page = paging.page_of(views, query.limit, lambda view: view.id, lambda view: len(to_json(view)))
-    return page.answer(page.rows)
+    return page.response(page.rows)
 
 
 async def get_tenant(context: RequestContext) -> Response:
@@ -38,7 +38,7 @@ async def get_tenant(context: RequestContext) -> Response:
 
 
 async def put_tenant(context: RequestContext, body: TenantBody) -> Response:
-    settings = tenants.validate(body, context.shared.settings.topics())
+    settings = tenants.validate(body, context.api.settings.topics())
     async with context.tenant_transaction(create=True) as tx:
         is_new = await stored_tenants.is_new(tx.conn, context.tenant_id)
         await _check_preconditions(context, tx, is_new=is_new)
