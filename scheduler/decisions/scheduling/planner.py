@@ -220,7 +220,11 @@ class _Planner:
         if self._end_if_unwanted(run, occurrence):
             return
         spec, others, now = run.version.spec, self.others, self.context.now
-        run.add_jitter()
+        if spec.jitter_s:
+            run.add_jitter()
+        if not others.total:  # the usual case, in which no policy matters
+            deliver_or_enqueue(run, others, self.context)
+            return
         match admit(spec.overlap_policy, others, requested=waits_turn, spares_catch_up=spec.missed_policy == "all"):
             case "overlap":
                 run.skip("overlap", now, blocked_by=others.oldest)
