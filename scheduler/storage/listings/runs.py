@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime
-from typing import Literal, NamedTuple, TypedDict
+from typing import Literal, TypedDict
 
 import sqlalchemy as sa
 
@@ -20,7 +20,8 @@ from schemas.vocabulary import Action, Cause, Origin, RunState, TransportResult
 _SEQUENCES = {"sched": (0, 0), "backfill": (1, 1), "manual": (2, 2**31 - 1)}
 
 
-class ListedRun(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class ListedRun:
     """What a page needs to know of a run before it reads the whole."""
 
     tenant_id: str
@@ -52,11 +53,7 @@ class OutcomeJson(TypedDict):
 
 
 @dataclass(frozen=True, slots=True)
-class _HistoryColumns:
-    tenant_id: str
-    trigger_id: str
-    scheduled_instant: datetime
-    sequence: int
+class _HistoryColumns(ListedRun):
     utc_offset_s: int
     origin: Origin
     decided_at: datetime
@@ -84,10 +81,6 @@ class RunDetails(_HistoryColumns):
     next_attempt_at: datetime | None
     attempts: list[AttemptJson]
     outcome: OutcomeJson | None
-
-    @property
-    def key(self) -> RunKey:
-        return RunKey(self.tenant_id, self.trigger_id, self.scheduled_instant, self.sequence)
 
 
 # The view's `attempts` and `outcome` cannot be narrowed to some days. Reading them plans and locks every partition,
