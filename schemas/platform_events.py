@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import AfterValidator, AliasChoices, BaseModel, ConfigDict, Field, PlainValidator, WithJsonSchema
 
 from schemas.api.base import LATEST, Name
-from schemas.vocabulary import MAX_ADMIN_EMAILS
+from schemas.vocabulary import MAX_ADMIN_EMAILS, Verdict
 
 MAX_REASON_CHARACTERS = 4096
 MAX_EMAIL_CHARACTERS = 320
@@ -111,7 +111,7 @@ class EntitlementData(_Consumed):
 
 class VerdictData(_Consumed):
     entitlement_version: Count
-    verdict: Literal["ok", "exceeded"]
+    verdict: Verdict
     reason: Reason | None = None
 
 

@@ -24,9 +24,9 @@ from scheduler.decisions.owed import FATES
 from scheduler.decisions.spec import Version
 from scheduler.ids import BACKFILLED, SCHEDULED, RunKey, run_id
 from scheduler.recurrence import TZDATA_VERSION
-from schemas.vocabulary import CancelCause, Cause, Origin, RunState, SkipCause
+from schemas.vocabulary import CancelCause, Cause, Origin, RunState, SkipCause, StoredPhase
 
-Phase = Literal["new", "blocked", "ready", "sending", "working"]
+Phase = Literal["new", StoredPhase]
 Stage = Phase | RunState
 UndeliveredCause = Literal["attempts_exhausted", "rejected", "target_unverified", "missed"]
 

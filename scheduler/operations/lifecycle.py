@@ -9,7 +9,6 @@ from typing import Literal, NamedTuple
 from scheduler.decisions import events
 from scheduler.decisions.owed import PauseEffect, pause_effect
 from scheduler.decisions.scheduling.due_row import (
-    DeferralCause,
     DueRow,
     after_change,
     after_stop,
@@ -29,7 +28,7 @@ from scheduler.storage.keep_alive import pacer_for
 from scheduler.storage.triggers import Trigger
 from schemas.errors import DuecourseError, NotFound
 from schemas.events import EventType
-from schemas.vocabulary import SYSTEM_ACTOR
+from schemas.vocabulary import SYSTEM_ACTOR, DeferralCause
 
 _RUNS_PER_BATCH = 2000
 

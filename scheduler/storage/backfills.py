@@ -3,9 +3,9 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
 
 from scheduler.storage.database import Connection, as_json, fetch_column, fetch_row, fetch_rows, fetch_value, id_array
+from schemas.vocabulary import BackfillState
 
 
 @dataclass(slots=True)
@@ -20,7 +20,7 @@ class Backfill:
     created_at: datetime
     created_by: str
     stepped_at: datetime
-    state: Literal["running", "done", "cancelled"] = "running"
+    state: BackfillState = "running"
     runs_created: int = 0
     already_ran: int = 0
     finished_at: datetime | None = None

@@ -7,7 +7,7 @@ from datetime import datetime
 from operator import attrgetter
 from typing import NamedTuple
 
-from scheduler.decisions.scheduling.due_row import DeferralCause, DueRow
+from scheduler.decisions.scheduling.due_row import DueRow
 from scheduler.decisions.scheduling.scanner import IndexKey
 from scheduler.decisions.scheduling.timeline import NEVER
 from scheduler.ids import FIRST_ID, id_range_of_tenant
@@ -22,6 +22,7 @@ from scheduler.storage.database import (
     id_array,
     time_text,
 )
+from schemas.vocabulary import DeferralCause
 
 
 @dataclass

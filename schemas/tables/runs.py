@@ -13,9 +13,9 @@ from schemas.vocabulary import (
     CancelCause,
     Cause,
     Origin,
-    Phase,
     ReportedState,
     RunState,
+    StoredPhase,
     TransportResult,
 )
 
@@ -112,7 +112,7 @@ open_run = sa.Table(
     required("version_id", sa.Uuid),
     required("lane", sa.Uuid),  # the target, or the nil id for `event` runs
     required("paced", sa.Boolean),  # catch-up and backfill, which go behind on-time runs
-    one_of("phase", Phase),
+    one_of("phase", StoredPhase),
     optional("ready_at", Time),  # set while ready
     optional("deadline", Time),  # set while sending or working
     required("utc_offset_s", sa.Integer),

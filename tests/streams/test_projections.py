@@ -144,7 +144,7 @@ def test_a_deleted_tenant_gets_no_projection(projections):
     assert projections.row("tenant_status") == {}
 
 
-def test_a_former_owner_cannot_repeat_a_stretch_and_nobody_can_skip_one(projections):
+def test_a_former_owner_cannot_repeat_a_batch_and_nobody_can_skip_one(projections):
     projections.apply(event("activated"), event("suspended"))
     projections.apply(event("activated"), start=0)
     with pytest.raises(DatabaseBehind):

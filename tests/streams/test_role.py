@@ -88,7 +88,7 @@ async def test_records_that_expire_unread_raise_an_alarm_once(rig, caplog):
     async with rig.running():
         with psycopg.connect(rig.database_url) as blocker:
             blocker.execute("LOCK tenant_status IN EXCLUSIVE MODE")
-            # More stretches than faust buffers, so that retention overtakes the consumer itself.
+            # More batches than faust buffers, so that retention overtakes the consumer itself.
             for number in range(12):
                 rig.publish(event("suspended", f"t{number}"), partition=0)
                 await eventually(lambda: rig.committed(rig.groups[1])[0] > number)  # noqa: B023

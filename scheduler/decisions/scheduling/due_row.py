@@ -10,7 +10,7 @@ costs the tick nothing. When the cause ends it goes back there, and the instants
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import pairwise
-from typing import Literal, Self
+from typing import Self
 
 from scheduler.decisions.run import Run
 from scheduler.decisions.scheduling.occurrences import next_occurrence
@@ -18,9 +18,7 @@ from scheduler.decisions.scheduling.timeline import LONG_AGO, NEVER, ONE_MICROSE
 from scheduler.decisions.spec import ScheduleSpec, Version
 from scheduler.recurrence import TZDATA_VERSION
 from schemas.placement import partition_of
-from schemas.vocabulary import BlockedReason
-
-DeferralCause = Literal[BlockedReason, "undecidable", "paused"]
+from schemas.vocabulary import DeferralCause
 
 
 @dataclass
