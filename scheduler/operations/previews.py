@@ -1,0 +1,34 @@
+"""Previewing a definition that is not stored, with a tenant's calendars or with ones given in the request."""
+
+from datetime import datetime
+
+from scheduler.decisions.scheduling.occurrences import Calendars
+from scheduler.decisions.scheduling.preview import Preview, preview
+from scheduler.recurrence import parse_calendar
+from scheduler.storage.database import Connection
+from scheduler.storage.parsed_calendars import calendars_of
+from schemas.api.previews import PreviewBody, PreviewTerms, TenantPreviewBody
+from schemas.errors import InvalidInput
+
+
+def with_inline_calendars(body: PreviewBody, after: datetime) -> Preview:
+    calendars = {}
+    for index, calendar in enumerate(body.calendars):
+        try:
+            calendars[str(index)] = parse_calendar(calendar.content())
+        except InvalidInput as error:
+            field, cause = error.faults[0]
+            raise InvalidInput(f"calendars[{index}].{field}", cause) from None
+    return _preview(body, after, calendars)
+
+
+async def with_stored_calendars(conn: Connection, tenant_id: str, body: TenantPreviewBody, after: datetime) -> Preview:
+    calendars = await calendars_of(conn, tenant_id, body.calendars)
+    if unknown := [name for name in body.calendars if name not in calendars]:
+        raise InvalidInput("calendars", f"there is no calendar {unknown[0]}")
+    return _preview(body, after, calendars)
+
+
+def _preview(body: PreviewTerms, after: datetime, calendars: Calendars) -> Preview:
+    limits = body.model_dump(include={"starts_at", "ends_at", "max_runs", "jitter_s"})
+    return preview(body.recurrence.model_dump(), body.zone, after, body.count, calendars=calendars, **limits)
