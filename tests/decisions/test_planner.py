@@ -1,6 +1,7 @@
 """The tick's decision for one schedule."""
 
 from dataclasses import asdict
+from datetime import timedelta
 
 import pytest
 
@@ -11,6 +12,7 @@ from scheduler.decisions.scheduling.overlap import MAX_WAITING, OpenRuns, admit
 from scheduler.decisions.scheduling.planner import CATCH_UP_WAITING, TickContext, plan_tick
 from scheduler.decisions.scheduling.timeline import Pause, Timeline
 from scheduler.decisions.tenant_policy import TenantPolicy
+from scheduler.recurrence import parse_calendar
 from tests.decisions.schedules import at, closed, timeline, version
 
 ONE_OFF = {"at": "2027-03-01T09:00:00Z"}
@@ -82,6 +84,17 @@ def test_an_excluded_instant_is_recorded_and_does_not_count_toward_max_runs():
     planned = plan(timeline(calendars=("closed",), max_runs=1), "09:00", calendars=closed(at("09:00"), at("09:30")))
     assert outcomes(planned) == ["09:00 calendar"]
     assert (planned.due_row.next_instant, planned.due_row.runs_counted) == (at("10:00"), 0)
+
+
+def test_latest_is_found_behind_thousands_of_excluded_periods():
+    # From 11:00 on, each instant has an excluded period of its own.
+    starts = [at("11:00") + timedelta(minutes=5 * number) for number in range(5000)]
+    ranges = [{"from": start.isoformat(), "to": (start + timedelta(minutes=1)).isoformat()} for start in starts]
+    calendars = {f"c{n}": parse_calendar({"ranges": ranges[n::5]}) for n in range(5)}
+    schedule, now = timeline("*/5 * * * *", calendars=tuple(calendars)), starts[-1] + timedelta(minutes=2)
+    first = next_occurrence(schedule.spans, at("08:30"))
+    last = lost_through(first, schedule, "latest", missed_before=now, now=now, calendars=calendars, runs_counted=0)
+    assert last == at("10:50")
 
 
 def test_latest_runs_the_last_missed_instant_that_no_calendar_excludes():

@@ -1,4 +1,4 @@
-"""Which missed instants never run. The cost does not grow with their number."""
+"""Which missed instants never run. The cost grows with the excluded periods among them, not with their number."""
 
 from datetime import datetime, timedelta
 
@@ -12,7 +12,6 @@ from scheduler.decisions.scheduling.occurrences import (
 from scheduler.decisions.scheduling.timeline import ONE_MICROSECOND, Span, Timeline
 from schemas.vocabulary import MissedPolicy
 
-_MAX_EXCLUSIONS = 4000  # excluded periods that one search for `latest` steps over
 _ONE_SECOND = timedelta(seconds=1)
 
 
@@ -37,44 +36,36 @@ def lost_through(
     last = last_instant_before(first, missed_before) or first.instant
     if policy == "skip" or last < horizon:
         return last
-    search = _IncludedSearch(calendars)
-    if search.any_after(timeline, last, now, runs_counted):
+    if _any_included_after(timeline, last, now, calendars, runs_counted):
         return last
-    latest = search.last(first.span, max(first.instant, horizon) - ONE_MICROSECOND, last)
+    latest = _last_included(first.span, max(first.instant, horizon) - ONE_MICROSECOND, last, calendars)
     return last_instant_before(first, latest) if latest else last
 
 
-class _IncludedSearch:
-    """Finds instants that no calendar excludes. All its searches share one limit on excluded periods."""
+def _first_included(span: Span, after: datetime, through: datetime, calendars: Calendars) -> datetime | None:
+    """Return the first instant that no calendar excludes."""
+    found = occurrences([span], after, through, calendars, one_per_exclusion=True)
+    return next((occurrence.instant for occurrence in found if not occurrence.excluded_by), None)
 
-    def __init__(self, calendars: Calendars) -> None:
-        self._calendars = calendars
-        self._exclusions_left = _MAX_EXCLUSIONS
 
-    def first(self, span: Span, after: datetime, through: datetime) -> datetime | None:
-        for occurrence in occurrences([span], after, through, self._calendars, one_per_exclusion=True):
-            if not occurrence.excluded_by:
-                return occurrence.instant
-            if not self._exclusions_left:
-                return None
-            self._exclusions_left -= 1
-        return None
+def _last_included(span: Span, after: datetime, through: datetime, calendars: Calendars) -> datetime | None:
+    """Find the last instant that no calendar excludes, by bisection. `through` is an instant, and often the answer."""
+    found = _first_included(span, through - ONE_MICROSECOND, through, calendars)
+    probe = after
+    while found != through and after < through:
+        if instant := _first_included(span, probe, through, calendars):
+            found = after = instant
+        else:
+            through = probe
+        probe = after if through - after <= _ONE_SECOND else after + (through - after) / 2
+    return found
 
-    def last(self, span: Span, after: datetime, through: datetime) -> datetime | None:
-        """Find the last one by bisection. `through` must be an instant, and is most often the answer."""
-        found = self.first(span, through - ONE_MICROSECOND, through)
-        probe = after
-        while found != through and after < through:
-            if instant := self.first(span, probe, through):
-                found = after = instant
-            else:
-                through = probe
-            probe = after if through - after <= _ONE_SECOND else after + (through - after) / 2
-        return found
 
-    def any_after(self, timeline: Timeline, after: datetime, through: datetime, runs_counted: int) -> bool:
-        while (found := next_occurrence(timeline.spans, after, runs_counted)) and found.instant <= through:
-            if self.first(found.span, after, through):
-                return True
-            after = found.span.through
-        return False
+def _any_included_after(
+    timeline: Timeline, after: datetime, through: datetime, calendars: Calendars, runs_counted: int
+) -> bool:
+    while (found := next_occurrence(timeline.spans, after, runs_counted)) and found.instant <= through:
+        if _first_included(found.span, after, through, calendars):
+            return True
+        after = found.span.through
+    return False
