@@ -16,6 +16,17 @@ UNITS = {"KiB": 2**10, "MiB": 2**20, "hours": 3600}
 
 # The start of a row's "What", and the constant behind it.
 LIMITS = {
+    "`payload`": "schemas.vocabulary:MAX_PAYLOAD_BYTES",
+    "`cause`": "schemas.free_text:MAX_CAUSE_LENGTH",
+    "Missed instants that": "scheduler.operations.pauses:MAX_INSTANTS_COUNTED",
+    "Targets |": "scheduler.operations.targets:MAX_TARGETS",
+    "Its body": "scheduler.api.route:MAX_BODY_BYTES",
+    "The body of": "scheduler.api.route:MAX_LARGE_BODY_BYTES",
+    "JSON in its body": "scheduler.api.json_limits:MAX_DEPTH",
+    "Its list": "schemas.api.schedules:MAX_APPLY_ITEMS",
+    "Open runs that": "scheduler.operations.schedules:MAX_ENDED_RUNS",
+    "Runs |": "scheduler.operations.dead_letters:MAX_RUNS_PER_REQUEST",
+    "Memory for bodies": "scheduler.api.bodies:BUFFER_BYTES",
     "Waiting runs |": "scheduler.decisions.scheduling.overlap:MAX_WAITING",
     "Waiting runs of a catch-up": "scheduler.decisions.scheduling.planner:CATCH_UP_WAITING",
     "Waiting runs of a backfill": "scheduler.decisions.scheduling.backfill:PACED_WAITING",
