@@ -98,10 +98,10 @@ def outcome(session: Session, run_id: str, state: str, cause: str | None) -> Non
 @run_id_argument
 def heartbeat(session: Session, run_id: str) -> None:
     """Report that a run still works. Exits with 1 if it should stop."""
-    beat = session.api.post(session.path("runs", run_id, "heartbeat"))
-    deadline = f" Report again by {beat['deadline']}." if beat["deadline"] else ""
-    session.show(beat, f"The run is {views.with_cause(beat['state'], beat['cause'])}.{deadline}")
-    if beat["cancelled"]:
+    reply = session.api.post(session.path("runs", run_id, "heartbeat"))
+    deadline = f" Report again by {reply['deadline']}." if reply["deadline"] else ""
+    session.show(reply, f"The run is {views.with_cause(reply['state'], reply['cause'])}.{deadline}")
+    if reply["cancelled"]:
         raise DuecourseError("the run was cancelled or replaced, so its job should stop")
 
 

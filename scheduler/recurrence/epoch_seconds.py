@@ -7,7 +7,6 @@ An *instant* counts seconds since 1970-01-01T00:00Z. A *wall* counts seconds sin
 from datetime import UTC, date, datetime, timedelta
 
 DAY = 86_400
-SECOND = timedelta(seconds=1)
 LAST_YEAR = 9999
 
 _WALL_EPOCH = datetime(1970, 1, 1)

@@ -36,10 +36,10 @@ async def report_outcome(context: RequestContext, body: OutcomeBody) -> Response
 
 async def send_heartbeat(context: RequestContext) -> Response:
     async with context.api.reports.take(context.tenant_id), context.slot():
-        beat = await reports.heartbeat(context.resources, await _reported_run(context))
+        reply = await reports.heartbeat(context.resources, await _reported_run(context))
     return Response(
         HeartbeatView(
-            state=beat.state, cause=beat.cause, cancelled=beat.cancelled, deadline=time_or_null(beat.deadline)
+            state=reply.state, cause=reply.cause, cancelled=reply.cancelled, deadline=time_or_null(reply.deadline)
         )
     )
 

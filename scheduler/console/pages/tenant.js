@@ -13,7 +13,7 @@ export function tenantPage(view) {
   return view.live(async () => describe(view, await view.api.get()), { essential: true, everyMs: 5000 });
 }
 
-export function standingBadge({ status, barred }) {
+export function tenantBadge({ status, barred }) {
   return status === "active" && barred ? badge(barred, "bad") : badge(status);
 }
 
@@ -24,7 +24,7 @@ function describe(view, tenant) {
     pageHeader({
       title: tenant.id,
       trail: [["Tenants", href("tenants")]],
-      badges: standingBadge(tenant),
+      badges: tenantBadge(tenant),
       actions: [
         action(tenant.status === "active" ? "Suspend" : "Activate", askForStatus),
         action("Delete", askToDelete, "danger"),

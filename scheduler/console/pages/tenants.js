@@ -10,7 +10,7 @@ import { emptyState } from "../ui/notices.js";
 import { pageHeader, twoLines } from "../ui/parts.js";
 import { table } from "../ui/table.js";
 import { quotaColumns, withUse } from "./quota-use.js";
-import { standingBadge } from "./tenant.js";
+import { tenantBadge } from "./tenant.js";
 import { askForSettings } from "./tenant-forms.js";
 
 const EMPTY_TEXT = "A tenant appears when the platform provisions it, or when you create it here.";
@@ -22,7 +22,7 @@ export async function tenantsPage(view) {
   const manage = ({ id }) => button("Manage", href("t", id, "settings"), { look: "small", describe: `Manage ${id}` });
   const columns = [
     { title: "Tenant", look: "lead", cell: name },
-    { title: "Status", look: "tight", cell: standingBadge },
+    { title: "Status", look: "tight", cell: tenantBadge },
     ...quotaColumns,
     { title: "Actions", look: "buttons", cell: manage },
   ];
