@@ -1,6 +1,5 @@
 """The events on a topic as lines for a person: each one while they are few, and a count when they are many."""
 
-import json
 import uuid
 from collections.abc import Iterable
 from contextlib import suppress
@@ -9,6 +8,7 @@ from confluent_kafka import Consumer, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
 from scheduler.localstack.errors import LocalStackError
+from schemas.json_text import MalformedJson, load_json
 
 LINES_PER_READ = 20
 _LONGEST_FIELD = 128
@@ -16,14 +16,14 @@ _LONGEST_FIELD = 128
 
 def describe(value: bytes | None) -> str:
     try:
-        event = json.loads(value or b"")
+        event = load_json(value or b"", exact=False)
         data = event["data"]
         fields = [event["occurred_at"], f"{event['type']:<22}", f"{event['tenant_id']}/{data['schedule_name']}"]
         if "scheduled_at" in data:
             fields.append(f"for {data['scheduled_at']}")
         if data.get("cause"):
             fields.append(f"({data['cause']})")
-    except (ValueError, KeyError, TypeError, RecursionError):
+    except (MalformedJson, KeyError, TypeError):
         return f"a record of {len(value or b'')} bytes that is not one of our events"
     line = "  ".join(str(field)[:_LONGEST_FIELD] for field in fields)
     return "".join(character if character.isprintable() else "?" for character in line)

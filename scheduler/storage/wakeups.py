@@ -44,7 +44,7 @@ async def notify(conn: Connection, wakeups: Wakeups) -> None:
         *(["due", partition_id, int(instant.timestamp())] for partition_id, instant in wakeups.due.items()),
         *(["lane", *lane, int(ready_at.timestamp())] for lane, ready_at in wakeups.lanes.items()),
         *(["freed", tenant_id] for tenant_id in wakeups.freed),
-        *(["duty", name] for name in wakeups.loops),  # Older workers must understand it during an upgrade.
+        *(["loop", name] for name in wakeups.loops),
     ]
     if hints:
         texts = [orjson.dumps(hint).decode() for hint in hints]
@@ -70,6 +70,6 @@ def _parse_hint(payload: str) -> Wakeups:
             wakeups.run_ready(Lane(*lane), datetime.fromtimestamp(seconds, UTC))
         case ["freed", tenant_id]:
             wakeups.freed.add(tenant_id)
-        case ["duty", name]:
+        case ["loop", name]:
             wakeups.loops.add(name)
     return wakeups

@@ -1,8 +1,12 @@
 """The `exec` kind: a command that the operator has registered on the workers, and granted."""
 
-from scheduler.settings import Settings
+from typing import TYPE_CHECKING
+
 from scheduler.targets.kind import Kind
 from scheduler.targets.sender import Sender
+
+if TYPE_CHECKING:
+    from scheduler.settings import Settings
 
 _SLOTS_PER_COMMAND = 12
 
@@ -19,7 +23,7 @@ class ExecKind(Kind):
     def slots(self, payload_bytes: int) -> int:
         return _SLOTS_PER_COMMAND  # a process costs more than any payload
 
-    def new_sender(self, settings: Settings) -> Sender:
+    def new_sender(self, settings: "Settings") -> Sender:
         from scheduler.targets.exec_sender import ExecSender
 
         return ExecSender(settings.exec_commands)

@@ -4,15 +4,18 @@ import re
 from collections.abc import Collection, Mapping
 from functools import lru_cache
 from ipaddress import ip_address
+from typing import TYPE_CHECKING
 
 from yarl import URL
 
-from scheduler.settings import Settings
 from scheduler.targets.egress import ranges_that_allow
 from scheduler.targets.kind import Kind
 from scheduler.targets.sender import Sender
 from schemas.errors import InvalidInput
 from schemas.kafka import Topics
+
+if TYPE_CHECKING:
+    from scheduler.settings import Settings
 
 MAX_URL_LENGTH = 2048
 MAX_HEADERS = 32
@@ -57,7 +60,7 @@ class HttpKind(Kind):
     def entries_that_allow(self, disallowed: Collection[str], allowlist: Collection[str]) -> frozenset[str]:
         return ranges_that_allow(disallowed, allowlist)
 
-    def new_sender(self, settings: Settings) -> Sender:
+    def new_sender(self, settings: "Settings") -> Sender:
         from scheduler.targets.http_sender import HttpSender
 
         return HttpSender(settings.egress_allow)

@@ -2,13 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from scheduler.settings import Settings
 from scheduler.targets.sender import Sender
 from schemas.errors import InvalidInput
 from schemas.kafka import Topics
 from schemas.vocabulary import TargetKind
+
+if TYPE_CHECKING:  # The CLI reads the kinds, and must start without pydantic.
+    from scheduler.settings import Settings
 
 _BYTES_PER_SLOT = 32 * 1024
 
@@ -50,5 +52,5 @@ class Kind(ABC):
         return frozenset(disallowed).intersection(allowlist)
 
     @abstractmethod
-    def new_sender(self, settings: Settings) -> Sender:
+    def new_sender(self, settings: "Settings") -> Sender:
         """Return a sender. Import its client here, so that processes that send nothing do not load it."""

@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
-from scheduler.settings import Settings
 from scheduler.targets.kind import Kind
 from scheduler.targets.sender import Sender
 from schemas.errors import InvalidInput
 from schemas.kafka import Topics
+
+if TYPE_CHECKING:
+    from scheduler.settings import Settings
 
 _TOPIC = re.compile(r"[A-Za-z0-9._-]{1,249}")
 
@@ -21,7 +24,7 @@ class QueueKind(Kind):
         super().validate(endpoint, headers, own_topics)
         check_topic(endpoint, own_topics)
 
-    def new_sender(self, settings: Settings) -> Sender:
+    def new_sender(self, settings: "Settings") -> Sender:
         from scheduler.targets.queue_sender import QueueSender
 
         return QueueSender(settings.kafka())

@@ -7,10 +7,10 @@ from email.utils import parsedate_to_datetime
 from http import HTTPStatus
 
 import aiohttp
-import orjson
 
 from scheduler.targets.resolver import RefusedAddress
 from scheduler.targets.sender import SendResult
+from schemas.json_text import MalformedJson, load_json
 
 MAX_RETRY_AFTER_S = 86_400
 _WORTH_RETRYING = {408, 425, 429, *range(500, 600)}
@@ -72,8 +72,8 @@ def result_of_error(error: Exception, timeout_s: float) -> SendResult:
 def offered_answers(body: bytes) -> list[str]:
     """Return the possible answers to a challenge: the plain text, a JSON string, or an object's string fields."""
     try:
-        document = orjson.loads(body)
-    except orjson.JSONDecodeError:
+        document = load_json(body, exact=False)
+    except MalformedJson:
         document = None
     values = list(document.values()) if isinstance(document, dict) else [document]
     texts = [body.decode("utf-8-sig", errors="replace"), *values]
