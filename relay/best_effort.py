@@ -10,8 +10,8 @@ from collections.abc import Sequence
 
 from confluent_kafka import KafkaError, KafkaException, Message
 
+from relay.background_producer import BackgroundProducer
 from relay.metrics import BEST_EFFORT_DROPPED
-from relay.polled import PolledProducer
 from schemas.events import BestEffortEvent
 from schemas.kafka import KafkaConnection
 
@@ -40,7 +40,7 @@ class BestEffortProducer:
             "on_delivery": self._undelivered,
             "delivery.report.only.error": True,
         }
-        self._client = PolledProducer(kafka, "best-effort", config, prompt=False)
+        self._client = BackgroundProducer(kafka, "best-effort", config, prompt=False)
 
     def send(self, events: Sequence[BestEffortEvent]) -> None:
         """Queue the events, or count them as dropped. It never blocks and never raises."""

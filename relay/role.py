@@ -13,10 +13,10 @@ import time
 import psycopg
 
 from relay.admin import Admin
+from relay.batch_rotation import BatchRotation
 from relay.gapless import GaplessProducer
 from relay.metrics import RELAY_FAILURES
-from relay.outbox import EVERY_DESTINATION, OutboxRelay
-from relay.shard_scheduler import ShardScheduler
+from relay.ordered_relay import EVERY_DESTINATION, OutboxRelay
 from relay.storage import OutboxStorage
 from schemas.errors import DuecourseError, Unavailable, first_line, headline
 from schemas.events import Path
@@ -110,7 +110,7 @@ class _RelayLoop(Loop):
         self._producer = producer
         self._check = check
         self._stopped = stopped
-        self._scheduler = ShardScheduler()
+        self._rotation = BatchRotation()
         self._relay: OutboxRelay | None = None
         self._destinations: frozenset[str] = frozenset()  # those of the last pass
 
@@ -122,7 +122,7 @@ class _RelayLoop(Loop):
             self._producer.close()
 
     async def run_once(self) -> float:
-        relay = self._relay = self._relay or OutboxRelay(OutboxStorage(self._conninfo), self._producer, self._scheduler)
+        relay = self._relay = self._relay or OutboxRelay(OutboxStorage(self._conninfo), self._producer, self._rotation)
         self._check.done.clear()
         self._destinations = EVERY_DESTINATION.difference(self._check.obstacles)
         if not self._destinations:

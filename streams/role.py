@@ -1,4 +1,4 @@
-"""The streams role: two faust Apps, each with a supervisor, and a watcher.
+"""The streams role: two faust Apps, each with a supervisor, and a freshness reporter.
 
 It has a thread and an event loop of its own. Faust takes a second to import and joins threads on its loop, and neither
 may delay an API or a worker in the same process. All its threads are daemons, so the process can always exit.
@@ -14,12 +14,12 @@ from schemas.kafka import KafkaConnection
 from schemas.loop import run_in_thread
 from schemas.platform_events import PlatformTypes
 from streams.cluster import Cluster
+from streams.freshness_reporter import FreshnessReporter
 from streams.groups import Group, consumer_groups
 from streams.health import Health
 from streams.offsets import Topic
 from streams.projector import Projector
 from streams.storage.connection import open_engine
-from streams.watcher import Watcher
 
 WATCH_OVERDUE_S = 15
 STOP_TIMEOUT_S = 4.5
@@ -34,14 +34,14 @@ class StreamsRole:
         self._topic = topic
         self._types = types
         self._groups = consumer_groups(group_prefix)
-        self._health = Health([Watcher.name, *(group.name for group in self._groups)])
-        self._watcher: Watcher | None = None
+        self._health = Health([FreshnessReporter.name, *(group.name for group in self._groups)])
+        self._reporter: FreshnessReporter | None = None
 
     def problems(self) -> list[str]:
         """Return why the role is not ready. It is ready when both groups are consuming."""
         problems = self._health.problems()
-        if self._watcher and time.monotonic() - self._watcher.began_at > WATCH_OVERDUE_S:
-            problems.append(f"{Watcher.name}: Postgres or Kafka has not answered for {WATCH_OVERDUE_S} s")
+        if self._reporter and time.monotonic() - self._reporter.began_at > WATCH_OVERDUE_S:
+            problems.append(f"{FreshnessReporter.name}: Postgres or Kafka has not answered for {WATCH_OVERDUE_S} s")
         return problems
 
     async def run(self, stop: asyncio.Event) -> None:
@@ -49,22 +49,22 @@ class StreamsRole:
         try:
             await run_in_thread("streams", self._serve, stop, STOP_TIMEOUT_S)
         except Exception as error:
-            self._health.failed(Watcher.name, error)
+            self._health.failed(FreshnessReporter.name, error)
             raise
 
     async def _serve(self) -> None:
         engine = open_engine(self._conninfo)
         groups = [group.name for group in self._groups]
-        watcher = self._watcher = Watcher(engine, Cluster(self._kafka), self._topic, groups, self._health)
+        reporter = self._reporter = FreshnessReporter(engine, Cluster(self._kafka), self._topic, groups, self._health)
         try:
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(watcher.run())
+                tasks.create_task(reporter.run())
                 for group in self._groups:
-                    tasks.create_task(self._consume(group, engine, watcher))
+                    tasks.create_task(self._consume(group, engine, reporter))
         finally:
             await engine.dispose()
 
-    async def _consume(self, group: Group, engine: AsyncEngine, watcher: Watcher) -> None:
+    async def _consume(self, group: Group, engine: AsyncEngine, reporter: FreshnessReporter) -> None:
         # Imported here, so that only this thread waits for faust.
         from streams.agents.app import ProjectionApp
         from streams.agents.supervisor import Supervisor
@@ -73,7 +73,7 @@ class StreamsRole:
             return ProjectionApp(Projector(engine, group, topic, self._types), self._kafka)
 
         _quieten_libraries()
-        await Supervisor(group.name, build, watcher, self._health).run()
+        await Supervisor(group.name, build, reporter, self._health).run()
 
 
 def _quieten_libraries() -> None:

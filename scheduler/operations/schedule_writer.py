@@ -16,7 +16,7 @@ from scheduler.operations import lifecycle
 from scheduler.operations.drafts import NULL, Draft
 from scheduler.operations.lifecycle import LockedSchedule
 from scheduler.operations.transactions import TenantTransaction
-from scheduler.storage import changes, due_index, triggers, versions
+from scheduler.storage import due_index, timeline_sizes, triggers, versions
 from scheduler.storage.database import Connection
 from schemas.errors import Conflict
 from schemas.events import EventType
@@ -75,7 +75,7 @@ async def _store(tx: TenantTransaction, ready: Sequence[_Prepared], now: datetim
 async def _check_undecided_versions(conn: Connection, due_rows: Sequence[DueRow]) -> None:
     """Refuse an edit that leaves too many undecided versions, because a worker loads them all into memory."""
     since = {each.trigger_id: each.timeline_since for each in due_rows if each.amended or each.deferred_after}
-    if since and (name := await changes.first_over_limit(conn, since, MAX_UNDECIDED_BYTES)):
+    if since and (name := await timeline_sizes.first_over_limit(conn, since, MAX_UNDECIDED_BYTES)):
         raise Conflict(
             f"the versions of {name} that no worker has reached would take over {MAX_UNDECIDED_BYTES // 2**20} MiB; "
             "edit it again once it has caught up, or delete it",

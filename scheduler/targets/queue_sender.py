@@ -6,7 +6,7 @@ import logging
 
 from confluent_kafka import KafkaError, KafkaException, Message
 
-from relay.polled import PolledProducer
+from relay.background_producer import BackgroundProducer
 from scheduler.targets.sender import Sender, SendRequest, SendResult
 from schemas.errors import Misconfigured
 from schemas.kafka import KafkaConnection
@@ -47,7 +47,7 @@ class QueueSender(Sender):
 
     def __init__(self, kafka: KafkaConnection) -> None:
         self._kafka = kafka
-        self._clients: dict[bool, PolledProducer] = {}  # by whether it sends each record alone
+        self._clients: dict[bool, BackgroundProducer] = {}  # by whether it sends each record alone
 
     async def send(self, request: SendRequest) -> SendResult:
         try:
@@ -75,7 +75,7 @@ class QueueSender(Sender):
     def _produce(self, request: SendRequest, *, alone: bool) -> asyncio.Future[KafkaError | None]:
         if alone not in self._clients:
             config = _CONFIG | _ONE_RECORD_PER_BATCH if alone else _CONFIG
-            self._clients[alone] = PolledProducer(self._kafka, "queue-targets", config, prompt=True)
+            self._clients[alone] = BackgroundProducer(self._kafka, "queue-targets", config, prompt=True)
         loop = asyncio.get_running_loop()
         report: asyncio.Future[KafkaError | None] = loop.create_future()
 

@@ -157,7 +157,7 @@ class BatchConsumer(Consumer):
         await self._ask(self._thread.commit_offsets({TopicPartition(self._topic, batch.partition): batch.end}))
 
     def verify_event_path(self, now: float, tp: TP) -> None:
-        """Skip faust's check for a stalled stream, which counts its own commits. The watcher does that job."""
+        """Skip faust's check for a stalled stream, which counts its own commits. `FreshnessReporter` does that job."""
 
     async def _read_extent(self, partition: int) -> PartitionOffsets:
         return await self._ask(self._thread.read_extent(TopicPartition(self._topic, partition)))

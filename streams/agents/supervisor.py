@@ -12,10 +12,10 @@ from collections.abc import Callable
 from schemas.errors import Unavailable
 from schemas.loop import Loop
 from streams.agents.app import ProjectionApp
+from streams.freshness_reporter import FreshnessReporter
 from streams.health import Health
 from streams.offsets import Topic
 from streams.projector import DatabaseBehind
-from streams.watcher import Watcher
 
 log = logging.getLogger(__name__)
 
@@ -31,17 +31,19 @@ class Supervisor(Loop):
     backoff_s = (RESTART_PAUSE_S, RESTART_PAUSE_S)
     exact_sleep = True
 
-    def __init__(self, group: str, build: Callable[[Topic], ProjectionApp], watcher: Watcher, health: Health) -> None:
+    def __init__(
+        self, group: str, build: Callable[[Topic], ProjectionApp], reporter: FreshnessReporter, health: Health
+    ) -> None:
         super().__init__()
         self.name = group
         self._build = build
-        self._watcher = watcher
+        self._reporter = reporter
         self._health = health
 
     async def run_once(self) -> float:
         """Run one App for as long as it works."""
         self._health.waiting(self.name, "not consuming yet")
-        if (topic := self._watcher.topic) is None:
+        if (topic := self._reporter.topic) is None:
             return CHECK_INTERVAL_S
         await self._run_app(topic)
         return RESTART_PAUSE_S
@@ -66,7 +68,7 @@ class Supervisor(Loop):
     async def _watch(self, app: ProjectionApp, starting: asyncio.Task[None], topic: Topic) -> None:
         """Raise if the App fails, and return if the topic changes or a server goes away."""
         settled_at = unsettled_at = time.monotonic()
-        while self._watcher.topic == topic:
+        while self._reporter.topic == topic:
             now = time.monotonic()
             if failure := _failure(app, starting):
                 raise failure
@@ -74,7 +76,7 @@ class Supervisor(Loop):
                 settled_at = now
                 if self._database_fell_behind(app, unsettled_at):
                     raise DatabaseBehind("the database has lost events that were applied; reading them again")
-                if min(self._watcher.stalled_s[self.name], now - unsettled_at) > STALL_TIMEOUT_S:
+                if min(self._reporter.stalled_s[self.name], now - unsettled_at) > STALL_TIMEOUT_S:
                     raise Unavailable(f"records have waited for {STALL_TIMEOUT_S} s and none was applied")
                 self._health.working(self.name)
             else:
@@ -87,7 +89,7 @@ class Supervisor(Loop):
 
     def _database_fell_behind(self, app: ProjectionApp, since: float) -> bool:
         """Return whether the database lost commits in this App's partitions. Other owners may still be resuming."""
-        found_at = self._watcher.database_behind_at
+        found_at = self._reporter.database_behind_at
         return any(found_at.get((self.name, tp.partition), since) > since for tp in app.consumer.assignment())
 
     async def _stop(self, app: ProjectionApp, starting: asyncio.Task[None]) -> None:

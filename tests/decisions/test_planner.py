@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from scheduler.decisions.scheduling import due_row
-from scheduler.decisions.scheduling.missed import lost_through
+from scheduler.decisions.scheduling.missed import last_dropped_instant
 from scheduler.decisions.scheduling.occurrences import next_occurrence
 from scheduler.decisions.scheduling.overlap import MAX_WAITING, OpenRuns, admit
 from scheduler.decisions.scheduling.planner import CATCH_UP_WAITING, TickContext, plan_tick
@@ -74,7 +74,7 @@ def test_missed_instants_follow_the_policy(policy, now, expected):
 def test_instants_beyond_the_horizon_are_lost(policy, horizon_s, expected):
     schedule = timeline(catchup_horizon_s=horizon_s)
     first = next_occurrence(schedule.spans, at("08:30"))
-    last = lost_through(
+    last = last_dropped_instant(
         first, schedule, policy, missed_before=at("11:29"), now=at("11:30"), calendars={}, runs_counted=0
     )
     assert last == (expected and at(expected))
@@ -93,7 +93,9 @@ def test_latest_is_found_behind_thousands_of_excluded_periods():
     calendars = {f"c{n}": parse_calendar({"ranges": ranges[n::5]}) for n in range(5)}
     schedule, now = timeline("*/5 * * * *", calendars=tuple(calendars)), starts[-1] + timedelta(minutes=2)
     first = next_occurrence(schedule.spans, at("08:30"))
-    last = lost_through(first, schedule, "latest", missed_before=now, now=now, calendars=calendars, runs_counted=0)
+    last = last_dropped_instant(
+        first, schedule, "latest", missed_before=now, now=now, calendars=calendars, runs_counted=0
+    )
     assert last == at("10:50")
 
 

@@ -7,7 +7,7 @@ import pytest
 from tests.support.processes import CHECKOUT
 
 MANUAL = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
-# A path from the top of the repository, and perhaps a name that the file defines: `relay/outbox.py::Relay`.
+# A path from the top of the repository, and perhaps a name that the file defines: `relay/ordered_relay.py::Relay`.
 SOURCE_PATH = r"`((?:scheduler|relay|streams|schemas|migrations|tests|\.ci)/[\w./-]*)(?:::(\w+))?`"
 
 

@@ -11,7 +11,7 @@ from prometheus_client import REGISTRY
 
 from relay.gapless import GaplessProducer
 from relay.low_water_marks import LowWaterMarks, SettledIds, Slice
-from relay.outbox import EVERY_DESTINATION
+from relay.ordered_relay import EVERY_DESTINATION
 from relay.storage import OutboxStorage
 from scheduler.localstack.kafka import run_tool
 from schemas.placement import shard_of

@@ -1,7 +1,7 @@
 import pytest
 
 from scheduler.decisions.scheduling.backfill import PACED_WAITING
-from scheduler.operations import backfills, dead_letters, reports, runs
+from scheduler.operations import backfills, dead_letters, job_reports, runs
 from schemas.errors import Conflict, InvalidInput
 from tests.support.world import at
 
@@ -75,7 +75,9 @@ async def test_backfilled_runs_take_turns_under_an_overlap_policy(world, hook):
     for done in range(3):
         await world.settle()
         assert [run["state"] for run in await world.runs()] == ["succeeded"] * done + ["running"]
-        await reports.report_outcome(world.resources, (await world.runs())[-1]["key"], "succeeded", None, "operator")
+        await job_reports.report_outcome(
+            world.resources, (await world.runs())[-1]["key"], "succeeded", None, "operator"
+        )
 
 
 async def test_an_instant_is_not_both_backfilled_and_redriven(world):
@@ -111,7 +113,7 @@ async def test_a_backfill_costs_no_on_time_instant_its_run(world, hook, policy):
     await world.settle()
     await world.go(60)
     assert await world.story() == ["08:59:00 backfill running", "09:01:00 pending"]
-    await reports.report_outcome(world.resources, (await world.runs())[0]["key"], "succeeded", None, "operator")
+    await job_reports.report_outcome(world.resources, (await world.runs())[0]["key"], "succeeded", None, "operator")
     await world.settle()
     assert await world.story() == ["08:59:00 backfill succeeded", "09:01:00 running"]
 

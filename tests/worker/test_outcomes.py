@@ -3,7 +3,7 @@ import json
 import pytest
 
 from scheduler.decisions.scheduling.overlap import MAX_WAITING
-from scheduler.operations import reports, runs
+from scheduler.operations import job_reports, runs
 from scheduler.run_tokens import read_token
 from schemas.errors import Conflict
 from tests.support.receiver import HANG
@@ -14,11 +14,11 @@ ONCE = {"at": "2027-01-05T09:01:00Z", "target": "hook", "completion": "reported"
 
 
 async def report(world, state="succeeded", cause=None, index=0):
-    await reports.report_outcome(world.resources, (await world.runs())[index]["key"], state, cause, "run-token")
+    await job_reports.report_outcome(world.resources, (await world.runs())[index]["key"], state, cause, "run-token")
 
 
 async def heartbeat(world, index=0):
-    return await reports.heartbeat(world.resources, (await world.runs())[index]["key"])
+    return await job_reports.heartbeat(world.resources, (await world.runs())[index]["key"])
 
 
 async def test_a_reported_run_stays_open_until_its_first_report(world, hook):

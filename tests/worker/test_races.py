@@ -6,7 +6,7 @@ import psycopg
 import pytest
 from psycopg.pq import TransactionStatus
 
-from scheduler.operations.reports import report_outcome
+from scheduler.operations.job_reports import report_outcome
 from scheduler.storage import leases
 from scheduler.storage.database import Database
 from tests.support.waiting import eventually

@@ -5,7 +5,7 @@ from scheduler.api.idempotency import change_once
 from scheduler.api.run_views import run_view
 from scheduler.api.schedule_lookup import matching_schedule
 from scheduler.ids import RunKey, parse_run_id
-from scheduler.operations import reports, runs
+from scheduler.operations import job_reports, runs
 from scheduler.operations.transactions import TenantTransaction, existing_tenant
 from schemas.api.runs import HeartbeatView, OutcomeBody, RunNowBody
 
@@ -29,14 +29,14 @@ async def cancel_run(context: RequestContext) -> Response:
 async def report_outcome(context: RequestContext, body: OutcomeBody) -> Response:
     async with context.api.reports.take(context.tenant_id), context.slot():
         key = await _reported_run(context)
-        await reports.report_outcome(context.resources, key, body.state, body.cause, context.caller.actor)
+        await job_reports.report_outcome(context.resources, key, body.state, body.cause, context.caller.actor)
         async with context.resources.database.connection() as conn:
             return Response(await run_view(conn, key))
 
 
 async def send_heartbeat(context: RequestContext) -> Response:
     async with context.api.reports.take(context.tenant_id), context.slot():
-        reply = await reports.heartbeat(context.resources, await _reported_run(context))
+        reply = await job_reports.heartbeat(context.resources, await _reported_run(context))
     return Response(
         HeartbeatView(
             state=reply.state, cause=reply.cause, cancelled=reply.cancelled, deadline=time_or_null(reply.deadline)

@@ -15,7 +15,7 @@ from schemas.vocabulary import MissedPolicy
 _ONE_SECOND = timedelta(seconds=1)
 
 
-def lost_through(
+def last_dropped_instant(
     first: Occurrence,
     timeline: Timeline,
     policy: MissedPolicy,

@@ -7,7 +7,7 @@ from typing import get_args
 from scheduler.decisions.run import Run
 from scheduler.decisions.scheduling import long_catch_up
 from scheduler.decisions.scheduling.due_row import DueRow, advance, after_run, defer, end_deferral
-from scheduler.decisions.scheduling.missed import lost_through
+from scheduler.decisions.scheduling.missed import last_dropped_instant
 from scheduler.decisions.scheduling.occurrences import Calendars, Occurrence, last_instant_before, stored_occurrence
 from scheduler.decisions.scheduling.overlap import MAX_WAITING, OpenRuns, admit, is_spared
 from scheduler.decisions.scheduling.timeline import LONG_AGO, NEVER, ONE_MICROSECOND, Timeline
@@ -102,7 +102,7 @@ class _Planner:
         if run.version.spec.is_one_off and self._end_if_unwanted(run, occurrence):
             return True
         policy = self._missed_policy(run, late=late)
-        if last := self._lost_through(occurrence, policy, late=late, deferred=deferred):
+        if last := self._last_dropped_instant(occurrence, policy, late=late, deferred=deferred):
             cause = _BLOCKED_REASONS.get(self.row.deferred_for) if deferred else None if late else self.blocked_reason
             self._end_lost(run, occurrence, last, cause or "missed")
             return True
@@ -154,7 +154,9 @@ class _Planner:
             return "skip"  # with no share of the rate, a missed instant would block its schedule for good
         return "all" if spec.is_one_off and spec.missed_policy == "latest" else spec.missed_policy
 
-    def _lost_through(self, first: Occurrence, policy: MissedPolicy, *, late: bool, deferred: bool) -> datetime | None:
+    def _last_dropped_instant(
+        self, first: Occurrence, policy: MissedPolicy, *, late: bool, deferred: bool
+    ) -> datetime | None:
         """Return the end of the lost stretch that starts at `first` and has one cause, or None if `first` runs."""
         row, now = self.row, self.context.now
         if row.is_replayed(first.instant):
@@ -162,7 +164,7 @@ class _Planner:
         late_before = now - timedelta(seconds=first.version.spec.late_after_s)
         deferred_before = row.deferred_through + ONE_MICROSECOND if deferred and row.deferred_through else None
         missed_before = now + ONE_MICROSECOND if self.blocked_reason else max(late_before, deferred_before or LONG_AGO)
-        last = lost_through(
+        last = last_dropped_instant(
             first,
             self.timeline,
             policy,

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from scheduler.decisions.scheduling.due_row import DueRow
 from scheduler.decisions.scheduling.timeline import Timeline
 from scheduler.recurrence import Calendar
-from scheduler.storage import changes, parsed_calendars, triggers
+from scheduler.storage import parsed_calendars, timeline_sizes, triggers
 from scheduler.storage.database import Connection
 from scheduler.storage.parsed_calendars import CalendarRevision
 from scheduler.worker.scheduling.evaluators import Evaluator, Postponed
@@ -36,7 +36,7 @@ async def read_histories(
     if not due_rows:
         return {}, set()
     since = {due_row.trigger_id: due_row.timeline_since for due_row in due_rows}
-    extents = await changes.extents(conn, since)
+    extents = await timeline_sizes.extents(conn, since)
     large = Counter[str]()
     postponed = set()
     for due_row in (each for each in due_rows if each.trigger_id in extents):

@@ -19,10 +19,10 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
+from relay.batch_rotation import BatchRotation, Share
 from relay.gapless import GaplessProducer, Refused
 from relay.low_water_marks import LowWaterMarks, SettledIds, Slice
 from relay.metrics import EVENTS_RELAYED, OUTBOX_OLDEST_AGE, REFUSED_TENANTS, RELAY_FAILURES
-from relay.shard_scheduler import ShardScheduler, Share
 from relay.storage import Head, OutboxStorage, Row
 from schemas.errors import Unavailable
 from schemas.events import Path
@@ -44,10 +44,10 @@ _MAX_SEPARATED_FOR_BACKLOG = 64
 class OutboxRelay:
     """Relays batches over one pair of connections to Postgres. After a reconnection a new one starts with new marks."""
 
-    def __init__(self, storage: OutboxStorage, producer: GaplessProducer, scheduler: ShardScheduler) -> None:
+    def __init__(self, storage: OutboxStorage, producer: GaplessProducer, rotation: BatchRotation) -> None:
         self.storage = storage
         self._producer = producer
-        self._scheduler = scheduler
+        self._rotation = rotation
         self._settled_ids = SettledIds()
         self._marks: defaultdict[frozenset[str], LowWaterMarks] = defaultdict(LowWaterMarks)
         self._settled_at = self._rescanned_at = time.monotonic()
@@ -57,7 +57,7 @@ class OutboxRelay:
     def run_once(self, destinations: frozenset[str]) -> int:
         """Relay one batch for those destinations, and return how many shards it served. Other rows stay."""
         heads = self._heads(destinations)
-        candidates, most = self._scheduler.choose(heads.keys(), time.monotonic())
+        candidates, most = self._rotation.choose(heads.keys(), time.monotonic())
         wanted = list(dict.fromkeys(each.shard for each in candidates))
         shards = self.storage.lock(wanted, most) if wanted else []
         if shards:
@@ -65,7 +65,7 @@ class OutboxRelay:
             self._relay({each: heads[each] for each in slices}, destinations)
         elif wanted:
             self.storage.release()
-        REFUSED_TENANTS.set(len(self._scheduler.refusals))
+        REFUSED_TENANTS.set(len(self._rotation.refusals))
         self._update_marks(destinations)
         return len(shards)
 
@@ -83,7 +83,7 @@ class OutboxRelay:
 
     def _relay(self, heads: Mapping[Slice, Head], destinations: frozenset[str]) -> None:
         slices, marks = list(heads), self._marks[destinations]
-        share = self._scheduler.share(slices)
+        share = self._rotation.share(slices)
         rows = self.storage.oldest(slices, marks, destinations, *share)
         if not rows:  # another relay took them after the scan
             self.storage.release()
@@ -96,12 +96,12 @@ class OutboxRelay:
             return
         except Unavailable:
             self.storage.release()
-            self._scheduler.timed_out(slices)
+            self._rotation.timed_out(slices)
             raise
         for destination, count in Counter(row[3] for row in rows).items():
             EVENTS_RELAYED.labels(destination.decode()).inc(count)
         self.storage.delete(rows)
-        self._scheduler.delivered(slices)
+        self._rotation.delivered(slices)
         if behind := {each.shard for each in slices if not each.tenant_id and heads[each].age_s > _BEHIND_AFTER_S}:
             self._separate_backlogs(behind, rows, marks, share)
 
@@ -118,12 +118,12 @@ class OutboxRelay:
         outbox_id, shard, tenant, _destination, body = max(rows, key=lambda row: len(row[4]))
         owner = marks.separate(shard, tenant.decode(), _MAX_SEPARATED)
         if len(rows) > 1:
-            self._scheduler.batch_refused(slices, owner, time.monotonic())
+            self._rotation.batch_refused(slices, owner, time.monotonic())
             return
-        if self._scheduler.refusals.get(owner) != cause:
+        if self._rotation.refusals.get(owner) != cause:
             record = {"tenant_id": tenant.decode(), "outbox_id": outbox_id, "bytes": len(body), "error": cause}
             log.warning("Kafka refuses an event, and its tenant's later events wait behind it", extra=record)
-        self._scheduler.row_refused(owner, cause, time.monotonic())
+        self._rotation.row_refused(owner, cause, time.monotonic())
 
     def _update_marks(self, destinations: frozenset[str]) -> None:
         now = time.monotonic()

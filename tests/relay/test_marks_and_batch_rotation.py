@@ -1,7 +1,7 @@
 import random
 
+from relay.batch_rotation import BETWEEN_REFUSALS_S, RETRY_REFUSED_S, BatchRotation, Share
 from relay.low_water_marks import LowWaterMarks, SettledIds, Slice
-from relay.shard_scheduler import BETWEEN_REFUSALS_S, RETRY_REFUSED_S, ShardScheduler, Share
 
 ONE, TWO, ACME = Slice(1), Slice(2), Slice(1, "acme")
 
@@ -47,50 +47,50 @@ def test_the_horizon_moves_on_although_some_writer_is_always_open():
 
 
 def test_every_busy_shard_is_served_within_two_batches():
-    scheduler, served = ShardScheduler(), []
+    rotation, served = BatchRotation(), []
     for _ in range(2):
-        candidates, most = scheduler.choose(LowWaterMarks().by_slice, now=0)
-        scheduler.delivered(candidates[:most])
+        candidates, most = rotation.choose(LowWaterMarks().by_slice, now=0)
+        rotation.delivered(candidates[:most])
         served += candidates[:most]
     assert sorted(each.shard for each in served) == list(range(32))
 
 
 def test_batches_shrink_after_a_time_out_and_grow_back():
-    scheduler = ShardScheduler()
-    full = scheduler.share([ONE])
-    scheduler.timed_out([ONE])
-    assert scheduler.share([ONE]) == Share(full.rows // 4, full.size // 4)
-    scheduler.delivered([ONE])
-    scheduler.delivered([ONE])
-    assert scheduler.share([ONE]) == full
+    rotation = BatchRotation()
+    full = rotation.share([ONE])
+    rotation.timed_out([ONE])
+    assert rotation.share([ONE]) == Share(full.rows // 4, full.size // 4)
+    rotation.delivered([ONE])
+    rotation.delivered([ONE])
+    assert rotation.share([ONE]) == full
 
 
 def test_the_slices_of_a_refused_batch_go_alone_until_their_shares_have_grown_back():
-    scheduler = ShardScheduler()
-    scheduler.batch_refused([ONE, TWO], ACME, now=0)
-    assert scheduler.choose([ONE, TWO, ACME], now=0) == ([ONE, TWO], 1)
+    rotation = BatchRotation()
+    rotation.batch_refused([ONE, TWO], ACME, now=0)
+    assert rotation.choose([ONE, TWO, ACME], now=0) == ([ONE, TWO], 1)
     rows = []
     for _ in range(5):
-        rows.append(scheduler.share([ONE]).rows)
-        scheduler.delivered([ONE])
+        rows.append(rotation.share([ONE]).rows)
+        rotation.delivered([ONE])
     assert rows == [1, 4, 16, 64, 4096]
 
 
 def test_a_refused_row_rests_and_is_forgotten_when_it_is_gone():
-    scheduler = ShardScheduler()
-    scheduler.row_refused(ACME, "too large", now=0)
-    scheduler.delivered([ONE])
-    assert scheduler.choose([ONE, ACME], now=1) == ([ONE], 16)
-    assert scheduler.choose([ACME], now=RETRY_REFUSED_S) == ([ACME], 1)
-    assert scheduler.refusals == {ACME: "too large"}
-    scheduler.choose([], now=RETRY_REFUSED_S)
-    assert scheduler.refusals == {}
+    rotation = BatchRotation()
+    rotation.row_refused(ACME, "too large", now=0)
+    rotation.delivered([ONE])
+    assert rotation.choose([ONE, ACME], now=1) == ([ONE], 16)
+    assert rotation.choose([ACME], now=RETRY_REFUSED_S) == ([ACME], 1)
+    assert rotation.refusals == {ACME: "too large"}
+    rotation.choose([], now=RETRY_REFUSED_S)
+    assert rotation.refusals == {}
 
 
 def test_however_many_rows_are_refused_they_are_tried_again_one_a_second():
-    scheduler, refused = ShardScheduler(), [Slice(1, tenant) for tenant in "abc"]
+    rotation, refused = BatchRotation(), [Slice(1, tenant) for tenant in "abc"]
     for each in refused:
-        scheduler.row_refused(each, "too large", now=0)
-    scheduler.row_refused(refused[0], "too large", now=RETRY_REFUSED_S)
-    assert scheduler.choose(refused, now=RETRY_REFUSED_S)[0] == []
-    assert scheduler.choose(refused, now=RETRY_REFUSED_S + BETWEEN_REFUSALS_S) == (refused[1:], 1)
+        rotation.row_refused(each, "too large", now=0)
+    rotation.row_refused(refused[0], "too large", now=RETRY_REFUSED_S)
+    assert rotation.choose(refused, now=RETRY_REFUSED_S)[0] == []
+    assert rotation.choose(refused, now=RETRY_REFUSED_S + BETWEEN_REFUSALS_S) == (refused[1:], 1)

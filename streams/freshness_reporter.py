@@ -21,7 +21,7 @@ from streams.storage.connection import read_clock, transaction
 _EVERY_S = 2
 
 
-class Watcher(Loop):
+class FreshnessReporter(Loop):
     name = "streams"
     pass_within_s = None  # The role reports a pass that is overdue.
     backoff_s = (_EVERY_S, _EVERY_S)

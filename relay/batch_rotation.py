@@ -24,7 +24,7 @@ class Share(NamedTuple):
     size: int
 
 
-class ShardScheduler:
+class BatchRotation:
     """Serves the slices round-robin. One whose record Kafka refuses is skipped for a while, so that the others go on.
 
     Kafka refuses a whole request, so each slice of a refused batch is a suspect. A suspect is sent alone, starting with

@@ -19,7 +19,7 @@ _IDLE_POLL_S = 1.0
 _REPLACE_AFTER_S = 1.0
 
 
-class PolledProducer:
+class BackgroundProducer:
     """A thread serves the delivery reports, and replaces the producer after a fatal error.
 
     A `prompt` one serves each report as it comes. Otherwise they are served ten times a second at most,
