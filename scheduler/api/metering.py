@@ -164,8 +164,11 @@ class RequestMeter:
 
     async def _pause(self) -> None:
         self._slice_s = 0.0
-        # The rank is a moment, so that even the tenant with the most debt is resumed soon.
-        await self._queue.wait(time.monotonic() + self._debts.debt_s(self.account))
+        if self._spent_s <= FREE_S and not self.is_costly():
+            await asyncio.sleep(0)  # The loop is left free after costly work for the sake of requests like this one.
+        else:
+            # The rank is a moment, so that even the tenant with the most debt is resumed soon.
+            await self._queue.wait(time.monotonic() + self._debts.debt_s(self.account))
         if self.keep_alive and time.monotonic() - self._alive_at > KEEP_ALIVE_EVERY_S:
             await self.keep_alive()
             self._alive_at = time.monotonic()
