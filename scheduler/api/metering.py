@@ -25,6 +25,7 @@ T = TypeVar("T")
 
 TIME_SLICE_S = 0.004
 FREE_S = 0.02  # A request that takes less is not charged.
+PACED_BODY_BYTES = 2**16  # Many such bodies at once would otherwise each use `FREE_S` before any is slowed.
 MAX_CHARGE_PER_STEP_S = 0.1  # One long step may be a garbage collection that another tenant caused.
 # The pause after costly work, as a multiple of its length: while other tenants are calling, and otherwise.
 IDLE_RATIO_CONTENDED, IDLE_RATIO_ALONE = 3.0, 0.15
@@ -80,6 +81,7 @@ class RequestMeter:
         self.tenant_id = tenant_id
         self.account = account
         self.preempted = False
+        self.body_bytes = 0
         # Called now and then during long work, so that an open transaction is not taken for a frozen process's.
         self.keep_alive: Callable[[], Awaitable[object]] | None = None
         self._alive_at = time.monotonic()
@@ -160,15 +162,20 @@ class RequestMeter:
             if self._spent_s > FREE_S:
                 self.charge(min(self._spent_s - self._charged_s, MAX_CHARGE_PER_STEP_S), "cpu")
                 self._charged_s = self._spent_s
+            if self._is_paced():
                 self._queue.idle_after(self.tenant_id, spent_s)
+
+    def _is_paced(self) -> bool:
+        """Whether the request waits in the `CpuQueue`. The time that the queue leaves free is for all the others."""
+        return self._spent_s > FREE_S or self.body_bytes > PACED_BODY_BYTES or self.is_costly()
 
     async def _pause(self) -> None:
         self._slice_s = 0.0
-        if self._spent_s <= FREE_S and not self.is_costly():
-            await asyncio.sleep(0)  # The loop is left free after costly work for the sake of requests like this one.
-        else:
+        if self._is_paced():
             # The rank is a moment, so that even the tenant with the most debt is resumed soon.
             await self._queue.wait(time.monotonic() + self._debts.debt_s(self.account))
+        else:
+            await asyncio.sleep(0)
         if self.keep_alive and time.monotonic() - self._alive_at > KEEP_ALIVE_EVERY_S:
             await self.keep_alive()
             self._alive_at = time.monotonic()

@@ -16,7 +16,8 @@ class ApiRole:
     def __init__(self, monitor: Monitor, app: web.Application) -> None:
         self._monitor, settings = monitor, monitor.settings
         # The connections have a unique name, by which the workers find all its transactions if it freezes.
-        self._database = Database(settings.dsn(), f"api {new_id()}", POOL_SIZE, LOCK_WAIT_S)
+        # A pool grows by one connection at a time, and in a sudden rush all tenants would wait for that.
+        self._database = Database(settings.dsn(), f"api {new_id()}", POOL_SIZE, LOCK_WAIT_S, min_size=POOL_SIZE // 2)
         self._check = _DatabaseCheck(self._database)
         add_api(app, settings, monitor.resources(self._database))
 

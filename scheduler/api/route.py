@@ -76,6 +76,7 @@ async def _receive_and_send(route: Route, context: RequestContext, query: BaseMo
 
 
 async def _handle(route: Route, context: RequestContext, query: BaseModel, raw: bytes) -> web.Response:
+    context.meter.body_bytes = len(raw)
     try:
         async with asyncio.timeout(ANSWER_WITHIN_S), reserve_parsing_memory(context.api.memory, context.meter, raw):
             body = validated(route.body or Body, read_document(raw, route.parse))

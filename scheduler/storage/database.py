@@ -78,13 +78,15 @@ def _connection_class(failures: deque[str]) -> type[Connection]:
 class Database:
     """A connection pool that outlives an outage or a failover. UUIDs are read as text."""
 
-    def __init__(self, database_url: str, application: str, size: int = 8, lock_wait_s: float | None = None) -> None:
+    def __init__(
+        self, database_url: str, application: str, size: int = 8, lock_wait_s: float | None = None, min_size: int = 2
+    ) -> None:
         self.conninfo = conninfo(database_url, application)
         self._last_failure: deque[str] = deque(maxlen=1)
         self._pool: AsyncConnectionPool[Connection] = AsyncConnectionPool(
             self.conninfo,
             connection_class=_connection_class(self._last_failure),
-            min_size=2,
+            min_size=min_size,
             max_size=size,
             open=False,
             timeout=5,
