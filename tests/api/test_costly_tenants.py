@@ -75,6 +75,22 @@ async def test_endless_synchronous_work_lets_other_tasks_run_and_can_be_cancelle
     assert cleaned_up == [True]
 
 
+async def test_only_large_and_costly_requests_wait_out_the_pause_after_costly_work():
+    debts, queue = CpuDebts(), CpuQueue()
+    debts.charge("costly", 1)
+    queue.idle_after("costly", 3600)
+
+    def start(tenant, body_bytes=0):
+        meter = RequestMeter(debts, queue, tenant, tenant, "PUT /")
+        meter.body_bytes = body_bytes
+        return asyncio.create_task(meter.run(asyncio.sleep(0, "served")))
+
+    paced = [start("costly"), start("large", MIB)]
+    assert await start("quiet") == "served"
+    assert [task.cancel() for task in paced] == [True, True]
+    await asyncio.wait(paced)
+
+
 async def test_long_synchronous_work_keeps_its_transaction_alive(api):
     meter = RequestMeter(CpuDebts(), CpuQueue(), "acme", "acme", "PUT /")
     request = make_mocked_request("PUT", T, match_info={"tenant": "acme"})
