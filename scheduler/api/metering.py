@@ -51,7 +51,8 @@ class CpuQueue:
     def idle_after(self, tenant_id: str, spent_s: float) -> None:
         self.note_caller(tenant_id)
         now = time.monotonic()
-        self._idle_until = now + spent_s * (IDLE_RATIO_CONTENDED if now < self._contended_until else IDLE_RATIO_ALONE)
+        ratio = IDLE_RATIO_CONTENDED if now < self._contended_until else IDLE_RATIO_ALONE
+        self._idle_until = max(self._idle_until, now + spent_s * ratio)
 
     async def wait(self, rank: float) -> None:
         loop = asyncio.get_running_loop()
