@@ -36,17 +36,34 @@ def nothing_runs_early(history):
 
 
 def nothing_runs_while_paused(history):
-    """By the client's log: from the answer to a pause or a deletion, until it began to ask for a resume."""
+    """By the client's log: from the answer to a pause or a deletion, until it began to ask for a resume.
+
+    A redrive with `include_paused` asks for delivery during the pause in which it is made.
+    """
     stopped = {}
     for name, writes in grouped(history.writes, "tenant", "name").items():
         resumes = [write.began for write in writes if write.kind == "resume"]
         stops = [write.ended for write in writes if write.kind in ("pause", "delete") and write.acknowledged]
         stopped[name] = [(stop, min((at for at in resumes if at >= stop), default=math.inf)) for stop in stops]
     names = {schedule.id: (schedule.tenant, schedule.name) for schedule in history.schedules}
-    attempts = grouped(history.attempts, "run")
+    attempts, pauses = grouped(history.attempts, "run"), grouped(history.pauses, "schedule")
+    redrives = grouped(
+        [write for write in history.writes if write.kind == "redrive" and (write.body or {}).get("include_paused")],
+        "tenant",
+        "name",
+    )
+
+    def was_asked_for(run, at):
+        return run.redrives and any(
+            pause.paused_at <= write.ended and write.began <= at < (pause.resumed_at or math.inf)
+            for pause in pauses.get(run.schedule, ())
+            for write in redrives.get(names[run.schedule], ())
+        )
+
     for run in _scheduled(history):
         for at in {run.started_at or 0, *(attempt.dispatched_at for attempt in attempts.get(run.id, ()))}:
-            if any(start < at < end for start, end in stopped.get(names.get(run.schedule), ())):
+            is_stopped = any(start < at < end for start, end in stopped.get(names.get(run.schedule), ()))
+            if is_stopped and not was_asked_for(run, at):
                 yield f"{run.id} was dispatched at {at}, while its schedule was paused or deleted"
 
 

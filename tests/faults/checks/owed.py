@@ -62,9 +62,11 @@ def _blocks(history):
     spans = {}
     for (tenant, projection), states in grouped(history.projected, "tenant", "projection").items():
         ends = [state.at for state in states[1:]] + [math.inf]
-        for state, end in zip(states, ends, strict=True):
+        for before, state, end in zip([states[0], *states], states, ends, strict=False):
             if (projection, state.value) in BARS.values():
-                spans.setdefault(tenant, []).append((state.at, end))
+                # A state that was stored while the clock was set back still came after the one before it.
+                start = before.at if state.at < before.at <= end else state.at
+                spans.setdefault(tenant, []).append((start, end))
     return spans
 
 
@@ -99,11 +101,19 @@ class _Schedule:
         deferring = [p for p in pauses if p in evidence.caught_up or (p.by_system and p not in self._breakers)]
         self._outages = [(pause.paused_at, pause.resumed_at or math.inf) for pause in deferring]
         self._blocks = evidence.blocks.get(schedule.tenant, [])
+        self._deferrals = [(pause.paused_at, self._deferred_through(pause)) for pause in deferring]
         self._by_instant = {}
         for run in (run for run in self._runs if run.sequence < 2):
             last = run.missed_through or run.instant
             for instant in {run.instant, *self._due_within(run.instant, last)}:
                 self._by_instant.setdefault(instant, []).append(run)
+
+    def _deferred_through(self, pause):
+        """A suspension ends when its tenant is active again, which is a little before each schedule is resumed."""
+        resumed = pause.resumed_at or math.inf
+        if not pause.by_system or pause.reason != "tenant_suspended":
+            return resumed
+        return min(resumed, max((end for start, end in self._blocks if start <= resumed), default=resumed))
 
     def asked(self, kind):
         return self._evidence.writes[self._schedule.tenant, self._schedule.name, kind]
@@ -187,7 +197,7 @@ class _Schedule:
     def _overlap_drops(self, run, definition):
         """The runs of a catch-up under `all` take turns."""
         late = run.decided_at - run.instant > definition["late_after_s"]
-        deferred = any(start < run.instant <= end for start, end in self._outages)
+        deferred = any(start < run.instant <= end for start, end in self._deferrals)
         if definition["missed_policy"] == "all" and (late or deferred):
             return False
         return definition["overlap_policy"] in ("skip", "buffer_one") and self._open_beside(run) > 0
