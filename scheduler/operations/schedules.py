@@ -127,7 +127,7 @@ def _resume_warning(draft: Draft) -> str | None:
         return None
     if draft.trigger.paused_by_owner:
         return "it resumes and continues from now; a backfill runs the instants of the pause"
-    if draft.trigger.state == "paused" and draft.trigger.pause_reason == "breaker":
+    if draft.trigger.paused_by_system("breaker"):
         return "the breaker paused it, and `paused: false` does not undo that; resume it once its target works"
     return None
 

@@ -17,7 +17,7 @@ from scheduler.storage.database import (
     id_array,
     time_text,
 )
-from schemas.vocabulary import SYSTEM_ACTOR, ScheduleState
+from schemas.vocabulary import SYSTEM_ACTOR, ScheduleState, SystemPauseReason
 
 
 class Trigger(NamedTuple):
@@ -34,6 +34,9 @@ class Trigger(NamedTuple):
     @property
     def paused_by_owner(self) -> bool:
         return self.state == "paused" and self.pause_actor != SYSTEM_ACTOR
+
+    def paused_by_system(self, reason: SystemPauseReason) -> bool:
+        return self.pause_actor == SYSTEM_ACTOR and self.pause_reason == reason
 
 
 _SELECT = f"SELECT {', '.join(f't.{name}' for name in Trigger._fields)} FROM trigger t"

@@ -63,7 +63,7 @@ class Deferrals(Loop):
             schedules = [each for each in await lifecycle.lock(tx.conn, ids) if each.due_row.deferred_after]
             if deferral.cause == "undecidable":
                 readable, stopped_at = await self._readable(
-                    tenant_tx, [each for each in schedules if _is_paused_as_undecidable(each)]
+                    tenant_tx, [each for each in schedules if each.trigger.paused_by_system("undecidable")]
                 )
                 if readable:
                     await lifecycle.resume_all(tenant_tx, readable, SYSTEM_ACTOR, "readable")
@@ -71,7 +71,8 @@ class Deferrals(Loop):
                 if stopped_at:
                     return stopped_at
             else:
-                await _wake(tenant_tx, [each for each in schedules if not _is_paused_for_suspension(each)])
+                unsuspended = [each for each in schedules if not each.trigger.paused_by_system("tenant_suspended")]
+                await _wake(tenant_tx, unsuspended)
         return ids[-1] if len(ids) == _BATCH else None
 
     async def _readable(
@@ -104,14 +105,6 @@ def _is_decidable(schedule: LockedSchedule, timeline: Timeline, tick_context: Ti
     except Exception:
         return False  # the tick logged the cause when it paused the schedule
     return True
-
-
-def _is_paused_as_undecidable(schedule: LockedSchedule) -> bool:
-    return (schedule.trigger.pause_actor, schedule.trigger.pause_reason) == (SYSTEM_ACTOR, "undecidable")
-
-
-def _is_paused_for_suspension(schedule: LockedSchedule) -> bool:
-    return (schedule.trigger.pause_actor, schedule.trigger.pause_reason) == (SYSTEM_ACTOR, "tenant_suspended")
 
 
 async def _wake(tx: TenantTransaction, schedules: Sequence[LockedSchedule]) -> None:
