@@ -67,11 +67,8 @@ class HttpSender(Sender):
         if body is None:
             return f"the endpoint's answer is over {MAX_RESPONSE_BYTES // 1024} KiB"
         right = [challenge_answer(secret, challenge).encode() for secret in request.secrets]
-        if any(
-            hmac.compare_digest(offer.encode(errors="replace"), proof)
-            for offer in offered_answers(body)
-            for proof in right
-        ):
+        offers = [offer.encode(errors="replace") for offer in offered_answers(body)]  # JSON allows lone surrogates.
+        if any(hmac.compare_digest(offer, proof) for offer in offers for proof in right):
             return None
         return "the endpoint's answer is not the hex HMAC-SHA256 of data.challenge, keyed by the secret's text"
 
