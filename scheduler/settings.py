@@ -12,6 +12,7 @@ from pydantic import (
     FilePath,
     SecretStr,
     ValidationError,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -62,6 +63,7 @@ class Settings(BaseSettings):
     events_topic: TopicName = Topics.events
     dlq_topic: TopicName = Topics.dlq
     platform_topic: TopicName = Topics.platform
+    commands_topic: TopicName | None = None
     kafka_partitions: int = Field(12, ge=1, le=10_000)
     kafka_replication: int | None = Field(None, ge=1, le=100)
     kafka_min_insync_replicas: int | None = Field(None, ge=1, le=100)
@@ -146,6 +148,13 @@ class Settings(BaseSettings):
             required(self.kafka_sasl_password, "kafka_sasl_password")
         return self
 
+    @field_validator("commands_topic")
+    @classmethod
+    def _is_a_topic_of_its_own(cls, topic: str | None, info: ValidationInfo) -> str | None:
+        if topic and topic in (info.data.get(name) for name in ("events_topic", "dlq_topic", "platform_topic")):
+            raise ValueError("must differ from the topics for events, dead letters and platform events")
+        return topic
+
     def dsn(self) -> str:
         return required(self.database_url, "database_url").get_secret_value()
 
@@ -156,7 +165,10 @@ class Settings(BaseSettings):
         return required(self.token, "token").get_secret_value()
 
     def topics(self) -> Topics:
-        return Topics(self.events_topic, self.dlq_topic, self.platform_topic)
+        return Topics(self.events_topic, self.dlq_topic, self.platform_topic, self.commands_topic)
+
+    def commands_group(self) -> str:
+        return f"{self.group_prefix}-commands"
 
     def platform_types(self) -> PlatformTypes:
         types = PlatformTypes(**{kind: getattr(self, f"platform_type_{kind}") for kind in MODELS})

@@ -12,6 +12,7 @@ class Topics:
     events: str = "schedule-events"
     dlq: str = "schedule-dlq"
     platform: str = "platform-events"
+    commands: str | None = None  # None while commands over Kafka are off
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ class QueueKind(Kind):
 def check_topic(name: str, topics: Topics) -> None:
     if not _TOPIC.fullmatch(name) or name in (".", ".."):
         raise InvalidInput("endpoint", "must be a Kafka topic name: 1 to 249 letters, digits, dots, _ or -")
-    if name in (topics.events, topics.dlq, topics.platform):
+    if name in (topics.events, topics.dlq, topics.platform, topics.commands):
         raise InvalidInput("endpoint", f"{name} is one of the scheduler's own topics")
     if name.startswith(("__", "_confluent")) or name == "_schemas":
         raise InvalidInput("endpoint", f"{name} is internal to Kafka")
