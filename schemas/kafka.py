@@ -14,6 +14,11 @@ class Topics:
     platform: str = "platform-events"
     commands: str | None = None  # None while commands over Kafka are off
 
+    @property
+    def names(self) -> list[str]:
+        """The topics that are in use."""
+        return [name for name in (self.events, self.dlq, self.platform, self.commands) if name]
+
 
 @dataclass(frozen=True)
 class KafkaConnection:

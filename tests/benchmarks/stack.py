@@ -4,7 +4,6 @@ import http.client
 import json
 import time
 from contextlib import ExitStack, contextmanager
-from dataclasses import astuple
 
 import psutil
 import psycopg
@@ -90,7 +89,7 @@ class Stack:
 def running(bench, url, workers=2):
     with ExitStack() as cleanup:
         topics = unique_topics()
-        cleanup.callback(delete_topics, bench.kafka, astuple(topics))
+        cleanup.callback(delete_topics, bench.kafka, topics.names)
         create_topics(bench.kafka, [topics.events], PARTITIONS)
         create_topics(bench.kafka, [topics.dlq], 1)
         conn = cleanup.enter_context(psycopg.connect(url, autocommit=True))

@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 from contextlib import ExitStack
-from dataclasses import astuple
 from ipaddress import ip_address
 from pathlib import Path
 
@@ -124,7 +123,7 @@ def test_the_commands_and_health_checks_bring_up_the_demo(
         return subprocess.run(check, env=env[name], capture_output=True).returncode == 0
 
     with ExitStack() as cleanup:
-        cleanup.callback(delete_topics, kafka_servers, astuple(topics))
+        cleanup.callback(delete_topics, kafka_servers, topics.names)
         Process("setup", tmp_path).run(services["setup"]["command"], env["setup"])
         assert not healthy("api")
         for role in ROLES:

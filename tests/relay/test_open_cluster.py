@@ -1,7 +1,5 @@
 """`topics apply` on a broker with `allow.everyone.if.no.acl.found`, where a resource is open until its first ACL."""
 
-from dataclasses import astuple
-
 import pytest
 from confluent_kafka import Consumer, KafkaError, TopicPartition
 
@@ -30,7 +28,7 @@ def super_user(cluster):
 @pytest.fixture
 def existing(cluster):
     topics = unique_topics()
-    create_topics(cluster.broker.bootstrap_servers, astuple(topics), partitions=1)
+    create_topics(cluster.broker.bootstrap_servers, topics.names, partitions=1)
     return topics
 
 

@@ -1,5 +1,3 @@
-from dataclasses import astuple
-
 import pytest
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions
 
@@ -22,7 +20,7 @@ OURS = Principals(producer="User:us")
 def names(kafka_servers):
     names = unique_topics()
     yield names
-    delete_topics(kafka_servers, astuple(names))
+    delete_topics(kafka_servers, names.names)
 
 
 @pytest.fixture
@@ -37,7 +35,7 @@ def test_apply_declares_fourteen_days_and_check_notices_a_change(kafka, kafka_se
     applied = run_duecourse("topics", "apply", "--with-platform-events", settings=settings)
     assert (applied.returncode, applied.stderr) == (0, "")
     assert "the cluster has no authorizer" in applied.stdout
-    for name in astuple(names):
+    for name in names.names:
         (described,) = admin.describe_configs([ConfigResource("topic", name)]).values()
         assert described.result()["retention.ms"].value == "1209600000"
         assert described.result()["segment.ms"].value == "86400000"

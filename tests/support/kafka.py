@@ -4,7 +4,7 @@ import json
 import uuid
 from concurrent.futures import wait
 from contextlib import contextmanager
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, TopicPartition
@@ -136,8 +136,8 @@ def delete_topics(servers, names):
 @contextmanager
 def new_topics(servers):
     topics = unique_topics()
-    create_topics(servers, astuple(topics))
+    create_topics(servers, topics.names)
     try:
         yield topics
     finally:
-        delete_topics(servers, astuple(topics))
+        delete_topics(servers, topics.names)
