@@ -36,10 +36,13 @@ def backfill() -> None:
 @schedule_name
 @click.option("--from", "first", required=True, metavar="TIME", help="A time, a date, or an age such as 36h.")
 @click.option("--to", "last", default="now", show_default=True, metavar="TIME", help="The same. It is included.")
+@click.option("--allow-repeats", is_flag=True, help="After a restore, also run instants that may have run before it.")
 @dry_run_option
 @_wait_option
 @idempotency_option
-def start(session: Session, name: str, first: str, last: str, dry_run: bool, wait: bool, key: str | None) -> None:
+def start(
+    session: Session, name: str, first: str, last: str, allow_repeats: bool, dry_run: bool, wait: bool, key: str | None
+) -> None:
     """Run the past instants that never ran.
 
     A time without an offset is in the schedule's zone.
@@ -49,6 +52,7 @@ def start(session: Session, name: str, first: str, last: str, dry_run: bool, wai
     body = {
         "from": to_instant(first, zone, "--from", ages=True),
         "to": to_instant(last, zone, "--to", ages=True, end=True),
+        "allow_repeats": allow_repeats,
     }
     if dry_run:
         estimate = session.api.post(f"{path}/backfills", body | {"dry_run": True})

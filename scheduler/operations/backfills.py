@@ -48,6 +48,7 @@ class Estimate(NamedTuple):
     already_ran: int
     truncated: bool
     sample: list[datetime]
+    decided_through: datetime  # later instants of the range are not counted
 
 
 async def _candidates(
@@ -90,11 +91,13 @@ async def estimate(
             sample = (sample + wanted)[:_SAMPLE_SIZE]
             after, left = page.occurrences[-1].instant, left - len(page.occurrences)
         if any(occurrences(part.backfill_spans(), after, through)):
-            return Estimate(would_run, already_ran, True, sample)
-    return Estimate(would_run, already_ran, False, sample)
+            return Estimate(would_run, already_ran, True, sample, through)
+    return Estimate(would_run, already_ran, False, sample, through)
 
 
-async def warnings_for(conn: Connection, tenant_id: str, name: str, first: datetime, last: datetime) -> list[str]:
+async def warnings_for(
+    conn: Connection, resources: Resources, tenant_id: str, name: str, first: datetime, last: datetime
+) -> list[str]:
     """Return what a backfill of this range would run that its owner may not mean it to."""
     trigger = await lifecycle.named(conn, tenant_id, name)
     trigger_id, warnings = trigger.trigger_id, []
@@ -115,22 +118,40 @@ async def warnings_for(conn: Connection, tenant_id: str, name: str, first: datet
         more = f" and {len(repeated) - 3:,} more" if len(repeated) > 3 else ""
         named = ", ".join(map(format_instant, repeated[:3])) + more
         warnings.append(f"the backfill repeats what was run by hand, under a new id: {named}")
-    restored = await service_switches.restored_through(conn)
-    if restored and first <= restored:
-        warnings.append(
-            f"the database was restored from a backup: an instant up to {format_instant(restored)} that has no record, "
-            "or is skipped or cancelled, may have run before that, and a backfill repeats it under a new id"
-        )
+    if repeats := await _possible_repeats(conn, resources, tenant_id, name, first, last):
+        warnings.append(repeats)
     return warnings
 
 
-async def start(tx: TenantTransaction, name: str, first: datetime, last: datetime) -> Backfill:
+async def _possible_repeats(
+    conn: Connection, resources: Resources, tenant_id: str, name: str, first: datetime, last: datetime
+) -> str | None:
+    """Return a sentence about the range's instants that may have run although a restore left no record of it."""
+    lost = await service_switches.lost_period(conn)
+    if lost is None or (first := max(first, lost.after or first)) > (last := min(last, lost.through)):
+        return None
+    found = await estimate(conn, resources, tenant_id, name, first, last)
+    if not (found.would_run or found.truncated or found.decided_through < last):
+        return None
+    return (
+        f"the database was restored from a backup, so instants from {format_instant(first)} through "
+        f"{format_instant(last)} may have run without a record, and a backfill would repeat them under new ids"
+    )
+
+
+async def start(
+    tx: TenantTransaction, name: str, first: datetime, last: datetime, *, allow_repeats: bool = False
+) -> Backfill:
     trigger, due_row, _ = await lifecycle.lock_named(tx, name)
     now = await tx.now()
     _check_range(tx.resources, first, last, now)
     tx.refuse_if_blocked("start a backfill")
     if await backfills.count_running(tx.conn, tx.tenant_id) >= MAX_RUNNING:
         raise Conflict(f"the tenant already has {MAX_RUNNING} backfills running", cause="too_many_backfills")
+    if not allow_repeats and (
+        repeats := await _possible_repeats(tx.conn, tx.resources, tx.tenant_id, name, first, last)
+    ):
+        raise Conflict(f"{repeats}; choose another range, or set allow_repeats", cause="may_have_run")
     backfill = Backfill(
         backfill_id=new_id(),
         tenant_id=tx.tenant_id,

@@ -1,13 +1,20 @@
 """`service_switch`: the conditions that apply to the whole service, and since when."""
 
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
-from scheduler.storage.database import Connection, fetch_value
+from scheduler.storage.database import Connection, fetch_row, fetch_value
 from scheduler.storage.failover import AWAITING_PROJECTIONS
 
 _DISPATCH_HELD = "dispatch_held"
 _AWAITING_PROJECTIONS = "awaiting_projections"
+_BACKED_UP = "backed_up"
 _RESTORED = "restored"
+
+
+class LostPeriod(NamedTuple):
+    after: datetime | None  # None if the time of the backup is not known
+    through: datetime
 
 
 async def dispatch_held(conn: Connection) -> bool:
@@ -27,16 +34,18 @@ async def set_dispatch_held(conn: Connection, held: bool) -> None:
         await conn.execute("DELETE FROM service_switch WHERE name = %s", [_DISPATCH_HELD])
 
 
-async def note_restore(conn: Connection, stopped_at: datetime) -> None:
-    sql = """INSERT INTO service_switch (name, since) VALUES (%s, %s)
-                 ON CONFLICT (name) DO UPDATE SET since = excluded.since"""
-    await conn.execute(sql, [_RESTORED, stopped_at])
+async def note_restore(conn: Connection, backed_up_at: datetime, stopped_at: datetime) -> None:
+    """Record the period whose records the backup lacks. It begins no later than that of an earlier restore."""
+    sql = "INSERT INTO service_switch AS s (name, since) VALUES (%s, %s) ON CONFLICT (name) DO UPDATE SET since ="
+    await conn.execute(f"{sql} least(s.since, excluded.since)", [_BACKED_UP, backed_up_at])
+    await conn.execute(f"{sql} excluded.since", [_RESTORED, stopped_at])
 
 
-async def restored_through(conn: Connection) -> datetime | None:
-    """Return the end of the period in which the last restore may have lost records of runs."""
-    since: datetime | None = await fetch_value(conn, "SELECT since FROM service_switch WHERE name = %s", [_RESTORED])
-    return since
+async def lost_period(conn: Connection) -> LostPeriod | None:
+    """Return the period in which a restore may have lost records of runs."""
+    sql = """SELECT (SELECT since FROM service_switch WHERE name = %s) AS after, since AS through
+               FROM service_switch WHERE name = %s"""
+    return await fetch_row(LostPeriod, conn, sql, [_BACKED_UP, _RESTORED])
 
 
 async def await_projections(conn: Connection, now: datetime, shared_for: timedelta) -> datetime:

@@ -17,6 +17,7 @@ CAUSES_BY_STATUS: dict[int, tuple[str, ...]] = {
         "quota_triggers",
         "too_many_targets",
         "too_many_backfills",
+        "may_have_run",
         "too_many_edits",
         "target_in_use",
         "target_changed",

@@ -57,6 +57,7 @@ class BackfillBody(Body):
     start: Timestamp = Field(alias="from")
     to: Timestamp
     dry_run: bool = False
+    allow_repeats: bool = Field(False, description="After a restore, also run instants that may have run before it.")
 
 
 class AttemptView(View):

@@ -1,6 +1,7 @@
 """Owed runs where two features meet."""
 
 import asyncio
+from functools import partial
 
 import pytest
 
@@ -111,14 +112,35 @@ async def test_instants_that_run_again_after_a_restore_take_turns_even_if_they_a
 
 
 @pytest.mark.parametrize("stop", ["pause", "block"])
-async def test_a_backfill_warns_of_a_restore_also_for_a_schedule_that_was_stopped_in_the_backup(world, stop):
+async def test_a_backfill_of_instants_that_may_have_run_before_a_restore_needs_consent(world, stop):
     await world.put(cron="* * * * *")
     await (world.pause() if stop == "pause" else world.block("tenant_suspended"))
     await world.settle()
+    await world.sql("UPDATE clock_state SET seen_at = %s", at("09:03:30"))
     world.move(to="09:10:30")
     await restores.prepare_restored_database(world.resources, at("09:08:30"))
 
     async with world.resources.database.connection() as conn:
-        (warning,) = await backfills.warnings_for(conn, TENANT, "job", at("09:01:00"), at("09:10:00"))
-        assert "restored from a backup" in warning
-        assert not await backfills.warnings_for(conn, TENANT, "job", at("09:09:00"), at("09:10:00"))
+        warnings_for = partial(backfills.warnings_for, conn, world.resources, TENANT, "job")
+        (warning,) = await warnings_for(at("09:01:00"), at("09:10:00"))
+        assert "from 2027-01-05T09:03:30Z through 2027-01-05T09:08:30Z may have run" in warning
+        assert not await warnings_for(at("09:01:00"), at("09:03:00"))
+        assert not await warnings_for(at("09:09:00"), at("09:10:00"))
+    await world.set_status("active")
+    with pytest.raises(Conflict) as refused:
+        await world.backfill("09:01:00", "09:10:00")
+    assert refused.value.cause == "may_have_run"
+    started = await world.do(partial(backfills.start, allow_repeats=True), "job", at("09:01:00"), at("09:10:00"))
+    assert started.state == "running"
+
+
+async def test_a_backfill_over_instants_that_ran_again_after_a_restore_is_not_refused(world):
+    await world.put(cron="* * * * *")
+    world.move(to="09:03:30")
+    await restores.prepare_restored_database(world.resources, at("09:03:10"))
+    await world.settle()
+
+    await world.backfill("09:01:00", "09:03:00")
+    await world.settle()
+
+    assert await world.story() == ["09:01:00 pending", "09:02:00 pending", "09:03:00 pending"]

@@ -17,8 +17,10 @@ from schemas.times import format_instant, format_time
 async def start_backfill(context: RequestContext, body: BackfillBody) -> Response:
     async def start(tx: TenantTransaction) -> Response:
         await matching_schedule(tx.conn, context)
-        backfill = await backfills.start(tx, context.name, body.start, body.to)
-        warnings = await backfills.warnings_for(tx.conn, context.tenant_id, context.name, body.start, body.to)
+        backfill = await backfills.start(tx, context.name, body.start, body.to, allow_repeats=body.allow_repeats)
+        warnings = await backfills.warnings_for(
+            tx.conn, tx.resources, context.tenant_id, context.name, body.start, body.to
+        )
         return Response(
             StartedBackfillView(**_view(backfill, context.name).model_dump(by_alias=True), warnings=warnings), 201
         )
@@ -28,7 +30,9 @@ async def start_backfill(context: RequestContext, body: BackfillBody) -> Respons
     async with context.read_connection() as conn:
         await matching_schedule(conn, context)
         found = await backfills.estimate(conn, context.resources, context.tenant_id, context.name, body.start, body.to)
-        warnings = await backfills.warnings_for(conn, context.tenant_id, context.name, body.start, body.to)
+        warnings = await backfills.warnings_for(
+            conn, context.resources, context.tenant_id, context.name, body.start, body.to
+        )
     return Response(
         BackfillEstimateView(
             dry_run=True,

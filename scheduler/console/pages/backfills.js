@@ -16,6 +16,13 @@ const DAY_MS = 86_400_000;
 const RANGE = [
   { name: "from", label: "From", control: controls.time, required: true },
   { name: "to", label: "Through", control: controls.time, required: true },
+  {
+    name: "allow_repeats",
+    label: "Allow repeats",
+    control: controls.checkbox,
+    wide: true,
+    hint: "After a restore of the database, also run instants that may have run before it.",
+  },
 ];
 
 export async function backfillsTab(view, api) {
