@@ -9,9 +9,9 @@ from uuid import UUID
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, create_model
 
 from schemas.api.base import Name
-from schemas.api.definition import DefinitionWithoutPayload, Recurrence
+from schemas.api.definition import DefinitionWithoutPayload, Recurrence, StoredZone
 from schemas.events import EventType
-from schemas.schedule_fields import PUBLISHED_FIELDS
+from schemas.schedule_fields import DEFAULTS, PUBLISHED_FIELDS
 from schemas.vocabulary import MAX_ADMIN_EMAILS, Action, Cause, Origin, RunState
 
 Count = Annotated[int, Field(ge=0)]
@@ -36,7 +36,7 @@ _published: dict[str, Any] = {
     name: (field.annotation, field)
     for name, field in DefinitionWithoutPayload.model_fields.items()
     if name in PUBLISHED_FIELDS
-}
+} | {"zone": (StoredZone, DEFAULTS["zone"])}
 _PublishedFields: Any = create_model("_PublishedFields", __config__=DefinitionWithoutPayload.model_config, **_published)
 
 

@@ -13,6 +13,7 @@ from scheduler.cli.client.screen import Item
 from scheduler.cli.client.session import Session
 from scheduler.cli.files.schedule_file import Entry, read_schedules
 from scheduler.cli.files.text import read_source, refuse_all
+from scheduler.cli.files.times import zone_of
 from schemas.schedule_fields import DEFAULTS, defaults_for
 
 READ_SINGLY = 50  # beyond this many, listing all is quicker
@@ -89,7 +90,8 @@ def _print_difference(result: Item, wanted: Mapping[str, Entry], before: Mapping
         screen.say(f"~ {name}", "yellow")
         for field in result["changed"][name]:
             if name in before and (field in DEFAULTS or field == "recurrence"):
-                after = wanted[name].body.get(field, defaults_for(wanted[name].body).get(field))
+                body = wanted[name].body
+                after = zone_of(body) if field == "zone" else body.get(field, defaults_for(body).get(field))
                 screen.say(f"    {views.change_of(field, before[name][field], after)}")
     for action in ("paused", "resumed"):
         for name in result[action]:

@@ -10,7 +10,7 @@ from scheduler.cli.client.commands import ClientCommand
 from scheduler.cli.client.definition_flags import fields_of, recurrence_of, recurrence_options, require_recurrence
 from scheduler.cli.client.screen import Columns, Item
 from scheduler.cli.client.session import Session
-from scheduler.cli.files.times import to_instant
+from scheduler.cli.files.times import to_instant, zone_of
 from scheduler.decisions.scheduling import preview as previews
 from scheduler.recurrence import TZDATA_VERSION, zone_names
 from schemas.errors import InvalidInput
@@ -36,9 +36,9 @@ def preview(session: Session, expression: tuple[str, ...], after: str | None, co
         flags["cron"] = " ".join(expression)
     recurrence = recurrence_of(flags)
     require_recurrence(recurrence)
-    terms = {"recurrence": recurrence, "zone": "UTC", "count": count, **fields_of(flags, "UTC")}
+    terms = {"recurrence": recurrence, "count": count, **fields_of(flags, recurrence)}
     if after:
-        terms["after"] = to_instant(after, terms["zone"], "--after")
+        terms["after"] = to_instant(after, zone_of(terms), "--after")
     answer = session.api.post(session.path("preview"), terms) if "calendars" in terms else _computed(terms)
     session.show(answer, lambda _: _print_preview(answer, bool(terms.get("jitter_s"))))
 
@@ -69,7 +69,7 @@ def _computed(terms: dict[str, Any]) -> dict[str, Any]:
             raise InvalidInput(name, "must be between the years 1970 and 8999")
     return previews.preview(
         terms["recurrence"],
-        terms["zone"],
+        terms.get("zone"),
         times.get("after") or datetime.now(UTC),
         terms["count"],
         starts_at=times.get("starts_at"),

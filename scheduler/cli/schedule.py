@@ -58,7 +58,7 @@ def create(session: Session, name: str, dry_run: bool, **flags: Any) -> None:
     """
     recurrence = recurrence_of(flags)
     require_recurrence(recurrence)
-    body = {"recurrence": recurrence, **fields_of(flags, "UTC")}
+    body = {"recurrence": recurrence, **fields_of(flags, recurrence)}
     answer = session.create(f"schedule {name}", session.path("schedules", name), body, dry_run=dry_run or None)
     session.show(answer, _print_edit if dry_run else lambda saved: _print_saved("Created", saved))
 
@@ -110,10 +110,10 @@ def update(
     _, current, etag = session.api.send("GET", path)
     if if_version not in (None, current["version"]):
         raise Conflict(f"the schedule {name} is at version {current['version']}, not {if_version}")
-    patch = _patch(current, fields_of(flags, "UTC" if "zone" in unset else current["zone"]), unset)
+    rule = recurrence if recurrence.keys() & set(KINDS) else current["recurrence"] | recurrence
+    patch = _patch(current, fields_of(flags, rule, "UTC" if "zone" in unset else current["zone"]), unset)
     if recurrence:
-        kept = {} if recurrence.keys() & set(KINDS) else current["recurrence"]
-        patch["recurrence"] = kept | recurrence
+        patch["recurrence"] = rule
     if not patch:
         raise click.UsageError("name something to change, such as --cron or --unset FIELD")
     try:
@@ -185,7 +185,7 @@ def _patch(current: Item, fields: dict[str, Any], unset: tuple[str, ...]) -> dic
     reset = {_field_named(each) for each in unset if not each.startswith(("labels.", "label."))}
     if both := (reset - {"labels"}) & fields.keys():
         raise click.UsageError(f"{min(both)} is both set and unset")
-    patch = {field: DEFAULTS[field] for field in reset} | fields
+    patch = {field: None if field == "zone" else DEFAULTS[field] for field in reset} | fields
     if "catchup_horizon_s" in reset:
         patch["catchup_horizon_s"] = defaults_for({**current, **patch})["catchup_horizon_s"]
     if dropped or "labels" in fields:

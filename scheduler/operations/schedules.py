@@ -15,6 +15,7 @@ from scheduler.operations.drafts import Draft, Drafter, ItemFault
 from scheduler.operations.schedule_writer import DRAFTS_PER_PART, write_versions
 from scheduler.operations.transactions import DryRun, TenantTransaction
 from scheduler.operations.validation import MAX_FAULTS, validated
+from scheduler.recurrence import zone_for
 from scheduler.storage import due_index, open_runs, triggers, versions
 from scheduler.storage.database import rolled_back
 from scheduler.storage.parsed_calendars import calendars_of
@@ -69,6 +70,7 @@ async def save(tx: TenantTransaction, name: str, definition: Definition, *, dry_
 async def patch(tx: TenantTransaction, name: str, changes: SchedulePatch, *, dry_run: bool = False) -> Saved:
     """Replace the fields that `changes` names, and keep the others.
 
+    A new recurrence that names its own zone brings it along, unless `changes` has a zone too.
     A horizon that is its policy's default follows a new policy, so that `all` does not inherit the 30 days of `latest`.
     """
     given = {key: getattr(changes, key) for key in changes.model_fields_set}
@@ -79,6 +81,8 @@ async def patch(tx: TenantTransaction, name: str, changes: SchedulePatch, *, dry
     stored = version.to_json() | {"payload": payload}
     if "missed_policy" in given and version.spec.catchup_horizon_s == default_horizon_s(version.spec.missed_policy):
         del stored["catchup_horizon_s"]
+    if "recurrence" in given and "zone" not in given:
+        stored["zone"] = zone_for(changes.recurrence.model_dump(), version.spec.zone)
     return await save(tx, name, validated(Definition, stored | given), dry_run=dry_run)
 
 

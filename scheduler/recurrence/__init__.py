@@ -3,7 +3,7 @@
 from scheduler.recurrence.calendars import Calendar, parse_calendar
 from scheduler.recurrence.clock_changes import WallTime, resolve_wall
 from scheduler.recurrence.moments import parse_moment
-from scheduler.recurrence.parsing import parse
+from scheduler.recurrence.parsing import parse, zone_for
 from scheduler.recurrence.series import Series
 from scheduler.recurrence.zones import TZDATA_VERSION, load_zone, zone_names
 
@@ -17,5 +17,6 @@ __all__ = [
     "parse_calendar",
     "parse_moment",
     "resolve_wall",
+    "zone_for",
     "zone_names",
 ]

@@ -12,7 +12,7 @@ from scheduler.recurrence.fair_cache import FairCache
 from scheduler.recurrence.rrule import RruleSeries
 from scheduler.recurrence.series import Series
 from scheduler.recurrence.wording import listed, quoted
-from scheduler.recurrence.zones import load_zone
+from scheduler.recurrence.zones import OtherZone, load_zone
 from schemas.errors import InvalidInput
 
 MAX_LENGTHS = {"cron": 1_000, "rrule": 65_536, "every": 100, "anchor": 100, "at": 100}
@@ -29,8 +29,30 @@ _rrules = FairCache[_Cached](RRULE_CACHE_BYTES, attrgetter("size"))
 _others = FairCache[_Cached](CACHE_BYTES - RRULE_CACHE_BYTES, attrgetter("size"))
 
 
-def parse(recurrence: Mapping[str, str | None], zone: str) -> Series:
-    """Return the series of `{"cron"}`, `{"rrule"}`, `{"every", "anchor"}` or `{"at"}`. Raise only InvalidInput."""
+def zone_for(recurrence: Mapping[str, str | None], otherwise: str = "UTC") -> str:
+    """Return the zone of a recurrence that has none beside it: the one named inside it, or else `otherwise`.
+
+    `otherwise` also stands if the recurrence gives another name for it, or is faulty. `parse` reports the fault.
+    """
+    try:
+        parse(recurrence, otherwise)
+    except OtherZone as error:
+        return error.named
+    except InvalidInput:
+        pass
+    return otherwise
+
+
+def parse(recurrence: Mapping[str, str | None], zone: str | None = None) -> Series:
+    """Return the series of `{"cron"}`, `{"rrule"}`, `{"every", "anchor"}` or `{"at"}`. Raise only InvalidInput.
+
+    With no `zone`, it is in the zone that the recurrence names, or else in UTC.
+    """
+    if zone is None:
+        try:
+            return parse(recurrence, "UTC")
+        except OtherZone as error:
+            zone = error.named
     texts = _texts(recurrence)
     anchor = texts.pop("anchor", None)
     if len(texts) != 1:

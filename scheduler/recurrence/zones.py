@@ -13,6 +13,14 @@ from schemas.errors import InvalidInput
 TZDATA_VERSION: str = tzdata.IANA_VERSION
 
 
+class OtherZone(InvalidInput):
+    """A recurrence names a zone, `named`, and is being read in another."""
+
+    def __init__(self, field: str, cause: str, named: str) -> None:
+        super().__init__(field, cause)
+        self.named = named
+
+
 @cache
 def zone_names() -> tuple[str, ...]:
     """Return every zone's name, old ones included, sorted."""
@@ -28,12 +36,15 @@ def load_zone(name: str) -> ZoneInfo:
 
 
 def require_same_zone(name: str, zone: ZoneInfo, field: str, source: str) -> None:
-    """Refuse a zone named inside a recurrence unless it is the schedule's, under any of its names."""
+    """Refuse a zone named inside a recurrence unless it is the schedule's, under any of its names.
+
+    Every parser passes such a name here, and that is also how `zone_for` learns of it.
+    """
     key = _spelling(name)
     if key is None:
         raise InvalidInput(field, f"{source} names {quoted(name)}, which is not an IANA time zone")
     if key != zone.key and _rules(key) != _rules(zone.key):
-        raise InvalidInput(field, f"{source} names the zone {key}, but the schedule's zone is {zone.key}")
+        raise OtherZone(field, f"{source} names the zone {key}, but the schedule's zone is {zone.key}", key)
 
 
 def _spelling(name: object) -> str | None:

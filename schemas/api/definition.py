@@ -25,6 +25,12 @@ Labels = Annotated[
     Field(max_length=64),
 ]
 
+GivenZone = Annotated[
+    str | None,
+    Field(max_length=64, description="An IANA time zone. By default the one that the recurrence names, or else UTC."),
+]
+StoredZone = Annotated[str, Field(max_length=64, description="An IANA time zone.")]
+
 
 class Recurrence(Body):
     """Exactly one of `cron`, `rrule`, `every` and `at`."""
@@ -38,7 +44,7 @@ class Recurrence(Body):
 
 class _RecurrenceAndTarget(Body):
     recurrence: Recurrence
-    zone: str = Field(DEFAULTS["zone"], max_length=64, description="An IANA time zone.")
+    zone: GivenZone = None
     target: Name | None = Field(None, description="A target's name. With none, a run is a `schedule.triggered` event.")
 
 

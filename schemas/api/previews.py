@@ -4,14 +4,14 @@ from pydantic import Field
 
 from schemas.api.base import Body, Name, Timestamp
 from schemas.api.calendars import CalendarBody
-from schemas.api.definition import Recurrence
+from schemas.api.definition import GivenZone, Recurrence
 from schemas.api.views import Time, View
 from schemas.schedule_fields import DAY_S, DEFAULTS
 
 
 class PreviewTerms(Body):
     recurrence: Recurrence
-    zone: str = Field(DEFAULTS["zone"], max_length=64)
+    zone: GivenZone = None
     after: Timestamp | None = Field(None, description="Instants are strictly later. By default, now.")
     count: int = Field(10, ge=1, le=1000)
     starts_at: Timestamp | None = None
@@ -38,6 +38,7 @@ class UpcomingView(View):
 class PreviewView(View):
     instants: list[Time]
     description: str
+    zone: str = Field(description="The zone that was used.")
     details: list[UpcomingView]
     excluded: list[Time] = Field(description="Instants that a calendar removes.")
     warnings: list[str]

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, SkipValidation
 
 from schemas.api.base import Body
-from schemas.api.definition import Definition, Labels, NamedDefinition, Recurrence
+from schemas.api.definition import Definition, Labels, NamedDefinition, Recurrence, StoredZone
 from schemas.api.views import Time, View
 from schemas.vocabulary import Action, Cause, RunState, ScheduleState
 
@@ -82,6 +82,7 @@ class _ScheduleIdentity(View):
 
 # Fields come in the reverse order of the bases, so the identity is first.
 class ScheduleView(Definition, _ScheduleIdentity):
+    zone: StoredZone
     action: Action
     state: ScheduleState
     pause: PauseView | None
@@ -110,6 +111,7 @@ class ResumedView(ScheduleView):
 
 
 class VersionView(Definition, View):
+    zone: StoredZone
     version: int
     action: Action
     summary: str

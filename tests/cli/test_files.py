@@ -100,7 +100,7 @@ def test_other_yaml_tools_read_an_export_as_we_do():
 
 
 def test_the_defaults_are_the_apis():
-    assert Definition(recurrence={}).model_dump(exclude={"recurrence"}) == DEFAULTS
+    assert Definition(recurrence={}).model_dump(exclude={"recurrence"}) == DEFAULTS | {"zone": None}
 
 
 @pytest.mark.parametrize(

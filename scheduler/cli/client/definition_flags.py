@@ -7,7 +7,7 @@ import click
 
 from scheduler.cli.client.commands import DURATION, PAIR, F, names_of, several
 from scheduler.cli.files.text import Source, read_source
-from scheduler.cli.files.times import iso_duration, to_instant
+from scheduler.cli.files.times import iso_duration, to_instant, zone_of
 from schemas.vocabulary import Completion, MissedPolicy, OverlapPolicy
 
 KINDS = ("cron", "rrule", "every", "at")
@@ -20,7 +20,7 @@ def recurrence_options() -> Callable[[F], F]:
         click.option("--every", metavar="DURATION", help="Such as 5m, 1h30m or PT5M."),
         click.option("--anchor", metavar="TIME", help="Where --every counts from."),
         click.option("--at", metavar="TIME", help="Once, such as 2027-06-01T09:00."),
-        click.option("--zone", metavar="ZONE", help="An IANA time zone, for the rule and for times without an offset."),
+        click.option("--zone", metavar="ZONE", help="An IANA time zone.  [default: the rule's own, or UTC]"),
         click.option("--starts-at", metavar="TIME", help="No run is earlier."),
         click.option("--ends-at", metavar="TIME", help="No run is later. A date includes its whole day."),
         click.option("--max-runs", type=int, metavar="N", help="Finish after this many runs."),
@@ -79,15 +79,16 @@ def require_recurrence(recurrence: Mapping[str, str]) -> None:
         raise click.UsageError("say when it runs, with --cron, --rrule, --every or --at")
 
 
-def fields_of(flags: Mapping[str, Any], zone: str) -> dict[str, Any]:
-    """Return the fields that the other flags set. `zone` is the schedule's, unless a flag gives another."""
+def fields_of(flags: Mapping[str, Any], recurrence: Mapping[str, Any], zone: str = "UTC") -> dict[str, Any]:
+    """Return the fields that the other flags set. Times are in `zone`, unless a flag or the recurrence names one."""
     fields = {name: value for name, value in flags.items() if value is not None and value != ()}
     if fields.pop("no_breaker", False):
         if fields.keys() & {"disable_after_failures", "disable_after_s"}:
             raise click.UsageError("--no-breaker does not go with --disable-after or --disable-after-failures")
         fields["disable_after_failures"] = None
     for bound in fields.keys() & {"starts_at", "ends_at"}:
-        fields[bound] = to_instant(fields[bound], fields.get("zone", zone), bound, end=bound == "ends_at")
+        local = zone_of({"recurrence": recurrence, **fields}, zone)
+        fields[bound] = to_instant(fields[bound], local, bound, end=bound == "ends_at")
     if "labels" in fields:
         fields["labels"] = dict(fields["labels"])
     if "payload" in fields:

@@ -8,7 +8,7 @@ from typing import Any
 from scheduler.cli.files.documents import read_documents
 from scheduler.cli.files.nodes import Node
 from scheduler.cli.files.text import Source
-from scheduler.cli.files.times import iso_duration, joined_offset, to_instant
+from scheduler.cli.files.times import iso_duration, joined_offset, to_instant, zone_of
 from schemas.errors import InvalidInput
 from schemas.schedule_fields import DEFAULTS, defaults_for
 from schemas.vocabulary import SYSTEM_ACTOR
@@ -102,4 +102,4 @@ def _complete_times(body: dict[str, Any]) -> None:
     for bound in ("starts_at", "ends_at"):
         if isinstance(body.get(bound), str):
             with suppress(InvalidInput):
-                body[bound] = to_instant(body[bound], body.get("zone", DEFAULTS["zone"]), bound, end=bound == "ends_at")
+                body[bound] = to_instant(body[bound], zone_of(body), bound, end=bound == "ends_at")

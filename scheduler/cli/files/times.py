@@ -1,7 +1,9 @@
 """Durations and times, as people type them in flags and files."""
 
 import re
+from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 from schemas.errors import InvalidInput
 from schemas.times import format_instant
@@ -43,6 +45,14 @@ def iso_duration(text: str) -> str:
 def joined_offset(text: str) -> str:
     """Remove the space that a YAML timestamp may have before its offset."""
     return _SPACED_OFFSET.sub("", text.strip())
+
+
+def zone_of(definition: Mapping[str, Any], otherwise: str = "UTC") -> str:
+    """Return the zone that the server will give a definition: its `zone`, or else the one in its recurrence."""
+    from scheduler.recurrence import zone_for
+
+    zone: str | None = definition.get("zone")
+    return zone_for(definition.get("recurrence") or {}, otherwise) if zone is None else zone
 
 
 def to_instant(text: str, zone: str, field: str, *, end: bool = False, ages: bool = False) -> str:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from scheduler.decisions.scheduling.occurrences import NO_CALENDARS, Calendars, included_instants, occurrences
 from scheduler.decisions.scheduling.timeline import NEVER, ONE_MICROSECOND, span_of
 from scheduler.decisions.spec import ScheduleSpec, Version, rule_from_json
+from scheduler.recurrence import parse
 from schemas.errors import DuecourseError, InvalidInput
 from schemas.times import format_instant, format_time
 
@@ -28,6 +29,7 @@ class Upcoming(NamedTuple):
 @dataclass
 class Preview:
     description: str
+    zone: str
     details: list[Upcoming]
     excluded: list[datetime]
     warnings: list[str]
@@ -37,6 +39,7 @@ class Preview:
         return {
             "instants": [format_instant(each.instant) for each in self.details],
             "description": self.description,
+            "zone": self.zone,
             "details": [
                 {
                     "instant": format_instant(each.instant),
@@ -66,7 +69,7 @@ def check_bounds(starts_at: datetime | None, ends_at: datetime | None) -> None:
 
 def preview(
     recurrence: Mapping[str, str | None],
-    zone: str,
+    zone: str | None,
     after: datetime,
     count: int,
     *,
@@ -77,9 +80,9 @@ def preview(
     calendars: Calendars = NO_CALENDARS,
 ) -> Preview:
     """Return the next `count` instants of a definition that is not stored, and the first few that calendars exclude."""
-    rule = rule_from_json(with_anchor(recurrence, after))
+    series = parse(anchored := with_anchor(recurrence, after), zone)
+    rule, zone = rule_from_json(anchored), series.zone.key
     spec = ScheduleSpec(recurrence=rule, zone=zone, starts_at=starts_at, ends_at=ends_at, calendars=tuple(calendars))
-    series = spec.series
     check_bounds(starts_at, ends_at)
     span, count = span_of(_unsaved_version(spec, after), after), min(count, max_runs or count)
     instants = list(islice(included_instants(span, calendars, MAX_EXCLUSIONS + MAX_EXCLUDED_SHOWN), count))
@@ -92,7 +95,7 @@ def preview(
         Upcoming(each, each.astimezone(series.zone), series.clock_note(each), each + jitter) for each in instants
     ]
     why_none = "the calendars exclude every instant in sight" if excluded else "there are no further instants"
-    return Preview(series.describe(), details, excluded, [] if instants else [why_none])
+    return Preview(series.describe(), zone, details, excluded, [] if instants else [why_none])
 
 
 def _unsaved_version(spec: ScheduleSpec, effective_at: datetime) -> Version:
