@@ -13,7 +13,7 @@ from schemas.events import PATHS, EventType, Path, encode_envelope
 from tests.support.contracts import assert_valid_event, contract
 
 SCHEDULE = {"schedule_id": "0b0e7f5c-6f0b-4a55-9d5e-3c1f6a1d2e77", "schedule_name": "nightly", "schedule_version": 1}
-DEFINITION = DefinitionWithoutPayload(recurrence={"cron": "0 9 * * *"}).model_dump(mode="json") | {
+DEFINITION = DefinitionWithoutPayload(recurrence={"cron": "0 9 * * *"}, zone="UTC").model_dump(mode="json") | {
     "action": "event",
     "actor": "operator",
 }
