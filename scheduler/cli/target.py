@@ -10,7 +10,7 @@ from scheduler.cli.client.commands import DURATION, ClientGroup, ParsedType, nam
 from scheduler.cli.client.screen import Columns, Item
 from scheduler.cli.client.session import Session
 from schemas.errors import DuecourseError, InvalidInput
-from schemas.vocabulary import TargetKind
+from schemas.vocabulary import BodyFormat, HttpMethod, TargetKind
 
 Headers = tuple[tuple[str, str], ...]
 
@@ -28,12 +28,16 @@ def _state(shown: Item) -> str:
     return f"held ({state})" if shown["held"] else state
 
 
+_FORMAT = ("method", "body", "content_type")
 _COLUMNS: Columns = {"NAME": "name", "KIND": "kind", "STATE": _state, "ENDPOINT": "endpoint"}
 _name_argument = click.argument("name", shell_complete=names_of("targets"))
 _target_options = several(
     click.option("--endpoint", help="A URL, a granted topic or a granted command."),
     click.option("--kind", type=click.Choice(get_args(TargetKind)), help="A new target is http by default."),
     click.option("-H", "--header", "headers", type=ParsedType("header", _header), multiple=True, help="'Name: value'."),
+    click.option("--method", type=click.Choice(get_args(HttpMethod), case_sensitive=False), help="[default: POST]"),
+    click.option("--body", type=click.Choice(get_args(BodyFormat)), help="What is sent.  [default: envelope]"),
+    click.option("--content-type", help="By default, or with '', the one that fits the body."),
     click.option("--timeout", "timeout_s", type=DURATION, help="For one attempt."),
     click.option("--verified", is_flag=True, help="Vouch for the endpoint. Only the operator may."),
 )
@@ -57,7 +61,7 @@ def create(session: Session, name: str, address: str | None, headers: Headers, *
     """
     if (address is None) == (fields["endpoint"] is None):
         raise click.UsageError("give one endpoint, as an argument or with --endpoint")
-    body = fields | {"kind": fields["kind"] or "http", "endpoint": address or fields["endpoint"]}
+    body = _given(fields) | {"kind": fields["kind"] or "http", "endpoint": address or fields["endpoint"]}
     created = session.create(f"target {name}", session.path("targets", name), body | {"headers": dict(headers) or None})
     session.show(created, _print_target)
 
@@ -87,7 +91,7 @@ def update(session: Session, name: str, headers: Headers, no_headers: bool, **fi
     --header replaces all the headers. A new URL and its headers take effect once it is verified. The stored headers
     do not follow a URL to another scheme, host or port: give them again.
     """
-    named = {field: value for field, value in fields.items() if value is not None and value is not False}
+    named = _given(fields)
     if headers or no_headers:
         named["headers"] = dict(headers)
     if not named:
@@ -97,11 +101,23 @@ def update(session: Session, name: str, headers: Headers, no_headers: bool, **fi
     body = {"kind": current["kind"], "endpoint": current["pending_endpoint"] or current["endpoint"]}
     if named.get("kind", current["kind"]) == current["kind"]:
         body["timeout_s"] = current["timeout_s"]
+        body |= {field: current[f"pending_{field}" if current["pending_endpoint"] else field] for field in _FORMAT}
     saved = session.api.send("PUT", path, body | named, headers={"If-Match": etag}).body
     session.show(saved, _print_target)
     same_kind = saved["kind"] == current["kind"]
     if "headers" not in named and same_kind and _newest_headers(current) and not _newest_headers(saved):
         screen.note("The stored headers do not go to another origin. If the new URL needs them, give them with -H.")
+
+
+def _given(fields: dict[str, Any]) -> dict[str, Any]:
+    """Return the options that the command line names, as the API takes them."""
+    given = {field: value for field, value in fields.items() if value is not None and value is not False}
+    return given | ({"content_type": None} if given.get("content_type") == "" else {})
+
+
+def _sends(shown: Item, prefix: str = "") -> str | None:
+    method, body, content_type = (shown[prefix + field] for field in _FORMAT)
+    return ", ".join(filter(None, [method, method != "GET" and body, content_type])) or None
 
 
 def _newest_headers(shown: Item) -> list[str]:
@@ -164,6 +180,8 @@ def _print_target(shown: Item) -> None:
             ("Once verified", shown["pending_endpoint"]),
             ("State", _state(shown)),
             ("Last error", shown["verification_error"]),
+            ("Sends", _sends(shown)),
+            ("Sends once verified", _sends(shown, "pending_")),
             ("Headers", shown["header_names"]),
             ("Headers once verified", shown["pending_endpoint"] and (shown["pending_header_names"] or "none")),
             ("Timeout", f"{shown['timeout_s']:g}s"),

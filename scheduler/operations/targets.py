@@ -1,8 +1,8 @@
 """Saving, rotating, holding and deleting targets.
 
 A webhook is verified by a challenge, or because the operator vouches for it. Once it is, a new URL waits as
-`pending_endpoint` with its own headers, and runs still go to the old one. A failed challenge never takes a verification
-away. A target whose kind needs a grant is verified for as long as its tenant has that grant.
+`pending_endpoint` with its own headers, method and body, and runs still go to the old one as before. A failed challenge
+never takes a verification away. A target whose kind needs a grant is verified for as long as its tenant has that grant.
 """
 
 from dataclasses import replace
@@ -26,6 +26,7 @@ from schemas.placement import partition_of
 from schemas.times import format_time
 
 MAX_TARGETS = 10_000
+_WEBHOOK_FIELDS = ("method", "content_type")
 
 ValidTargetBody = NewType("ValidTargetBody", TargetBody)
 
@@ -41,7 +42,13 @@ def validate(body: TargetBody, own_topics: Topics, *, by_operator: bool) -> Vali
     """Make the checks that need no database, and return the body that `save` takes."""
     if body.verified and not by_operator:
         raise Forbidden("verified: only the operator may vouch for a target; call its /verify instead")
-    KINDS[body.kind].validate(body.endpoint, body.headers or {}, own_topics)
+    kind = KINDS[body.kind]
+    kind.validate(body.endpoint, body.headers or {}, own_topics)
+    for field in _WEBHOOK_FIELDS:
+        if getattr(body, field) is not None and not kind.is_webhook:
+            raise InvalidInput(field, f"is only for an http target, and this one's kind is {kind.name}")
+    if body.body not in kind.bodies:
+        raise InvalidInput("body", f"must be {' or '.join(kind.bodies)} for the kind {kind.name}")
     return ValidTargetBody(body)
 
 
@@ -73,33 +80,29 @@ async def save(
     elif kind.grant and body.endpoint not in (await tenants.get(tx.conn, tx.tenant_id)).grants[kind.grant]:
         raise InvalidInput("endpoint", f"the operator has not granted this tenant the {kind.grant} {body.endpoint}")
     else:
-        target = _verified(target, StoredEndpoint(body.endpoint), now)
+        target = _verified(target, StoredEndpoint(body.endpoint, body=body.body), now)
     action = "target.update" if stored else "target.create"
     return await _store(tx, action, stored, target, now, **({"vouched": True} if body.verified else {})), secret
 
 
 def _with_url(key_ring: KeyRing, target: Target, body: TargetBody, now: datetime) -> Target:
     wanted = encrypt_endpoint(key_ring, target, body.endpoint, body.headers)
+    wanted = wanted._replace(method=body.method or "POST", body=body.body, content_type=body.content_type)
     if body.verified:
         return _verified(target, wanted, now)
     if not has_url(key_ring, target, target.newest, body.endpoint):
         target = replace(target, verification_error=None)  # it was about another URL
     if has_url(key_ring, target, target.current, body.endpoint):
-        return _sending_to(target, wanted)
+        return target.sending_to(wanted)
     if target.verification_state != "verified":
-        return replace(_sending_to(target, wanted), verification_state="pending")
-    return replace(target, pending_endpoint=wanted.address, pending_url=wanted.url, pending_headers=wanted.headers)
-
-
-def _sending_to(target: Target, endpoint: StoredEndpoint) -> Target:
-    target = replace(target, pending_endpoint=None, pending_url=None, pending_headers=None)
-    return replace(target, endpoint=endpoint.address, url=endpoint.url, headers=endpoint.headers)
+        return replace(target.sending_to(wanted), verification_state="pending")
+    return target.with_pending(wanted)
 
 
 def _verified(target: Target, endpoint: StoredEndpoint, now: datetime) -> Target:
     same = (target.endpoint, target.url) == (endpoint.address, endpoint.url)
     return replace(
-        _sending_to(target, endpoint),
+        target.sending_to(endpoint),
         verification_state="verified",
         verified_at=target.verified_at if same and target.verification_state == "verified" else now,
         verification_error=None,
@@ -225,6 +228,9 @@ def _for_audit(target: Target) -> dict[str, Any]:
         "pending_endpoint": target.pending_endpoint and public(target.pending_endpoint),
         "verification_state": target.verification_state,
         "verification_error": target.verification_error,
+        "method": target.newest.method if KINDS[target.kind].is_webhook else None,
+        "body": target.newest.body,
+        "content_type": target.newest.content_type,
         "timeout_s": target.timeout_s,
         "held": target.held,
         "revision": target.revision,

@@ -1,22 +1,31 @@
 """The `target` table. A writer must have the tenant's lock."""
 
 from collections.abc import Collection
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from scheduler.ids import FIRST_ID
 from scheduler.storage.database import Connection, fetch_all, fetch_column, fetch_row, fetch_rows, fetch_value, id_array
 from schemas.placement import partition_of
-from schemas.vocabulary import TargetKind, VerificationState
+from schemas.vocabulary import BodyFormat, HttpMethod, TargetKind, VerificationState
 
 
 class StoredEndpoint(NamedTuple):
-    """Where a target's messages go, as it is stored."""
+    """Where a target's messages go and in what form, as it is stored.
+
+    Each field after `address` has two columns, `NAME` and `pending_NAME`, so that it changes together with the URL.
+    """
 
     address: str  # a topic, a command, or the origin of a URL
     url: bytes | None = None
     headers: bytes | None = None
+    method: HttpMethod = "POST"
+    body: BodyFormat = "envelope"
+    content_type: str | None = None
+
+
+_ENDPOINT_FIELDS = StoredEndpoint._fields[1:]
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,23 +53,38 @@ class Target:
     pending_headers: bytes | None = None
     url: bytes | None = None
     pending_url: bytes | None = None
+    method: HttpMethod = "POST"
+    pending_method: HttpMethod | None = None
+    body: BodyFormat = "envelope"
+    pending_body: BodyFormat | None = None
+    content_type: str | None = None
+    pending_content_type: str | None = None
 
     @property
     def current(self) -> StoredEndpoint:
         """The endpoint to which runs go."""
-        return StoredEndpoint(self.endpoint, self.url, self.headers)
+        return StoredEndpoint(self.endpoint, *(getattr(self, name) for name in _ENDPOINT_FIELDS))
 
     @property
     def pending(self) -> StoredEndpoint | None:
         """The endpoint that replaces the current one once it is verified."""
         if self.pending_endpoint is None:
             return None
-        return StoredEndpoint(self.pending_endpoint, self.pending_url, self.pending_headers)
+        return StoredEndpoint(self.pending_endpoint, *(getattr(self, f"pending_{name}") for name in _ENDPOINT_FIELDS))
 
     @property
     def newest(self) -> StoredEndpoint:
         """The endpoint to which a challenge goes."""
         return self.pending or self.current
+
+    def sending_to(self, endpoint: StoredEndpoint) -> "Target":
+        """Return a copy whose runs go to the endpoint, and that has no pending one."""
+        columns = {name: getattr(endpoint, name) for name in _ENDPOINT_FIELDS}
+        return replace(self.with_pending(None), endpoint=endpoint.address, **columns)
+
+    def with_pending(self, endpoint: StoredEndpoint | None) -> "Target":
+        columns: dict[str, Any] = {f"pending_{name}": getattr(endpoint, name, None) for name in _ENDPOINT_FIELDS}
+        return replace(self, pending_endpoint=endpoint.address if endpoint else None, **columns)
 
 
 _NAMES = Target.__slots__

@@ -14,6 +14,7 @@ _SLOTS_PER_COMMAND = 12
 class ExecKind(Kind):
     name = "exec"
     grant = "command"
+    bodies = ("envelope",)
     default_timeout_s = max_timeout_s = 3600
     gets_report_token = True
     waits_for_job = True

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 from scheduler.targets.sender import Sender
 from schemas.errors import InvalidInput
 from schemas.kafka import Topics
-from schemas.vocabulary import TargetKind
+from schemas.vocabulary import BodyFormat, TargetKind
 
 if TYPE_CHECKING:  # The CLI reads the kinds, and must start without pydantic.
     from scheduler.settings import Settings
@@ -23,6 +23,8 @@ class Kind(ABC):
     is_webhook = False
     # For a kind that is not a webhook: what the operator must have granted the tenant, under the endpoint's name.
     grant: Literal["topic", "command"] | None = None
+
+    bodies: tuple[BodyFormat, ...] = ("envelope", "payload")
 
     default_timeout_s: float = 10
     max_timeout_s: float = 60

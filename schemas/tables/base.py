@@ -28,10 +28,11 @@ def optional(name: str, kind: Any, *constraints: Any) -> sa.Column[Any]:
     return sa.Column(name, kind, *constraints, nullable=True)
 
 
-def one_of(name: str, literal: Any, *, nullable: bool = False) -> sa.Column[Any]:
+def one_of(name: str, literal: Any, *, nullable: bool = False, default: str | None = None) -> sa.Column[Any]:
     """Return a text column with a CHECK constraint that admits only the values of a `Literal`."""
     values = ", ".join(f"'{value}'" for value in get_args(literal))
-    return sa.Column(name, sa.Text, sa.CheckConstraint(f"{name} IN ({values})", name=name), nullable=nullable)
+    check = sa.CheckConstraint(f"{name} IN ({values})", name=name)
+    return sa.Column(name, sa.Text, check, nullable=nullable, server_default=default)
 
 
 def key(name: str, kind: Any, *constraints: Any) -> sa.Column[Any]:

@@ -6,8 +6,10 @@ from sqlalchemy.dialects.postgresql import JSONB
 from schemas.tables.base import Name, Time, key, metadata, one_of, optional, partial_index, required, serial
 from schemas.vocabulary import (
     Action,
+    BodyFormat,
     Completion,
     DeferralCause,
+    HttpMethod,
     MissedPolicy,
     OverlapPolicy,
     ScheduleState,
@@ -142,7 +144,13 @@ target = sa.Table(
     one_of("kind", TargetKind),
     required("endpoint", sa.Text),  # a topic, a command, or the origin of `url`
     optional("url", sa.LargeBinary),
-    # A new URL, until it is verified.
+    one_of("method", HttpMethod, default="POST"),  # only a webhook uses it
+    one_of("body", BodyFormat, default="envelope"),
+    optional("content_type", sa.Text),
+    # A new URL and what is sent to it, until it is verified.
+    one_of("pending_method", HttpMethod, nullable=True),
+    one_of("pending_body", BodyFormat, nullable=True),
+    optional("pending_content_type", sa.Text),
     optional("pending_endpoint", sa.Text),
     optional("pending_url", sa.LargeBinary),
     optional("pending_headers", sa.LargeBinary),
