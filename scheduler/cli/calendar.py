@@ -12,7 +12,14 @@ from scheduler.cli.client.session import Session
 from scheduler.cli.files.text import read_source
 from schemas.errors import InvalidInput
 
-CONTENT: dict[str, Any] = {"dates": [], "ranges": [], "weekly": [], "description": None}
+CONTENT: dict[str, Any] = {
+    "dates": [],
+    "ranges": [],
+    "weekly": [],
+    "working_dates": [],
+    "names": {},
+    "description": None,
+}
 _SHOWN_ONLY = ("name", "revision", "created_at", "updated_at")
 
 

@@ -1,15 +1,15 @@
 """Exclusion calendars: dates, ranges and weekly windows in which a schedule does not run.
 
 Everything but a range with offsets is compared with what the schedule's clock shows at the instant, so both
-passes of a repeated hour are treated alike.
+passes of a repeated hour are treated alike. Nothing is excluded on a working date.
 """
 
 import re
 import sys
 from array import array
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Mapping
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -20,11 +20,15 @@ from scheduler.recurrence.moments import is_date, parse_date, parse_moment
 from scheduler.recurrence.wording import WEEKDAYS, listed, quoted
 from schemas.errors import InvalidInput
 
-MAX_ITEMS = {"dates": 5_000, "ranges": 1_000, "weekly": 100}
+MAX_ITEMS = {"dates": 5_000, "ranges": 1_000, "weekly": 100, "working_dates": 5_000}
+MAX_NAME_LENGTH = 200
 
+# `holidays` only says where `holiday_data` came from.
+_FIELDS = (*MAX_ITEMS, "names", "holidays", "holiday_data", "covers_until")
 _WEEK = 7 * DAY
 _A_MONDAY = 4 * DAY
 _LAST_SECOND = new_year(LAST_YEAR + 1) * DAY - 1
+_BEYOND = _LAST_SECOND + 2 * DAY
 _MAX_JOINS = 32
 _CLOCK_TIME = re.compile(r"(\d\d?):([0-5]\d)(?::([0-5]\d))?", re.ASCII)
 _DAY_NAMES = {name.lower()[:length]: day for day, name in enumerate(WEEKDAYS) for length in (3, None)}
@@ -45,6 +49,26 @@ class _Spans:
         index = bisect_right(self._edges, point // self._unit)
         return (self._edges[index - 1] * self._unit, self._edges[index] * self._unit) if index % 2 else None
 
+    def gap_around(self, point: int) -> _Span:
+        """Return the stretch between two spans that contains the point, which must be in no span."""
+        index = bisect_right(self._edges, point // self._unit)
+        start = self._edges[index - 1] * self._unit if index else -_BEYOND
+        return start, self._edges[index] * self._unit if index < len(self._edges) else _BEYOND
+
+
+class _Names:
+    """The names of days. A name that comes back each year is kept once."""
+
+    def __init__(self, names: Mapping[int, str]) -> None:
+        distinct: dict[str, str] = {}
+        self._days = array("i", sorted(names))
+        self._names = tuple(distinct.setdefault(names[day], names[day]) for day in with_checkpoints(self._days))
+        self.footprint = sum(map(sys.getsizeof, (self._days, self._names, *distinct)))
+
+    def of(self, day: int) -> str | None:
+        index = bisect_left(self._days, day)
+        return self._names[index] if index < len(self._days) and self._days[index] == day else None
+
 
 def _merged(spans: Iterable[_Span]) -> list[int]:
     """Return the edges of the spans in order, after joining those that touch."""
@@ -60,8 +84,17 @@ def _merged(spans: Iterable[_Span]) -> list[int]:
 class Calendar:
     footprint = 1_200
     """About how many bytes it takes."""
+    _working: _Spans | None = None
+    _names: _Names | None = None
 
-    def __init__(self, instants: Iterable[_Span], walls: Iterable[_Span], weekly: Iterable[_Span]) -> None:
+    def __init__(
+        self,
+        instants: Iterable[_Span],
+        walls: Iterable[_Span],
+        weekly: Iterable[_Span],
+        working: Iterable[_Span] = (),
+        names: Mapping[int, str] | None = None,
+    ) -> None:
         self._instants = _Spans(_merged(instants))
         # Most spans are whole days, which take half the memory.
         whole_days: list[int] = []
@@ -75,10 +108,23 @@ class Calendar:
         shifted = ((start + shift, end + shift) for start, end in weekly for shift in (-_WEEK, 0, _WEEK))
         self._weekly = _Spans(_merged(shifted), "i")
         self.footprint += sum(spans.footprint for spans in (self._instants, self._days, self._walls, self._weekly))
+        if working_edges := _merged(working):
+            self._working = _Spans(working_edges, "i", DAY)
+            self.footprint += self._working.footprint
+        if names:
+            self._names = _Names(names)
+            self.footprint += self._names.footprint
+
+    def name_of(self, day: date) -> str | None:
+        """Return the name of a day, such as "Spring Bank Holiday", if it has one. The day need not be excluded."""
+        return self._names.of(day_of(day)) if self._names else None
 
     def excludes(self, instant: datetime, zone: ZoneInfo) -> bool:
         second = instant_of(instant)
-        return bool(self._instants.around(second) or self._wall_span(second + offset_at(second, zone)))
+        wall = second + offset_at(second, zone)
+        if self._working and self._working.around(wall):
+            return False
+        return bool(self._instants.around(second) or self._wall_span(wall))
 
     def excluded_until(self, instant: datetime, zone: ZoneInfo) -> datetime | None:
         """Return None if the instant is allowed, or else a later one before which all is excluded. It may be too."""
@@ -91,19 +137,18 @@ class Calendar:
         return None if end == start else utc_datetime(min(end, _LAST_SECOND))
 
     def _end_of_exclusion(self, instant: int, zone: ZoneInfo) -> int | None:
-        if span := self._instants.around(instant):
-            return span[1]
         offset = offset_at(instant, zone)
-        if not (span := self._wall_span(instant + offset)):
+        wall = instant + offset
+        if self._working and self._working.around(wall):
             return None
-        first_wall, end_wall = span
-        end = first_instant_from(end_wall, zone)
-        if end <= instant:
-            end = end_wall - offset
-        before, after = offsets_of_wall(first_wall, zone)
-        if before > after and (change := change_at(first_wall, before, after, zone)) > instant:
-            # The clock is about to go back to before the span.
-            return min(end, change)
+        if span := self._instants.around(instant):
+            end = span[1]
+        elif span := self._wall_span(wall):
+            end = _end_of_wall_span(span, instant, offset, zone)
+        else:
+            return None
+        if self._working:
+            return min(end, _end_of_wall_span(self._working.gap_around(wall), instant, offset, zone))
         return end
 
     def _wall_span(self, wall: int) -> _Span | None:
@@ -117,19 +162,58 @@ class Calendar:
         return monday + span[0], max(_LAST_SECOND, wall) + DAY if always else monday + span[1]
 
 
+def _end_of_wall_span(span: _Span, instant: int, offset: int, zone: ZoneInfo) -> int:
+    """Return the instant at which the clock leaves a span of wall times, which it shows at `instant`."""
+    first_wall, end_wall = span
+    end = first_instant_from(end_wall, zone)
+    if end <= instant:
+        end = end_wall - offset
+    before, after = offsets_of_wall(first_wall, zone)
+    if before > after and (change := change_at(first_wall, before, after, zone)) > instant:
+        # The clock is about to go back to before the span.
+        return min(end, change)
+    return end
+
+
 def parse_calendar(content: Mapping[str, Any]) -> Calendar:
-    """Read `{"dates", "ranges", "weekly"}`, each optional. InvalidInput names the bad item."""
-    _check_keys(content, "calendar", MAX_ITEMS)
-    walls: list[_Span] = []
+    """Read a calendar's content, in which each field is optional. InvalidInput names the bad item."""
+    _check_keys(content, "calendar", _FIELDS)
+    holidays = _holidays(content.get("holiday_data"))
+    walls = _whole_days([*_days(content, "dates"), *holidays])
     instants: list[_Span] = []
-    for field, text in _items(content, "dates"):
-        midnight = day_of(parse_date(text, field)) * DAY
-        walls.append((midnight, midnight + DAY))
     for field, item in _items(content, "ranges"):
         span, exact = _range(item, field)
         (instants if exact else walls).append(span)
     weekly = [span for field, item in _items(content, "weekly") for span in _window(item, field)]
-    return Calendar(instants, walls, weekly)
+    working = _whole_days(_days(content, "working_dates"))
+    return Calendar(instants, walls, weekly, working, holidays | _names(content.get("names")))
+
+
+def _days(content: Mapping[str, Any], name: str) -> list[int]:
+    return [day_of(parse_date(text, field)) for field, text in _items(content, name)]
+
+
+def _whole_days(days: Iterable[int]) -> list[_Span]:
+    return [(day * DAY, (day + 1) * DAY) for day in days]
+
+
+def _names(names: object) -> dict[int, str]:
+    if names is None:
+        return {}
+    if not isinstance(names, Mapping) or not all(isinstance(name, str) for name in names.values()):
+        raise InvalidInput("names", 'must give dates their names, as in {"2027-12-25": "Christmas Day"}')
+    return {day_of(parse_date(text, "names")): name for text, name in with_checkpoints(names.items())}
+
+
+def _holidays(data: Any) -> dict[int, str]:
+    """Return the name of each day in stored holiday data, which lists the dates under their names."""
+    if data is None:
+        return {}
+    named = data.get("dates") if isinstance(data, Mapping) else None
+    if not isinstance(named, Mapping) or not all(isinstance(dates, list) for dates in named.values()):
+        raise InvalidInput("holiday_data", "must list dates under their names")
+    pairs = ((text, name) for name, dates in named.items() for text in dates)
+    return {day_of(parse_date(text, "holiday_data")): name for text, name in with_checkpoints(pairs)}
 
 
 def _check_keys(item: object, field: str, allowed: Iterable[str]) -> None:

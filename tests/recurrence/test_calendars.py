@@ -1,4 +1,4 @@
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from random import Random
 
 import pytest
@@ -47,6 +47,41 @@ def test_a_calendar_excludes_from_one_instant_up_to_another(content, start, end)
     assert [calendar.excluded_until(instant, NEW_YORK) for instant in edges] == [None, end, end, None]
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        {"dates": ["2027-03-12", "2027-03-13", "2027-03-14", "2027-03-15"]},
+        {"holiday_data": {"dates": {"Long weekend": ["2027-03-12", "2027-03-13", "2027-03-14", "2027-03-15"]}}},
+        ranges("2027-03-12", "2027-03-15"),
+        ranges("2027-03-12T05:00Z", "2027-03-16T04:00Z"),
+        weekly(["fri", "sat", "sun", "mon"]),
+    ],
+)
+def test_a_working_date_wins_over_every_kind_of_exclusion(content):
+    calendar = parse_calendar(content | {"working_dates": ["2027-03-14"]})
+    start, opens, closes, end = map(
+        datetime.fromisoformat, ["2027-03-12T05:00Z", "2027-03-14T05:00Z", "2027-03-15T04:00Z", "2027-03-16T04:00Z"]
+    )
+    instants = [start, opens - SECOND, opens, closes - SECOND, closes]
+    assert [calendar.excludes(instant, NEW_YORK) for instant in instants] == [True, True, False, False, True]
+    assert [calendar.excluded_until(instant, NEW_YORK) for instant in instants] == [opens, opens, None, None, end]
+
+
+def test_a_calendar_may_allow_only_its_working_dates():
+    calendar = parse_calendar(
+        weekly(["mon", "tue", "wed", "thu", "fri", "sat", "sun"]) | {"working_dates": ["2027-06-01"]}
+    )
+    first = calendar.excluded_until(datetime.fromisoformat("2027-01-01T00:00Z"), NEW_YORK)
+    assert first == datetime.fromisoformat("2027-06-01T04:00Z")
+    assert calendar.excluded_until(first + timedelta(days=1), NEW_YORK).year == 9999
+
+
+def test_the_owner_s_name_for_a_day_wins_over_the_holiday_s():
+    data = {"dates": {"Christmas Day": ["2027-12-25", "2028-12-25"]}}
+    calendar = parse_calendar({"holiday_data": data, "names": {"2028-12-25": "Yule"}})
+    assert [calendar.name_of(date(year, 12, 25)) for year in (2027, 2028, 2029)] == ["Christmas Day", "Yule", None]
+
+
 def test_a_calendar_that_excludes_every_day_is_jumped_at_once():
     calendar = parse_calendar(weekly(["mon", "tue", "wed", "thu", "fri", "sat", "sun"]))
     assert calendar.excluded_until(datetime.fromisoformat("2027-01-01T00:00Z"), NEW_YORK).year == 9999
@@ -71,7 +106,10 @@ def test_a_jump_across_a_clock_change_lands_on_the_first_instant_that_is_not_exc
     ("content", "field"),
     [
         ([], "calendar"),
-        ({"holidays": []}, "calendar"),
+        ({"days": []}, "calendar"),
+        ({"working_dates": ["2027-02-29"]}, "working_dates[0]"),
+        ({"names": {"Christmas": "2027-12-25"}}, "names"),
+        ({"holiday_data": {"dates": ["2027-12-25"]}}, "holiday_data"),
         ({"dates": "2027-12-25"}, "dates"),
         ({"dates": ["2027-12-25"] * 5001}, "dates"),
         ({"ranges": [{}] * 1001}, "ranges"),

@@ -55,7 +55,7 @@ def _view(calendar: StoredCalendar) -> CalendarView:
     """Return the calendar without validating it, so that its owner can see and mend damaged content."""
     return CalendarView.model_construct(
         name=calendar.name,
-        **calendar.content,
+        **CalendarBody().model_dump(exclude={"description"}) | calendar.content,
         description=calendar.description,
         revision=calendar.revision,
         created_at=format_time(calendar.created_at),
