@@ -9,7 +9,7 @@ from uuid import UUID
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, create_model
 
 from schemas.api.base import Name
-from schemas.api.definition import DefinitionWithoutPayload, Recurrence, StoredZone
+from schemas.api.definition import DefinitionWithoutPayload, Rule, StoredZone
 from schemas.events import EventType
 from schemas.schedule_fields import DEFAULTS, PUBLISHED_FIELDS
 from schemas.vocabulary import MAX_ADMIN_EMAILS, Action, Cause, Origin, RunState
@@ -26,10 +26,16 @@ class ScheduleData(BaseModel):
     schedule_version: int = Field(ge=1)
 
 
-class PublishedRecurrence(Recurrence):
+class PublishedRule(Rule):
     """Exactly one of `cron`, `rrule`, `every` and `at` is set."""
 
     model_config = ConfigDict(extra="allow")
+
+
+class PublishedRecurrence(PublishedRule):
+    """Exactly one of `cron`, `rrule`, `every`, `at` and `any` is set."""
+
+    any: list[PublishedRule] | None = Field(None, description="Several rules. Instants that coincide are one run.")
 
 
 _published: dict[str, Any] = {

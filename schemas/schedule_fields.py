@@ -14,6 +14,7 @@ from typing import Any
 from schemas.vocabulary import Completion, MissedPolicy, OverlapPolicy
 
 DAY_S = 86_400
+MAX_RULES = 20  # in one `any`
 
 
 def default_horizon_s(missed_policy: str) -> int:

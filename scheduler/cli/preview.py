@@ -7,7 +7,7 @@ import click
 
 from scheduler.cli.client import screen, views
 from scheduler.cli.client.commands import ClientCommand
-from scheduler.cli.client.definition_flags import fields_of, recurrence_of, recurrence_options, require_recurrence
+from scheduler.cli.client.definition_flags import fields_of, recurrence_of, recurrence_options
 from scheduler.cli.client.screen import Columns, Item
 from scheduler.cli.client.session import Session
 from scheduler.cli.files.times import to_instant, zone_of
@@ -31,11 +31,10 @@ def preview(session: Session, expression: tuple[str, ...], after: str | None, co
       duecourse preview --every 90m --anchor 2027-01-01T00:00Z
     """
     if expression:
-        if flags["cron"] is not None or len(expression) > 6:
+        if flags["cron"] or len(expression) > 6:
             raise click.UsageError("give one cron expression, in quotes so that the shell leaves its * alone")
-        flags["cron"] = " ".join(expression)
+        flags["cron"] = [" ".join(expression)]
     recurrence = recurrence_of(flags)
-    require_recurrence(recurrence)
     terms = {"recurrence": recurrence, "count": count, **fields_of(flags, recurrence)}
     if after:
         terms["after"] = to_instant(after, zone_of(terms), "--after")

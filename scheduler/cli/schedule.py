@@ -16,11 +16,9 @@ from scheduler.cli.client.commands import (
     yes_option,
 )
 from scheduler.cli.client.definition_flags import (
-    KINDS,
     definition_options,
     fields_of,
     recurrence_of,
-    require_recurrence,
 )
 from scheduler.cli.client.screen import Item
 from scheduler.cli.client.session import Session
@@ -57,7 +55,6 @@ def create(session: Session, name: str, dry_run: bool, **flags: Any) -> None:
       duecourse schedule create poll --every 5m --payload '{"feed": "news"}' --label team=data
     """
     recurrence = recurrence_of(flags)
-    require_recurrence(recurrence)
     body = {"recurrence": recurrence, **fields_of(flags, recurrence)}
     answer = session.create(f"schedule {name}", session.path("schedules", name), body, dry_run=dry_run or None)
     session.show(answer, _print_edit if dry_run else lambda saved: _print_saved("Created", saved))
@@ -99,21 +96,21 @@ def update(
 ) -> None:
     """Change only what is named.
 
-    --label adds to the labels, and --calendar replaces the calendars.
+    --label adds to the labels, --calendar replaces the calendars, and rules replace all the rules.
 
     \b
       duecourse schedule update report --cron '0 8 * * MON-FRI' --dry-run
       duecourse schedule update report --unset target --unset labels.team
     """
-    recurrence = recurrence_of(flags)
     path = session.path("schedules", name)
     _, current, etag = session.api.send("GET", path)
     if if_version not in (None, current["version"]):
         raise Conflict(f"the schedule {name} is at version {current['version']}, not {if_version}")
-    rule = recurrence if recurrence.keys() & set(KINDS) else current["recurrence"] | recurrence
+    recurrence = recurrence_of(flags, current["recurrence"])
+    rule = recurrence or current["recurrence"]
     patch = _patch(current, fields_of(flags, rule, "UTC" if "zone" in unset else current["zone"]), unset)
     if recurrence:
-        patch["recurrence"] = rule
+        patch["recurrence"] = recurrence
     if not patch:
         raise click.UsageError("name something to change, such as --cron or --unset FIELD")
     try:

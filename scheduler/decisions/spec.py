@@ -30,6 +30,22 @@ class RecurrenceRule:
     def to_json(self) -> dict[str, str]:
         return {self.kind: self.text} if self.anchor is None else {self.kind: self.text, "anchor": self.anchor}
 
+    @property
+    def members(self) -> tuple["RecurrenceRule", ...]:
+        return (self,)
+
+
+@dataclass(frozen=True, slots=True)
+class AnyRule:
+    """Several rules, of which any gives an instant."""
+
+    members: tuple[RecurrenceRule, ...]
+    text: str  # their JSON
+    kind: Literal["any"] = "any"
+
+    def to_json(self) -> dict[str, Any]:
+        return {"any": [member.to_json() for member in self.members]}
+
 
 @dataclass(frozen=True, slots=True)
 class DamagedRule:
@@ -37,14 +53,25 @@ class DamagedRule:
 
     text: str  # the stored JSON
     kind: None = None
-    anchor: None = None
+    members: tuple[()] = ()
 
     def to_json(self) -> Any:
         return orjson.loads(self.text)
 
 
-def rule_from_json(recurrence: Any) -> RecurrenceRule | DamagedRule:
+StoredRule = RecurrenceRule | AnyRule | DamagedRule
+
+
+def rule_from_json(recurrence: Any) -> StoredRule:
     """Return the rule that a JSON value describes. Never raise, so that one damaged row cannot stop its batch."""
+    if isinstance(recurrence, dict) and recurrence.keys() == {"any"} and isinstance(recurrence["any"], list):
+        members = tuple(filter(None, map(_single_rule, recurrence["any"])))
+        if len(members) == len(recurrence["any"]):
+            return AnyRule(members, orjson.dumps([member.to_json() for member in members]).decode())
+    return _single_rule(recurrence) or DamagedRule(orjson.dumps(recurrence).decode())
+
+
+def _single_rule(recurrence: Any) -> RecurrenceRule | None:
     if isinstance(recurrence, dict):
         texts = {name: text for name, text in recurrence.items() if text is not None}
         anchor = texts.pop("anchor", None)
@@ -52,14 +79,14 @@ def rule_from_json(recurrence: Any) -> RecurrenceRule | DamagedRule:
             kind, text = texts.popitem()
             if kind in get_args(RecurrenceKind) and isinstance(text, str):
                 return RecurrenceRule(kind, text, anchor)
-    return DamagedRule(orjson.dumps(recurrence).decode())
+    return None
 
 
 @dataclass(slots=True, kw_only=True)
 class ScheduleSpec(ScheduleOptions):
     """The part of a version that decides its runs. Versions with equal specs share one object, so never change it."""
 
-    recurrence: RecurrenceRule | DamagedRule
+    recurrence: StoredRule
     zone: str = DEFAULTS["zone"]
     action: Action = "event"
     target_id: str | None = None

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import orjson
 
-from scheduler.decisions.scheduling.preview import check_bounds, with_anchor
+from scheduler.decisions.scheduling.anchors import with_anchors
+from scheduler.decisions.scheduling.preview import check_bounds
 from scheduler.decisions.scheduling.timeline import ONE_MICROSECOND, span_of
 from scheduler.decisions.spec import ScheduleSpec, Version, rule_from_json, shared_spec
 from scheduler.ids import new_id, new_trigger_id
@@ -163,14 +164,13 @@ def _same_definition(one: Version, other: Version) -> bool:
 def _spec(
     definition: Definition, previous: Version | None, targets: Mapping[str, Target], now: datetime
 ) -> ScheduleSpec:
-    recurrence = dict(vars(definition.recurrence))
-    if recurrence["every"] is not None and recurrence["anchor"] is None and previous:
-        recurrence["anchor"] = previous.spec.recurrence.anchor
+    stored_rules = previous.spec.recurrence.members if previous else ()
+    anchored = with_anchors(definition.recurrence.model_dump(), now, stored_rules)
     target = targets.get(definition.target) if definition.target else None
     if definition.target and not target:
         raise InvalidInput("target", f"there is no target {definition.target}")
     check_bounds(definition.starts_at, definition.ends_at)
-    series = parse(anchored := with_anchor(recurrence, now), definition.zone)
+    series = parse(anchored, definition.zone)
     values = vars(definition) | {
         "recurrence": rule_from_json(anchored),
         "zone": series.zone.key,

@@ -8,6 +8,9 @@ from scheduler.recurrence.clock_changes import offset_at, offsets_of_wall
 from scheduler.recurrence.effort import checkpoint
 from scheduler.recurrence.epoch_seconds import END_INSTANT, FIRST_INSTANT, instant_of, naive_datetime, utc_datetime
 from scheduler.recurrence.wording import long_date, time_of
+from schemas.errors import InvalidInput
+
+MAX_FOOTPRINT = 8_000_000  # No single rule reaches it.
 
 
 class Series(ABC):
@@ -46,6 +49,9 @@ class Series(ABC):
                 latest, low = fire, fire + 1
             probe = (low + high) // 2
         return None if latest is None else utc_datetime(latest)
+
+    def fires_at(self, instant: datetime) -> bool:
+        return self._bounded_first_from(instant_of(instant)) == instant_of(instant)
 
     def makes_up_for_gap(self, instant: datetime) -> bool:
         """Tell whether this fire replaces a wall time that a clock change skipped."""
@@ -95,3 +101,10 @@ class Series(ABC):
             fire = END_INSTANT if found is None else found
             self._searched = (instant, fire)
         return fire if fire < END_INSTANT else None
+
+
+def check_footprint(footprint: int, field: str) -> None:
+    """Refuse rules that together would take too much of the cache that all tenants share."""
+    if footprint > MAX_FOOTPRINT:
+        limit = f"{MAX_FOOTPRINT // 10**6} MB"
+        raise InvalidInput(field, f"these rules need over {limit} to evaluate together; give them separate schedules")

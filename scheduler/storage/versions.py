@@ -14,8 +14,7 @@ from psycopg.rows import dict_row
 from scheduler.decisions.spec import (
     MAX_SHARED_RULE_LENGTH,
     SPEC_FIELDS,
-    DamagedRule,
-    RecurrenceRule,
+    StoredRule,
     Version,
     rule_from_json,
     shared_spec,
@@ -64,7 +63,7 @@ def _calendar_names(text: str) -> tuple[str, ...] | None:
     return tuple(names) if isinstance(names, list) and all(isinstance(name, str) for name in names) else None
 
 
-def _rule(text: str) -> RecurrenceRule | DamagedRule:
+def _rule(text: str) -> StoredRule:
     return rule_from_json(orjson.loads(text))
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from pydantic import Field, StringConstraints, create_model
 
 from schemas.api.base import Body, Name, Timestamp
-from schemas.schedule_fields import DEFAULTS, ScheduleOptions, default_horizon_s
+from schemas.schedule_fields import DEFAULTS, MAX_RULES, ScheduleOptions, default_horizon_s
 
 # How the API reads the options that are not numbers, booleans or choices.
 _INPUT_TYPES: dict[Any, Any] = {datetime | None: Timestamp | None, Sequence[str]: list[Name]}
@@ -32,14 +32,22 @@ GivenZone = Annotated[
 StoredZone = Annotated[str, Field(max_length=64, description="An IANA time zone.")]
 
 
-class Recurrence(Body):
+class Rule(Body):
     """Exactly one of `cron`, `rrule`, `every` and `at`."""
 
     cron: str | None = Field(None, examples=["0 9 * * MON-FRI"])
-    rrule: str | None = Field(None, description="RFC 5545: a DTSTART, an RRULE and any EXDATE lines.")
+    rrule: str | None = Field(None, description="RFC 5545: a DTSTART, with RRULE, RDATE and EXDATE lines.")
     every: str | None = Field(None, description="An ISO 8601 duration.")
     anchor: str | None = Field(None, description="Where `every` counts from. If omitted it is set once, to now.")
     at: str | None = Field(None, description="An instant, or a wall time in the zone.")
+
+
+class Recurrence(Rule):
+    """Exactly one of `cron`, `rrule`, `every`, `at` and `any`."""
+
+    any: list[Rule] | None = Field(
+        None, min_length=1, max_length=MAX_RULES, description="Several rules. Instants that coincide are one run."
+    )
 
 
 class _RecurrenceAndTarget(Body):

@@ -1,6 +1,7 @@
 """A schedule's definition as flags, for `create`, `update` and `preview`."""
 
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from typing import Any, get_args
 
 import click
@@ -15,11 +16,18 @@ KINDS = ("cron", "rrule", "every", "at")
 
 def recurrence_options() -> Callable[[F], F]:
     return several(
-        click.option("--cron", metavar="EXPR", help="Such as '30 9 * * MON-FRI' or @daily."),
-        click.option("--rrule", metavar="RULE", help="Such as 'DTSTART:20270104T090000 RRULE:FREQ=WEEKLY'."),
-        click.option("--every", metavar="DURATION", help="Such as 5m, 1h30m or PT5M."),
+        click.option(
+            "--cron",
+            multiple=True,
+            metavar="EXPR",
+            help="Such as '30 9 * * MON-FRI' or @daily. Repeat or mix the four kinds of rule to run on any of them.",
+        ),
+        click.option(
+            "--rrule", multiple=True, metavar="RULE", help="Such as 'DTSTART:20270104T090000 RRULE:FREQ=WEEKLY'."
+        ),
+        click.option("--every", multiple=True, metavar="DURATION", help="Such as 5m, 1h30m or PT5M."),
         click.option("--anchor", metavar="TIME", help="Where --every counts from."),
-        click.option("--at", metavar="TIME", help="Once, such as 2027-06-01T09:00."),
+        click.option("--at", multiple=True, metavar="TIME", help="Once, such as 2027-06-01T09:00."),
         click.option("--zone", metavar="ZONE", help="An IANA time zone.  [default: the rule's own, or UTC]"),
         click.option("--starts-at", metavar="TIME", help="No run is earlier."),
         click.option("--ends-at", metavar="TIME", help="No run is later. A date includes its whole day."),
@@ -63,20 +71,28 @@ def definition_options() -> Callable[[F], F]:
     )
 
 
-def recurrence_of(flags: dict[str, Any]) -> dict[str, str]:
-    """Remove the recurrence's flags from `flags`, and return the recurrence."""
-    recurrence = {name: text for name in (*KINDS, "anchor") if (text := flags.pop(name)) is not None}
-    kinds = [f"--{kind}" for kind in KINDS if kind in recurrence]
-    if len(kinds) > 1:
-        raise click.UsageError(f"{' and '.join(kinds)} do not go together: a schedule has one recurrence")
-    if "every" in recurrence:
-        recurrence["every"] = iso_duration(recurrence["every"])
-    return recurrence
+def recurrence_of(flags: dict[str, Any], current: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """Remove the recurrence's flags from `flags`, and return the recurrence. Several rules become an `any`.
 
-
-def require_recurrence(recurrence: Mapping[str, str]) -> None:
-    if recurrence.keys().isdisjoint(KINDS):
+    With no rule among the flags, `--anchor` changes the `current` one. An empty result means no change.
+    """
+    rules = [
+        {kind: iso_duration(text) if kind == "every" else text} for kind in KINDS for text in flags.pop(kind) or ()
+    ]
+    anchor = flags.pop("anchor")
+    if rules:
+        recurrence: dict[str, Any] = rules[0] if len(rules) == 1 else {"any": rules}
+    elif current is None:
         raise click.UsageError("say when it runs, with --cron, --rrule, --every or --at")
+    elif anchor is None:
+        return {}
+    else:
+        recurrence = deepcopy(dict(current))
+    if anchor is not None:
+        # Where no rule takes it, it is left for the server to refuse.
+        for rule in [each for each in recurrence.get("any", ()) if "every" in each] or [recurrence]:
+            rule["anchor"] = anchor
+    return recurrence
 
 
 def fields_of(flags: Mapping[str, Any], recurrence: Mapping[str, Any], zone: str = "UTC") -> dict[str, Any]:

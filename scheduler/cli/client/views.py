@@ -20,7 +20,12 @@ def with_cause(state: str, cause: str | None) -> str:
 
 
 def rule_of(schedule: Item) -> str:
-    kind, text = next((kind, text) for kind, text in schedule["recurrence"].items() if text and kind != "anchor")
+    recurrence = schedule["recurrence"]
+    return "; ".join(map(_rule_text, recurrence.get("any") or [recurrence]))
+
+
+def _rule_text(rule: Item) -> str:
+    kind, text = next((kind, text) for kind, text in rule.items() if text and kind != "anchor")
     return " ".join(text.split()) if kind in ("cron", "rrule") else f"{kind} {text}"
 
 

@@ -96,9 +96,11 @@ def _field(field: str, node: Node) -> Any:
 def _complete_times(body: dict[str, Any]) -> None:
     """Convert times to RFC 3339. An unreadable one is sent as it is, so the API lists it with the other faults."""
     recurrence = body.get("recurrence")
-    for kind, convert in (("every", iso_duration), ("at", joined_offset), ("anchor", joined_offset)):
-        if isinstance(recurrence, dict) and isinstance(recurrence.get(kind), str):
-            recurrence[kind] = convert(recurrence[kind])
+    members = recurrence.get("any") if isinstance(recurrence, dict) else None
+    for rule in members if isinstance(members, list) else [recurrence]:
+        for kind, convert in (("every", iso_duration), ("at", joined_offset), ("anchor", joined_offset)):
+            if isinstance(rule, dict) and isinstance(rule.get(kind), str):
+                rule[kind] = convert(rule[kind])
     for bound in ("starts_at", "ends_at"):
         if isinstance(body.get(bound), str):
             with suppress(InvalidInput):

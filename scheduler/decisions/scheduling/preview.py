@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from itertools import islice
 from typing import Any, NamedTuple
 
+from scheduler.decisions.scheduling.anchors import with_anchors
 from scheduler.decisions.scheduling.occurrences import NO_CALENDARS, Calendars, included_instants, occurrences
 from scheduler.decisions.scheduling.timeline import NEVER, ONE_MICROSECOND, span_of
 from scheduler.decisions.spec import ScheduleSpec, Version, rule_from_json
@@ -54,21 +55,13 @@ class Preview:
         }
 
 
-def with_anchor(recurrence: Mapping[str, str | None], now: datetime) -> dict[str, str]:
-    """Return the recurrence without its nulls. An `every` that has no anchor counts from now."""
-    given = {name: text for name, text in recurrence.items() if text is not None}
-    if "every" in given and "anchor" not in given:
-        given["anchor"] = now.replace(microsecond=0).isoformat().replace("+00:00", "Z")
-    return given
-
-
 def check_bounds(starts_at: datetime | None, ends_at: datetime | None) -> None:
     if starts_at and ends_at and ends_at < starts_at:
         raise InvalidInput("ends_at", "is before starts_at, so the schedule could never run")
 
 
 def preview(
-    recurrence: Mapping[str, str | None],
+    recurrence: Mapping[str, Any],
     zone: str | None,
     after: datetime,
     count: int,
@@ -80,7 +73,7 @@ def preview(
     calendars: Calendars = NO_CALENDARS,
 ) -> Preview:
     """Return the next `count` instants of a definition that is not stored, and the first few that calendars exclude."""
-    series = parse(anchored := with_anchor(recurrence, after), zone)
+    series = parse(anchored := with_anchors(recurrence, after), zone)
     rule, zone = rule_from_json(anchored), series.zone.key
     spec = ScheduleSpec(recurrence=rule, zone=zone, starts_at=starts_at, ends_at=ends_at, calendars=tuple(calendars))
     check_bounds(starts_at, ends_at)

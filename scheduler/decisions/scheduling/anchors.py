@@ -1,0 +1,39 @@
+"""Setting the anchor of an interval once, and keeping it over edits."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from scheduler.decisions.spec import RecurrenceRule
+from schemas.times import format_instant
+
+
+def with_anchors(recurrence: Mapping[str, Any], now: datetime, stored: Sequence[RecurrenceRule] = ()) -> dict[str, Any]:
+    """Return the recurrence without its nulls, and with an anchor on each interval that has none.
+
+    It takes that of a `stored` rule with the same interval, so that rules may be reordered. Failing that it takes the
+    first stored anchor that no other rule has, as when its length is edited. A new interval counts from now.
+    """
+    given = _without_nulls(recurrence)
+    if "any" in given:
+        given["any"] = [_without_nulls(member) for member in given["any"]]
+    intervals = [rule for rule in given.get("any", [given]) if _interval(rule) is not None]
+    free = [(rule.text, rule.anchor) for rule in stored if rule.anchor is not None]
+    for rule in sorted(intervals, key=lambda rule: "anchor" not in rule):
+        same = [pair for pair in free if pair[0] == _interval(rule) and rule.get("anchor") in (None, pair[1])]
+        if same:
+            free.remove(same[0])
+            rule["anchor"] = same[0][1]
+    for rule in intervals:
+        if "anchor" not in rule:
+            rule["anchor"] = free.pop(0)[1] if free else format_instant(now.replace(microsecond=0))
+    return given
+
+
+def _interval(rule: Mapping[str, str]) -> str | None:
+    """Return the text of a rule that counts from an anchor."""
+    return rule.get("every")
+
+
+def _without_nulls(rule: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in rule.items() if value is not None}
