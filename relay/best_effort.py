@@ -12,7 +12,7 @@ from confluent_kafka import KafkaError, KafkaException, Message
 
 from relay.background_producer import BackgroundProducer
 from relay.metrics import BEST_EFFORT_DROPPED
-from schemas.events import BestEffortEvent
+from schemas.events import BestEffortEvent, record_headers
 from schemas.kafka import KafkaConnection
 
 log = logging.getLogger(__name__)
@@ -53,7 +53,7 @@ class BestEffortProducer:
         no_room = 0
         for tenant_id, body, _follows in events:
             try:
-                produce(topic, body, tenant_id)
+                produce(topic, body, tenant_id, headers=record_headers(body))
             except BufferError:
                 no_room += 1
             except KafkaException as error:

@@ -9,7 +9,7 @@ from confluent_kafka import KafkaError, KafkaException
 from relay.clients import Diagnosis, abandon, fatal_errors_unwrapped, new_producer
 from relay.storage import FROZEN_AFTER_S, Row
 from schemas.errors import DuecourseError, Unavailable
-from schemas.events import Path
+from schemas.events import Path, record_headers
 from schemas.kafka import KafkaConnection, Topics
 
 # The shards stay locked meanwhile, so it is well inside the time after which Postgres takes a relay for frozen.
@@ -75,9 +75,9 @@ class GaplessProducer:
         try:
             for _id, _shard, tenant, destination, body in rows:
                 if destination == _EVENTS:
-                    producer.produce(events, body, tenant)
+                    producer.produce(events, body, tenant, headers=record_headers(body))
                 else:
-                    producer.produce(dlq, body)
+                    producer.produce(dlq, body, headers=record_headers(body))
             deadline = time.monotonic() + FLUSH_DEADLINE_S
             with fatal_errors_unwrapped():
                 while producer.flush(0.25) and not client.errors:

@@ -11,6 +11,7 @@ from schemas.times import format_time
 
 # Well under Kafka's default limit of 1 MB: a record that the broker refuses would hold back its tenant's events.
 MAX_ENVELOPE_BYTES = 512 * 1024
+_ID_AND_TYPE_BYTES = 256
 
 
 class EventType(StrEnum):
@@ -72,6 +73,14 @@ def encode_envelope(event_id: str, kind: str, tenant_id: str, occurred_at: datet
     if len(body) > MAX_ENVELOPE_BYTES:
         raise OversizedEvent(f"a {kind} event of {len(body)} bytes is over the limit of {MAX_ENVELOPE_BYTES}")
     return body
+
+
+def record_headers(envelope: bytes) -> list[tuple[str, str | bytes | None]]:
+    """Return the Kafka headers for an encoded envelope: its `type`.
+
+    Every release has written the id and then the type, so the type is the fourth string, and nothing is parsed.
+    """
+    return [("type", kind) for kind in envelope[:_ID_AND_TYPE_BYTES].split(b'"', 8)[7:8]]
 
 
 class OutboxEvent(NamedTuple):

@@ -53,6 +53,8 @@ _exchange: ContextVar[HttpExchange] = ContextVar("exchange")
 
 class WatchingConnector(aiohttp.TCPConnector):
     async def connect(self, *arguments: Any, **options: Any) -> Connection:
+        if _exchange.get().watch:  # aiohttp would send a GET, PUT or DELETE again, unseen by the attempt's record.
+            raise aiohttp.ServerDisconnectedError
         connection = await super().connect(*arguments, **options)
         if transport := connection.transport:
             protocol = transport.get_protocol()

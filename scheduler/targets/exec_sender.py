@@ -46,7 +46,7 @@ class ExecSender(Sender):
             reason = f"no command named {request.endpoint!r} is registered on this worker"
             return SendResult("rejected", error=reason, disallowed=(request.endpoint,))
         limit_s = max(0.0, self.timeout_for(request.endpoint, request.timeout_s))
-        execution = _Execution(request.body, limit_s)
+        execution = _Execution(request.body or b"", limit_s)
         self._running.add(execution)
         try:
             # A start blocks the loop for a moment, so a burst gets one start for each iteration of the loop.

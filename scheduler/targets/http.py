@@ -1,15 +1,17 @@
 """The `http` kind: signed webhooks. No message here repeats a URL or a header's value: either may be a secret."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from ipaddress import ip_address
 from typing import TYPE_CHECKING
 
 from yarl import URL
 
+from scheduler.targets.delivery import Delivery
 from scheduler.targets.egress import ranges_that_allow
 from scheduler.targets.kind import Kind
+from scheduler.targets.paths import check_path
 from scheduler.targets.sender import Sender
 from schemas.errors import InvalidInput
 from schemas.kafka import Topics
@@ -42,6 +44,11 @@ _RESERVED_HEADERS = {
     "upgrade",
 }
 _RESERVED_PREFIXES = ("webhook-", "proxy-")
+# A target may set these, but a schedule may not: they are ours, or servers take them for another method, host or path.
+_RESERVED_IN_A_SCHEDULE = re.compile(
+    r"user-agent|forwarded|destination|http2-settings|x-host|x-forwarded-.*|x-rewrite-url"
+    r"|x-(envoy-)?original-(url|uri|path|host|method)|(x-)?(http-)?(method|host)-override|x-http-method"
+)
 
 
 class HttpKind(Kind):
@@ -49,10 +56,26 @@ class HttpKind(Kind):
     is_webhook = True
     gets_report_token = True
     allowlist_setting = "egress_allow"
+    delivery_fields = ("path", "headers")
 
     def validate(self, endpoint: str, headers: Mapping[str, str], own_topics: Topics) -> None:
         check_url(endpoint)
         check_headers(headers)
+
+    def check_delivery(self, delivery: Delivery, endpoint: str, own_headers: Collection[str]) -> None:
+        super().check_delivery(delivery, endpoint, own_headers)
+        if delivery.path is not None:
+            check_path(delivery.path, endpoint)
+        _check_header_list(_as_text(delivery), "delivery.headers")
+        taken = {name_as_read(name) for name in own_headers}
+        for name, value in delivery.headers:
+            field = f"delivery.headers.{name}"
+            if value is None:
+                raise InvalidInput(field, "must not be null for an http target")
+            if _RESERVED_IN_A_SCHEDULE.fullmatch(name_as_read(name)):
+                raise InvalidInput(field, "is reserved")
+            if name_as_read(name) in taken:
+                raise InvalidInput(field, "is a header that the target sets")
 
     def public_endpoint(self, endpoint: str) -> str:
         return origin_of(endpoint)  # receivers often put a secret in the path or the query
@@ -94,15 +117,37 @@ def check_url(url: str) -> None:
 
 
 def check_headers(headers: Mapping[str, str]) -> None:
+    _check_header_list(list(headers.items()), "headers")
+
+
+def name_as_read(header_name: str) -> str:
+    """Return a header's name as servers compare it. Many read an underscore as a hyphen."""
+    return header_name.lower().replace("_", "-")
+
+
+def with_delivery_headers(headers: list[tuple[str, str]], delivery: Delivery) -> list[tuple[str, str]]:
+    """Return the headers and then a schedule's, leaving out any that its target has gained since it was saved."""
+    if not delivery.headers:
+        return headers
+    taken = {name_as_read(name) for name, _ in headers}
+    return headers + [(name, value) for name, value in _as_text(delivery) if name_as_read(name) not in taken]
+
+
+def _as_text(delivery: Delivery) -> list[tuple[str, str]]:
+    return [(name, (value or b"").decode("latin-1")) for name, value in delivery.headers]
+
+
+def _check_header_list(headers: Sequence[tuple[str, str]], whole: str) -> None:
     if len(headers) > MAX_HEADERS:
-        raise InvalidInput("headers", f"must have at most {MAX_HEADERS} entries")
+        raise InvalidInput(whole, f"must have at most {MAX_HEADERS} entries")
     seen = set()
-    for name, value in headers.items():
+    for name, value in headers:
         if not _HEADER_NAME.fullmatch(name):
-            raise InvalidInput("headers", "a name must be 1 to 128 letters, digits or !#$%&'*+-.^_`|~")
-        field, lowered = f"headers.{name}", name.lower()
-        # Many servers read an underscore as a hyphen.
-        as_read = lowered.replace("_", "-")
+            raise InvalidInput(whole, "a name must be 1 to 128 letters, digits or !#$%&'*+-.^_`|~")
+        field, lowered = f"{whole}.{name}", name.lower()
+        as_read = name_as_read(name)
+        if as_read == "content-type":
+            raise InvalidInput(field, "is reserved: set the target's content_type")
         if as_read in _RESERVED_HEADERS or as_read.startswith(_RESERVED_PREFIXES):
             raise InvalidInput(field, "is reserved")
         if lowered in seen:
@@ -112,8 +157,8 @@ def check_headers(headers: Mapping[str, str]) -> None:
             raise InvalidInput(field, f"must have at most {MAX_HEADER_VALUE_LENGTH} characters")
         if not _HEADER_VALUE.fullmatch(value):
             raise InvalidInput(field, "must be printable ASCII, without line breaks")
-    if sum(len(name) + len(value) for name, value in headers.items()) > MAX_HEADERS_LENGTH:
-        raise InvalidInput("headers", f"must have at most {MAX_HEADERS_LENGTH} characters in all")
+    if sum(len(name) + len(value) for name, value in headers) > MAX_HEADERS_LENGTH:
+        raise InvalidInput(whole, f"must have at most {MAX_HEADERS_LENGTH} characters in all")
 
 
 def _is_host(host: str) -> bool:

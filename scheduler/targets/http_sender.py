@@ -1,6 +1,6 @@
-"""Posting signed webhooks.
+"""Sending signed webhooks.
 
-One attempt is one request: the client never repeats a POST, even when a kept connection turns out to be dead.
+One attempt is one request: the client never repeats one, even when a kept connection turns out to be dead.
 The status decides the result. A body is read only so that its connection can be used again, and only briefly.
 """
 
@@ -8,18 +8,18 @@ import asyncio
 import contextlib
 import hmac
 import ssl
-import string
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import lru_cache, partial
-from urllib.parse import quote
 
 import aiohttp
 from yarl import URL
 
 from scheduler.targets.connections import MAX_HEAD_BYTES, HttpExchange, WatchingConnector
 from scheduler.targets.egress import Network, refused_addresses
+from scheduler.targets.http import with_delivery_headers
+from scheduler.targets.paths import append_path, escape_non_ascii
 from scheduler.targets.resolver import FairResolver, current_tenant, guarded_socket
 from scheduler.targets.responses import offered_answers, result_of_error, result_of_status
 from scheduler.targets.sender import Sender, SendRequest, SendResult
@@ -29,7 +29,7 @@ MAX_RESPONSE_BYTES = 64 * 1024
 _MAX_HEADERS = 2048
 _READ_BYTES = 16 * 1024
 _BODY_GRACE_S = 0.5
-_HEADERS = {"Content-Type": "application/json", "Accept-Encoding": "identity", "User-Agent": "Duecourse"}
+_HEADERS = {"Accept-Encoding": "identity", "User-Agent": "Duecourse"}
 # Under the 5 s after which common servers close an idle connection, so that we rarely write to a closing one.
 _KEEP_IDLE_S = 4
 
@@ -82,10 +82,17 @@ class HttpSender(Sender):
         if self._session is None:
             self._session = self._new_session()
         current_tenant.set(request.tenant_id)
-        headers = signed_headers(request.message_id, request.sent_at, request.body, request.secrets)
+        headers = signed_headers(request.message_id, request.sent_at, request.body or b"", request.secrets)
         headers += request.headers
+        if request.content_type:
+            headers.append(("Content-Type", request.content_type))
+        headers = with_delivery_headers(headers, request.delivery)
         url = _as_written(request.endpoint)
-        answer = await self._session.post(url, data=request.body, headers=headers, allow_redirects=False)
+        if request.delivery.path:
+            url = append_path(url, request.delivery.path)
+        answer = await self._session.request(
+            request.method, url, data=request.body, headers=headers, allow_redirects=False
+        )
         if not exchange.received:  # it is a second answer to the connection's last request
             answer.close()
             raise aiohttp.ServerDisconnectedError
@@ -104,6 +111,7 @@ class HttpSender(Sender):
         return aiohttp.ClientSession(
             connector=connector,
             headers=_HEADERS,
+            skip_auto_headers=["Content-Type"],
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(),  # each request has its own
             auto_decompress=False,
@@ -137,7 +145,7 @@ def _as_written(url: str) -> URL:
     return URL.build(
         scheme=normal.scheme,
         authority=normal.raw_authority,
-        path=quote(written.raw_path, safe=string.punctuation),
-        query_string=quote(written.raw_query_string, safe=string.punctuation),
+        path=escape_non_ascii(written.raw_path),
+        query_string=escape_non_ascii(written.raw_query_string),
         encoded=True,
     )

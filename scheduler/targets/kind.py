@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Literal
 
+from scheduler.targets.delivery import Delivery
 from scheduler.targets.sender import Sender
 from schemas.errors import InvalidInput
 from schemas.kafka import Topics
@@ -25,6 +26,7 @@ class Kind(ABC):
     grant: Literal["topic", "command"] | None = None
 
     bodies: tuple[BodyFormat, ...] = ("envelope", "payload")
+    delivery_fields: tuple[str, ...] = ()  # those that a schedule's `delivery` may have
 
     default_timeout_s: float = 10
     max_timeout_s: float = 60
@@ -40,6 +42,12 @@ class Kind(ABC):
         """Raise `InvalidInput` if no target of this kind may have this endpoint and these headers."""
         if headers:
             raise InvalidInput("headers", "only an http target has headers")
+
+    def check_delivery(self, delivery: Delivery, endpoint: str, own_headers: Collection[str]) -> None:
+        """Raise `InvalidInput` if a schedule may not have this delivery, given its target's endpoint and headers."""
+        for field in delivery.given:
+            if field not in self.delivery_fields:
+                raise InvalidInput(f"delivery.{field}", f"is not for a target of the kind {self.name}")
 
     def public_endpoint(self, endpoint: str) -> str:
         """Return the part of the endpoint that may be logged, audited and shown to a read key."""

@@ -1,9 +1,10 @@
 """The `queue` kind: a record on a Kafka topic that the operator has granted."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING
 
+from scheduler.targets.delivery import Delivery
 from scheduler.targets.kind import Kind
 from scheduler.targets.sender import Sender
 from schemas.errors import InvalidInput
@@ -12,6 +13,8 @@ from schemas.kafka import Topics
 if TYPE_CHECKING:
     from scheduler.settings import Settings
 
+OWN_HEADER_PREFIX = "duecourse-"
+
 _TOPIC = re.compile(r"[A-Za-z0-9._-]{1,249}")
 
 
@@ -19,10 +22,18 @@ class QueueKind(Kind):
     name = "queue"
     grant = "topic"
     gets_report_token = False  # every reader of the topic would have it
+    delivery_fields = ("key", "headers")
 
     def validate(self, endpoint: str, headers: Mapping[str, str], own_topics: Topics) -> None:
         super().validate(endpoint, headers, own_topics)
         check_topic(endpoint, own_topics)
+
+    def check_delivery(self, delivery: Delivery, endpoint: str, own_headers: Collection[str]) -> None:
+        super().check_delivery(delivery, endpoint, own_headers)
+        for name, _ in delivery.headers:
+            if name.lower().startswith(OWN_HEADER_PREFIX):
+                why = f"is reserved, like every name that starts with {OWN_HEADER_PREFIX}"
+                raise InvalidInput(f"delivery.headers.{name}", why)
 
     def new_sender(self, settings: "Settings") -> Sender:
         from scheduler.targets.queue_sender import QueueSender

@@ -7,6 +7,7 @@ import logging
 from confluent_kafka import KafkaError, KafkaException, Message
 
 from relay.background_producer import BackgroundProducer
+from scheduler.targets.queue import OWN_HEADER_PREFIX
 from scheduler.targets.sender import Sender, SendRequest, SendResult
 from schemas.errors import Misconfigured
 from schemas.kafka import KafkaConnection
@@ -88,7 +89,7 @@ class QueueSender(Sender):
                 loop.call_soon_threadsafe(set_report, error)
 
         producer = self._clients[alone].producer
-        producer.produce(request.endpoint, request.body, request.tenant_id, on_delivery=reported)
+        producer.produce(request.endpoint, request.body, _key(request), headers=_headers(request), on_delivery=reported)
         return report
 
     def _result_of(self, error: KafkaError | None) -> SendResult:
@@ -105,3 +106,18 @@ class QueueSender(Sender):
         if not any(client.diagnosis.refusal for client in self._clients.values()):
             return None
         return SendResult("broker_error", error="Kafka and the scheduler do not accept each other's credentials")
+
+
+def _key(request: SendRequest) -> bytes | None:
+    """Return the schedule's key. Without one, an envelope is keyed by its tenant and a bare payload has no key."""
+    key = request.delivery.key
+    return request.tenant_id.encode() if key is None and request.is_envelope else key
+
+
+def _headers(request: SendRequest) -> list[tuple[str, str | bytes | None]]:
+    """Return the schedule's headers and then ours. A bare payload could claim any tenant, and these cannot."""
+    return [
+        *request.delivery.headers,
+        (f"{OWN_HEADER_PREFIX}run-id", request.message_id),
+        (f"{OWN_HEADER_PREFIX}tenant-id", request.tenant_id),
+    ]

@@ -4,7 +4,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from schemas.vocabulary import TransportResult
+from scheduler.targets.delivery import NO_DELIVERY, Delivery
+from schemas.vocabulary import HttpMethod, TransportResult
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,11 +15,15 @@ class SendRequest:
     message_id: str  # a run's id, or a challenge's
     tenant_id: str
     endpoint: str = field(repr=False)  # a URL, a topic or a command's name
-    body: bytes = field(repr=False)
+    body: bytes | None = field(repr=False)  # None for a request without a body, or a record with a null value
     sent_at: datetime
     timeout_s: float
     secrets: tuple[str, ...] = field(default=(), repr=False)  # the newest first
-    headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)  # the target's, and our own
+    method: HttpMethod = "POST"
+    content_type: str | None = "application/json"
+    is_envelope: bool = True
+    delivery: Delivery = NO_DELIVERY
 
 
 @dataclass(frozen=True, slots=True)

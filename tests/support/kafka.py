@@ -22,7 +22,11 @@ class Record:
     partition: int
     offset: int
     value: bytes | None
-    headers: dict
+    header_list: list  # in order, with any repeated names
+
+    @property
+    def headers(self):
+        return dict(self.header_list)
 
     @cached_property
     def json(self):
@@ -91,7 +95,20 @@ class TopicReader:
 
 
 def _record(message):
-    return Record(message.key(), message.partition(), message.offset(), message.value(), dict(message.headers() or []))
+    return Record(message.key(), message.partition(), message.offset(), message.value(), message.headers() or [])
+
+
+def java_partition(key, partitions=PARTITIONS):
+    """The partition that Java's producer chooses: 32-bit MurmurHash2 with Kafka's seed, without its sign bit."""
+    factor, mask, whole = 0x5BD1E995, 2**32 - 1, len(key) // 4 * 4
+    state = 0x9747B28C ^ len(key)
+    for start in range(0, whole, 4):
+        word = int.from_bytes(key[start : start + 4], "little") * factor & mask
+        state = (state * factor ^ (word ^ word >> 24) * factor) & mask
+    if key[whole:]:
+        state = (state ^ int.from_bytes(key[whole:], "little")) * factor & mask
+    state = (state ^ state >> 13) * factor & mask
+    return ((state ^ state >> 15) & 2**31 - 1) % partitions
 
 
 def unique_topics():

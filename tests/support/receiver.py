@@ -16,6 +16,7 @@ class Received:
     headers: dict
     body: bytes
     query: str
+    method: str = "POST"
 
     @property
     def id(self):
@@ -44,7 +45,8 @@ class Receiver:
 
     async def handle(self, request):
         headers = {name.lower(): value for name, value in request.headers.items()}
-        self.requests.append(Received(request.path, headers, await request.read(), request.query_string))
+        body = await request.read()
+        self.requests.append(Received(request.path, headers, body, request.query_string, request.method))
         answer = self.script.pop(0) if self.script else self.status
         if answer == HANG:
             self.hanging += 1
@@ -61,7 +63,7 @@ class Receiver:
 async def receiving():
     receiver = Receiver()
     app = web.Application()
-    app.router.add_post("/{path:.*}", receiver.handle)
+    app.router.add_route("*", "/{path:.*}", receiver.handle)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", 0, backlog=1024).start()

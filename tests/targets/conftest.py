@@ -30,7 +30,7 @@ class Endpoint:
 async def read_request(reader):
     line, *lines = (await reader.readuntil(b"\r\n\r\n")).decode().strip().split("\r\n")
     headers = {name.lower(): value for name, value in (re.split(": ?", each, maxsplit=1) for each in lines)}
-    return Request(line, headers, await reader.readexactly(int(headers["content-length"])))
+    return Request(line, headers, await reader.readexactly(int(headers.get("content-length", 0))))
 
 
 @pytest.fixture
