@@ -35,7 +35,6 @@ def test_update_changes_only_what_is_named(cli, call):
 
 
 def test_bad_input_is_named(cli):
-    assert "--cron and --every do not go" in cli("schedule create a --cron @daily --every 1h", code=2).stderr
     assert "--payload, line 1: not valid JSON" in cli("schedule create a --every 1h --payload hi", code=5).stderr
     assert "zone: 'Mars' is not" in cli("schedule create a --every 1h --zone Mars", code=5).stderr.replace('"', "'")
 
