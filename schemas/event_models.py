@@ -12,7 +12,7 @@ from schemas.api.base import Name
 from schemas.api.definition import DefinitionWithoutPayload, Rule, StoredZone
 from schemas.events import EventType
 from schemas.schedule_fields import DEFAULTS, PUBLISHED_FIELDS
-from schemas.vocabulary import MAX_ADMIN_EMAILS, Action, Cause, Origin, RunState
+from schemas.vocabulary import MAX_ADMIN_EMAILS, Action, Cause, Origin, PayloadEncoding, RunState
 
 Count = Annotated[int, Field(ge=0)]
 Actor = Annotated[str, Field(description="Who did it; `system` for the platform's own acts.")]
@@ -98,6 +98,7 @@ class TriggeredData(RunData):
     )
 
     payload: Any = Field(description="The schedule's payload: any JSON.")
+    payload_encoding: PayloadEncoding = Field("json", description="Only if the payload is `text` or `base64`.")
     attempt: int | None = Field(None, ge=1, description="Only in a delivery to a target.")
     report: ReportTo | None = Field(None, description="Only in a delivery to a target, for `completion=reported`.")
 

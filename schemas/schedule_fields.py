@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, fields
 from datetime import datetime
 from typing import Any
 
-from schemas.vocabulary import Completion, MissedPolicy, OverlapPolicy
+from schemas.vocabulary import Completion, MissedPolicy, OverlapPolicy, PayloadEncoding
 
 DAY_S = 86_400
 MAX_RULES = 20  # in one `any`
@@ -52,6 +52,7 @@ class ScheduleOptions:
     max_runs: int | None = _option(None, "Scheduled runs that were not skipped.", ge=1, le=2**31 - 1)
     calendars: Sequence[str] = _option((), "Exclusion calendars, by name.", max_length=16)
     delete_when_done: bool = _option(False)
+    payload_encoding: PayloadEncoding = _option("json", "With `text` or `base64`, the payload is a string of those.")
 
 
 # The fields of `schedule.created`, `.updated` and `.deleted`, in order. Every consumer of the topic can read them,
@@ -91,6 +92,7 @@ DEFAULTS: dict[str, Any] = {
     "labels": {},
     **OPTION_DEFAULTS,
     "payload": None,
+    "delivery": None,
 }
 
 

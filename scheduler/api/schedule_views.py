@@ -24,7 +24,7 @@ from schemas.errors import InvalidInput
 from schemas.times import format_instant, format_time
 from schemas.vocabulary import MAX_PAYLOAD_BYTES
 
-_Loaded = tuple[Version, bytes | None]  # with its encrypted payload
+_Loaded = tuple[Version, dict[str, bytes | None]]  # with its encrypted fields, by name
 
 
 async def schedule_views(
@@ -72,7 +72,11 @@ async def version_views(conn: Connection, key_ring: KeyRing, rows: Sequence[Vers
 
 async def _load(conn: Connection, version_ids: Sequence[str]) -> dict[str, _Loaded]:
     found = await versions.load_with_payloads(conn, version_ids, MAX_PAYLOAD_BYTES)
-    return {version.version_id: (version, encrypted) for version, encrypted in found}
+    deliveries = await versions.load_deliveries(conn, [version for version, _ in found])
+    return {
+        version.version_id: (version, {"payload": payload, "delivery": deliveries.get(version.version_id)})
+        for version, payload in found
+    }
 
 
 def _schedule(
@@ -108,7 +112,7 @@ def _schedule(
 
 
 def _definition(key_ring: KeyRing, loaded: _Loaded, warnings: list[str]) -> dict[str, Any]:
-    """Return the fields that both views have. Add a warning for a rule or payload that cannot be read."""
+    """Return the fields that both views have. Add a warning for a rule, payload or delivery that cannot be read."""
     checkpoint()
     version, encrypted = loaded
     try:
@@ -116,15 +120,16 @@ def _definition(key_ring: KeyRing, loaded: _Loaded, warnings: list[str]) -> dict
     except InvalidInput as fault:
         summary = "A rule that cannot be read"
         warnings.append(f"the stored rule cannot be read: {fault}")
-    try:
-        payload = orjson.Fragment(key_ring.decrypt(version.tenant_id, encrypted)) if encrypted else None
-    except Undecryptable as fault:
-        payload = None
-        warnings.append(f"the payload cannot be read: {fault}")
+    decrypted: dict[str, orjson.Fragment | None] = dict.fromkeys(encrypted)
+    for name, value in encrypted.items():
+        try:
+            decrypted[name] = orjson.Fragment(key_ring.decrypt(version.tenant_id, value)) if value else None
+        except Undecryptable as fault:
+            warnings.append(f"the {name} cannot be read: {fault}")
     return {
         "version": version.number,
         **version.to_json(),
-        "payload": payload,
+        **decrypted,
         "action": version.spec.action,
         "summary": summary,
     }

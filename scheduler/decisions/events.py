@@ -76,13 +76,21 @@ def _add(events: Publication, kind: EventType, run: Run, now: datetime, data: Da
     events.add(run_event_id(data["run_id"], kind, run.redrives), kind, run.version.tenant_id, now, data, start)
 
 
+def _with_payload(run: Run, fields: Data, payload: bytes) -> Data:
+    data = {**fields, "payload": orjson.Fragment(payload)}
+    if (encoding := run.version.spec.payload_encoding) != "json":
+        data["payload_encoding"] = encoding
+    return data
+
+
 def triggered(events: Publication, run: Run, fields: Data, payload: bytes, now: datetime) -> None:
-    _add(events, EventType.TRIGGERED, run, now, {**fields, "payload": orjson.Fragment(payload)})
+    _add(events, EventType.TRIGGERED, run, now, _with_payload(run, fields, payload))
 
 
 def target_envelope(run: Run, fields: Data, payload: bytes, now: datetime, report: Data | None) -> bytes:
     """Return the body that an attempt sends to the run's target."""
-    data = {**fields, "payload": orjson.Fragment(payload), "attempt": run.attempt_count}
+    data = _with_payload(run, fields, payload)
+    data["attempt"] = run.attempt_count
     if report:
         data["report"] = report
     event_id = run_event_id(fields["run_id"], EventType.TRIGGERED, run.redrives)

@@ -153,7 +153,7 @@ _cached_spec = lru_cache(maxsize=8192)(_new_spec)
 
 @dataclass(slots=True, kw_only=True)
 class Version:
-    """A schedule's definition between two edits, without its payload."""
+    """A schedule's definition between two edits, without its payload and delivery."""
 
     version_id: str
     trigger_id: str
@@ -162,12 +162,17 @@ class Version:
     number: int
     effective_at: datetime  # It governs the instants after this.
     payload_bytes: int
+    delivery_bytes: int = 0  # 0 if it has no delivery
     description: str | None
     labels: str  # JSON, which takes less memory than a dict
     spec: ScheduleSpec
 
+    @property
+    def message_bytes(self) -> int:
+        return self.payload_bytes + self.delivery_bytes
+
     def to_json(self) -> dict[str, Any]:
-        """Return the definition as the API shows it, without its payload."""
+        """Return the definition as the API shows it, without its payload and delivery."""
         spec = self.spec
         return {
             "recurrence": spec.recurrence.to_json(),

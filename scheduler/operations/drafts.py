@@ -15,6 +15,7 @@ from scheduler.decisions.scheduling.timeline import ONE_MICROSECOND, span_of
 from scheduler.decisions.spec import ScheduleSpec, Version, rule_from_json, shared_spec
 from scheduler.ids import new_id, new_trigger_id
 from scheduler.key_ring import Undecryptable
+from scheduler.operations.message_checks import check_delivery, delivery_json, payload_json, same_delivery
 from scheduler.operations.transactions import TenantTransaction
 from scheduler.recurrence import parse
 from scheduler.recurrence.effort import checkpoint
@@ -24,10 +25,8 @@ from scheduler.storage.timeline_parts import TimelineParts
 from scheduler.storage.triggers import Trigger
 from schemas.api.definition import Definition, NamedDefinition
 from schemas.errors import InvalidInput
-from schemas.json_bytes import compact_json
 from schemas.json_text import load_json
 from schemas.times import format_instant
-from schemas.vocabulary import MAX_PAYLOAD_BYTES
 
 NULL = b"null"
 CHECK_WITHIN_S = 30
@@ -49,6 +48,7 @@ class Draft:
     payload: bytes
     trigger: Trigger | None
     previous: Version | None
+    delivery: bytes | None = None
     changed: list[str] = field(default_factory=list)
     passed_at: datetime | None = None  # a new `at` that has just passed, and still runs
     past: bool = False  # its time is over, so saving it runs nothing
@@ -107,6 +107,14 @@ class Drafter:
             if not self._accepts_past:
                 self.faults.append(ItemFault(indexes[name], *fault))
         await _compare_payloads(tx, drafts)
+        await _compare_deliveries(tx, drafts)
+        for draft in filter(_has_delivery_to_check, drafts):
+            checkpoint()
+            try:
+                target = targets.get(draft.version.spec.target_name or "")
+                check_delivery(tx.resources.key_ring, draft.delivery or b"", target)
+            except InvalidInput as error:
+                self.faults += [ItemFault(indexes[draft.version.name], *fault) for fault in error.faults]
         return drafts
 
     async def _yield_to_other_requests(self) -> None:
@@ -126,9 +134,7 @@ def _draft(
     now: datetime,
 ) -> Draft:
     spec = _spec(definition, previous, targets, now)
-    payload = compact_json(definition.payload)
-    if len(payload) > MAX_PAYLOAD_BYTES:
-        raise InvalidInput("payload", f"is {len(payload):,} bytes as JSON, and the limit is 256 KiB")
+    payload, delivery = payload_json(definition), delivery_json(definition)
     version = Version(
         version_id=new_id(),
         trigger_id=trigger.trigger_id if trigger else new_trigger_id(tenant_id),
@@ -137,11 +143,14 @@ def _draft(
         number=previous.number + 1 if previous else 1,
         effective_at=now,
         payload_bytes=len(payload),
+        delivery_bytes=len(delivery or b""),
         description=definition.description,
         labels=orjson.dumps(definition.labels).decode(),
         spec=spec,
     )
-    draft = Draft(version, payload, trigger, previous)
+    draft = Draft(version, payload, trigger, previous, delivery)
+    if definition.target and targets[definition.target].newest.method == "GET" and payload != NULL:
+        draft.warnings.append(f"the payload is not sent, because the method of {definition.target} is GET")
     if previous and not _same_definition(previous, version):
         before, after = previous.to_json(), version.to_json()
         draft.changed = [key for key in after if after[key] != before[key]]
@@ -241,6 +250,23 @@ async def _compare_payloads(tx: TenantTransaction, drafts: Sequence[Draft]) -> N
         stored = encrypted.get(draft.previous.version_id)
         if draft.previous.payload_bytes != len(draft.payload) or not _same_payload(tx, stored, draft.payload):
             draft.changed.append("payload")
+
+
+async def _compare_deliveries(tx: TenantTransaction, drafts: Sequence[Draft]) -> None:
+    """Add "delivery" to `changed` where it differs. Read only deliveries of equal length."""
+    alike = [d.previous for d in drafts if d.previous and d.previous.delivery_bytes == d.version.delivery_bytes]
+    encrypted = await versions.load_deliveries(tx.conn, alike)
+    for draft in drafts:
+        if draft.previous and (draft.delivery or draft.previous.delivery_bytes):
+            checkpoint()
+            stored = encrypted.get(draft.previous.version_id)
+            if not stored or not same_delivery(tx.resources.key_ring, tx.tenant_id, stored, draft.delivery or NULL):
+                draft.changed.append("delivery")
+
+
+def _has_delivery_to_check(draft: Draft) -> bool:
+    """Return whether a delivery is new to its target. A later edit of the target must not block other changes."""
+    return bool(draft.delivery) and (not draft.previous or "delivery" in draft.changed or "target" in draft.changed)
 
 
 def _same_payload(tx: TenantTransaction, encrypted: bytes | None, payload: bytes) -> bool:

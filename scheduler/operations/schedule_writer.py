@@ -25,8 +25,8 @@ DRAFTS_PER_PART = 500
 MAX_UNDECIDED_BYTES = 16 * 2**20
 _DRAFTS_BETWEEN_YIELDS = 8
 
-# A draft, its schedule's new due row, and its encrypted payload.
-_Prepared = tuple[Draft, DueRow, bytes | None]
+# A draft, its schedule's new due row, and its encrypted payload and delivery.
+_Prepared = tuple[Draft, DueRow, tuple[bytes | None, bytes | None]]
 
 
 async def write_versions(
@@ -52,8 +52,9 @@ async def _prepare(
     for draft in drafts:
         schedule = locked[draft.version.trigger_id] if draft.previous else None
         due_row = _edit(tx, draft, schedule, now) if schedule else _create(tx, draft, now)
-        encrypted = None if draft.payload == NULL else tx.resources.key_ring.encrypt(tx.tenant_id, draft.payload)
-        ready.append((draft, due_row, encrypted))
+        payload = None if draft.payload == NULL else tx.resources.key_ring.encrypt(tx.tenant_id, draft.payload)
+        delivery = draft.delivery and tx.resources.key_ring.encrypt(tx.tenant_id, draft.delivery)
+        ready.append((draft, due_row, (payload, delivery)))
         if len(ready) % _DRAFTS_BETWEEN_YIELDS == 0:
             await asyncio.sleep(0)
     return ready
@@ -64,7 +65,7 @@ async def _store(tx: TenantTransaction, ready: Sequence[_Prepared], now: datetim
     if created := [(draft.version, due_row) for draft, due_row, _ in ready if not draft.previous]:
         await triggers.insert(conn, [version for version, _ in created], now)
         await due_index.insert(conn, [due_row for _, due_row in created])
-    await versions.insert(conn, [(draft.version, encrypted) for draft, _, encrypted in ready], now, tx.actor)
+    await versions.insert(conn, [(draft.version, *encrypted) for draft, _, encrypted in ready], now, tx.actor)
     if edited := [(draft.version, due_row) for draft, due_row, _ in ready if draft.previous]:
         await triggers.set_versions(conn, [version for version, _ in edited], now)
         await due_index.save(conn, [due_row for _, due_row in edited])

@@ -79,6 +79,9 @@ async def patch(tx: TenantTransaction, name: str, changes: SchedulePatch, *, dry
     encrypted = (await versions.load_payloads(tx.conn, [version.version_id])).get(version.version_id)
     payload = orjson.Fragment(tx.resources.key_ring.decrypt(tx.tenant_id, encrypted)) if encrypted else None
     stored = version.to_json() | {"payload": payload}
+    if "delivery" not in given:
+        for delivery in (await versions.load_deliveries(tx.conn, [version])).values():
+            stored["delivery"] = orjson.loads(tx.resources.key_ring.decrypt(tx.tenant_id, delivery))
     if "missed_policy" in given and version.spec.catchup_horizon_s == default_horizon_s(version.spec.missed_policy):
         del stored["catchup_horizon_s"]
     if "recurrence" in given and "zone" not in given:

@@ -20,6 +20,7 @@ class EncryptedValue(NamedTuple):
 
 COLUMNS = (
     EncryptedColumn("trigger_version", "version_id", "payload_ref"),
+    EncryptedColumn("trigger_version", "version_id", "delivery_ref"),
     EncryptedColumn("target", "target_id", "secret"),
     EncryptedColumn("target", "target_id", "previous_secrets"),
     EncryptedColumn("target", "target_id", "headers"),

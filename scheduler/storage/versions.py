@@ -1,7 +1,7 @@
 """Reads and writes `trigger_version`: one row for each version of a schedule's definition."""
 
 import sys
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import fields
 from datetime import datetime
 from functools import lru_cache
@@ -84,6 +84,7 @@ def version_of(row: Mapping[str, Any]) -> Version:
         number=row["number"],
         effective_at=row["effective_at"],
         payload_bytes=row["payload_bytes"],
+        delivery_bytes=row["delivery_bytes"],
         description=row["description"],
         labels=row["labels"],
         spec=shared_spec({**row, "recurrence": recurrence, "calendars": calendars}),
@@ -125,11 +126,20 @@ async def interleave_by_tenant(conn: Connection, version_ids: Collection[str]) -
 
 async def load_payloads(conn: Connection, version_ids: Collection[str]) -> dict[str, bytes]:
     """Return the encrypted payloads by version id, leaving out those that are null."""
+    return await _load_encrypted(conn, "payload_ref", version_ids)
+
+
+async def load_deliveries(conn: Connection, wanted: Iterable[Version]) -> dict[str, bytes]:
+    """Return the encrypted deliveries by version id. It makes no query if no version has one."""
+    return await _load_encrypted(conn, "delivery_ref", {each.version_id for each in wanted if each.delivery_bytes})
+
+
+async def _load_encrypted(conn: Connection, column: str, version_ids: Collection[str]) -> dict[str, bytes]:
     if not version_ids:
         return {}
     cursor = await conn.execute(
-        """SELECT version_id::text, payload_ref FROM trigger_version
-            WHERE version_id = ANY(%s::uuid[]) AND payload_ref IS NOT NULL""",
+        f"""SELECT version_id::text, {column} FROM trigger_version
+            WHERE version_id = ANY(%s::uuid[]) AND {column} IS NOT NULL""",
         [id_array(version_ids)],
         binary=True,
     )
@@ -180,12 +190,14 @@ async def load_numbered(conn: Connection, trigger_id: str, first: int, last: int
     return [version_of(row) for row in await select_rows(conn, sql, [trigger_id, first, last])]
 
 
-async def insert(conn: Connection, new: Sequence[tuple[Version, bytes | None]], now: datetime, actor: str) -> None:
-    """Insert each version with its encrypted payload."""
+async def insert(
+    conn: Connection, new: Sequence[tuple[Version, bytes | None, bytes | None]], now: datetime, actor: str
+) -> None:
+    """Insert each version with its encrypted payload and delivery."""
     plain = [name for name in _VERSION_FIELDS if name != "effective_at"]
     plain_in_spec = [name for name in SPEC_FIELDS if name not in _JSON_COLUMNS]
     plain_values = attrgetter(*plain, *(f"spec.{name}" for name in plain_in_spec))
-    converted = ("effective_at", "recurrence", "calendars", "payload_ref", "created_at", "created_by")
+    converted = ("effective_at", "recurrence", "calendars", "payload_ref", "delivery_ref", "created_at", "created_by")
     rows = (
         (
             *plain_values(version),
@@ -193,9 +205,10 @@ async def insert(conn: Connection, new: Sequence[tuple[Version, bytes | None]], 
             as_json(version.spec.recurrence.to_json()),
             as_json(version.spec.calendars),
             payload,
+            delivery,
             time_text(now),
             actor,
         )
-        for version, payload in new
+        for version, payload, delivery in new
     )
     await copy_rows(conn, "trigger_version", (*plain, *plain_in_spec, *converted), rows)

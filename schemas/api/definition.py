@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from pydantic import Field, StringConstraints, create_model
 
 from schemas.api.base import Body, Name, Timestamp
+from schemas.api.delivery import Delivery
 from schemas.schedule_fields import DEFAULTS, MAX_RULES, ScheduleOptions, default_horizon_s
 
 # How the API reads the options that are not numbers, booleans or choices.
@@ -80,6 +81,7 @@ class DefinitionWithoutPayload(_WithOptions):
 
 class Definition(DefinitionWithoutPayload):
     payload: Any = Field(None, description="Any JSON, up to 256 KiB.")
+    delivery: Delivery | None = None
 
 
 class NamedDefinition(Definition):

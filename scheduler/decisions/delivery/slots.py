@@ -10,7 +10,7 @@ PER_TARGET = 192
 
 def weight_of(version: Version) -> int:
     """Return how many slots an attempt of this version takes."""
-    return KINDS[version.spec.action].slots(version.payload_bytes)
+    return KINDS[version.spec.action].slots(version.message_bytes)
 
 
 class Slots:

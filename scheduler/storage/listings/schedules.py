@@ -17,7 +17,7 @@ from schemas.vocabulary import Cause, RunState, ScheduleState
 _t, _v, _due = trigger.c, trigger_version.c, due_index_row.c
 
 _SIZE = sa.literal_column(
-    "payload_bytes + octet_length(recurrence::text) + octet_length(labels::text)"
+    "payload_bytes + delivery_bytes + octet_length(recurrence::text) + octet_length(labels::text)"
     " + coalesce(octet_length(description), 0) + 1000",
     sa.Integer,
 ).label("size")

@@ -22,10 +22,12 @@ from scheduler.operations.transactions import Transaction
 from scheduler.storage import attempts, open_runs, service_switches
 from scheduler.storage.targets import Target, targets_by_id
 from scheduler.storage.tenants import load_policies
+from scheduler.storage.versions import load_deliveries
 from scheduler.storage.wakeups import Lane
+from scheduler.targets.delivery import NO_DELIVERY
 from scheduler.worker.context import WorkerContext
 from scheduler.worker.delivery.in_flight import InFlightAttempts
-from scheduler.worker.delivery.senders import PreparedAttempt
+from scheduler.worker.delivery.senders import PreparedAttempt, Unsendable
 
 _BYTES_PER_PASS = 6 * 1024 * 1024
 
@@ -54,6 +56,7 @@ class Claim:
         self._resolved: dict[str, ResolvedTarget] = {}
         self._tenants: dict[str, TenantPolicy] = {}
         self._targets: dict[str, Target] = {}
+        self._deliveries: dict[str, bytes] = {}  # encrypted, by version id
         self._runs_in_flight: Counter[str] = Counter()
 
     def start_attempts(self) -> None:
@@ -83,6 +86,7 @@ class Claim:
 
         ended, starting = self._choose([row.run(versions[row.version_id]) for row in rows], now)
         payloads = await self._context.versions.payloads(conn, [run.version for run in starting])
+        self._deliveries = await load_deliveries(conn, [run.version for run in starting])
         observe_delays((run.due_at for run in starting if not run.paced and not run.started_at), now)
         for run in starting:
             self._start(tx, run, payloads.get(run.version.version_id), now)
@@ -119,7 +123,7 @@ class Claim:
             if self._fail_if_target_unverified(run, now):
                 ended.append(run)
             elif size <= _BYTES_PER_PASS and self._room(lane, now):
-                size += version.payload_bytes
+                size += version.message_bytes
                 starting.append(run)
                 self._spend(lane, run, now)
             else:
@@ -156,7 +160,11 @@ class Claim:
                     "cannot decrypt the payload: it is damaged, or its key is not in DUECOURSE_SECRET_KEYS"
                 )
             target = self._resolve(target_id, now) if target_id else None
-        except Undecryptable as error:  # if this worker lacks a key, `run` raises and nothing is stored
+            delivery = NO_DELIVERY
+            if target and run.version.delivery_bytes:
+                encrypted = self._deliveries.get(run.version.version_id, b"")
+                delivery = self._in_flight.senders.open_delivery(run, target, encrypted)
+        except (Undecryptable, Unsendable) as error:  # if this worker lacks a key, `run` raises and nothing is stored
             run.fail("rejected", now)
             self._failures[run.id] = Failure(error=str(error))
             if target_id:
@@ -167,7 +175,7 @@ class Claim:
         if run.note_start(self._context.owner_id, now):
             events.started(tx.events, run, fields, now)
         if target:
-            self._prepared.append(self._in_flight.senders.prepare(run, target, fields, payload, now))
+            self._prepared.append(self._in_flight.senders.prepare(run, target, fields, payload, delivery, now))
         else:
             events.triggered(tx.events, run, fields, payload, now)
             run.deliver(now)
