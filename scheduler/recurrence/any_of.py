@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from scheduler.recurrence.series import Series, check_footprint
+from scheduler.recurrence.series import Series, check_footprint, first_of, skipped_wall_of
 from scheduler.recurrence.zones import OtherZone
 from schemas.errors import InvalidInput
 
@@ -45,11 +45,10 @@ class AnySeries(Series):
         return next(filter(None, (member.clock_note(instant) for member in firing or self.members)), None)
 
     def _first_from(self, instant: int) -> int | None:
-        fires = (member._bounded_first_from(instant) for member in self.members)
-        return min((fire for fire in fires if fire is not None), default=None)
+        return first_of(self.members, instant)
 
     def _skipped_wall(self, fire: int) -> int | None:
-        return next((wall for member in self.members if (wall := member._skipped_wall(fire)) is not None), None)
+        return skipped_wall_of(self.members, fire)
 
 
 def member_faults(error: InvalidInput, index: int) -> list[tuple[str, str]]:

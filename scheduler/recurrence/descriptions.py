@@ -5,8 +5,10 @@ from collections.abc import Iterable
 from scheduler.recurrence.cron_fields import CronFields, MonthDays
 from scheduler.recurrence.epoch_seconds import DAY
 from scheduler.recurrence.rrule_days import date_parts, numbers_weekdays_by_month
+from scheduler.recurrence.rrule_lines import RuleSet
 from scheduler.recurrence.rrule_periods import PERIOD_SECONDS
-from scheduler.recurrence.rrule_text import Rule
+from scheduler.recurrence.rrule_skip import can_lack_a_day
+from scheduler.recurrence.rrule_text import Rule, Stamp
 from scheduler.recurrence.wording import (
     WEEKDAYS,
     capitalised,
@@ -23,6 +25,7 @@ from scheduler.recurrence.wording import (
     times_of_day,
 )
 
+_DATES_SHOWN = 3
 _PERIOD_NAMES = {
     "SECONDLY": "second",
     "MINUTELY": "minute",
@@ -76,6 +79,24 @@ def _weekdays(pairs: Iterable[tuple[int, int]], within: str, conjunction: str) -
     return listed(parts, conjunction)
 
 
+def describe_rule_set(rule_set: RuleSet) -> str:
+    parts = [describe_rule(rule) for rule in rule_set.rules]
+    if dates := list(dict.fromkeys(rule_set.dates)):
+        shown = [_stamp(each) for each in dates[:_DATES_SHOWN]]
+        others = [counted(len(dates) - len(shown), "other date")] if len(dates) > len(shown) else []
+        parts.append(f"on {listed([*shown, *others])}")
+    text = "; and ".join(parts)
+    if rule_set.exclusions:
+        text += f"{';' if len(parts) > 1 else ','} less {counted(len(set(rule_set.exclusions)), 'excluded date')}"
+    return capitalised(text)
+
+
+def _stamp(stamp: Stamp) -> str:
+    if stamp.is_date:
+        return long_date(stamp.moment)
+    return long_moment(stamp.moment) + (" UTC" if stamp.moment.tzinfo else "")
+
+
 def describe_rule(rule: Rule) -> str:
     period = _PERIOD_NAMES[rule.frequency]
     clauses = [every(rule.interval, period), *_rule_days(rule), *_rule_times(rule)]
@@ -86,13 +107,9 @@ def describe_rule(rule: Rule) -> str:
     clauses.append(f"from {long_moment(rule.start)}")
     if rule.count:
         clauses.append("once" if rule.count == 1 else counted(rule.count, "time"))
-    if rule.until and rule.until.is_date:
-        clauses.append(f"until the end of {long_date(rule.until.moment)}")
-    elif rule.until:
-        clauses.append(f"until {long_moment(rule.until.moment)}{' UTC' if rule.until.moment.tzinfo else ''}")
-    if rule.exclusions:
-        clauses.append(f"less {counted(len(set(rule.exclusions)), 'excluded date')}")
-    return capitalised(", ".join(clauses))
+    if rule.until:
+        clauses.append(f"until {'the end of ' if rule.until.is_date else ''}{_stamp(rule.until)}")
+    return ", ".join(clauses)
 
 
 def _rule_days(rule: Rule) -> list[str]:
@@ -113,6 +130,8 @@ def _rule_days(rule: Rule) -> list[str]:
         clauses.append(f"in the {ordinals(rule.weeks)} week of the year")
     if months:
         clauses.append(f"in {month_names(months)}")
+    if rule.skip != "OMIT" and can_lack_a_day(rule):
+        clauses.append(f"or on the {'next' if rule.skip == 'FORWARD' else 'previous'} day that exists")
     return clauses
 
 

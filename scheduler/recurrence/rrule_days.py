@@ -17,7 +17,7 @@ from scheduler.recurrence.effort import checkpoint
 from scheduler.recurrence.epoch_seconds import LAST_YEAR, lowest_bit, new_year, weekday_of
 from scheduler.recurrence.rrule_text import Rule
 
-_ALL_MONTHS = tuple(range(1, 13))
+ALL_MONTHS = tuple(range(1, 13))
 
 
 class DayFilter:
@@ -57,7 +57,7 @@ class DayFilter:
             elif abs(position) <= 5 or not in_month:
                 numbered.append(rrule.weekday(weekday, position))
         if numbered:
-            mask |= _ask_dateutil(year, byweekday=tuple(numbered), bymonth=_ALL_MONTHS if in_month else None)
+            mask |= _ask_dateutil(year, byweekday=tuple(numbered), bymonth=ALL_MONTHS if in_month else None)
         return mask
 
 

@@ -107,9 +107,9 @@ class ShortPeriods(Periods):
         self._interval = rule.interval
         self._origin = seconds_of(rule.start) // self._unit
         self._allowed = _allowed_slots(rule, self._unit)
-        self._offsets = _times_in_period(rule, self._unit)
+        self._offsets = times_in_period(rule, self._unit)
         if rule.positions:
-            self._offsets = [self._offsets[index] for index in _chosen(rule.positions, len(self._offsets))]
+            self._offsets = [self._offsets[index] for index in chosen_indexes(rule.positions, len(self._offsets))]
         self._starts: dict[int, Times] = {}
         self._cycle = self._solve_days()
         steady = self._slots % self._interval == 0
@@ -194,7 +194,7 @@ class LongPeriods(Periods):
     def __init__(self, rule: Rule) -> None:
         self._rule = rule
         self._filter = DayFilter(rule)
-        self._times = _times_in_period(rule, DAY)
+        self._times = times_in_period(rule, DAY)
         self._chosen_days: dict[int, int] = {}
         self._chosen_times: dict[int, dict[int, list[int]]] = {}
         self._weeks = _EVERY_DAY
@@ -225,7 +225,7 @@ class LongPeriods(Periods):
         if size not in self._chosen_times:
             checkpoint()
             by_rank: dict[int, list[int]] = {}
-            for index in _chosen(self._rule.positions, size * len(self._times)):
+            for index in chosen_indexes(self._rule.positions, size * len(self._times)):
                 rank, time = divmod(index, len(self._times))
                 by_rank.setdefault(rank, []).append(self._times[time])
             self._chosen_times[size] = by_rank
@@ -278,10 +278,6 @@ class LongPeriods(Periods):
 _EVERY_DAY = _DayCycle(1, [0])
 
 
-def periods_of(rule: Rule) -> Periods:
-    return ShortPeriods(rule) if rule.frequency in PERIOD_SECONDS else LongPeriods(rule)
-
-
 @cache
 def _period_masks(frequency: str, year: int, week_start: int) -> tuple[int, ...]:
     """Return the padded days of each period that touches a model year."""
@@ -300,19 +296,21 @@ def _chosen_days(allowed: int, periods: tuple[int, ...], positions: tuple[int, .
     for period in periods:
         days = list(bits(allowed & period))
         if len(days) not in ranks:
-            ranks[len(days)] = {index // times_per_day for index in _chosen(positions, len(days) * times_per_day)}
+            ranks[len(days)] = {
+                index // times_per_day for index in chosen_indexes(positions, len(days) * times_per_day)
+            }
         chosen |= sum(1 << days[rank] for rank in ranks[len(days)])
     return chosen
 
 
-def _chosen(positions: Sequence[int], size: int) -> list[int]:
+def chosen_indexes(positions: Sequence[int], size: int) -> list[int]:
     """Return the indexes that BYSETPOS picks from a set of this size."""
     return sorted(
         {position - 1 if position > 0 else size + position for position in positions if abs(position) <= size}
     )
 
 
-def _times_in_period(rule: Rule, length: int) -> Times:
+def times_in_period(rule: Rule, length: int) -> Times:
     """Return the times that the parts finer than the period add to it. They default to DTSTART's."""
     times: Times = (rule.seconds or (rule.start.second,)) if length > 1 else (0,)
     for unit, values in ((60, rule.minutes or (rule.start.minute,)), (3600, rule.hours or (rule.start.hour,))):

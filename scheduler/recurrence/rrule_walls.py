@@ -5,7 +5,8 @@ from bisect import bisect_left
 from scheduler.recurrence.effort import with_checkpoints
 from scheduler.recurrence.epoch_seconds import DAY, LAST_YEAR, date_of, new_year, seconds_of
 from scheduler.recurrence.rrule_days import bits
-from scheduler.recurrence.rrule_periods import periods_of
+from scheduler.recurrence.rrule_periods import PERIOD_SECONDS, LongPeriods, Periods, ShortPeriods
+from scheduler.recurrence.rrule_skip import SkipPeriods, can_lack_a_day
 from scheduler.recurrence.rrule_text import Rule
 
 
@@ -13,7 +14,7 @@ class RuleWalls:
     """COUNT is spent a year at a time, only as far as someone has asked, and no list of times is kept."""
 
     def __init__(self, rule: Rule) -> None:
-        self._periods = periods_of(rule)
+        self._periods = _periods_of(rule)
         self.footprint = self._periods.footprint
         self._start = seconds_of(rule.start)
         self._start_year = rule.start.year
@@ -66,3 +67,9 @@ class RuleWalls:
                         return
                     left -= len(times)
             self._uncounted = (year + 1, left)
+
+
+def _periods_of(rule: Rule) -> Periods:
+    if rule.frequency in PERIOD_SECONDS:
+        return ShortPeriods(rule)
+    return SkipPeriods(rule) if rule.skip != "OMIT" and can_lack_a_day(rule) else LongPeriods(rule)

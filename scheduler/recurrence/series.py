@@ -1,6 +1,7 @@
 """The interface that every kind of recurrence has."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
@@ -101,6 +102,17 @@ class Series(ABC):
             fire = END_INSTANT if found is None else found
             self._searched = (instant, fire)
         return fire if fire < END_INSTANT else None
+
+
+def first_of(sources: Iterable[Series], instant: int) -> int | None:
+    """Return the first fire of any of them at or after the instant."""
+    fires = [fire for source in sources if (fire := source._bounded_first_from(instant)) is not None]
+    return min(fires, default=None)
+
+
+def skipped_wall_of(sources: Iterable[Series], fire: int) -> int | None:
+    """Return the wall time in a gap that this fire replaces in any of them."""
+    return next((wall for source in sources if (wall := source._skipped_wall(fire)) is not None), None)
 
 
 def check_footprint(footprint: int, field: str) -> None:

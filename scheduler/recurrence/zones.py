@@ -47,6 +47,33 @@ def require_same_zone(name: str, zone: ZoneInfo, field: str, source: str) -> Non
         raise OtherZone(field, f"{source} names the zone {key}, but the schedule's zone is {zone.key}", key)
 
 
+def require_same_zone_id(name: str, zone: ZoneInfo, field: str, source: str) -> None:
+    """Do as `require_same_zone` for a TZID, which may also be a Windows name.
+
+    Such a name stands for several zones. The schedule may have any of them, and by default has the principal one.
+    """
+    if _spelling(name) is not None:
+        return require_same_zone(name, zone, field, source)
+    from tzlocal.windows_tz import tz_win, win_tz  # Unicode's CLDR table
+
+    windows_name = next((each for each in win_tz if each.lower() == name.lower()), None)
+    if windows_name is None:
+        examples = "such as Europe/Berlin or W. Europe Standard Time"
+        raise InvalidInput(field, f"{source} names {quoted(name)}, which is not an IANA or Windows zone, {examples}")
+    if tz_win.get(zone.key) != windows_name:
+        require_same_zone(_present_name(win_tz[windows_name]), zone, field, f"{source}, {windows_name},")
+    return None
+
+
+@cache
+def _present_name(key: str) -> str:
+    """Return today's name of a renamed zone, such as Asia/Kolkata for Asia/Calcutta."""
+    lines = files("tzdata").joinpath("zoneinfo/tzdata.zi").read_text(encoding="utf-8").splitlines()
+    if key in files("tzdata").joinpath("zoneinfo/zone.tab").read_text(encoding="utf-8").split():
+        return key
+    return next((line.split()[1] for line in lines if line.startswith("L ") and line.endswith(f" {key}")), key)
+
+
 def _spelling(name: object) -> str | None:
     return _spellings().get(name.lower()) if isinstance(name, str) and name.isascii() else None
 

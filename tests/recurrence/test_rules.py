@@ -151,9 +151,8 @@ def test_the_largest_count_ends_on_its_last_time(frequency, step):
     ("rest", "words"),
     [
         ("", "RRULE"),
-        ("RRULE:FREQ=DAILY RRULE:FREQ=WEEKLY", "RRULE"),
         (f"RRULE:FREQ=DAILY {START}", "DTSTART"),
-        ("RRULE:FREQ=DAILY RDATE:20260101T000000", "RDATE"),
+        ("RRULE:FREQ=DAILY RDATE:20260101T0000", "RDATE"),
         ("RRULE:FREQ=DAILY\n EXRULE:FREQ=WEEKLY", "EXRULE"),
         ("RRULE:FREQ=DAILY EXDATE;TZID=Asia/Tokyo:20260106T090000", "zone"),
         ("RRULE:FREQ=DAILY EXDATE:20260230T090000", "EXDATE date"),
