@@ -28,6 +28,7 @@ def preview(session: Session, expression: tuple[str, ...], after: str | None, co
 
     \b
       duecourse preview '30 2 * * *' --zone America/New_York --after 2027-03-12
+      duecourse preview '0 15 10 ? * 6L' --dialect quartz
       duecourse preview --every 90m --anchor 2027-01-01T00:00Z
     """
     if expression:

@@ -10,6 +10,7 @@ from typing import Any, Literal, get_args
 import orjson
 
 from scheduler.recurrence import Series, load_zone, parse
+from scheduler.recurrence.dialects import is_one_off
 from scheduler.targets.registry import KINDS
 from schemas.errors import DuecourseError
 from schemas.schedule_fields import DEFAULTS, OPTION_DEFAULTS, ScheduleOptions
@@ -25,10 +26,16 @@ class RecurrenceRule:
 
     kind: RecurrenceKind
     text: str
-    anchor: str | None = None  # where `every` counts from
+    anchor: str | None = None  # where an interval counts from
+    dialect: str | None = None  # of a cron
 
     def to_json(self) -> dict[str, str]:
-        return {self.kind: self.text} if self.anchor is None else {self.kind: self.text, "anchor": self.anchor}
+        rule: dict[str, str] = {self.kind: self.text}
+        if self.dialect is not None:
+            rule["dialect"] = self.dialect
+        if self.anchor is not None:
+            rule["anchor"] = self.anchor
+        return rule
 
     @property
     def members(self) -> tuple["RecurrenceRule", ...]:
@@ -74,11 +81,11 @@ def rule_from_json(recurrence: Any) -> StoredRule:
 def _single_rule(recurrence: Any) -> RecurrenceRule | None:
     if isinstance(recurrence, dict):
         texts = {name: text for name, text in recurrence.items() if text is not None}
-        anchor = texts.pop("anchor", None)
-        if len(texts) == 1 and isinstance(anchor, str | None):
+        anchor, dialect = texts.pop("anchor", None), texts.pop("dialect", None)
+        if len(texts) == 1 and isinstance(anchor, str | None) and isinstance(dialect, str | None):
             kind, text = texts.popitem()
             if kind in get_args(RecurrenceKind) and isinstance(text, str):
-                return RecurrenceRule(kind, text, anchor)
+                return RecurrenceRule(kind, text, anchor, dialect)
     return None
 
 
@@ -103,7 +110,8 @@ class ScheduleSpec(ScheduleOptions):
 
     @property
     def is_one_off(self) -> bool:
-        return self.recurrence.kind == "at"
+        rule = self.recurrence
+        return is_one_off(rule.text, rule.dialect) if rule.kind == "cron" else rule.kind == "at"
 
     @property
     def is_readable(self) -> bool:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import orjson
 
 from scheduler.decisions.scheduling.anchors import with_anchors
+from scheduler.decisions.scheduling.new_rules import check_new_rules
 from scheduler.decisions.scheduling.preview import check_bounds
 from scheduler.decisions.scheduling.timeline import ONE_MICROSECOND, span_of
 from scheduler.decisions.spec import ScheduleSpec, Version, rule_from_json, shared_spec
@@ -174,14 +175,15 @@ def _spec(
     definition: Definition, previous: Version | None, targets: Mapping[str, Target], now: datetime
 ) -> ScheduleSpec:
     stored_rules = previous.spec.recurrence.members if previous else ()
-    anchored = with_anchors(definition.recurrence.model_dump(), now, stored_rules)
+    anchored = with_anchors(definition.recurrence.model_dump(), now, stored_rules, starts_at=definition.starts_at)
     target = targets.get(definition.target) if definition.target else None
     if definition.target and not target:
         raise InvalidInput("target", f"there is no target {definition.target}")
     check_bounds(definition.starts_at, definition.ends_at)
-    series = parse(anchored, definition.zone)
+    series, rule = parse(anchored, definition.zone), rule_from_json(anchored)
+    check_new_rules(rule, series.zone, stored_rules)
     values = vars(definition) | {
-        "recurrence": rule_from_json(anchored),
+        "recurrence": rule,
         "zone": series.zone.key,
         "action": target.kind if target else "event",
         "target_id": target.target_id if target else None,
@@ -206,12 +208,13 @@ async def _check_past(tx: TenantTransaction, drafts: Sequence[Draft], now: datet
     for draft in (draft for draft in drafts if draft.version.name in new_instants):
         name, late_after_s = draft.version.name, draft.version.spec.late_after_s
         instant, past = new_instants[name], f"{format_instant(new_instants[name])} is in the past"
+        at = f"recurrence.{draft.version.spec.recurrence.kind}"
         if name in already_run:
             draft.warnings.append(f"{past}, and has run under this name already, so it does not run again")
         elif now - instant > timedelta(seconds=late_after_s):
-            faults[name] = "recurrence.at", f"{past}, by more than late_after_s ({late_after_s} s)"
+            faults[name] = at, f"{past}, by more than late_after_s ({late_after_s} s)"
         elif draft.trigger and await _was_due_or_paused_since(tx, draft.trigger, instant, now):
-            faults[name] = "recurrence.at", f"{past}, and the schedule has been due or paused since then"
+            faults[name] = at, f"{past}, and the schedule has been due or paused since then"
         else:
             draft.past, draft.passed_at = False, instant
     return faults

@@ -53,12 +53,12 @@ class EverySeries(Series):
 
 
 class AtSeries(Series):
-    def __init__(self, text: str, zone: ZoneInfo) -> None:
+    def __init__(self, text: str, zone: ZoneInfo, field: str = "recurrence.at") -> None:
         super().__init__(zone)
-        self._moment = parse_moment(text, "recurrence.at")
+        self._moment = parse_moment(text, field)
         self._fire = _instant(self._moment, zone)
         if not FIRST_INSTANT <= self._fire < END_INSTANT:
-            raise _out_of_range("recurrence.at")
+            raise _out_of_range(field)
         self.follows_wall_clock = self._moment.tzinfo is None
         self.only_instant = utc_datetime(self._fire)
 

@@ -11,7 +11,7 @@ from scheduler.recurrence.clock_changes import (
     offset_at,
     offsets_of_wall,
 )
-from scheduler.recurrence.cron_fields import FIELD, CronFields, read_cron
+from scheduler.recurrence.cron_fields import FIELD, CronFields, MonthEnd
 from scheduler.recurrence.descriptions import describe_cron
 from scheduler.recurrence.effort import checkpoint
 from scheduler.recurrence.epoch_seconds import DAY, LAST_YEAR, date_of, day_of, lowest_bit, new_year
@@ -26,21 +26,27 @@ _CALENDAR_CYCLE = 146_097 * DAY
 class CronSeries(Series):
     footprint = 3_000
 
-    def __init__(self, text: str, zone: ZoneInfo) -> None:
+    def __init__(self, fields: CronFields, zone: ZoneInfo) -> None:
         super().__init__(zone)
-        self._fields = read_cron(text, zone)
-        self.fires_in_both_passes = not self._fields.fixed_time
+        self.fields = fields
+        self.fires_in_both_passes = not self.fields.fixed_time
         self._masks: dict[int, int] = {}
         # Each month starts on each weekday in some year, and so does a leap February.
-        lengths = (monthrange(year, month)[1] for month in self._fields.months for year in (2000, 2001))
+        lengths = (monthrange(year, month)[1] for month in self.fields.months for year in (2000, 2001))
         if not any(self._days_in_month(start, length) for length in lengths for start in range(7)):
             raise InvalidInput(FIELD, "never fires: no date matches its day and month fields")
+        if fields.years is not None:
+            self.footprint += 40 * len(fields.years)
+            if self._first_day(new_year(1)) is None:
+                raise InvalidInput(
+                    FIELD, "never fires: no date from 1970 to 2199 matches its day, month and year fields"
+                )
 
     def describe(self) -> str:
-        return f"{describe_cron(self._fields)} ({self.zone.key})"
+        return f"{describe_cron(self.fields)} ({self.zone.key})"
 
     def _first_from(self, instant: int) -> int | None:
-        if not self._fields.fixed_time:
+        if not self.fields.fixed_time:
             return self._first_on_real_clock(instant)
         wall = self._first_wall(first_unseen_wall(instant, self.zone))
         return None if wall is None else first_instant_from(wall, self.zone)
@@ -69,25 +75,25 @@ class CronSeries(Series):
 
     def _skipped_wall(self, fire: int) -> int | None:
         before, after = offset_at(fire - 1, self.zone), offset_at(fire, self.zone)
-        if before >= after or not self._fields.fixed_time:
+        if before >= after or not self.fields.fixed_time:
             return None
         wall = self._first_wall(fire + before)
         return wall if wall is not None and wall < fire + after else None
 
     def _first_wall(self, start: int) -> int | None:
         day, second = divmod(start, DAY)
-        time = _first_time(self._fields, second)
+        time = _first_time(self.fields, second)
         match = self._first_day(day if time is not None else day + 1)
         if match is None:
             return None
         if match == day and time is not None:
             return day * DAY + time
-        return match * DAY + self._fields.hours[0] * 3600 + self._fields.minutes[0] * 60 + self._fields.seconds[0]
+        return match * DAY + self.fields.hours[0] * 3600 + self.fields.minutes[0] * 60 + self.fields.seconds[0]
 
     def _first_day(self, start: int) -> int | None:
         today = date_of(start)
-        months = self._fields.months
-        for year in range(today.year, LAST_YEAR + 1):
+        months, years = self.fields.months, self.fields.years
+        for year in range(today.year, LAST_YEAR + 1) if years is None else years[bisect_left(years, today.year) :]:
             for month in months[bisect_left(months, today.month) :] if year == today.year else months:
                 first = today.day if (year, month) == (today.year, today.month) else 1
                 if days := self._days_in_month(*monthrange(year, month)) >> first:
@@ -98,9 +104,9 @@ class CronSeries(Series):
         """Return a mask whose bit n is set if day n matches, in any month of this shape."""
         shape = length * 7 + first_weekday
         if shape not in self._masks:
-            by_date = _days_by_date(self._fields, first_weekday, length)
-            by_weekday = _days_by_weekday(self._fields, first_weekday, length)
-            days = by_date | by_weekday if self._fields.either_day else by_date & by_weekday
+            by_date = _days_by_date(self.fields, first_weekday, length)
+            by_weekday = _days_by_weekday(self.fields, first_weekday, length)
+            days = by_date | by_weekday if self.fields.either_day else by_date & by_weekday
             self._masks[shape] = sum(1 << day for day in days)
         return self._masks[shape]
 
@@ -120,11 +126,14 @@ def _first_time(fields: CronFields, start: int) -> int | None:
 
 def _days_by_date(fields: CronFields, first_weekday: int, length: int) -> set[int]:
     days = {day if day > 0 else length + 1 + day for day in fields.month_days.days if abs(day) <= length}
+    month_end = fields.month_days.month_end
     for target in fields.month_days.nearest_weekday_to:
-        day = length if target == -1 else target
-        if day > length:
-            continue
+        day = target if target > 0 else length + 1 + target
         weekday = (first_weekday + day - 1) % 7
+        if day > length and (month_end, day, weekday) != (MonthEnd.ADDS_FRIDAY, length + 1, 5):
+            continue
+        if (month_end, target, weekday) == (MonthEnd.DROPS_SUNDAY, length, 6):
+            continue
         if weekday == 5:
             day += 2 if day == 1 else -1
         elif weekday == 6:

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 from scheduler.recurrence.anchored import AtSeries, EverySeries
 from scheduler.recurrence.any_of import FIELD as ANY
 from scheduler.recurrence.any_of import AnySeries, member_faults
-from scheduler.recurrence.cron import CronSeries
+from scheduler.recurrence.dialects import cron_series
 from scheduler.recurrence.effort import checkpoint, current_tenant
 from scheduler.recurrence.fair_cache import FairCache
 from scheduler.recurrence.rrule import RruleSeries
@@ -19,7 +19,7 @@ from scheduler.recurrence.zones import OtherZone, load_zone
 from schemas.errors import InvalidInput
 from schemas.schedule_fields import MAX_RULES
 
-MAX_LENGTHS = {"cron": 1_000, "rrule": 65_536, "every": 100, "anchor": 100, "at": 100}
+MAX_LENGTHS = {"cron": 1_000, "dialect": 100, "rrule": 65_536, "every": 100, "anchor": 100, "at": 100}
 MAX_LENGTH_OF_ANY = MAX_LENGTHS["rrule"]
 CACHE_BYTES = 28_000_000
 RRULE_CACHE_BYTES = 16_000_000  # of those
@@ -29,6 +29,7 @@ class _Rule(NamedTuple):
     kind: str
     text: str
     anchor: str | None
+    dialect: str | None
 
 
 class _Cached(NamedTuple):
@@ -101,13 +102,15 @@ def _rule(recurrence: Mapping[str, Any], kinds: str = "cron, rrule, every, at or
     if not isinstance(recurrence, Mapping):
         raise InvalidInput("recurrence", f"must be an object with one of {kinds}")
     texts = _texts(recurrence)
-    anchor = texts.pop("anchor", None)
+    anchor, dialect = texts.pop("anchor", None), texts.pop("dialect", None)
     if len(texts) != 1:
         raise InvalidInput("recurrence", f"needs exactly one of {kinds}, but has {listed(texts) if texts else 'none'}")
     kind, text = texts.popitem()
-    if anchor is not None and kind != "every":
+    if anchor is not None and kind not in ("every", "cron"):
         raise InvalidInput("recurrence.anchor", f"an anchor goes with every, not with {kind}")
-    return _Rule(kind, text, anchor)
+    if dialect is not None and kind != "cron":
+        raise InvalidInput("recurrence.dialect", f"a dialect goes with cron, not with {kind}")
+    return _Rule(kind, text, anchor, dialect)
 
 
 def _texts(recurrence: Mapping[str, Any]) -> dict[str, str]:
@@ -128,9 +131,9 @@ def _texts(recurrence: Mapping[str, Any]) -> dict[str, str]:
 
 def _build(rule: _Rule, zone: ZoneInfo) -> Series:
     checkpoint()
-    kind, text, anchor = rule
+    kind, text, anchor, dialect = rule
     if kind == "cron":
-        return CronSeries(text, zone)
+        return cron_series(text, dialect, anchor, zone)
     if kind == "rrule":
         return RruleSeries(text, zone)
     if kind == "every":

@@ -6,6 +6,8 @@ from datetime import datetime
 from scheduler.ids import FIRST_MANUAL, SCHEDULED
 from scheduler.storage.database import Connection, as_json, fetch_column
 
+_IS_ONE_OFF = "recurrence ? 'at' OR (recurrence ->> 'dialect' = 'aws' AND strpos(recurrence ->> 'cron', 'at(') > 0)"
+
 
 async def not_run(conn: Connection, instants: Mapping[tuple[str, str], datetime]) -> set[str]:
     """Return the ids of the schedules whose one-off is still owed. `instants` is keyed by tenant and schedule id.
@@ -35,7 +37,7 @@ async def already_run(conn: Connection, tenant_id: str, instants: Mapping[str, d
                      WHERE tenant_id = %(tenant)s AND name = wanted.name AND state = 'deleted'
                        AND deleted_at >= wanted.at) named, LATERAL (
                   SELECT FROM fire f WHERE tenant_id = %(tenant)s AND trigger_id = named.trigger_id
-                     AND (SELECT recurrence ? 'at' FROM trigger_version WHERE version_id = f.version_id)
+                     AND (SELECT {_IS_ONE_OFF} FROM trigger_version WHERE version_id = f.version_id)
                      AND scheduled_instant BETWEEN %(first)s AND %(last)s AND scheduled_instant = wanted.at
                      AND sequence < {FIRST_MANUAL} AND (started_at IS NOT NULL OR state = 'pending') LIMIT 1) run
                  LIMIT 1)"""

@@ -37,9 +37,16 @@ class Rule(Body):
     """Exactly one of `cron`, `rrule`, `every` and `at`."""
 
     cron: str | None = Field(None, examples=["0 9 * * MON-FRI"])
+    dialect: str | None = Field(
+        None,
+        description="Whose syntax `cron` is in: `unix` (the default), `spring`, `ncrontab`, `quartz`, `aws`, `robfig` "
+        "or `systemd`.",
+    )
     rrule: str | None = Field(None, description="RFC 5545: a DTSTART, with RRULE, RDATE and EXDATE lines.")
     every: str | None = Field(None, description="An ISO 8601 duration.")
-    anchor: str | None = Field(None, description="Where `every` counts from. If omitted it is set once, to now.")
+    anchor: str | None = Field(
+        None, description="Where `every`, `rate(...)` or `@every` counts from. If omitted it is set once, to now."
+    )
     at: str | None = Field(None, description="An instant, or a wall time in the zone.")
 
 

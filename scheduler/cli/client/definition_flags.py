@@ -9,6 +9,7 @@ import click
 from scheduler.cli.client.commands import DURATION, PAIR, F, names_of, several
 from scheduler.cli.files.text import Source, read_source
 from scheduler.cli.files.times import iso_duration, to_instant, zone_of
+from scheduler.recurrence.dialects import interval_of
 from schemas.vocabulary import Completion, MissedPolicy, OverlapPolicy
 
 KINDS = ("cron", "rrule", "every", "at")
@@ -23,10 +24,15 @@ def recurrence_options() -> Callable[[F], F]:
             help="Such as '30 9 * * MON-FRI' or @daily. Repeat or mix the four kinds of rule to run on any of them.",
         ),
         click.option(
+            "--dialect",
+            metavar="NAME",
+            help="Whose syntax --cron is in: unix, spring, ncrontab, quartz, aws, robfig or systemd.",
+        ),
+        click.option(
             "--rrule", multiple=True, metavar="RULE", help="Such as 'DTSTART:20270104T090000 RRULE:FREQ=WEEKLY'."
         ),
         click.option("--every", multiple=True, metavar="DURATION", help="Such as 5m, 1h30m or PT5M."),
-        click.option("--anchor", metavar="TIME", help="Where --every counts from."),
+        click.option("--anchor", metavar="TIME", help="Where --every, rate(...) or @every counts from."),
         click.option("--at", multiple=True, metavar="TIME", help="Once, such as 2027-06-01T09:00."),
         click.option("--zone", metavar="ZONE", help="An IANA time zone.  [default: the rule's own, or UTC]"),
         click.option("--starts-at", metavar="TIME", help="No run is earlier."),
@@ -74,25 +80,39 @@ def definition_options() -> Callable[[F], F]:
 def recurrence_of(flags: dict[str, Any], current: Mapping[str, Any] | None = None) -> dict[str, Any]:
     """Remove the recurrence's flags from `flags`, and return the recurrence. Several rules become an `any`.
 
-    With no rule among the flags, `--anchor` changes the `current` one. An empty result means no change.
+    With no rule among the flags, `--anchor` and `--dialect` change the `current` one. An empty result means no change.
     """
     rules = [
         {kind: iso_duration(text) if kind == "every" else text} for kind in KINDS for text in flags.pop(kind) or ()
     ]
-    anchor = flags.pop("anchor")
+    anchor, dialect = flags.pop("anchor"), flags.pop("dialect")
     if rules:
         recurrence: dict[str, Any] = rules[0] if len(rules) == 1 else {"any": rules}
+        if dialect is None and current and any("cron" in rule for rule in rules):
+            dialect = _dialect_in_use(current)
     elif current is None:
         raise click.UsageError("say when it runs, with --cron, --rrule, --every or --at")
-    elif anchor is None:
+    elif anchor is None and dialect is None:
         return {}
     else:
         recurrence = deepcopy(dict(current))
+    # Where no rule takes one of these, it is left for the server to refuse.
+    members = recurrence.get("any") or ()
+    if dialect is not None:
+        for rule in [each for each in members if "cron" in each] or [recurrence]:
+            rule["dialect"] = dialect
     if anchor is not None:
-        # Where no rule takes it, it is left for the server to refuse.
-        for rule in [each for each in recurrence.get("any", ()) if "every" in each] or [recurrence]:
+        for rule in [each for each in members if interval_of(each)] or [recurrence]:
             rule["anchor"] = anchor
     return recurrence
+
+
+def _dialect_in_use(recurrence: Mapping[str, Any]) -> str | None:
+    """Return the dialect of a schedule's crons, which a new --cron keeps."""
+    dialects = {rule.get("dialect") for rule in recurrence.get("any") or [recurrence] if rule.get("cron")}
+    if len(dialects) > 1:
+        raise click.UsageError("the schedule has crons in several dialects, so --cron needs --dialect")
+    return dialects.pop() if dialects else None
 
 
 def fields_of(flags: Mapping[str, Any], recurrence: Mapping[str, Any], zone: str = "UTC") -> dict[str, Any]:

@@ -9,6 +9,7 @@ from scheduler.cli.files.documents import read_documents
 from scheduler.cli.files.nodes import Node
 from scheduler.cli.files.text import Source
 from scheduler.cli.files.times import iso_duration, joined_offset, to_instant, zone_of
+from scheduler.recurrence.dialects import is_one_off
 from schemas.errors import InvalidInput
 from schemas.schedule_fields import DEFAULTS, defaults_for
 from schemas.vocabulary import SYSTEM_ACTOR
@@ -41,7 +42,8 @@ def exported(schedule: Mapping[str, Any]) -> dict[str, Any]:
     entry |= {field: schedule[field] for field, default in defaults_for(schedule).items() if schedule[field] != default}
     if schedule["pause"] and schedule["pause"]["actor"] != SYSTEM_ACTOR:
         entry["paused"] = True
-    if schedule["finished"] and "at" in entry["recurrence"]:
+    rule = entry["recurrence"]
+    if schedule["finished"] and ("at" in rule or is_one_off(rule.get("cron", ""), rule.get("dialect"))):
         entry["done"] = True
     return entry
 

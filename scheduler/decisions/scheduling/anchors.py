@@ -5,34 +5,38 @@ from datetime import datetime
 from typing import Any
 
 from scheduler.decisions.spec import RecurrenceRule
+from scheduler.recurrence.dialects import interval_of
 from schemas.times import format_instant
 
 
-def with_anchors(recurrence: Mapping[str, Any], now: datetime, stored: Sequence[RecurrenceRule] = ()) -> dict[str, Any]:
+def with_anchors(
+    recurrence: Mapping[str, Any],
+    now: datetime,
+    stored: Sequence[RecurrenceRule] = (),
+    *,
+    starts_at: datetime | None = None,
+) -> dict[str, Any]:
     """Return the recurrence without its nulls, and with an anchor on each interval that has none.
 
     It takes that of a `stored` rule with the same interval, so that rules may be reordered. Failing that it takes the
-    first stored anchor that no other rule has, as when its length is edited. A new interval counts from now.
+    first stored anchor that no other rule has, as when its length is edited. A new interval counts from now,
+    but AWS's `rate(...)` from `starts_at`, as it does there.
     """
     given = _without_nulls(recurrence)
     if "any" in given:
         given["any"] = [_without_nulls(member) for member in given["any"]]
-    intervals = [rule for rule in given.get("any", [given]) if _interval(rule) is not None]
+    intervals = [rule for rule in given.get("any", [given]) if interval_of(rule) is not None]
     free = [(rule.text, rule.anchor) for rule in stored if rule.anchor is not None]
     for rule in sorted(intervals, key=lambda rule: "anchor" not in rule):
-        same = [pair for pair in free if pair[0] == _interval(rule) and rule.get("anchor") in (None, pair[1])]
+        same = [pair for pair in free if pair[0] == interval_of(rule) and rule.get("anchor") in (None, pair[1])]
         if same:
             free.remove(same[0])
             rule["anchor"] = same[0][1]
     for rule in intervals:
         if "anchor" not in rule:
-            rule["anchor"] = free.pop(0)[1] if free else format_instant(now.replace(microsecond=0))
+            start = starts_at if starts_at and rule.get("dialect") == "aws" else now
+            rule["anchor"] = free.pop(0)[1] if free else format_instant(start.replace(microsecond=0))
     return given
-
-
-def _interval(rule: Mapping[str, str]) -> str | None:
-    """Return the text of a rule that counts from an anchor."""
-    return rule.get("every")
 
 
 def _without_nulls(rule: Mapping[str, Any]) -> dict[str, Any]:

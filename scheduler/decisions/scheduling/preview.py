@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from scheduler.decisions.scheduling.anchors import with_anchors
+from scheduler.decisions.scheduling.new_rules import check_new_rules
 from scheduler.decisions.scheduling.occurrences import NO_CALENDARS, Calendars, included_instants, occurrences
 from scheduler.decisions.scheduling.timeline import NEVER, ONE_MICROSECOND, span_of
 from scheduler.decisions.spec import ScheduleSpec, Version, rule_from_json
@@ -73,8 +74,9 @@ def preview(
     calendars: Calendars = NO_CALENDARS,
 ) -> Preview:
     """Return the next `count` instants of a definition that is not stored, and the first few that calendars exclude."""
-    series = parse(anchored := with_anchors(recurrence, after), zone)
+    series = parse(anchored := with_anchors(recurrence, after, starts_at=starts_at), zone)
     rule, zone = rule_from_json(anchored), series.zone.key
+    check_new_rules(rule, series.zone)
     spec = ScheduleSpec(recurrence=rule, zone=zone, starts_at=starts_at, ends_at=ends_at, calendars=tuple(calendars))
     check_bounds(starts_at, ends_at)
     span, count = span_of(_unsaved_version(spec, after), after), min(count, max_runs or count)
