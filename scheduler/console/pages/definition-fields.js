@@ -4,6 +4,7 @@ import { indent, writeJson } from "../core/json.js";
 import { duration, stamp } from "../core/time.js";
 import { controls } from "../ui/controls.js";
 import { pairs } from "../ui/rows.js";
+import { delivery, describeDelivery } from "./delivery-field.js";
 
 const { checkbox, json, lines, number, oneOf, paragraph, seconds, select, someOf, time } = controls;
 
@@ -77,6 +78,11 @@ const OVERLAP = [
 const COMPLETION = [
   ["delivery", "It is delivered"],
   ["reported", "The job reports its outcome"],
+];
+const ENCODINGS = [
+  ["json", "JSON"],
+  ["text", "Text"],
+  ["base64", "Base64"],
 ];
 const BREAKER_HINT = "Leave empty to never pause.";
 
@@ -161,6 +167,15 @@ export const TERM_FIELDS = [
     wide: true,
     hint: "Any JSON, up to 256 KiB. Each run carries it.",
   },
+  {
+    name: "payload_encoding",
+    label: "Payload encoding",
+    control: select,
+    options: ENCODINGS,
+    wide: true,
+    hint: 'For text or base64, write the payload as one string in double quotes, such as "a,b\\n".',
+  },
+  { name: "delivery", label: "Delivery", control: delivery, wide: true },
   { name: "labels", label: "Labels", control: pairs, noun: "label", wide: true },
   ...Object.values(OPTION_SECTIONS).flat(),
 ];
@@ -195,6 +210,8 @@ function describeValue({ control, options }, value) {
   switch (control) {
     case json:
       return indent(value.text);
+    case delivery:
+      return describeDelivery(value);
     case pairs:
       return Object.entries(value)
         .map(([key, text]) => `${key}=${text}`)

@@ -68,6 +68,12 @@ export async function editorPage(view) {
   const trail = [["Schedules", view.href("schedules")]];
   if (name) trail.push([name, view.href("schedules", name)]);
   const group = (names) => h("div.fields", form.elements(names));
+  const message = h(
+    "details.card",
+    { open: Boolean(original?.delivery) || (original?.payload_encoding ?? "json") !== "json" },
+    h("summary", "Encoding, path, key and headers"),
+    group(["payload_encoding", "delivery"]),
+  );
   const folded = Object.entries(OPTION_SECTIONS).map(([title, options]) =>
     h("details.card", h("summary", title), group(options.map((option) => option.name))),
   );
@@ -78,7 +84,7 @@ export async function editorPage(view) {
       { novalidate: true, onsubmit, oninput: preview.update },
       card("When", group(["name", ...RULE, "zone"])),
       preview.element,
-      h("div.stack", card("What", group(["target", "payload", "description", "labels"])), folded),
+      h("div.stack", card("What", group(["target", "payload", "description", "labels"])), message, folded),
       h("footer.save-bar", form.faults, h("div.actions", submit, button("Cancel", trail.at(-1)[1]))),
     ),
   ];
