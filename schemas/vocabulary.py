@@ -19,6 +19,7 @@ HttpMethod = Literal["POST", "PUT", "PATCH", "DELETE", "GET"]
 BodyFormat = Literal["envelope", "payload"]
 PayloadEncoding = Literal["json", "text", "base64"]
 VerificationState = Literal["pending", "verified", "failed", "revoked"]
+SlowdownCause = Literal["retry_after", "no_token"]  # why all the runs of a target wait for a while
 MissedPolicy = Literal["skip", "latest", "all"]
 OverlapPolicy = Literal["allow", "skip", "buffer_one", "buffer_all", "replace"]
 Completion = Literal["delivery", "reported"]

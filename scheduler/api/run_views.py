@@ -3,28 +3,47 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from scheduler.api.context import instant_or_null, time_or_null
+from scheduler.api.context import RequestContext, instant_or_null, time_or_null
+from scheduler.decisions.delivery.target_limits import why_runs_wait
 from scheduler.decisions.owed import is_dead_letter
 from scheduler.ids import RunKey
+from scheduler.key_ring import KeyRing, Undecryptable
 from scheduler.storage.database import Connection
 from scheduler.storage.listings import runs
 from scheduler.storage.listings.runs import AttemptJson, OutcomeJson, RunDetails
+from scheduler.storage.targets import targets_by_id
 from schemas.api.runs import AttemptView, OutcomeView, RunView
 from schemas.errors import NotFound
 from schemas.times import format_instant, format_local, format_time
 
 
-async def run_views(conn: Connection, keys: Sequence[RunKey]) -> list[RunView]:
-    return [_run(row) for row in await runs.load(conn, keys)]
+async def run_views(conn: Connection, keys: Sequence[RunKey], reader: RequestContext | None = None) -> list[RunView]:
+    """Return the runs. Only a `reader` is shown failed answers, because a write's response may be stored for replay."""
+    rows = await runs.load(conn, keys)
+    # An answer can echo the URL's path, which a read key may not see.
+    key_ring = reader.resources.key_ring if reader and reader.caller.scope == "write" else None
+    waits = await _waits(conn, reader, rows) if reader else {}
+    return [_run(row, key_ring, waits.get(row.key)) for row in rows]
 
 
-async def run_view(conn: Connection, key: RunKey) -> RunView:
-    for view in await run_views(conn, [key]):
+async def run_view(conn: Connection, key: RunKey, reader: RequestContext | None = None) -> RunView:
+    for view in await run_views(conn, [key], reader):
         return view
     raise NotFound("there is no run with that id")
 
 
-def _run(row: RunDetails) -> RunView:
+async def _waits(conn: Connection, reader: RequestContext, rows: Sequence[RunDetails]) -> dict[RunKey, str | None]:
+    """Return why its target keeps each ready run waiting."""
+    queued = [(row.key, row.target_id, row.ready_at) for row in rows if row.target_id and row.ready_at]
+    if not queued:
+        return {}
+    targets = await targets_by_id(conn, {target_id for _, target_id, _ in queued})
+    now = await reader.resources.clock.now(conn)
+    reasons = {key: why_runs_wait(each.name, each.held, each.limits(now), now) for key, each in targets.items()}
+    return {key: reasons.get(target_id) for key, target_id, ready_at in queued if ready_at <= now}
+
+
+def _run(row: RunDetails, key_ring: KeyRing | None, waits_for: str | None) -> RunView:
     instant = row.scheduled_instant
     return RunView(
         id=row.key.run_id,
@@ -51,13 +70,14 @@ def _run(row: RunDetails) -> RunView:
         redrives=row.redrives,
         dead_letter=is_dead_letter(row.state, row.cause, dismissed=row.dismissed_at is not None),
         dismissed_at=time_or_null(row.dismissed_at),
-        next_attempt_at=time_or_null(row.next_attempt_at),
-        attempts=[_attempt(attempt) for attempt in row.attempts],
+        next_attempt_at=time_or_null(row.ready_at if row.attempt_count else None),
+        waits_for=waits_for,
+        attempts=[_attempt(attempt, row.tenant_id, key_ring) for attempt in row.attempts],
         outcome=_outcome(row.outcome) if row.outcome else None,
     )
 
 
-def _attempt(attempt: AttemptJson) -> AttemptView:
+def _attempt(attempt: AttemptJson, tenant_id: str, key_ring: KeyRing | None) -> AttemptView:
     return AttemptView(
         n=attempt["n"],
         endpoint=attempt["endpoint"],
@@ -66,7 +86,15 @@ def _attempt(attempt: AttemptJson) -> AttemptView:
         transport_result=attempt["transport_result"],
         http_status=attempt["http_status"],
         error=attempt["error"],
+        response=_response(key_ring, tenant_id, attempt["response"]) if key_ring and attempt["response"] else None,
     )
+
+
+def _response(key_ring: KeyRing, tenant_id: str, encrypted: str) -> str:
+    try:
+        return key_ring.decrypt(tenant_id, bytes.fromhex(encrypted)).decode()
+    except Undecryptable as error:
+        return f"[cannot be read: {error}]"
 
 
 def _outcome(outcome: OutcomeJson) -> OutcomeView:

@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 import click
 
-from scheduler.cli.client import screen
+from scheduler.cli.client import screen, target_flags
 from scheduler.cli.client.commands import DURATION, ClientGroup, ParsedType, names_of, paging, several, yes_option
 from scheduler.cli.client.screen import Columns, Item
 from scheduler.cli.client.session import Session
@@ -25,10 +25,13 @@ def _state(shown: Item) -> str:
     state = str(shown["verification_state"])
     if state == "verified" and shown["verification_error"]:
         state += ", last check failed"
+    if shown["slowed_until"]:
+        state += ", slowed"
     return f"held ({state})" if shown["held"] else state
 
 
 _FORMAT = ("method", "body", "content_type")
+_CREDENTIALS = {"auth": ("oauth2",), "tls": ("ca", "client_cert")}
 _COLUMNS: Columns = {"NAME": "name", "KIND": "kind", "STATE": _state, "ENDPOINT": "endpoint"}
 _name_argument = click.argument("name", shell_complete=names_of("targets"))
 _target_options = several(
@@ -39,6 +42,8 @@ _target_options = several(
     click.option("--body", type=click.Choice(get_args(BodyFormat)), help="What is sent.  [default: envelope]"),
     click.option("--content-type", help="By default, or with '', the one that fits the body."),
     click.option("--timeout", "timeout_s", type=DURATION, help="For one attempt."),
+    target_flags.credential_options,
+    target_flags.limit_options,
     click.option("--verified", is_flag=True, help="Vouch for the endpoint. Only the operator may."),
 )
 
@@ -85,13 +90,14 @@ def show(session: Session, name: str) -> None:
 @_name_argument
 @_target_options
 @click.option("--no-headers", is_flag=True, help="Remove the headers.")
-def update(session: Session, name: str, headers: Headers, no_headers: bool, **fields: Any) -> None:
+@target_flags.unset_option
+def update(session: Session, name: str, headers: Headers, no_headers: bool, unset: list[str], **fields: Any) -> None:
     """Change only what is named.
 
-    --header replaces all the headers. A new URL and its headers take effect once it is verified. The stored headers
-    do not follow a URL to another scheme, host or port: give them again.
+    The headers, the OAuth flags and the TLS files each replace all the stored ones. A new URL takes effect once it is
+    verified. Stored headers and credentials do not follow a URL to another scheme, host or port: give them again.
     """
-    named = _given(fields)
+    named = dict.fromkeys(unset) | _given(fields)
     if headers or no_headers:
         named["headers"] = dict(headers)
     if not named:
@@ -100,24 +106,37 @@ def update(session: Session, name: str, headers: Headers, no_headers: bool, **fi
     _, current, etag = session.api.send("GET", path)
     body = {"kind": current["kind"], "endpoint": current["pending_endpoint"] or current["endpoint"]}
     if named.get("kind", current["kind"]) == current["kind"]:
-        body["timeout_s"] = current["timeout_s"]
+        body |= {field: current[field] for field in ("timeout_s", *target_flags.LIMITS)}
         body |= {field: current[f"pending_{field}" if current["pending_endpoint"] else field] for field in _FORMAT}
     saved = session.api.send("PUT", path, body | named, headers={"If-Match": etag}).body
     session.show(saved, _print_target)
     same_kind = saved["kind"] == current["kind"]
     if "headers" not in named and same_kind and _newest_headers(current) and not _newest_headers(saved):
         screen.note("The stored headers do not go to another origin. If the new URL needs them, give them with -H.")
+    kept = [*_newest_credentials(saved), *(part for field in unset for part in _CREDENTIALS.get(field, ()))]
+    if same_kind and (lost := [part for part in _newest_credentials(current) if part not in kept]):
+        screen.note(f"The new settings have no {' and no '.join(lost)}. If the URL needs that, give it again.")
 
 
 def _given(fields: dict[str, Any]) -> dict[str, Any]:
     """Return the options that the command line names, as the API takes them."""
-    given = {field: value for field, value in fields.items() if value is not None and value is not False}
+    named = {field: value for field, value in fields.items() if value not in (None, ()) and value is not False}
+    given = target_flags.with_credentials(named)
     return given | ({"content_type": None} if given.get("content_type") == "" else {})
 
 
 def _sends(shown: Item, prefix: str = "") -> str | None:
     method, body, content_type = (shown[prefix + field] for field in _FORMAT)
     return ", ".join(filter(None, [method, method != "GET" and body, content_type])) or None
+
+
+def _newest_credentials(shown: Item) -> list[str]:
+    return list(shown["pending_credentials" if shown["pending_endpoint"] else "credentials"])
+
+
+def _slowdown(shown: Item) -> str | None:
+    cause = "it answered with Retry-After" if shown["slowdown_cause"] == "retry_after" else "it got no OAuth token"
+    return f"{shown['slowed_until']}, because {cause}" if shown["slowed_until"] else None
 
 
 def _newest_headers(shown: Item) -> list[str]:
@@ -167,7 +186,7 @@ def hold(session: Session, name: str) -> None:
 @target.command()
 @_name_argument
 def release(session: Session, name: str) -> None:
-    """Let the target's runs go."""
+    """Let the target's runs go, after a hold or a slowdown."""
     session.show(session.api.post(session.path("targets", name, "release")), f"Released {name}.")
 
 
@@ -179,11 +198,18 @@ def _print_target(shown: Item) -> None:
             ("Endpoint", shown["endpoint"]),
             ("Once verified", shown["pending_endpoint"]),
             ("State", _state(shown)),
+            ("Verified by", "the grant of its host" if shown["verified_by_grant"] else None),
+            ("Runs wait until", _slowdown(shown)),
             ("Last error", shown["verification_error"]),
             ("Sends", _sends(shown)),
             ("Sends once verified", _sends(shown, "pending_")),
             ("Headers", shown["header_names"]),
             ("Headers once verified", shown["pending_endpoint"] and (shown["pending_header_names"] or "none")),
+            ("Credentials", shown["credentials"]),
+            ("Credentials once verified", shown["pending_credentials"]),
+            ("Rate", shown["rate_per_s"] and f"at most {shown['rate_per_s']:g} a second"),
+            ("In flight", shown["max_inflight"] and f"at most {shown['max_inflight']}"),
+            ("Also retries", shown["retry_statuses"]),
             ("Timeout", f"{shown['timeout_s']:g}s"),
             ("Secret", shown.get("secret")),
             ("Old secrets until", shown["previous_secrets_until"]),

@@ -10,10 +10,10 @@ from scheduler.cli.client import screen, views
 from scheduler.cli.client.commands import PAST_TIME, ClientGroup, F, paging, several, yes_option
 from scheduler.cli.client.screen import Columns, Item
 from scheduler.cli.client.session import Session, tenant_path
-from schemas.errors import DuecourseError
+from schemas.errors import DuecourseError, InvalidInput
 
 LIMITS = ("quota_triggers", "quota_dispatch_per_s", "quota_inflight", "catchup_rate_pct")
-GRANTS = ("topics", "commands")
+GRANTS = ("topics", "commands", "hosts")
 _COLUMNS: Columns = {
     "ID": "id",
     "STATUS": "status",
@@ -33,6 +33,7 @@ _setting_options = several(
     _limit_options,
     click.option("--grant-topic", "topics", multiple=True, metavar="TOPIC", help="For queue targets. Repeatable."),
     click.option("--grant-command", "commands", multiple=True, metavar="NAME", help="For exec targets. Repeatable."),
+    click.option("--grant-host", "hosts", multiple=True, metavar="HOST", help="Verifies URLs there. Repeatable."),
 )
 
 
@@ -80,6 +81,7 @@ def show(session: Session, tenant_id: str | None) -> None:
 @_setting_options
 @click.option("--revoke-topic", multiple=True, metavar="TOPIC", help="Repeatable.")
 @click.option("--revoke-command", multiple=True, metavar="NAME", help="Repeatable.")
+@click.option("--revoke-host", multiple=True, metavar="HOST", help="Repeatable.")
 @_unset_option((*LIMITS, "admin_emails"))
 def update(session: Session, tenant_id: str, unset: list[str], **flags: Any) -> None:
     """Change only what is named.
@@ -91,7 +93,9 @@ def update(session: Session, tenant_id: str, unset: list[str], **flags: Any) -> 
     path = tenant_path(tenant_id)
     _, current, etag = session.api.send("GET", path)
     grants = {}
-    for grant, revoked in zip(GRANTS, (flags.pop("revoke_topic"), flags.pop("revoke_command")), strict=True):
+    revoked_hosts = _granted_hosts(flags.pop("revoke_host"), current["grants"]["hosts"])
+    revocations = (flags.pop("revoke_topic"), flags.pop("revoke_command"), revoked_hosts)
+    for grant, revoked in zip(GRANTS, revocations, strict=True):
         granted = dict.fromkeys([*current["grants"][grant], *flags.pop(grant)])
         grants[grant] = [each for each in granted if each not in revoked]
     body = {limit: current[limit] for limit in LIMITS} | {"admin_emails": current["operator_admin_emails"]}
@@ -149,6 +153,16 @@ def entitlement(session: Session, tenant_id: str, unset: list[str], **flags: Any
     session.show(session.api.send("PUT", path, body, headers={"If-Match": etag}).body, _print_tenant)
 
 
+def _granted_hosts(typed: tuple[str, ...], granted: list[str]) -> list[str]:
+    """Return the granted entries that were typed in any spelling. Revoking must not seem to work when it did not."""
+    from scheduler.targets.hosts import normal_entry
+
+    entries = [normal_entry(host, "--revoke-host") for host in typed]
+    if unknown := [entry for entry in entries if entry not in granted]:
+        raise InvalidInput("--revoke-host", f"{unknown[0]} is not one of the granted entries: {screen.shown(granted)}")
+    return entries
+
+
 def _named(flags: dict[str, Any]) -> dict[str, Any]:
     return {field: value for field, value in flags.items() if value is not None and value != ()}
 
@@ -172,5 +186,6 @@ def _print_tenant(shown: Item) -> None:
             ("Admins", shown["admin_emails"]),
             ("Topics", shown["grants"]["topics"]),
             ("Commands", shown["grants"]["commands"]),
+            ("Hosts", shown["grants"]["hosts"]),
         ]
     )

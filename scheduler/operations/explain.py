@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from itertools import islice
 from typing import NamedTuple
 
+from scheduler.decisions.delivery.target_limits import why_runs_wait
 from scheduler.decisions.events import run_event_id
 from scheduler.decisions.run import Run
 from scheduler.decisions.scheduling import explain_text
@@ -259,8 +260,9 @@ class _Explainer:
         if await failover.awaiting_projections(self.conn):
             return "Postgres has failed over or restarted, and runs wait until platform events are current"
         targets = await targets_by_id(self.conn, [spec.target_id] if spec.target_id else [])
-        if any(target.held for target in targets.values()):
-            return f"its target {spec.target_name} is held"
+        for target in targets.values():
+            if reason := why_runs_wait(target.name, target.held, target.limits(self.now), self.now):
+                return reason
         if tenant.quota_dispatch_per_s is not None or tenant.quota_inflight is not None:
             return "it waits for a worker, or for room in the tenant's rate and in-flight quotas"
         return "it waits for a worker" + (", or for room in the outbox" if spec.action == "event" else "")

@@ -22,7 +22,9 @@ class ReencryptionCounts:
 async def reencrypt_all(resources: Resources) -> ReencryptionCounts:
     """Encrypt every stored value with the first key, so that the other keys can be retired."""
     key_ring, counts = resources.key_ring, ReencryptionCounts(reencrypted=await encrypt_urls(resources))
-    for column in encrypted_columns.COLUMNS:
+    async with resources.database.connection() as conn:
+        answers = await encrypted_columns.of_history(conn)
+    for column in (*encrypted_columns.COLUMNS, *answers):
         last_id = FIRST_ID
         while True:
             async with resources.database.transaction() as conn:
@@ -34,7 +36,9 @@ async def reencrypt_all(resources: Resources) -> ReencryptionCounts:
                     try:
                         clear = key_ring.decrypt(value.tenant_id, value.ciphertext)
                     except Undecryptable:
-                        counts.unreadable.append(f"{column.table}.{column.name} of {value.row_id} ({value.tenant_id})")
+                        if column not in answers:  # which nobody can write again, and which expire by themselves
+                            place = f"{column.table}.{column.name} of {value.row_id} ({value.tenant_id})"
+                            counts.unreadable.append(place)
                     else:
                         reencrypted.append(value._replace(ciphertext=key_ring.encrypt(value.tenant_id, clear)))
                 await encrypted_columns.replace(conn, column, reencrypted)

@@ -1,7 +1,7 @@
 """Encrypting and decrypting a webhook's URL, headers and signing secrets.
 
-Headers are credentials, so they belong to the URL with which they were given. A new URL inherits them only from a URL
-of the same origin.
+Headers are credentials, so they belong to the URL with which they were given. A new URL inherits them, and `auth`
+and `tls`, only from a URL of the same origin.
 """
 
 from contextlib import suppress
@@ -11,7 +11,9 @@ from typing import NamedTuple
 import orjson
 
 from scheduler.key_ring import KeyRing, Undecryptable
+from scheduler.operations.target_credentials import decrypt_credentials
 from scheduler.storage.targets import StoredEndpoint, Target
+from scheduler.targets.credentials import Credentials
 from scheduler.targets.http import origin_of
 from scheduler.targets.sender import SendRequest
 
@@ -24,11 +26,21 @@ class ResolvedTarget(NamedTuple):
     timeout_s: float
     secrets: tuple[str, ...]
     headers: tuple[tuple[str, str], ...]
+    credentials: Credentials | None
 
     def request(self, message_id: str, body: bytes, sent_at: datetime) -> SendRequest:
-        tenant_id = self.target.tenant_id
         return SendRequest(
-            message_id, tenant_id, self.endpoint, body, sent_at, self.timeout_s, self.secrets, self.headers
+            message_id,
+            self.target.tenant_id,
+            self.endpoint,
+            body,
+            sent_at,
+            self.timeout_s,
+            self.secrets,
+            self.headers,
+            target_id=self.target.target_id,
+            credentials=self.credentials,
+            retry_statuses=tuple(self.target.retry_statuses),
         )
 
 
@@ -36,7 +48,8 @@ def resolve(key_ring: KeyRing, target: Target, endpoint: StoredEndpoint, now: da
     """Decrypt what is needed to send to one of the target's endpoints."""
     url, headers = decrypt_url(key_ring, target, endpoint), decrypt_headers(key_ring, target, endpoint)
     secrets = (decrypt_secret(key_ring, target), *previous_secrets(key_ring, target, now)) if target.secret else ()
-    return ResolvedTarget(target, url, target.timeout_s, secrets, tuple(headers.items()))
+    credentials = decrypt_credentials(key_ring, target, endpoint)
+    return ResolvedTarget(target, url, target.timeout_s, secrets, tuple(headers.items()), credentials)
 
 
 def decrypt_url(key_ring: KeyRing, target: Target, endpoint: StoredEndpoint) -> str:
@@ -73,7 +86,7 @@ def encrypt_endpoint(key_ring: KeyRing, target: Target, url: str, headers: dict[
     related = [each for each in (target.pending, target.current) if each and origin_of(each.address) == origin]
     same = next((each for each in related if has_url(key_ring, target, each, url)), None)
     encrypted_url = same.url if same and same.url else key_ring.encrypt(tenant_id, url.encode())
-    inheriting = StoredEndpoint(origin, encrypted_url, (same or related[0]).headers if related else None)
+    inheriting = (same or next(iter(related), StoredEndpoint(origin)))._replace(address=origin, url=encrypted_url)
     with suppress(Undecryptable):  # the new headers replace those that cannot be decrypted
         if headers is None or headers == decrypt_headers(key_ring, target, inheriting):
             return inheriting

@@ -32,8 +32,8 @@ class ChallengeResult(NamedTuple):
 
 
 async def prepare(resources: Resources, conn: Connection, target: Target) -> Challenge | None:
-    """Return a challenge for the target's newest endpoint, or None if its kind needs none."""
-    if not KINDS[target.kind].is_webhook:
+    """Return a challenge for the target's newest endpoint, or None if a grant stands in for that."""
+    if not KINDS[target.kind].is_webhook or (target.verified_by_grant and not target.pending):
         return None
     now = await resources.clock.now(conn)
     return Challenge(resolve(resources.key_ring, target, target.newest, now), now)

@@ -1,22 +1,26 @@
 """Saving, rotating, holding and deleting targets.
 
-A webhook is verified by a challenge, or because the operator vouches for it. Once it is, a new URL waits as
-`pending_endpoint` with its own headers, method and body, and runs still go to the old one as before. A failed challenge
-never takes a verification away. A target whose kind needs a grant is verified for as long as its tenant has that grant.
+A webhook is verified by a challenge, or because the operator vouches for it or has granted its host. Once it is, a new
+URL waits as `pending_endpoint` with its own credentials, method and body, and runs still go to the old one as before.
+A failed challenge never takes a verification away. What only a grant verifies is revoked when the grant is withdrawn.
 """
 
+from collections.abc import Collection
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any, NewType
 
 from scheduler.ids import new_id
 from scheduler.key_ring import KeyRing, Undecryptable
+from scheduler.operations.target_credentials import encrypt_credentials, with_checked_credentials
 from scheduler.operations.target_secrets import decrypt_secret, encrypt_endpoint, has_url, previous_secrets
 from scheduler.operations.transactions import TenantTransaction
+from scheduler.recurrence.effort import checkpoint
 from scheduler.storage import targets, tenants
 from scheduler.storage.database import Connection
 from scheduler.storage.targets import StoredEndpoint, Target
 from scheduler.storage.wakeups import Lane
+from scheduler.targets.hosts import is_granted
 from scheduler.targets.registry import KINDS
 from scheduler.targets.signing import new_secret
 from schemas.api.targets import MAX_SIGNING_SECRETS, TargetBody
@@ -26,7 +30,7 @@ from schemas.placement import partition_of
 from schemas.times import format_time
 
 MAX_TARGETS = 10_000
-_WEBHOOK_FIELDS = ("method", "content_type")
+_WEBHOOK_FIELDS = ("method", "content_type", "auth", "tls", "retry_statuses")
 
 ValidTargetBody = NewType("ValidTargetBody", TargetBody)
 
@@ -45,11 +49,11 @@ def validate(body: TargetBody, own_topics: Topics, *, by_operator: bool) -> Vali
     kind = KINDS[body.kind]
     kind.validate(body.endpoint, body.headers or {}, own_topics)
     for field in _WEBHOOK_FIELDS:
-        if getattr(body, field) is not None and not kind.is_webhook:
+        if getattr(body, field) and not kind.is_webhook:
             raise InvalidInput(field, f"is only for an http target, and this one's kind is {kind.name}")
     if body.body not in kind.bodies:
         raise InvalidInput("body", f"must be {' or '.join(kind.bodies)} for the kind {kind.name}")
-    return ValidTargetBody(body)
+    return ValidTargetBody(with_checked_credentials(body))
 
 
 async def save(
@@ -70,14 +74,17 @@ async def save(
     else:
         await _refuse_if_in_use(tx, stored, "change its kind")
         target = replace(target, target_id=stored.target_id, created_at=stored.created_at, held=stored.held)
+    statuses = sorted(set(body.retry_statuses or ()))
+    target = replace(target, rate_per_s=body.rate_per_s, max_inflight=body.max_inflight, retry_statuses=statuses)
 
+    tenant = await tenants.get(tx.conn, tx.tenant_id)
     if kind.is_webhook:
         key_ring = tx.resources.key_ring
         if not target.secret:
             secret = new_secret()
             target = replace(target, secret=key_ring.encrypt(target.tenant_id, secret.encode()))
-        target = _with_url(key_ring, target, body, now)
-    elif kind.grant and body.endpoint not in (await tenants.get(tx.conn, tx.tenant_id)).grants[kind.grant]:
+        target = _under_granted_hosts(_with_url(key_ring, target, body, now), tenant.granted_hosts, now)
+    elif kind.grant and body.endpoint not in tenant.grants[kind.grant]:
         raise InvalidInput("endpoint", f"the operator has not granted this tenant the {kind.grant} {body.endpoint}")
     else:
         target = _verified(target, StoredEndpoint(body.endpoint, body=body.body), now)
@@ -87,6 +94,7 @@ async def save(
 
 def _with_url(key_ring: KeyRing, target: Target, body: TargetBody, now: datetime) -> Target:
     wanted = encrypt_endpoint(key_ring, target, body.endpoint, body.headers)
+    wanted = encrypt_credentials(key_ring, target.tenant_id, wanted, body)
     wanted = wanted._replace(method=body.method or "POST", body=body.body, content_type=body.content_type)
     if body.verified:
         return _verified(target, wanted, now)
@@ -99,12 +107,31 @@ def _with_url(key_ring: KeyRing, target: Target, body: TargetBody, now: datetime
     return target.with_pending(wanted)
 
 
+def _under_granted_hosts(target: Target, hosts: Collection[str], now: datetime) -> Target:
+    """Return the webhook verified if its host is granted, and revoked if a grant that is gone was all that it had."""
+    if target.pending and is_granted(target.pending.address, hosts):
+        return replace(_verified(target, target.pending, now), verified_by_grant=True)
+    if not is_granted(target.endpoint, hosts):
+        return _revoked(target) if target.verified_by_grant else target
+    if target.verification_state == "verified":
+        return target
+    return replace(_verified(target, target.current, now).with_pending(target.pending), verified_by_grant=True)
+
+
+def _revoked(target: Target) -> Target:
+    why = "the operator withdrew the grant"
+    return replace(
+        target, verification_state="revoked", verified_at=None, verified_by_grant=False, verification_error=why
+    )
+
+
 def _verified(target: Target, endpoint: StoredEndpoint, now: datetime) -> Target:
     same = (target.endpoint, target.url) == (endpoint.address, endpoint.url)
     return replace(
         target.sending_to(endpoint),
         verification_state="verified",
         verified_at=target.verified_at if same and target.verification_state == "verified" else now,
+        verified_by_grant=False,
         verification_error=None,
     )
 
@@ -158,12 +185,18 @@ async def rotate(tx: TenantTransaction, stored: Target, overlap_s: int) -> tuple
 
 
 async def set_held(tx: TenantTransaction, stored: Target, held: bool) -> Target:
+    """Hold the target, or release it, which also ends a slowdown."""
     now = await tx.now()
     if stored.held and not held:
         for paced in (False, True):
             lane = Lane(partition_of(tx.tenant_id), tx.tenant_id, stored.target_id, paced)
             tx.wakeups.run_ready(lane, stored.created_at)  # its runs may have been ready since long ago
-    return await _store(tx, "target.hold" if held else "target.release", stored, replace(stored, held=held), now)
+    target = replace(stored if held else _not_slowed(stored), held=held)
+    return await _store(tx, "target.hold" if held else "target.release", stored, target, now)
+
+
+def _not_slowed(target: Target) -> Target:
+    return replace(target, slowed_until=None, slowdown_cause=None)
 
 
 async def delete(tx: TenantTransaction, stored: Target) -> None:
@@ -177,13 +210,20 @@ async def follow_grants(tx: TenantTransaction) -> None:
     grants = (await tenants.get(tx.conn, tx.tenant_id)).grants
     granted = {name: grants[kind.grant] for name, kind in KINDS.items() if kind.grant}
     now = await tx.now()
-    for stored in await targets.of_kinds(tx.conn, tx.tenant_id, list(granted)):
+    for stored in await targets.lock_of_kinds(tx.conn, tx.tenant_id, list(granted)):
         if stored.endpoint in granted[stored.kind]:
             await _store(tx, "target.restore", stored, _verified(stored, stored.current, now), now)
         else:
-            why = "the operator withdrew the grant"
-            revoked = replace(stored, verification_state="revoked", verified_at=None, verification_error=why)
-            await _store(tx, "target.revoke", stored, revoked, now)
+            await _store(tx, "target.revoke", stored, _revoked(stored), now)
+
+
+async def follow_host_grants(tx: TenantTransaction, hosts: Collection[str]) -> None:
+    """Verify the webhooks on the granted hosts, and revoke those that relied on a host that is no longer granted."""
+    now, granted = await tx.now(), frozenset(hosts)
+    for stored in await targets.lock_of_kinds(tx.conn, tx.tenant_id, ["http"]):
+        checkpoint()
+        target = _under_granted_hosts(stored, granted, now)
+        await _store(tx, "target.grant" if target.verified_by_grant else "target.revoke", stored, target, now)
 
 
 async def _refuse_if_in_use(tx: TenantTransaction, target: Target, what: str) -> None:
@@ -211,10 +251,14 @@ async def _store(
         return target
     if stored:
         target = replace(target, revision=stored.revision + 1, updated_at=now)
+        if (stored.url, stored.auth, stored.tls) != (target.url, target.auth, target.tls):
+            target = _not_slowed(target)  # the slowdown was about another URL, or other credentials
     await targets.save(tx.conn, target)
     detail = _for_audit(target) | noted
     if stored and (stored.url, stored.pending_url) != (target.url, target.pending_url):
         detail["url_changed"] = True  # which two equal origins would hide
+    if stored and (stored.newest.auth, stored.newest.tls) != (target.newest.auth, target.newest.tls):
+        detail["credentials_changed"] = True
     tx.audit(action, now, target.name, prior_value=stored and _for_audit(stored), detail=detail)
     return target
 
@@ -231,6 +275,12 @@ def _for_audit(target: Target) -> dict[str, Any]:
         "method": target.newest.method if KINDS[target.kind].is_webhook else None,
         "body": target.newest.body,
         "content_type": target.newest.content_type,
+        "verified_by_grant": target.verified_by_grant,
+        "has_auth": target.newest.auth is not None,
+        "has_tls": target.newest.tls is not None,
+        "rate_per_s": target.rate_per_s,
+        "max_inflight": target.max_inflight,
+        "retry_statuses": target.retry_statuses,
         "timeout_s": target.timeout_s,
         "held": target.held,
         "revision": target.revision,

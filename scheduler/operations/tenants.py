@@ -7,6 +7,7 @@ from scheduler.operations.transactions import TenantTransaction
 from scheduler.storage import due_index, keys, tenants, triggers
 from scheduler.storage.database import Connection
 from scheduler.storage.tenants import Entitlement, TenantSettings
+from scheduler.targets.hosts import normal_entry
 from scheduler.targets.queue import check_topic
 from schemas.api.tenants import EntitlementBody, StatusBody, TenantBody, UseView
 from schemas.errors import InvalidInput
@@ -22,11 +23,13 @@ def validate(body: TenantBody, own_topics: Topics) -> ValidSettings:
             check_topic(topic, own_topics)
         except InvalidInput as error:
             raise InvalidInput(f"grants.topics[{index}]", error.faults[0][1]) from None
+    hosts = [normal_entry(host, f"grants.hosts[{index}]") for index, host in enumerate(body.grants.hosts)]
     return ValidSettings(
         TenantSettings(
             **body.model_dump(exclude={"grants"}),
             granted_topics=list(dict.fromkeys(body.grants.topics)),
             granted_commands=list(dict.fromkeys(body.grants.commands)),
+            granted_hosts=list(dict.fromkeys(hosts)),
         )
     )
 
@@ -39,6 +42,8 @@ async def save(tx: TenantTransaction, settings: ValidSettings, *, is_new: bool) 
     action, prior_value = ("tenant.create", None) if is_new else ("tenant.update", prior._asdict())
     tx.audit(action, await tx.now(), tx.tenant_id, prior_value=prior_value, detail=settings._asdict())
     await targets.follow_grants(tx)
+    if settings.granted_hosts != prior.granted_hosts:
+        await targets.follow_host_grants(tx, settings.granted_hosts)
 
 
 async def measure_use(conn: Connection, tenant_id: str) -> UseView:

@@ -25,6 +25,7 @@ class AttemptResult(NamedTuple):
     http_status: int | None = None
     error: str | None = None
     retry_after_s: float | None = None
+    response: bytes | None = None  # encrypted
 
 
 class LastResult(NamedTuple):
@@ -72,14 +73,17 @@ async def record(conn: Connection, results: Sequence[AttemptResult], now: dateti
             "result": result,
             "status": status,
             "error": error,
+            "response": response and response.hex(),
         }
-        for (tenant_id, trigger_id, instant, sequence), n, result, status, error, _ in results
+        for (tenant_id, trigger_id, instant, sequence), n, result, status, error, _, response in results
     )
     for day, ended in by_day(rows).items():
         await conn.execute(
             f"""UPDATE {day_table("attempt", day)} a
-                   SET finished_at = %s, transport_result = new.result, http_status = new.status, error = new.error
-                  FROM json_to_recordset(%s) new({KEY_TYPES}, n int, result text, status smallint, error text)
+                   SET finished_at = %s, transport_result = new.result, http_status = new.status, error = new.error,
+                       response = decode(new.response, 'hex')
+                  FROM json_to_recordset(%s)
+                       new({KEY_TYPES}, n int, result text, status smallint, error text, response text)
                  WHERE {same_key("a", "new")} AND a.n = new.n AND coalesce(a.transport_result, 'lost') = 'lost'""",
             [now, as_json(ended)],
         )

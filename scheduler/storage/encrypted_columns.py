@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from scheduler.storage.database import Connection, fetch_rows
+from scheduler.storage import windows
+from scheduler.storage.database import Connection, fetch_rows, fetch_value
+from scheduler.storage.fires import day_table
 
 
 class EncryptedColumn(NamedTuple):
@@ -25,9 +27,19 @@ COLUMNS = (
     EncryptedColumn("target", "target_id", "previous_secrets"),
     EncryptedColumn("target", "target_id", "headers"),
     EncryptedColumn("target", "target_id", "pending_headers"),
+    EncryptedColumn("target", "target_id", "auth"),
+    EncryptedColumn("target", "target_id", "pending_auth"),
+    EncryptedColumn("target", "target_id", "tls"),
+    EncryptedColumn("target", "target_id", "pending_tls"),
     EncryptedColumn("target", "target_id", "url"),
     EncryptedColumn("target", "target_id", "pending_url"),
 )
+
+
+async def of_history(conn: Connection) -> list[EncryptedColumn]:
+    """Return each day's column of failed answers. No run depends on these, so their keys do not count as in use."""
+    days = await windows.history_days(conn)
+    return [EncryptedColumn(day_table("attempt", day), "attempt_id", "response") for day in days]
 
 
 async def lock_under_other_keys(
@@ -35,6 +47,8 @@ async def lock_under_other_keys(
 ) -> list[EncryptedValue]:
     """Lock and return the next values of the column that another key than `key_id` has encrypted."""
     table, key, name = column
+    if not await fetch_value(conn, "SELECT to_regclass(%s)", [table]):  # retention has dropped the day
+        return []
     sql = f"""SELECT {key} AS row_id, tenant_id, {name} AS ciphertext FROM {table}
                WHERE {key} > %s AND substring({name} FOR %s) <> %s
                ORDER BY {key} LIMIT %s FOR NO KEY UPDATE"""

@@ -267,6 +267,15 @@ async def in_flight(conn: Connection, tenant_ids: Collection[str]) -> dict[str, 
     return dict(await fetch_all(conn, sql, [list({partition_of(each) for each in tenant_ids}), list(tenant_ids)]))
 
 
+async def sending(conn: Connection, tenant_ids: Collection[str], lane_ids: Collection[str]) -> dict[str, int]:
+    """Count the attempts in flight for each of these tenants' target ids."""
+    sql = """SELECT lane, count(*) FROM open_run
+              WHERE partition_id = ANY(%s) AND deadline IS NOT NULL AND tenant_id = ANY(%s)
+                AND phase = 'sending' AND lane = ANY(%s::uuid[]) GROUP BY lane"""
+    partitions = list({partition_of(each) for each in tenant_ids})
+    return dict(await fetch_all(conn, sql, [partitions, list(tenant_ids), id_array(lane_ids)]))
+
+
 async def with_blocked_runs(conn: Connection, partitions: Collection[int]) -> list[str]:
     first = "SELECT trigger_id, partition_id FROM open_run WHERE phase = 'blocked' {} ORDER BY trigger_id LIMIT 1"
     sql = f"""WITH RECURSIVE head AS (

@@ -127,7 +127,8 @@ async def purge_some(conn: Connection, tenant_id: str, now: datetime, limit: int
         if limit <= 0 or not tables_left:
             return
     await conn.execute(
-        """UPDATE tenant SET purged_at = %s, admin_emails = NULL, granted_topics = '{}', granted_commands = '{}'
+        """UPDATE tenant SET purged_at = %s, admin_emails = NULL, granted_topics = '{}', granted_commands = '{}',
+                  granted_hosts = '{}'
             WHERE tenant_id = %s""",
         [now, tenant_id],
     )

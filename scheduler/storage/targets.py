@@ -1,14 +1,15 @@
-"""The `target` table. A writer must have the tenant's lock."""
+"""The `target` table. A writer must have the tenant's lock, except to store a slowdown."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from scheduler.decisions.delivery.target_limits import Slowdown, TargetLimits
 from scheduler.ids import FIRST_ID
 from scheduler.storage.database import Connection, fetch_all, fetch_column, fetch_row, fetch_rows, fetch_value, id_array
 from schemas.placement import partition_of
-from schemas.vocabulary import BodyFormat, HttpMethod, TargetKind, VerificationState
+from schemas.vocabulary import BodyFormat, HttpMethod, SlowdownCause, TargetKind, VerificationState
 
 
 class StoredEndpoint(NamedTuple):
@@ -23,6 +24,8 @@ class StoredEndpoint(NamedTuple):
     method: HttpMethod = "POST"
     body: BodyFormat = "envelope"
     content_type: str | None = None
+    auth: bytes | None = None
+    tls: bytes | None = None
 
 
 _ENDPOINT_FIELDS = StoredEndpoint._fields[1:]
@@ -59,6 +62,16 @@ class Target:
     pending_body: BodyFormat | None = None
     content_type: str | None = None
     pending_content_type: str | None = None
+    auth: bytes | None = None
+    pending_auth: bytes | None = None
+    tls: bytes | None = None
+    pending_tls: bytes | None = None
+    verified_by_grant: bool = False
+    rate_per_s: float | None = None
+    max_inflight: int | None = None
+    retry_statuses: list[int] = field(default_factory=list)
+    slowed_until: datetime | None = None
+    slowdown_cause: SlowdownCause | None = None
 
     @property
     def current(self) -> StoredEndpoint:
@@ -76,6 +89,15 @@ class Target:
     def newest(self) -> StoredEndpoint:
         """The endpoint to which a challenge goes."""
         return self.pending or self.current
+
+    def limits(self, now: datetime, unstored: Slowdown | None = None) -> TargetLimits | None:
+        """Return what limits its attempts now, if anything does. `unstored` is a slowdown that is not stored yet."""
+        slowdown = None
+        if self.slowed_until or unstored:
+            stored = self.slowed_until and self.slowdown_cause and Slowdown(self.slowed_until, self.slowdown_cause)
+            slowdown = max((each for each in (stored, unstored) if each and each.applies(now)), default=None)
+        limited = self.rate_per_s or self.max_inflight or slowdown
+        return TargetLimits(self.rate_per_s, self.max_inflight, slowdown) if limited else None
 
     def sending_to(self, endpoint: StoredEndpoint) -> "Target":
         """Return a copy whose runs go to the endpoint, and that has no pending one."""
@@ -135,10 +157,9 @@ async def page(conn: Connection, tenant_id: str, after: str | None, limit: int) 
     return await fetch_rows(Target, conn, sql, [tenant_id, after or "", limit])
 
 
-async def of_kinds(conn: Connection, tenant_id: str, kinds: list[str]) -> list[Target]:
-    return await fetch_rows(
-        Target, conn, f"{_SELECT} WHERE tenant_id = %s AND kind = ANY(%s) ORDER BY name", [tenant_id, kinds]
-    )
+async def lock_of_kinds(conn: Connection, tenant_id: str, kinds: list[str]) -> list[Target]:
+    sql = f"{_SELECT} WHERE tenant_id = %s AND kind = ANY(%s) ORDER BY target_id FOR NO KEY UPDATE"
+    return await fetch_rows(Target, conn, sql, [tenant_id, kinds])
 
 
 async def count(conn: Connection, tenant_id: str) -> int:
@@ -151,6 +172,18 @@ async def save(conn: Connection, target: Target) -> None:
             ON CONFLICT (target_id) DO UPDATE SET {", ".join(f"{name} = excluded.{name}" for name in _NAMES)}""",
         asdict(target),
     )
+
+
+async def store_slowdowns(conn: Connection, slowdowns: Mapping[str, Slowdown], now: datetime) -> set[str]:
+    """Store the slowdown of each target id, unless a longer one applies. Return the ids that were locked or gone."""
+    sql = f"{_SELECT} WHERE target_id = ANY(%s::uuid[]) FOR NO KEY UPDATE SKIP LOCKED"
+    locked = await fetch_rows(Target, conn, sql, [id_array(slowdowns)])
+    limits = {target.target_id: target.limits(now, slowdowns[target.target_id]) for target in locked}
+    await conn.cursor().executemany(
+        "UPDATE target SET slowed_until = %s, slowdown_cause = %s WHERE target_id = %s",
+        [(*limit.slowdown, target_id) for target_id, limit in limits.items() if limit and limit.slowdown],
+    )
+    return slowdowns.keys() - limits.keys()
 
 
 async def delete(conn: Connection, target_id: str) -> None:

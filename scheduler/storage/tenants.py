@@ -24,6 +24,7 @@ class TenantSettings(NamedTuple):
     admin_emails: list[str] | None
     granted_topics: list[str]
     granted_commands: list[str]
+    granted_hosts: list[str]
 
 
 class Entitlement(NamedTuple):
@@ -47,6 +48,7 @@ class Tenant:
     admin_emails: list[str] | None
     granted_topics: list[str]
     granted_commands: list[str]
+    granted_hosts: list[str]
     status: Status
     status_reason: str | None
     platform_emails: list[str] | None
@@ -104,6 +106,7 @@ async def load(conn: Connection, tenant_ids: Collection[str]) -> list[Tenant]:
     sql = f"""SELECT wanted.id, t.created_at, {_QUOTAS}, t.admin_emails,
                      coalesce(t.granted_topics, '{{}}') AS granted_topics,
                      coalesce(t.granted_commands, '{{}}') AS granted_commands,
+                     coalesce(t.granted_hosts, '{{}}') AS granted_hosts,
                      coalesce(s.status, 'active') AS status, s.reason AS status_reason,
                      s.admin_emails AS platform_emails, e.entitlement_version,
                      e.enabled IS NOT FALSE AS enabled, coalesce(e.limits, '{{}}') AS limits,

@@ -27,6 +27,7 @@ class HttpExchange:
         self.answer: aiohttp.ClientResponse | None = None  # once aiohttp has parsed its head
         self.complete = False  # the answer was read to its end
         self.first_bytes = b""
+        self.body = bytearray()  # as much as has been read
         self.watch: _ResponseWatcher | None = None
         _exchange.set(self)
 

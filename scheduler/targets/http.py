@@ -95,25 +95,25 @@ def origin_of(url: str) -> str:
     return str(URL(url).origin())
 
 
-def check_url(url: str) -> None:
+def check_url(url: str, field: str = "endpoint") -> None:
     """Check the URL's form. The egress guard checks its address later, at each connection."""
     if len(url) > MAX_URL_LENGTH:
-        raise InvalidInput("endpoint", f"must have at most {MAX_URL_LENGTH} characters")
+        raise InvalidInput(field, f"must have at most {MAX_URL_LENGTH} characters")
     if not url.isprintable() or " " in url or "\\" in url:
-        raise InvalidInput("endpoint", "must not contain spaces, backslashes or control characters")
+        raise InvalidInput(field, "must not contain spaces, backslashes or control characters")
     try:
         parsed = URL(url)
         host, port = parsed.raw_host, parsed.port
     except ValueError:
-        raise InvalidInput("endpoint", "is not a valid URL: check its host and port") from None
+        raise InvalidInput(field, "is not a valid URL: check its host and port") from None
     if parsed.scheme not in ("http", "https") or not host:
-        raise InvalidInput("endpoint", "must be an http:// or https:// URL with a host")
+        raise InvalidInput(field, "must be an http:// or https:// URL with a host")
     if "@" in re.split(r"[/?#]", url.partition("//")[2])[0]:
-        raise InvalidInput("endpoint", "must not contain credentials: put them in a header, which is stored encrypted")
+        raise InvalidInput(field, "must not contain credentials: put them in headers or auth, which are encrypted")
     if port == 0:
-        raise InvalidInput("endpoint", "must have a port from 1 to 65535")
+        raise InvalidInput(field, "must have a port from 1 to 65535")
     if not _is_host(host):
-        raise InvalidInput("endpoint", "must have a host name, or an IP address in its usual form")
+        raise InvalidInput(field, "must have a host name, or an IP address in its usual form")
 
 
 def check_headers(headers: Mapping[str, str]) -> None:

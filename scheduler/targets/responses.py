@@ -2,6 +2,7 @@
 
 import os
 import ssl
+from collections.abc import Collection
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from http import HTTPStatus
@@ -9,20 +10,25 @@ from http import HTTPStatus
 import aiohttp
 
 from scheduler.targets.resolver import RefusedAddress
-from scheduler.targets.sender import SendResult
+from scheduler.targets.sender import MAX_SLOWDOWN_S, SendResult
 from schemas.json_text import MalformedJson, load_json
 
 MAX_RETRY_AFTER_S = 86_400
 _WORTH_RETRYING = {408, 425, 429, *range(500, 600)}
+_SLOWS_THE_TARGET = (429, 503)
 _PHRASES = {status.value: f" {status.phrase}" for status in HTTPStatus}
 
 
-def result_of_status(status: int, retry_after: str | None, now: datetime) -> SendResult:
+def result_of_status(
+    status: int, retry_after: str | None, now: datetime, retry_statuses: Collection[int] = ()
+) -> SendResult:
     if 200 <= status < 300:
         return SendResult("delivered", status)
     reason = f"the endpoint answered {status}{_PHRASES.get(status, '')}"
-    if status in _WORTH_RETRYING:
-        return SendResult("http_error", status, reason, parse_retry_after(retry_after, now) if retry_after else None)
+    if status in _WORTH_RETRYING or status in retry_statuses:
+        wait_s = parse_retry_after(retry_after, now) if retry_after else None
+        slowdown_s = min(wait_s or 0, MAX_SLOWDOWN_S) if status in _SLOWS_THE_TARGET else 0
+        return SendResult("http_error", status, reason, wait_s, slowdown_s=slowdown_s)
     if 300 <= status < 400:
         reason += ", and redirects are not followed"
     return SendResult("rejected", status, reason)

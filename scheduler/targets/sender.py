@@ -4,8 +4,11 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from scheduler.targets.credentials import Credentials
 from scheduler.targets.delivery import NO_DELIVERY, Delivery
-from schemas.vocabulary import HttpMethod, TransportResult
+from schemas.vocabulary import HttpMethod, SlowdownCause, TransportResult
+
+MAX_SLOWDOWN_S = 3600
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +27,9 @@ class SendRequest:
     content_type: str | None = "application/json"
     is_envelope: bool = True
     delivery: Delivery = NO_DELIVERY
+    target_id: str = ""
+    credentials: Credentials | None = None
+    retry_statuses: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +40,11 @@ class SendResult:
     retry_after_s: float | None = None
     # The addresses or the command that this process's allowlist lacks, if that is why nothing was sent.
     disallowed: tuple[str, ...] = field(default=(), compare=False, repr=False)
+    # How long all the target's runs should wait, and why.
+    slowdown_s: float = field(default=0, compare=False)
+    slowdown_cause: SlowdownCause = field(default="retry_after", compare=False)
+    # The start of a failed answer. It may be stored only encrypted.
+    response: str | None = field(default=None, compare=False, repr=False)
 
 
 class Sender(ABC):

@@ -68,6 +68,9 @@ class AttemptView(View):
     transport_result: TransportResult | None
     http_status: int | None
     error: str | None
+    response: str | None = Field(
+        None, description="The first kilobyte of a failed answer, as text. Only in a `GET`, and not for a read key."
+    )
 
 
 class OutcomeView(View):
@@ -103,6 +106,9 @@ class RunView(View):
     dead_letter: bool = Field(description="It was not delivered, and has been neither redriven nor dismissed.")
     dismissed_at: Time | None
     next_attempt_at: Time | None
+    waits_for: str | None = Field(
+        None, description="In a `GET`: the hold, limit or slowdown of its target that it waits for."
+    )
     attempts: list[AttemptView]
     outcome: OutcomeView | None
 

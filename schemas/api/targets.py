@@ -1,14 +1,14 @@
 """Targets: where runs are delivered."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, StringConstraints
 
 from schemas.api.base import Body
 from schemas.api.views import Time, View
 from schemas.schedule_fields import DAY_S
-from schemas.vocabulary import BodyFormat, HttpMethod, TargetKind, VerificationState
+from schemas.vocabulary import BodyFormat, HttpMethod, SlowdownCause, TargetKind, VerificationState
 
 MAX_SIGNING_SECRETS = 10
 
@@ -19,6 +19,40 @@ def _check_media_type(text: str) -> str:
     if not _MEDIA_TYPE.fullmatch(text):
         raise ValueError("must be a media type, such as application/xml or text/csv; charset=utf-8")
     return text
+
+
+def _check_one_line(text: str) -> str:
+    if not text.isprintable():
+        raise ValueError("must not contain line breaks or control characters")
+    return text
+
+
+_Line = Annotated[str, StringConstraints(min_length=1, max_length=4096), AfterValidator(_check_one_line)]
+Credential = Literal["oauth2", "ca", "client_cert"]
+
+
+class AuthBody(Body):
+    """OAuth 2.0 client credentials. Each request carries a token from `token_url`."""
+
+    type: Literal["oauth2"]
+    token_url: str = Field(min_length=1, max_length=2048)
+    client_id: _Line
+    client_secret: _Line = Field(repr=False)
+    scope: _Line | None = Field(None, description="Several are separated by spaces.")
+    audience: _Line | None = Field(None, description="For a server that wants this parameter.")
+
+
+class TlsBody(Body):
+    """PEM text. It also serves the token URL and the challenge."""
+
+    ca: str | None = Field(None, max_length=256 * 1024, description="CAs to trust, beside the system's.")
+    client_cert: str | None = Field(None, max_length=64 * 1024, description="With its intermediate certificates.")
+    client_key: str | None = Field(
+        None,
+        max_length=64 * 1024,
+        repr=False,
+        description="Without a passphrase. By default, the key in `client_cert`.",
+    )
 
 
 class TargetBody(Body):
@@ -36,6 +70,13 @@ class TargetBody(Body):
     )
     timeout_s: float | None = Field(
         None, gt=0, le=3600, description="For one attempt: 10 by default and at most 60; for `exec`, 3600."
+    )
+    auth: AuthBody | None = Field(None, description="For `http`. Stored and kept as `headers` are. Null removes it.")
+    tls: TlsBody | None = Field(None, description="For `http`. Stored and kept as `headers` are. Null removes it.")
+    rate_per_s: float | None = Field(None, ge=0.01, le=100_000, description="The most attempts that start in a second.")
+    max_inflight: int | None = Field(None, ge=1, le=100_000, description="The most attempts at once.")
+    retry_statuses: list[Annotated[int, Field(ge=300, le=599)]] | None = Field(
+        None, max_length=300, description="For `http`: statuses to retry, beside 408, 425, 429 and 5xx."
     )
     verified: bool = Field(False, description="The operator vouches for the endpoint.")
 
@@ -58,6 +99,7 @@ class TargetView(View):
     pending_endpoint: str | None = Field(description="A new URL, which takes effect once it is verified.")
     verification_state: VerificationState
     verified_at: Time | None
+    verified_by_grant: bool = Field(description="Its URL is verified only for as long as its host is granted.")
     verification_error: str | None = Field(description="Why the last check failed. A verified target still gets runs.")
     header_names: list[str]
     pending_header_names: list[str] = Field(description="The headers that go to `pending_endpoint`.")
@@ -67,6 +109,13 @@ class TargetView(View):
     pending_method: HttpMethod | None = Field(description="This and the next two take effect with `pending_endpoint`.")
     pending_body: BodyFormat | None
     pending_content_type: str | None
+    credentials: list[Credential] = Field(description="Which parts of `auth` and `tls` are set.")
+    pending_credentials: list[Credential] = Field(description="Those that go to `pending_endpoint`.")
+    rate_per_s: float | None
+    max_inflight: int | None
+    retry_statuses: list[int]
+    slowed_until: Time | None = Field(description="Until then its runs wait. A release ends that at once.")
+    slowdown_cause: SlowdownCause | None
     timeout_s: float
     held: bool
     previous_secret_until: Time | None = Field(description="When the last overlap ends.")

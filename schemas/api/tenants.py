@@ -26,6 +26,11 @@ class Limits(Body):
 class Grants(Body):
     topics: list[Topic] = Field(default_factory=list, max_length=1000)
     commands: list[Name] = Field(default_factory=list, max_length=1000)
+    hosts: list[Annotated[str, StringConstraints(min_length=1, max_length=300)]] = Field(
+        default_factory=list,
+        max_length=1000,
+        description="`http` targets on these need no challenge: `HOST` on any port, `HOST:PORT` or `*.DOMAIN`.",
+    )
 
 
 class TenantBody(Limits):
@@ -56,7 +61,7 @@ class EntitlementView(View):
 
 
 class GrantsView(Grants, View):
-    """The topics and commands that the tenant's targets may use."""
+    """The topics, commands and hosts that the tenant's targets may use."""
 
 
 class LimitsView(Limits, View):

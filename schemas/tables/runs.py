@@ -83,6 +83,7 @@ attempt = sa.Table(
     one_of("transport_result", TransportResult, nullable=True),
     optional("http_status", sa.SmallInteger),
     optional("error", sa.Text),
+    optional("response", sa.LargeBinary),  # the start of a failed answer, encrypted
     optional("token_jti", sa.Text),
     sa.PrimaryKeyConstraint("attempt_id", "scheduled_instant"),
     sa.Index("attempt_by_run", *FIRE_KEY, "n", unique=True),

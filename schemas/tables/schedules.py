@@ -14,6 +14,7 @@ from schemas.vocabulary import (
     OverlapPolicy,
     PayloadEncoding,
     ScheduleState,
+    SlowdownCause,
     TargetKind,
     VerificationState,
 )
@@ -158,13 +159,24 @@ target = sa.Table(
     optional("pending_endpoint", sa.Text),
     optional("pending_url", sa.LargeBinary),
     optional("pending_headers", sa.LargeBinary),
+    optional("pending_auth", sa.LargeBinary),
+    optional("pending_tls", sa.LargeBinary),
     one_of("verification_state", VerificationState),
     optional("verified_at", Time),
+    required("verified_by_grant", sa.Boolean, default="false"),  # so a webhook is revoked with its host's grant
     optional("verification_error", sa.Text),
     optional("secret", sa.LargeBinary),
     optional("previous_secrets", sa.LargeBinary),  # one to a line, newest first
     required("previous_secrets_until", sa.ARRAY(Time), default="'{}'"),
     optional("headers", sa.LargeBinary),
+    optional("auth", sa.LargeBinary),
+    optional("tls", sa.LargeBinary),
+    optional("rate_per_s", sa.Double),
+    optional("max_inflight", sa.Integer),
+    required("retry_statuses", sa.ARRAY(sa.SmallInteger), default="'{}'"),
+    # Workers set these two, without the tenant's lock and without a new revision.
+    optional("slowed_until", Time),
+    one_of("slowdown_cause", SlowdownCause, nullable=True),
     required("timeout_s", sa.Double),
     required("held", sa.Boolean, default="false"),
     required("revision", sa.Integer, default="1"),

@@ -19,6 +19,7 @@ tenant = sa.Table(
     optional("admin_emails", Texts),
     required("granted_topics", Texts, default="'{}'"),
     required("granted_commands", Texts, default="'{}'"),
+    required("granted_hosts", Texts, default="'{}'"),
     # True from the first schedule paused for a suspension until the last is resumed.
     required("has_suspension_pauses", sa.Boolean, default="false"),
     required("created_at", Time, default="now()"),

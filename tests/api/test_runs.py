@@ -129,7 +129,7 @@ async def test_a_job_reports_on_its_own_run_only(live):
     assert (reported["cause"], reported["outcome"]["reported_by"]) == ("reported", "run-token")
     [in_view] = await api.sql("SELECT attempts, outcome FROM history_row WHERE outcome IS NOT NULL")
     assert (in_view["attempts"][0].keys(), in_view["outcome"].keys()) == (
-        reported["attempts"][0].keys(),
+        reported["attempts"][0].keys() - {"response"},
         reported["outcome"].keys(),
     )
     assert (await job.post(f"{own}/outcome", {"state": "failed", "cause": "no disk"})).status == 200

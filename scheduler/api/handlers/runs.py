@@ -15,34 +15,34 @@ from schemas.errors import InvalidInput, NotFound
 
 # About what a run and an attempt take in a response.
 _RUN_BYTES = 1000
-_ATTEMPT_BYTES = 500
+_ATTEMPT_BYTES = 1500
 
 
 async def list_runs(context: RequestContext, query: RunsQuery) -> Response:
     async with context.read_connection() as conn:
-        return await _page(conn, _filter(context, query, None), query)
+        return await _page(conn, context, _filter(context, query, None), query)
 
 
 async def list_schedule_runs(context: RequestContext, query: RunsQuery) -> Response:
     async with context.read_connection() as conn:
-        return await _page(conn, _filter(context, query, await history_id(conn, context)), query)
+        return await _page(conn, context, _filter(context, query, await history_id(conn, context)), query)
 
 
 async def list_dead_letters(context: RequestContext, query: DeadLettersQuery) -> Response:
     async with context.read_connection() as conn:
         wanted = await dead_letters.listing_filter(conn, context.resources, context.tenant_id, query)
-        return await _page(conn, wanted, query)
+        return await _page(conn, context, wanted, query)
 
 
 async def get_run(context: RequestContext) -> Response:
     async with context.read_connection() as conn:
-        return Response(await run_view(conn, parse_run_id(context.tenant_id, context.id)))
+        return Response(await run_view(conn, parse_run_id(context.tenant_id, context.id), context))
 
 
 async def explain_instant(context: RequestContext, query: ExplainQuery) -> Response:
     async with context.read_connection() as conn:
         found = await explain(conn, context.resources, context.tenant_id, context.name, query.at)
-        run = await run_view(conn, found.run) if found.run else None
+        run = await run_view(conn, found.run, context) if found.run else None
     return Response(
         ExplanationView(
             verdict=found.verdict,
@@ -59,12 +59,12 @@ def _filter(context: RequestContext, query: RunsQuery, trigger_id: str | None) -
     return RunFilter(context.tenant_id, trigger_id, query.since, query.until, query.state, causes, query.origin)
 
 
-async def _page(conn: Connection, wanted: RunFilter, query: PeriodQuery) -> Response:
+async def _page(conn: Connection, context: RequestContext, wanted: RunFilter, query: PeriodQuery) -> Response:
     rows = await runs.list_runs(conn, wanted, _position(wanted.tenant_id, query), query.limit + 1)
     page = paging.page_of(
         rows, query.limit, lambda run: run.key.run_id, lambda run: _RUN_BYTES + run.attempt_count * _ATTEMPT_BYTES
     )
-    views = await run_views(conn, [run.key for run in page.rows])
+    views = await run_views(conn, [run.key for run in page.rows], context)
     # An open run may have moved on between the two reads.
     return page.response([view for view in views if wanted.state in (None, view.state)])
 

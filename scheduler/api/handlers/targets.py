@@ -1,5 +1,6 @@
 """Targets. A secret is shown when it is made, and never again. A read key sees only the origin of a URL."""
 
+from datetime import datetime
 from typing import NamedTuple
 
 from scheduler.api import paging
@@ -7,27 +8,30 @@ from scheduler.api.context import NO_CONTENT, RequestContext, Response, time_or_
 from scheduler.api.preconditions import check_preconditions, etag_of
 from scheduler.key_ring import Undecryptable
 from scheduler.operations import target_verification, targets
+from scheduler.operations.target_credentials import decrypt_credentials
 from scheduler.operations.target_secrets import decrypt_headers, decrypt_url
 from scheduler.storage import targets as stored_targets
 from scheduler.storage.database import Connection
 from scheduler.storage.targets import StoredEndpoint, Target
+from scheduler.targets.credentials import Credentials
 from scheduler.targets.registry import KINDS
 from schemas.api.queries import PageQuery
-from schemas.api.targets import RotateBody, TargetBody, TargetView
+from schemas.api.targets import Credential, RotateBody, TargetBody, TargetView
 from schemas.times import format_time
 
 
 async def list_targets(context: RequestContext, query: PageQuery) -> Response:
     async with context.read_connection() as conn:
         found = await stored_targets.page(conn, context.tenant_id, paging.position(query, paging.NAME), query.limit + 1)
-    views = [_view(context, target) for target in found]
+        now = await context.resources.clock.now(conn)
+    views = [_view(context, target, now) for target in found]
     page = paging.page_of(views, query.limit, lambda view: view.name, lambda view: len(to_json(view)))
     return page.response(page.rows)
 
 
 async def get_target(context: RequestContext) -> Response:
     async with context.read_connection() as conn:
-        return _respond(context, await targets.get(conn, context.tenant_id, context.name))
+        return await _respond(conn, context, await targets.get(conn, context.tenant_id, context.name))
 
 
 async def put_target(context: RequestContext, body: TargetBody) -> Response:
@@ -36,7 +40,7 @@ async def put_target(context: RequestContext, body: TargetBody) -> Response:
         stored = await stored_targets.find(tx.conn, context.tenant_id, context.name, lock=True)
         check_preconditions(context.request, _etag(stored) if stored else None)
         saved, secret = await targets.save(tx, context.name, valid, stored)
-    return _respond(context, saved, 200 if stored else 201, secret)
+        return await _respond(tx.conn, context, saved, 200 if stored else 201, secret)
 
 
 async def delete_target(context: RequestContext) -> Response:
@@ -50,28 +54,27 @@ async def verify_target(context: RequestContext) -> Response:
         async with context.read_connection() as conn:
             target = await _matching(conn, context, lock=False)
             challenge = await target_verification.prepare(context.resources, conn, target)
-        if challenge is None:
-            return _respond(context, target)
+            if challenge is None:
+                return await _respond(conn, context, target)
         result = await target_verification.send(context.api.sender, challenge)
     async with context.tenant_transaction() as tx:
-        target = await target_verification.record(tx, challenge, result)
-    return _respond(context, target)
+        return await _respond(tx.conn, context, await target_verification.record(tx, challenge, result))
 
 
 async def rotate_secret(context: RequestContext, body: RotateBody) -> Response:
     async with context.tenant_transaction() as tx:
         rotated, secret = await targets.rotate(tx, await _matching(tx.conn, context), body.overlap_s)
-    return _respond(context, rotated, secret=secret)
+        return await _respond(tx.conn, context, rotated, secret=secret)
 
 
 async def hold_target(context: RequestContext) -> Response:
     async with context.tenant_transaction() as tx:
-        return _respond(context, await targets.set_held(tx, await _matching(tx.conn, context), True))
+        return await _respond(tx.conn, context, await targets.set_held(tx, await _matching(tx.conn, context), True))
 
 
 async def release_target(context: RequestContext) -> Response:
     async with context.tenant_transaction() as tx:
-        return _respond(context, await targets.set_held(tx, await _matching(tx.conn, context), False))
+        return await _respond(tx.conn, context, await targets.set_held(tx, await _matching(tx.conn, context), False))
 
 
 async def _matching(conn: Connection, context: RequestContext, *, lock: bool = True) -> Target:
@@ -85,8 +88,10 @@ def _etag(target: Target) -> str:
     return etag_of(target.revision, target.target_id)
 
 
-def _respond(context: RequestContext, target: Target, status: int = 200, secret: str | None = None) -> Response:
-    view = _view(context, target)
+async def _respond(
+    conn: Connection, context: RequestContext, target: Target, status: int = 200, secret: str | None = None
+) -> Response:
+    view = _view(context, target, await context.resources.clock.now(conn))
     if secret:
         view.secret = secret
     return Response(view, status, _etag(target))
@@ -95,6 +100,7 @@ def _respond(context: RequestContext, target: Target, status: int = 200, secret:
 class _VisibleEndpoint(NamedTuple):
     address: str
     header_names: list[str]
+    credentials: list[Credential]
     error: str | None = None
 
 
@@ -104,12 +110,20 @@ def _visible(context: RequestContext, target: Target, endpoint: StoredEndpoint) 
     try:
         if context.caller.scope == "write":
             address = decrypt_url(key_ring, target, endpoint)
-        return _VisibleEndpoint(address, list(decrypt_headers(key_ring, target, endpoint)))
+        credentials = _names_of(decrypt_credentials(key_ring, target, endpoint))
+        return _VisibleEndpoint(address, list(decrypt_headers(key_ring, target, endpoint)), credentials)
     except Undecryptable as error:
-        return _VisibleEndpoint(address, [], f"the URL or the headers cannot be read: {error}")
+        return _VisibleEndpoint(address, [], [], f"the URL, the headers or the credentials cannot be read: {error}")
 
 
-def _view(context: RequestContext, target: Target) -> TargetView:
+def _names_of(credentials: Credentials | None) -> list[Credential]:
+    auth, tls = (credentials.auth, credentials.tls) if credentials else (None, None)
+    parts: dict[Credential, object] = {"oauth2": auth, "ca": tls and tls.ca, "client_cert": tls and tls.client_cert}
+    return [name for name, part in parts.items() if part]
+
+
+def _view(context: RequestContext, target: Target, now: datetime) -> TargetView:
+    slowed = target.slowed_until is not None and target.slowed_until > now
     current = _visible(context, target, target.current)
     pending = _visible(context, target, target.pending) if target.pending else None
     return TargetView(
@@ -120,6 +134,7 @@ def _view(context: RequestContext, target: Target) -> TargetView:
         pending_endpoint=pending.address if pending else None,
         verification_state=target.verification_state,
         verified_at=time_or_null(target.verified_at),
+        verified_by_grant=target.verified_by_grant,
         verification_error=current.error or (pending.error if pending else None) or target.verification_error,
         header_names=current.header_names,
         pending_header_names=pending.header_names if pending else [],
@@ -129,6 +144,13 @@ def _view(context: RequestContext, target: Target) -> TargetView:
         pending_method=target.pending_method,
         pending_body=target.pending_body,
         pending_content_type=target.pending_content_type,
+        credentials=current.credentials,
+        pending_credentials=pending.credentials if pending else [],
+        rate_per_s=target.rate_per_s,
+        max_inflight=target.max_inflight,
+        retry_statuses=target.retry_statuses,
+        slowed_until=time_or_null(target.slowed_until if slowed else None),
+        slowdown_cause=target.slowdown_cause if slowed else None,
         timeout_s=target.timeout_s,
         held=target.held,
         previous_secret_until=time_or_null(max(target.previous_secrets_until, default=None)),

@@ -94,7 +94,9 @@ def _summary(tenant: Tenant, policy: TenantPolicy) -> TenantSummary:
         quota_dispatch_per_s=tenant.quota_dispatch_per_s,
         quota_inflight=tenant.quota_inflight,
         catchup_rate_pct=tenant.catchup_rate_pct,
-        grants=GrantsView.model_construct(topics=tenant.granted_topics, commands=tenant.granted_commands),
+        grants=GrantsView.model_construct(
+            topics=tenant.granted_topics, commands=tenant.granted_commands, hosts=tenant.granted_hosts
+        ),
         status=tenant.status,
         status_reason=tenant.status_reason,
         entitlement=EntitlementView(

@@ -8,6 +8,7 @@ from scheduler.cli.client.screen import Columns, Item
 from schemas.schedule_fields import defaults_for
 
 PAYLOAD_SHOWN = 400
+_RESPONSE_SHOWN = 100
 _SHOWN_APART = ("zone", "target", "description", "labels", "payload")
 _WHY_NOT_SENT = {
     "missed": "not sent: the one-off was missed, and could no longer catch up",
@@ -34,7 +35,10 @@ def state_of(schedule: Item) -> str:
 
 
 def last_error(run: Item) -> str | None:
-    return _why_not_sent(run) or (_attempt_detail(run["attempts"][-1]) if run["attempts"] else None)
+    if (why := _why_not_sent(run)) or not run["attempts"]:
+        return why
+    detail, response = _attempt_detail(run["attempts"][-1]), run["attempts"][-1]["response"]
+    return f"{detail}: {screen.abridged(' '.join(response.split()), _RESPONSE_SHOWN)}" if response else detail
 
 
 def _why_not_sent(run: Item) -> str | None:
@@ -131,6 +135,7 @@ def print_run(run: Item) -> None:
             ("Started", run["started_at"]),
             ("Finished", run["finished_at"]),
             ("Next attempt", run["next_attempt_at"]),
+            ("Waiting", run["waits_for"]),
             ("Redrives", run["redrives"] or None),
             ("Reported", reported),
         ]
@@ -138,6 +143,12 @@ def print_run(run: Item) -> None:
     if run["attempts"]:
         screen.say()
         screen.print_table(run["attempts"], _ATTEMPT_COLUMNS)
+    for attempt in run["attempts"]:
+        if attempt["response"]:
+            screen.say()
+            screen.say(f"The answer to attempt {attempt['n']}:")
+            for line in attempt["response"].expandtabs(4).split("\n"):
+                screen.say(f"  {line}")
 
 
 def change_of(field: str, before: Any, after: Any) -> str:

@@ -52,6 +52,7 @@ function reason(view, run) {
   if (run.state === "pending") {
     if (run.attempts.length && Date.parse(run.next_attempt_at) > now())
       return notice("warn", "It will be tried again", relative(run.next_attempt_at), ".");
+    if (run.waits_for) return notice("info", "Waiting.", `${capitalised(run.waits_for)}.`);
     const causes = "Jitter, an open run, a hold, a quota, a suspension or a lost entitlement can each make a run wait.";
     return notice("info", "Waiting.", causes);
   }
@@ -83,6 +84,7 @@ function attempt({
   transport_result: result,
   http_status: status,
   error,
+  response,
 }) {
   const state = result ?? "running";
   const tone = ["delivered", "running"].includes(state) ? toneOf(state) : "bad";
@@ -92,6 +94,7 @@ function attempt({
     h("div.title", h("strong", `Attempt ${n}`), badge(state, tone), status && h("code", `HTTP ${status}`)),
     h("p.muted", time(sent), ended && ` · took ${between(sent, ended)}`, " · ", endpoint),
     error && codeBlock(error),
+    response && [h("p.muted", "The start of its answer:"), codeBlock(response)],
   );
 }
 

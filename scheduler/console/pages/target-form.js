@@ -6,6 +6,7 @@ import { session } from "../core/session.js";
 import { controls } from "../ui/controls.js";
 import { ask, showSecret } from "../ui/dialog.js";
 import { pairs } from "../ui/rows.js";
+import { credentialFields, withCredentials } from "./target-credentials.js";
 
 const KINDS = [
   ["http", "HTTP"],
@@ -13,6 +14,11 @@ const KINDS = [
   ["exec", "Command"],
 ];
 const isHttp = (of) => of("kind") === "http";
+
+function statuses(spec, initial) {
+  const control = controls.lines({ ...spec, rows: 1 }, initial && [initial.join(", ")]);
+  return { ...control, value: () => control.value().map((word) => (/^\d+$/.test(word) ? Number(word) : word)) };
+}
 
 function fields(target) {
   const storedHeaders = (target?.pending_endpoint ? target.pending_header_names : target?.header_names)?.join(", ");
@@ -52,6 +58,17 @@ function fields(target) {
       when: (of) => isHttp(of) && (!storedHeaders || of("replace_headers") === "true"),
       hint: "Stored encrypted, and never shown again.",
     },
+    ...credentialFields(target, isHttp),
+    { name: "rate_per_s", label: "Most attempts a second", control: controls.number, placeholder: "No limit" },
+    { name: "max_inflight", label: "Most attempts at once", control: controls.number, placeholder: "No limit" },
+    {
+      name: "retry_statuses",
+      label: "Also retry these statuses",
+      control: statuses,
+      wide: true,
+      when: isHttp,
+      hint: "Such as 404, 409. It always retries 408, 425, 429 and 5xx.",
+    },
     session.identity.operator && {
       name: "verified",
       label: "Vouch for this URL",
@@ -72,7 +89,7 @@ export function askForTarget(view, target) {
     confirm: target ? "Save target" : "Create target",
     async submit({ name = target.name, replace_headers: replace, headers, ...terms }) {
       const body = { ...terms, headers: replace || Object.keys(headers ?? {}).length ? headers : undefined };
-      const saved = await view.api.at("targets", name).put(body, { headers: unchangedSince(target) });
+      const saved = await view.api.at("targets", name).put(withCredentials(body), { headers: unchangedSince(target) });
       if (saved.secret) showTargetSecret(saved);
       go(view.href("targets", name));
       await view.refresh();

@@ -10,11 +10,13 @@ import { controls } from "../ui/controls.js";
 import { ask } from "../ui/dialog.js";
 import { notice, toast } from "../ui/notices.js";
 import { badge, card, chips, facts, pageHeader, time } from "../ui/parts.js";
+import { CREDENTIALS, newestCredentials } from "./target-credentials.js";
 import { askForTarget, showTargetSecret } from "./target-form.js";
 
 const HOW_TO_VERIFY =
   "Verify posts a signed target.verify event. The endpoint must answer with the hex HMAC-SHA256 of its " +
   "data.challenge, keyed by the secret's text.";
+const SLOWDOWN_CAUSES = { retry_after: "It answered with Retry-After.", no_token: "It got no OAuth token." };
 
 export function targetPage(view) {
   const api = view.api.at("targets", view.params.name);
@@ -25,6 +27,7 @@ export function targetBadges(target) {
   return [
     badge(target.verification_state),
     target.held && badge("held"),
+    target.slowed_until && badge("slowed", "warn"),
     target.pending_endpoint && badge("new URL", "warn"),
   ];
 }
@@ -35,6 +38,7 @@ function describe(view, api, target) {
   const unverified = target.kind === "http" && target.verification_state !== "verified";
   const stillWorks = target.verification_state === "verified" && !target.pending_endpoint;
   const losesHeaders = target.pending_endpoint && target.header_names.length > 0 && !target.pending_header_names.length;
+  const losesCredentials = target.credentials.length > 0 && !newestCredentials(target).length;
   return [
     pageHeader({
       title: name,
@@ -46,6 +50,9 @@ function describe(view, api, target) {
     unverified && notice("warn", "It gets no runs until it is verified.", HOW_TO_VERIFY),
     target.pending_endpoint && notice("warn", "Runs go to the old URL until the new one is verified.", HOW_TO_VERIFY),
     losesHeaders && notice("warn", "The new URL gets no headers.", "If it needs them, edit the target and add them."),
+    losesCredentials && notice("warn", "The new URL gets no credentials.", "If it needs them, give them again."),
+    target.slowed_until &&
+      notice("warn", SLOWDOWN_CAUSES[target.slowdown_cause], "Its runs wait until ", time(target.slowed_until), "."),
     target.held && notice("warn", "Held.", "Its runs wait until you release it."),
     card(
       "Details",
@@ -62,8 +69,14 @@ function details(target) {
     ["New endpoint", target.pending_endpoint && h("code", target.pending_endpoint)],
     ["Headers", chips(target.header_names)],
     ["New endpoint's headers", chips(target.pending_header_names)],
+    ["Credentials", chips(target.credentials.map((part) => CREDENTIALS[part]))],
+    ["New endpoint's credentials", chips(target.pending_credentials.map((part) => CREDENTIALS[part]))],
+    ["Most attempts a second", target.rate_per_s],
+    ["Most attempts at once", target.max_inflight],
+    ["Also retries", chips(target.retry_statuses.map(String))],
     ["Time-out", duration(target.timeout_s)],
     ["Verified", time(target.verified_at)],
+    ["Verified by", target.verified_by_grant && "The operator's grant of its host"],
     ...target.previous_secrets_until.map((end) => ["An old secret signs until", time(end)]),
     ["Created", time(target.created_at)],
     ["Changed", time(target.updated_at)],
@@ -73,10 +86,16 @@ function details(target) {
 function actions(view, api, target) {
   const http = target.kind === "http";
   const awaitsProof = target.verification_state !== "verified" || target.pending_endpoint;
+  const canVerify = http && (awaitsProof || !target.verified_by_grant);
 
   async function verify() {
     const { verification_error: error } = await api.at("verify").post();
     if (!error) toast("Verified.");
+    await view.refresh();
+  }
+
+  async function endSlowdown() {
+    await api.at("release").post();
     await view.refresh();
   }
 
@@ -86,7 +105,8 @@ function actions(view, api, target) {
   }
 
   return [
-    http && writeButton("Verify", verify, { look: awaitsProof ? "primary" : "" }),
+    canVerify && writeButton("Verify", verify, { look: awaitsProof ? "primary" : "" }),
+    target.slowed_until && !target.held && writeButton("End slowdown", endSlowdown),
     writeButton(target.held ? "Release" : "Hold", switchHold, { icon: target.held ? "play" : "pause" }),
     http && writeButton("Rotate secret", () => askToRotate(view, api, target)),
     writeButton("Edit", () => askForTarget(view, target), { icon: "edit" }),
@@ -120,7 +140,7 @@ function askToRotate(view, api, target) {
 function askToDelete(view, api, target) {
   ask({
     title: `Delete ${target.name}?`,
-    text: "Its secret and headers are lost. A target that a schedule uses cannot be deleted.",
+    text: "Its secret, headers and credentials are lost. A target that a schedule uses cannot be deleted.",
     confirm: "Delete target",
     danger: true,
     async submit() {

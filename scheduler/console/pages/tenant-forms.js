@@ -25,6 +25,14 @@ const SETTINGS_FIELDS = [
   },
   { name: "grants.topics", label: "Granted topics", control: lines, code: true, hint: "For queue targets." },
   { name: "grants.commands", label: "Granted commands", control: lines, code: true, hint: "For exec targets." },
+  {
+    name: "grants.hosts",
+    label: "Granted hosts",
+    control: lines,
+    code: true,
+    wide: true,
+    hint: "HTTP targets there need no challenge. One a line: api.example.com, api.example.com:8443 or *.example.com.",
+  },
 ];
 const ENTITLEMENT_FIELDS = [
   { name: "enabled", label: "Enabled", control: checkbox, wide: true },
@@ -45,7 +53,7 @@ const ENTITLEMENT_FIELDS = [
 
 /** `tenant` is null for a new one. */
 export function askForSettings(view, tenant) {
-  const { topics, commands } = tenant?.grants ?? {};
+  const { topics, commands, hosts } = tenant?.grants ?? {};
   ask({
     title: tenant ? `Edit ${tenant.id}` : "New tenant",
     fields: tenant
@@ -56,11 +64,13 @@ export function askForSettings(view, tenant) {
       admin_emails: tenant?.operator_admin_emails,
       "grants.topics": topics,
       "grants.commands": commands,
+      "grants.hosts": hosts,
     },
     confirm: tenant ? "Save" : "Create tenant",
-    async submit({ tenant: id = tenant.id, "grants.topics": topics, "grants.commands": commands, ...settings }) {
+    async submit({ tenant: id = tenant.id, ...entered }) {
+      const { "grants.topics": topics, "grants.commands": commands, "grants.hosts": hosts, ...settings } = entered;
       await resource("tenants", id).put(
-        { ...settings, grants: { topics, commands } },
+        { ...settings, grants: { topics, commands, hosts } },
         { headers: unchangedSince(tenant) },
       );
       if (tenant) await view.refresh();

@@ -63,6 +63,7 @@ function settings(tenant) {
     ["Admin emails", chips(tenant.admin_emails) || muted("None")],
     ["Granted topics", chips(tenant.grants.topics) || muted("None")],
     ["Granted commands", chips(tenant.grants.commands) || muted("None")],
+    ["Granted hosts", chips(tenant.grants.hosts) || muted("None")],
   ]);
 }
 

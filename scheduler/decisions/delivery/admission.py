@@ -21,7 +21,7 @@ class Allowance(NamedTuple):
     at_inflight_quota: bool = False  # so the wait can end as soon as one of the tenant's runs does
 
 
-_UNLIMITED = Allowance(sys.maxsize)
+UNLIMITED = Allowance(sys.maxsize)
 
 
 def allowance(
@@ -41,7 +41,7 @@ def allowance(
     """
     if tenant.blocked_reason or destination_closed:
         return Allowance(0, RECHECK_S)
-    allowed = _UNLIMITED
+    allowed = UNLIMITED
     if tenant.quota_dispatch_per_s is not None:
         allowed = _by_rate(tenant, now, paced, leased_at, rate or TenantRate())
     if allowed.runs and tenant.quota_inflight is not None:

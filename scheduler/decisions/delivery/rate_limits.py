@@ -5,7 +5,7 @@ from collections import deque
 from scheduler.decisions.tenant_policy import TenantPolicy
 
 
-class _SlidingWindow:
+class SlidingWindow:
     """A sliding window of one second. For a rate under one a second, it is as long as one dispatch needs."""
 
     def __init__(self) -> None:
@@ -35,8 +35,8 @@ class TenantRate:
     """A tenant's recent dispatches. All count against its rate, and paced ones also against their share of it."""
 
     def __init__(self) -> None:
-        self._all = _SlidingWindow()
-        self._paced = _SlidingWindow()
+        self._all = SlidingWindow()
+        self._paced = SlidingWindow()
 
     def room(self, tenant: TenantPolicy, now: float, *, paced: bool) -> int:
         per_s = tenant.quota_dispatch_per_s or 0

@@ -43,6 +43,7 @@ class AttemptJson(TypedDict):
     transport_result: TransportResult | None
     http_status: int | None
     error: str | None
+    response: str | None  # encrypted, in hex
 
 
 class OutcomeJson(TypedDict):
@@ -78,7 +79,8 @@ class RunDetails(_HistoryColumns):
     zone: str
     action: Action
     target_name: str | None
-    next_attempt_at: datetime | None
+    target_id: str | None
+    ready_at: datetime | None
     attempts: list[AttemptJson]
     outcome: OutcomeJson | None
 
@@ -87,9 +89,10 @@ class RunDetails(_HistoryColumns):
 # some 470 locks at 90 days, so they are read here with the days named.
 _LOAD = f"""
     SELECT {", ".join(f"h.{column.name}" for column in fields(_HistoryColumns))}, v.*,
-           (SELECT ready_at FROM open_run o WHERE {same_key("o", "h")} AND attempt_count > 0) AS next_attempt_at,
+           (SELECT ready_at FROM open_run o WHERE {same_key("o", "h")}) AS ready_at,
            (SELECT coalesce(json_agg(made ORDER BY n), '[]') FROM (
-              SELECT n, endpoint, dispatched_at, finished_at, transport_result, http_status, error FROM attempt a
+              SELECT n, endpoint, dispatched_at, finished_at, transport_result, http_status, error,
+                     encode(response, 'hex') AS response FROM attempt a
                WHERE h.attempt_count > 0 AND {same_key("a", "h")} AND {IN_WINDOW}) made) AS attempts,
            (SELECT to_json(reported) FROM (
               SELECT terminal_state AS state, cause, reported_at, reported_by FROM work_outcome w
@@ -97,7 +100,7 @@ _LOAD = f"""
       FROM ROWS FROM (json_to_recordset(%(keys)s) AS ({KEY_TYPES})) wanted,
            LATERAL (SELECT {", ".join(fire.c.keys())}, cause FROM history_row r
                      WHERE {same_key("r", "wanted")} AND {IN_WINDOW} LIMIT 1) h,
-           LATERAL (SELECT name, number, zone, action, target_name FROM trigger_version
+           LATERAL (SELECT name, number, zone, action, target_name, target_id FROM trigger_version
                      WHERE version_id = h.version_id LIMIT 1) v
 """
 

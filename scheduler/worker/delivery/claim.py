@@ -1,14 +1,18 @@
 """Starting ready runs in one transaction, which delivers `event` runs and stores the other runs' attempts."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from cachetools import TTLCache
+
 from scheduler.decisions import events
 from scheduler.decisions.delivery import admission
 from scheduler.decisions.delivery.rate_limits import TenantRate
 from scheduler.decisions.delivery.slots import weight_of
+from scheduler.decisions.delivery.target_limits import TargetRate
 from scheduler.decisions.events import Failure
 from scheduler.decisions.run import Run
 from scheduler.decisions.tenant_policy import TenantPolicy
@@ -27,17 +31,20 @@ from scheduler.storage.wakeups import Lane
 from scheduler.targets.delivery import NO_DELIVERY
 from scheduler.worker.context import WorkerContext
 from scheduler.worker.delivery.in_flight import InFlightAttempts
+from scheduler.worker.delivery.limited_targets import LimitedTargets
 from scheduler.worker.delivery.senders import PreparedAttempt, Unsendable
 
 _BYTES_PER_PASS = 6 * 1024 * 1024
+_RATE_KEPT_S = 200  # longer than the wait between two attempts at the lowest rate
 
 
 @dataclass
 class QuotaState:
-    """Rate-limit and in-flight state that is kept between dispatch passes, by tenant."""
+    """Rate-limit and in-flight state that is kept between dispatch passes, by tenant and by target."""
 
     rates: defaultdict[str, TenantRate] = field(default_factory=lambda: defaultdict(TenantRate))
     lanes_at_inflight_quota: dict[str, set[Lane]] = field(default_factory=dict)
+    target_rates: TTLCache[str, TargetRate] = field(default_factory=lambda: TTLCache(math.inf, _RATE_KEPT_S))
 
 
 class Claim:
@@ -58,6 +65,7 @@ class Claim:
         self._targets: dict[str, Target] = {}
         self._deliveries: dict[str, bytes] = {}  # encrypted, by version id
         self._runs_in_flight: Counter[str] = Counter()
+        self._limited = LimitedTargets(in_flight, quotas.target_rates)
 
     def start_attempts(self) -> None:
         self._in_flight.start(self._prepared)
@@ -78,6 +86,7 @@ class Claim:
         if limited := [t.tenant_id for t in self._tenants.values() if t.quota_inflight is not None]:
             self._runs_in_flight.update(await open_runs.in_flight(conn, limited))
         now = await tx.now()
+        await self._limited.load(conn, self._targets, now)
         rooms = {lane: (since, room) for lane, since in heads.items() if (room := min(share, self._room(lane, now)))}
         rows = await open_runs.take_ready(conn, rooms, now) if rooms else []
         versions = await self._context.versions.get(conn, [row.version_id for row in rows])
@@ -100,15 +109,18 @@ class Claim:
         """Return how many of the lane's runs may start now. If the quotas allow none, note how long it should wait."""
         tenant_id, target = lane.tenant_id, self._targets.get(lane.target_id)
         outbox_full = lane.target_id == FIRST_ID and self._context.outbox.is_full(tenant_id)
+        leased_at = self._context.partitions.get(lane.partition_id, now)
         allowed = admission.allowance(
             self._tenants[tenant_id],
             now,
             paced=lane.paced,
             destination_closed=target.held if target else outbox_full,
-            leased_at=self._context.partitions.get(lane.partition_id, now),
+            leased_at=leased_at,
             rate=self._quotas.rates.get(tenant_id),
             in_flight=self._runs_in_flight.get(tenant_id, 0),
         )
+        if allowed.runs and target and target.target_id in self._limited.limits:
+            allowed = min(allowed, self._limited.allowance(target.target_id, now, leased_at))
         if not allowed.runs:
             self.waits[lane] = allowed.wait_s
         if allowed.at_inflight_quota:
@@ -151,6 +163,8 @@ class Claim:
         if spec.target_id:
             self._reserved.append(reservation := (lane.tenant_id, lane.target_id, weight_of(run.version)))
             self._slots.take(*reservation)
+            if (target_id := self._targets[lane.target_id].target_id) in self._limited.limits:
+                self._limited.spend(target_id, now)
 
     def _start(self, tx: Transaction, run: Run, payload: bytes | None, now: datetime) -> None:
         target_id = run.version.spec.target_id

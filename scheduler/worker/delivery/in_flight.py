@@ -25,6 +25,7 @@ from scheduler.targets.registry import KINDS
 from scheduler.targets.sender import SendResult
 from scheduler.worker.context import WorkerContext
 from scheduler.worker.delivery.senders import PreparedAttempt, Senders
+from scheduler.worker.delivery.slowdowns import UnstoredSlowdowns
 from scheduler.worker.delivery.unsent_attempts import UnsentAttempts
 from schemas.loop import Loop
 
@@ -44,11 +45,12 @@ class InFlightAttempts(Loop):
         super().__init__()
         self.senders = senders
         self.slots = Slots()
+        self.slowdowns = UnstoredSlowdowns()
         self._context = context
         self._on_room = on_room
         self._unsent = UnsentAttempts(context.capabilities)
         self._prepared: deque[tuple[float, PreparedAttempt]] = deque()  # each with the time by which it must start
-        self._sending: dict[asyncio.Task[SendResult], Run] = {}
+        self._sending: dict[asyncio.Task[SendResult], PreparedAttempt] = {}
         self._finished: list[tuple[Run, AttemptResult]] = []
 
     @property
@@ -76,11 +78,12 @@ class InFlightAttempts(Loop):
     def _start_next(self) -> None:
         _, prepared = self._prepared.popleft()
         task = asyncio.create_task(self._unsent.send(prepared))
-        self._sending[task] = prepared.attempt.run
+        self._sending[task] = prepared
         task.add_done_callback(self._finish)
 
     def _finish(self, task: asyncio.Task[SendResult]) -> None:
-        run = self._sending.pop(task)
+        prepared = self._sending.pop(task)
+        run = prepared.attempt.run
         if task.cancelled():
             sent = SendResult("aborted", error="the run was cancelled, or its worker was stopping")
         elif error := task.exception():
@@ -88,7 +91,11 @@ class InFlightAttempts(Loop):
             sent = SendResult("connection_error", error="the attempt failed inside the worker; its log has the cause")
         else:
             sent = task.result()
-        details = (sent.result, sent.http_status, sent.error, sent.retry_after_s)
+        if sent.slowdown_s:
+            self.slowdowns.note(prepared.request.target_id, sent.slowdown_s, sent.slowdown_cause)
+        key_ring = self._context.resources.key_ring
+        response = key_ring.encrypt(run.version.tenant_id, sent.response.encode()) if sent.response else None
+        details = (sent.result, sent.http_status, sent.error, sent.retry_after_s, response)
         self._finished.append((run, AttemptResult(run.key, run.attempt_count, *details)))
         self.slots.answered(run.version.spec.target_id or "", weight_of(run.version))
         if not self._prepared:
@@ -101,14 +108,19 @@ class InFlightAttempts(Loop):
         return len(self._finished) >= (_FULL_RESULT_BATCH if self._prepared else 1)
 
     def commands_running(self) -> list[RunKey]:
-        return [run.key for run in self._sending.values() if KINDS[run.version.spec.action].stopped_by_cancel]
+        runs = (each.attempt.run for each in self._sending.values())
+        return [run.key for run in runs if KINDS[run.version.spec.action].stopped_by_cancel]
+
+    def count_by_target(self) -> Counter[str]:
+        unstarted = (each for _, each in self._prepared)
+        return Counter(each.request.target_id for each in (*self._sending.values(), *unstarted))
 
     def abort(self, keys: Collection[RunKey] | None = None) -> None:
         """Cancel the attempts of the given runs that have started, or every attempt when `keys` is None."""
         while keys is None and self._prepared:
             self._start_next()
-        for task, run in self._sending.items():
-            if keys is None or run.key in keys:
+        for task, prepared in self._sending.items():
+            if keys is None or prepared.attempt.run.key in keys:
                 task.cancel()
 
     async def run_once(self) -> float:
@@ -123,6 +135,10 @@ class InFlightAttempts(Loop):
             undone = await self._unsent.take_back(tx, runs, now)
             results = [result for _, result in finished if (result.key, result.n) not in undone]
             await record_results(tx, runs, results, now)
+            slowdowns = await self.slowdowns.store(tx.conn, now)
+            # A run that goes on to wait for its report also makes room under its target's `max_inflight`.
+            tx.wakeups.freed.update(version.tenant_id for version in versions.values())
+        self.slowdowns.forget(slowdowns)
         self._unsent.forget((result.key, result.n) for _, result in finished)
         del self._finished[: len(finished)]
         for run, _ in finished:
