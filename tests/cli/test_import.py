@@ -61,8 +61,90 @@ def test_a_name_comes_from_the_program_and_not_from_its_arguments(command):
     assert crontab(f"@daily {command}").schedules[0]["name"].rpartition("-")[0] == "sync"
 
 
-def test_a_word_that_may_be_a_user_is_pointed_out():
-    assert "pass --system" in crontab("@daily deploy /bin/job").notes[0][1]
+@pytest.mark.parametrize(
+    ("text", "users"),
+    [
+        ("@daily deploy /bin/job\n@daily _mirror /bin/job", ["deploy", "_mirror"]),
+        ("@daily deploy cd /srv && make", ["deploy"]),
+        ("# m h dom mon dow user  command\n@daily deploy /bin/job", ["deploy"]),
+        ("@daily root -n /bin/job", ["root"]),
+        ("# m h  dom mon dow   command\n@daily deploy /bin/job", [None]),
+        ("@daily deploy /srv\n@daily /bin/job", [None, None]),
+        ("@daily deploy --all", [None]),
+        ("@daily docker system prune", [None]),
+        ("@daily deploy >/dev/null", [None]),
+        ("@daily backup.sh /srv", [None]),
+    ],
+)
+def test_the_lines_tell_whether_there_is_a_user_column(text, users):
+    assert [each["payload"].get("user") for each in crontab(text).schedules] == users
+
+
+@pytest.mark.parametrize(
+    "text", ["@daily deploy /bin/job", "@daily docker /bin/job", "@daily www-data php a.php\n@daily /bin/job"]
+)
+def test_a_word_that_may_be_a_user_or_a_command_is_not_guessed(text):
+    with pytest.raises(BadFile, match=r"line 1: cannot tell .*--system.*--no-system"):
+        crontab(text)
+
+
+def test_the_flags_of_cron_are_not_part_of_the_command():
+    converted = crontab("@daily /bin/job -s\n@daily -n /bin/job -s\n@daily -q\t-ns /bin/job -s")
+    assert [each["payload"]["command"] for each in converted.schedules] == ["/bin/job -s"] * 3
+    assert [each.get("overlap_policy") for each in converted.schedules] == [None, None, "skip"]
+    assert [text[:2] for _, text in converted.notes] == ["-n", "-n", "-q", "-s"]
+
+
+@pytest.mark.parametrize(
+    ("times", "allowed"),
+    [
+        ("~ * * * *", [f"{n} * * * *" for n in range(60)]),
+        ("10~12,45 ~1 * * *", [f"{m},45 {h} * * *" for m in (10, 11, 12) for h in (0, 1)]),
+        ("~/4 * * * *", [f"{n}-59/4 * * * *" for n in range(4)]),
+        ("0 0 26~ * *", [f"0 0 {n} * *" for n in (26, 27, 28)]),
+        ("0 0 * * Mon~wed", [f"0 0 * * {n}" for n in (1, 2, 3)]),
+    ],
+)
+def test_a_random_value_is_drawn_repeatably_from_its_range(times, allowed):
+    text = "".join(f"{times} /bin/job {number}\n" for number in range(600))
+    drawn = [each["recurrence"]["cron"] for each in crontab(text).schedules]
+    assert set(drawn) == set(allowed)
+    assert crontab(f"{times} /bin/job 7").schedules[0]["recurrence"]["cron"] == drawn[7]
+
+
+def test_a_job_that_is_never_due_is_left_out_with_a_note():
+    manifests = cronjob("schedule: 0 5 31 4,6 *", "name: parked") + cronjob("schedule: '@daily'")
+    for converted in (crontab("0 0 30 2 * /bin/parked\n@daily /bin/a"), cronjobs(manifests)):
+        assert [each["name"][0] for each in converted.schedules] == ["a"]
+        assert not converted.faults and "never due" in converted.notes[0][1]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "{{- if .Values.on }}\n" + cronjob("schedule: '@daily'") + "{{- end }}",
+        cronjob("schedule: {{ .schedule }}"),
+        cronjob("schedule: '@daily'").replace("image: x", "image: 'x:{{ $.Values.tag | default 1 }}'"),
+        cronjob("schedule: '@daily'", """name: '{{ include "chart.name" . }}'"""),
+    ],
+)
+def test_a_helm_template_is_refused_as_one(text):
+    assert is_manifest(Source("f", text))
+    with pytest.raises(BadFile, match=r"Helm template.*`helm template"):
+        cronjobs(text)
+
+
+def test_braces_that_are_meant_for_the_job_stay():
+    [converted] = cronjobs(cronjob("schedule: '@daily'").replace("image: x", "args: ['{{ .ID }}']")).schedules
+    assert converted["payload"] == {"args": ["{{ .ID }}"]}
+
+
+@pytest.mark.parametrize("afterwards", ["suspend: false", ""])
+def test_a_cronjob_that_is_no_longer_suspended_resumes(call, afterwards):
+    for suspend, state in (("suspend: true", "paused"), (afterwards, "live")):
+        (schedule,) = cronjobs(cronjob(f"schedule: '@yearly'\n  {suspend}")).schedules
+        call("POST", "/apply", {"schedules": [schedule]})
+        assert call("GET", "/schedules/a")["state"] == state
 
 
 @pytest.mark.parametrize(
@@ -72,7 +154,10 @@ def test_a_word_that_may_be_a_user_is_pointed_out():
         ("0 9 * * /bin/job now", "bad day-of-week field"),
         ("0 0 9 * * * /bin/job", "sixth time field"),
         ("CRON_TZ=Mars/Olympus", "not an IANA time zone"),
-        ("0 0 30 2 * /bin/job", "never"),
+        ("30~10 * * * * /bin/job", "bad minute field"),
+        ("0 9 * * ~/bin/job now", "bad day-of-week field"),
+        ("@daily -x /bin/job", "-x is not a flag"),
+        ("@daily -n", "a command must follow"),
     ],
 )
 def test_a_bad_line_is_named_with_its_cause(line, cause):

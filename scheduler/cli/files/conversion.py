@@ -10,6 +10,8 @@ from schemas.json_text import dump_json
 from schemas.vocabulary import MAX_PAYLOAD_BYTES
 
 ORIGIN_LABEL = "imported-from"
+NEVER_DUE = "is left out: it is never due. If it was imported before, delete its schedule or apply with --prune"
+ONLY_THE_DELIVERY = "covers only the delivery until the job reports its outcome and `completion: reported` is set"
 MAX_SCHEDULES = 10_000  # as many as one `apply` can create
 MAX_STEM = 80  # leaves room in a name for a prefix and a suffix
 
@@ -45,6 +47,11 @@ class Conversion:
             unique = f"{name}-{self._repeats[name]}"
         self._repeats[unique] = 1
         self.schedules.append({"name": unique, **schedule})
+
+
+def is_never_due(error: InvalidInput) -> bool:
+    """Tell whether a rule was refused for naming a date that never comes, which is how people park a job."""
+    return error.faults[0][1].startswith("never fires")
 
 
 def name_from(text: str) -> str:

@@ -6,7 +6,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from scheduler.cli.files.conversion import ORIGIN_LABEL, Conversion, name_from
+from scheduler.cli.files.conversion import (
+    NEVER_DUE,
+    ONLY_THE_DELIVERY,
+    ORIGIN_LABEL,
+    Conversion,
+    is_never_due,
+    name_from,
+)
 from scheduler.cli.files.documents import read_documents
 from scheduler.cli.files.nodes import Node
 from scheduler.cli.files.text import BadFile, Source
@@ -17,6 +24,9 @@ from schemas.schedule_fields import DEFAULTS
 
 _MANIFEST = re.compile(r"""^[ \t-]*(apiVersion|kind)[ \t]*:|\A\s*+[\[{]""", re.MULTILINE)
 _ZONE_PREFIX = re.compile(r"(?:CRON_)?TZ=(\S+) (.*)")
+_HELM_VALUE = re.compile(r"\{\{-?\s*(?:(?:include|template) \"|[^{}]{0,200}\.(?:Values|Release|Chart|Capabilities)\b)")
+_HELM_ACTION = re.compile(r"(?:^ *+|: )\{\{-? *+(?:[.$]|(?:if|with|range|end)\b)", re.MULTILINE)
+_IS_HELM = "this is a Helm template, not a manifest; pipe `helm template CHART` into `duecourse import -`"
 _OVERLAP = {"Allow": "allow", "Forbid": "skip", "Replace": "replace"}
 _SPEC_FIELDS = ("schedule", "timeZone", "concurrencyPolicy", "startingDeadlineSeconds", "suspend", "jobTemplate")
 _CONTAINER_FIELDS = ("name", "image", "command", "args", "workingDir")
@@ -30,7 +40,9 @@ def is_manifest(source: Source) -> bool:
 
 def convert_cronjobs(source: Source, zone: str) -> Conversion:
     result = Conversion(source)
-    jobs = list(_cronjobs(result, read_documents(source), None))
+    jobs = list(_cronjobs(result, _documents(source), None))
+    for job in jobs:
+        _refuse_placeholders(source, job)
     uses = Counter(job.at("metadata", "name").text for job in jobs)
     for job in jobs:
         name, namespace = job.at("metadata", "name").text, job.at("metadata", "namespace").text
@@ -43,8 +55,29 @@ def convert_cronjobs(source: Source, zone: str) -> Conversion:
             raise
         except InvalidInput as error:
             field, cause = error.faults[0]
-            result.refuse(job.line_of(field), f"{field}: {cause}")
+            if is_never_due(error):
+                result.note(job.line_of(field), f"{name} {NEVER_DUE}")
+            else:
+                result.refuse(job.line_of(field), f"{field}: {cause}")
     return result
+
+
+def _documents(source: Source) -> list[Node]:
+    """Read the manifests. If a template's syntax is what stops that, say so."""
+    try:
+        return read_documents(source)
+    except BadFile:
+        if found := _HELM_ACTION.search(source.text) or _HELM_VALUE.search(source.text):
+            raise source.fault(source.line_at(found.end()), _IS_HELM) from None
+        raise
+
+
+def _refuse_placeholders(source: Source, node: Node) -> None:
+    """Refuse Helm's values inside quotes, where they are valid YAML. Other braces may be meant for the job."""
+    if node.text and _HELM_VALUE.search(node.text):
+        raise source.fault(node.line, _IS_HELM)
+    for child in [*node.members().values(), *node.elements()]:
+        _refuse_placeholders(source, child)
 
 
 def _name(text: str) -> str:
@@ -78,8 +111,7 @@ def _schedule(result: Conversion, job: Node, name: str, default_zone: str) -> di
     schedule |= _deadline(result, name, spec.at("startingDeadlineSeconds"))
     if (suspend := spec.at("suspend")).value is not None and suspend.as_switch() is None:
         raise InvalidInput("spec.suspend", "must be true or false")
-    if suspend.as_switch():
-        schedule["paused"] = True
+    schedule["paused"] = bool(suspend.as_switch())  # also when false, or `apply` would leave an earlier pause
     schedule["labels"] = _labels(result, name, job.at("metadata"))
     schedule["payload"] = _payload(result, name, spec)
     result.zoneless += zone is None
@@ -123,8 +155,7 @@ def _overlap(result: Conversion, name: str, policy: Node) -> dict[str, str]:
         return {}
     if policy.text not in _OVERLAP:
         raise InvalidInput("spec.concurrencyPolicy", f"must be one of {', '.join(_OVERLAP)}")
-    advice = "covers only the delivery until the job reports its outcome and `completion: reported` is set"
-    result.note(policy.line, f"{name}: concurrencyPolicy {policy.text} {advice}")
+    result.note(policy.line, f"{name}: concurrencyPolicy {policy.text} {ONLY_THE_DELIVERY}")
     return {"overlap_policy": _OVERLAP[policy.text]}
 
 

@@ -1,4 +1,4 @@
-"""User and system crontabs, read as Vixie cron and cronie read them."""
+"""User and system crontabs, read as Vixie cron, cronie and the BSDs read them."""
 
 import hashlib
 import re
@@ -8,22 +8,34 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any
 
-from scheduler.cli.files.conversion import ORIGIN_LABEL, Conversion, name_from
+from scheduler.cli.files.conversion import (
+    NEVER_DUE,
+    ONLY_THE_DELIVERY,
+    ORIGIN_LABEL,
+    Conversion,
+    is_never_due,
+    name_from,
+)
+from scheduler.cli.files.crontab_random import with_values_drawn
+from scheduler.cli.files.crontab_users import LAUNCHERS, USER, has_users
 from scheduler.cli.files.text import BadFile, Source
 from scheduler.recurrence import load_zone, parse
 from schemas.errors import InvalidInput
 
 MAX_LINE = 10_000
 _VARIABLE = re.compile(r"(?:export\s+)?([A-Za-z_][A-Za-z0-9_.-]*)\s*=\s*(.*)")
-_USER = re.compile(r"[a-z_][a-z0-9_.-]*\$?")
 _SIXTH_FIELD = re.compile(r"[0-9*?][0-9*?,/#L-]*|((mon|tue|wed|thu|fri|sat|sun)[,-]?)+", re.IGNORECASE)
 _PERCENT = re.compile(r"\\.|%")
-_SYSTEM_USERS = {"root", "www-data", "nobody", "daemon", "postgres", "apache", "ubuntu", "ec2-user"}
 _MAIL_VARIABLES = {"MAILTO", "MAILFROM", "CONTENT_TYPE", "CONTENT_TRANSFER_ENCODING"}
 _PREAMBLES = {"cd", "test", "[", "source", "export", "sleep", "command", "umask"}
 _SEPARATORS = {"&&", "||", ";"}
 _NO_PROGRAM = re.compile(r"=|^[-({]|^[0-9]+[smh]?$")
-_LAUNCHERS = re.compile(r"(ba|z|da)?sh|python[0-9.]*|php[0-9.]*|perl|ruby|node|env|nice|ionice|nohup|sudo|timeout|exec")
+_FLAGS = re.compile(r"(?:-[A-Za-z]+(?:\s+|$))*")
+_FLAG_NOTES = {
+    "n": "-n is not carried over: no mail is sent, and failures are events on Kafka",
+    "q": "-q is not carried over: every run is recorded",
+    "s": f"-s becomes `overlap_policy: skip`, which {ONLY_THE_DELIVERY}",
+}
 
 
 @dataclass
@@ -41,7 +53,8 @@ def convert_crontab(source: Source, zone: str, system: bool | None) -> Conversio
     stripped = ((number, line.strip()) for number, line in enumerate(source.text.split("\n"), 1))
     lines = [(number, line) for number, line in stripped if line and not line.startswith("#")]
     if system is None:
-        system = _has_users(result, [line for _, line in lines if not _VARIABLE.match(line)])
+        jobs = ((number, _split_job(line)[1]) for number, line in lines if not _VARIABLE.match(line))
+        system = has_users(result, [(number, text[:MAX_LINE]) for number, text in jobs if text])
     settings = _Settings()
     for number, line in lines:
         try:
@@ -54,7 +67,10 @@ def convert_crontab(source: Source, zone: str, system: bool | None) -> Conversio
         except BadFile:
             raise
         except InvalidInput as error:
-            result.refuse(number, error.faults[0][1])
+            if is_never_due(error):
+                result.note(number, f"this job {NEVER_DUE}")
+            else:
+                result.refuse(number, error.faults[0][1])
     return result
 
 
@@ -64,20 +80,6 @@ def _split_job(line: str) -> tuple[str, str]:
     count = 1 if line.startswith("@") else 5
     words = line.split(None, count)
     return " ".join(words[:count]), "".join(words[count:])
-
-
-def _has_users(result: Conversion, jobs: list[str]) -> bool:
-    path = PurePosixPath(result.source.name)
-    if path.parent.name == "cron.d" or path.parts[-2:] == ("etc", "crontab"):
-        return True
-    remainders = [_split_job(job)[1].split(None, 1) for job in jobs]
-    users = [remainder[0] for remainder in remainders if len(remainder) == 2 and _USER.fullmatch(remainder[0])]
-    if "root" in users or (len(users) == len(jobs) and _SYSTEM_USERS.intersection(users)):
-        result.note(None, "read as a system crontab, with a user before each command; if it is not, pass --no-system")
-        return True
-    if users and len(users) == len(jobs) and not any(map(_LAUNCHERS.fullmatch, users)):
-        result.note(None, f"{users[0]!r} is read as the start of a command; if it is a user, pass --system")
-    return False
 
 
 def _unquoted(value: str) -> str:
@@ -110,20 +112,28 @@ def _add_job(result: Conversion, number: int, line: str, settings: _Settings, zo
         return
     if not remainder:
         raise InvalidInput("line", "expected five time fields (or a macro such as @daily) and a command, or NAME=value")
+    if "~" in cron:
+        written, cron = cron, with_values_drawn(cron, " ".join(remainder.split()))
+        result.note(number, f"{written} becomes {cron}, and every import of this command draws the same")
     series = parse({"cron": cron}, settings.zone or zone)
     if _SIXTH_FIELD.fullmatch(remainder.split()[0]):
         raise InvalidInput("line", f"{remainder.split()[0]!r} looks like a sixth time field, and a crontab has five")
     user = None
     if system:
         user, *others = remainder.split(None, 1)
-        if not others or not _USER.fullmatch(user.lower()):
+        if not others or not USER.fullmatch(user):
             raise InvalidInput("line", "a system crontab has a user and then a command after the time fields")
         remainder = others[0]
+    flags, remainder = _split_flags(remainder)
+    for flag in flags:
+        result.note(number, _FLAG_NOTES[flag])
     command, stdin = _split_at_percent(remainder)
     if stdin is not None:
         result.note(number, "as in cron, the text after % is the command's input (`stdin`); write \\% for a plain %")
     payload = {"command": command, "user": user, "stdin": stdin, "env": dict(settings.env) or None}
     schedule: dict[str, Any] = {"recurrence": {"cron": cron}, "zone": series.zone.key}
+    if "s" in flags:
+        schedule["overlap_policy"] = "skip"
     if settings.jitter_s:
         schedule["jitter_s"] = settings.jitter_s
     schedule["labels"] = {ORIGIN_LABEL: "crontab"}
@@ -132,6 +142,17 @@ def _add_job(result: Conversion, number: int, line: str, settings: _Settings, zo
     digest = hashlib.sha256(f"{user or ''} {' '.join(remainder.split())}".encode()).hexdigest()[:6]
     result.add(f"{name_from(_program(command))}-{digest}", schedule)
     result.zoneless += settings.zone is None
+
+
+def _split_flags(text: str) -> tuple[list[str], str]:
+    """Split cron's own flags, such as `-n` or `-ns`, from the command after them."""
+    command = _FLAGS.sub("", text, count=1)
+    flags = sorted(set(filter(str.isalpha, text.removesuffix(command))))
+    if unknown := [flag for flag in flags if flag not in _FLAG_NOTES]:
+        raise InvalidInput("line", f"-{unknown[0]} is not a flag of cron; those are -n, -q and -s")
+    if not command:
+        raise InvalidInput("line", "a command must follow the flags")
+    return flags, command
 
 
 def _split_at_percent(text: str) -> tuple[str, str | None]:
@@ -153,6 +174,6 @@ def _program(command: str) -> str:
                 in_preamble = False
             elif in_preamble or program.name in _PREAMBLES or word == ".":
                 in_preamble = True
-            elif not _NO_PROGRAM.search(word) and not _LAUNCHERS.fullmatch(program.name):
+            elif not _NO_PROGRAM.search(word) and not LAUNCHERS.fullmatch(program.name):
                 return program.stem
     return "job"
