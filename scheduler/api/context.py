@@ -1,5 +1,6 @@
 """What a handler receives and returns."""
 
+import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
@@ -28,6 +29,7 @@ POOL_SIZE = ORDINARY_SLOTS + COSTLY_SLOTS + 2  # The last two are for looking up
 # After this wait, a request releases its locks and starts again. Otherwise a frozen API could be granted a lock long
 # after it froze, and only from then on would it count as stalled.
 LOCK_WAIT_S = 2
+MAX_FILE_READERS = 2  # processes that read `.ics` files
 
 
 class ApiContext:
@@ -43,6 +45,8 @@ class ApiContext:
         self.reports = TenantLimiter(POOL_SIZE // 4)
         self.verifications = TenantLimiter(8)
         self.previews = TenantLimiter(1)
+        self.calendar_files = TenantLimiter(1)
+        self.file_readers = asyncio.Semaphore(MAX_FILE_READERS)
         self.debts = CpuDebts()
         self.cpu_queue = CpuQueue()
         self.memory = MemoryBudget(self.debts)

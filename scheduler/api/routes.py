@@ -5,6 +5,7 @@ from scheduler.api.handlers import (
     apply,
     audit,
     backfills,
+    calendar_files,
     calendars,
     dead_letters,
     installation,
@@ -18,8 +19,8 @@ from scheduler.api.handlers import (
     tenants,
 )
 from scheduler.api.json_limits import parse_json_with_any_text
-from scheduler.api.route import MAX_LARGE_BODY_BYTES, Route
-from schemas.api.calendars import CalendarView
+from scheduler.api.route import MAX_BODY_BYTES, MAX_LARGE_BODY_BYTES, Route
+from schemas.api.calendars import CalendarFileView, CalendarView
 from schemas.api.installation import ClockConfirmedView, InstallationView
 from schemas.api.overview import DispatchView, OverviewView, RejectedEventView
 from schemas.api.previews import PreviewView, ZonesView
@@ -146,6 +147,9 @@ ROUTES = [
     Route("GET", CALENDAR, READ, calendars.get_calendar, "Show a calendar", {200: CalendarView}),
     Route("DELETE", CALENDAR, WRITE, calendars.delete_calendar,
           "Delete a calendar that is not in use", {204: None}, conditional=True),
+    Route("POST", T + "/calendar-files", WRITE, calendar_files.read_calendar_file,
+          "Read the dates in an .ics file or a list, and store nothing", {200: CalendarFileView},
+          max_body_bytes=2 * MAX_BODY_BYTES),
 
     Route("GET", T + "/audit", READ, audit.list_audit, "List changes, newest first", {200: Page[AuditView]}),
     Route("GET", S + "/audit", READ, audit.list_schedule_audit,

@@ -1,5 +1,6 @@
 """Saving and deleting exclusion calendars. An edit applies to the instants that are decided after it."""
 
+from scheduler.operations.calendar_content import content_of
 from scheduler.operations.transactions import TenantTransaction
 from scheduler.recurrence import parse_calendar
 from scheduler.storage import calendars
@@ -19,7 +20,7 @@ async def get(conn: Connection, tenant_id: str, name: str) -> StoredCalendar:
 
 
 async def save(tx: TenantTransaction, name: str, body: CalendarBody, stored: StoredCalendar | None) -> StoredCalendar:
-    content = body.content()
+    content = content_of(body, stored.content if stored else None, (await tx.now()).year)
     parse_calendar(content)
     if stored and (stored.content, stored.description) == (content, body.description):
         return stored

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from scheduler.decisions.scheduling.occurrences import Calendars
 from scheduler.decisions.scheduling.preview import Preview, preview
+from scheduler.operations.calendar_content import content_of
 from scheduler.recurrence import parse_calendar
 from scheduler.storage.database import Connection
 from scheduler.storage.parsed_calendars import calendars_of
@@ -15,7 +16,7 @@ def with_inline_calendars(body: PreviewBody, after: datetime) -> Preview:
     calendars = {}
     for index, calendar in enumerate(body.calendars):
         try:
-            calendars[str(index)] = parse_calendar(calendar.content())
+            calendars[str(index)] = parse_calendar(content_of(calendar, None, after.year))
         except InvalidInput as error:
             field, cause = error.faults[0]
             raise InvalidInput(f"calendars[{index}].{field}", cause) from None

@@ -13,6 +13,7 @@ from datetime import date, datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from scheduler.recurrence.calendar_ends import CalendarEnd, end_of
 from scheduler.recurrence.clock_changes import change_at, first_instant_from, offset_at, offsets_of_wall
 from scheduler.recurrence.effort import with_checkpoints
 from scheduler.recurrence.epoch_seconds import DAY, LAST_YEAR, day_of, instant_of, new_year, seconds_of, utc_datetime
@@ -84,6 +85,7 @@ def _merged(spans: Iterable[_Span]) -> list[int]:
 class Calendar:
     footprint = 1_200
     """About how many bytes it takes."""
+    end: CalendarEnd | None = None
     _working: _Spans | None = None
     _names: _Names | None = None
 
@@ -186,7 +188,11 @@ def parse_calendar(content: Mapping[str, Any]) -> Calendar:
         (instants if exact else walls).append(span)
     weekly = [span for field, item in _items(content, "weekly") for span in _window(item, field)]
     working = _whole_days(_days(content, "working_dates"))
-    return Calendar(instants, walls, weekly, working, holidays | _names(content.get("names")))
+    if content.get("covers_until") is not None:
+        parse_date(content["covers_until"], "covers_until")
+    calendar = Calendar(instants, walls, weekly, working, holidays | _names(content.get("names")))
+    calendar.end = end_of(content)
+    return calendar
 
 
 def _days(content: Mapping[str, Any], name: str) -> list[int]:
@@ -206,13 +212,13 @@ def _names(names: object) -> dict[int, str]:
 
 
 def _holidays(data: Any) -> dict[int, str]:
-    """Return the name of each day in stored holiday data, which lists the dates under their names."""
+    """Return the name of each day in stored holiday data. Where sources share a day, the first names it."""
     if data is None:
         return {}
-    named = data.get("dates") if isinstance(data, Mapping) else None
-    if not isinstance(named, Mapping) or not all(isinstance(dates, list) for dates in named.values()):
-        raise InvalidInput("holiday_data", "must list dates under their names")
-    pairs = ((text, name) for name, dates in named.items() for text in dates)
+    try:
+        pairs = [(text, name) for each in reversed(data) for name, dates in each["dates"].items() for text in dates]
+    except (AttributeError, KeyError, TypeError):
+        raise InvalidInput("holiday_data", "must list each source's dates under their names") from None
     return {day_of(parse_date(text, "holiday_data")): name for text, name in with_checkpoints(pairs)}
 
 

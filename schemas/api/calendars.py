@@ -1,13 +1,18 @@
 """Exclusion calendars. Their dates and times are read in the zone of each schedule that uses them."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, StringConstraints
+from pydantic import Field, StringConstraints, model_validator
 
 from schemas.api.base import Body
 from schemas.api.views import Time, View
 
 DayName = Annotated[str, StringConstraints(min_length=1, max_length=200)]
+Code = Annotated[str, StringConstraints(min_length=1, max_length=100)]
+DateOrder = Literal["day_first", "month_first"]
+Date = Annotated[str, Field(json_schema_extra={"format": "date"})]
+
+MAX_FILE_LENGTH = 2_000_000
 
 
 class CalendarRange(Body):
@@ -23,10 +28,31 @@ class WeeklyWindow(Body):
     to: str | None = Field(None, examples=["06:00"])
 
 
+class HolidaySource(Body):
+    """The holidays of a `country` or of a `market`, with the days on which they are observed."""
+
+    country: Code | None = Field(None, description="An ISO 3166 code.", examples=["GB"])
+    subdivision: Code | None = Field(
+        None, description="A state or region. Without it, only the whole country's holidays.", examples=["ENG"]
+    )
+    market: Code | None = Field(None, description="An exchange or payment system, such as `XNYS` or `XECB`.")
+    categories: list[Code] | None = Field(
+        None, max_length=16, description="Kinds of holiday to add to the public ones, such as `bank`."
+    )
+    language: Code | None = Field(None, description="Of the names. By default, English.")
+
+    @model_validator(mode="after")
+    def _names_one_place(self) -> Self:
+        if bool(self.country) == bool(self.market):
+            raise ValueError("needs exactly one of country and market")
+        return self
+
+
 class CalendarBody(Body):
     dates: list[str] = Field(default_factory=list, max_length=5000, examples=[["2027-01-01"]])
     ranges: list[CalendarRange] = Field(default_factory=list, max_length=1000)
     weekly: list[WeeklyWindow] = Field(default_factory=list, max_length=100)
+    holidays: list[HolidaySource] = Field(default_factory=list, max_length=8)
     working_dates: list[str] = Field(
         default_factory=list, max_length=5000, description="Days on which this calendar excludes nothing."
     )
@@ -36,10 +62,13 @@ class CalendarBody(Body):
         description="Names of days, by date, which `explain` shows. A name excludes nothing.",
         examples=[{"2027-01-01": "New Year's Day"}],
     )
+    covers_until: str | None = Field(
+        None, description="A date up to which no dates are missing. It puts off the warning that they run out."
+    )
     description: str | None = Field(None, max_length=4096)
 
     def content(self) -> dict[str, Any]:
-        """Return what is stored. It always has `dates`, `ranges` and `weekly`, and other fields unless empty."""
+        """Return all but the description: always `dates`, `ranges` and `weekly`, and the others unless empty."""
         fields = self.model_dump(by_alias=True, exclude_none=True, exclude={"description"})
         return {field: value for field, value in fields.items() if value or field in ("dates", "ranges", "weekly")}
 
@@ -49,3 +78,26 @@ class CalendarView(CalendarBody, View):
     revision: int
     created_at: Time
     updated_at: Time
+    coming_holidays: dict[str, str] = Field(
+        default_factory=dict, description="The days that `holidays` excludes in the next two years, with their names."
+    )
+    holidays_versions: list[str] = Field(
+        default_factory=list, description="For each of `holidays`, the version of the package that gave its dates."
+    )
+    last_date: Date | None = Field(None, description="Where its dates run out. Absent if it lists no days.")
+    warnings: list[str] = Field(default_factory=list)
+
+
+class CalendarFileBody(Body):
+    text: str = Field(max_length=MAX_FILE_LENGTH, description="An `.ics` file, or a list of dates such as a CSV file.")
+    date_order: DateOrder | None = Field(None, description="How to read a date such as 03/04/2027.")
+    date_column: Code | None = Field(None, description="A column's title or number, if several have dates.")
+
+
+class CalendarFileView(View):
+    """What a file excludes, as fields of a calendar."""
+
+    dates: list[str]
+    ranges: list[CalendarRange]
+    names: dict[str, str]
+    notes: list[str] = Field(description="What was left out, cut off or read in a way that you should check.")

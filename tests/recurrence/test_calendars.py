@@ -51,7 +51,7 @@ def test_a_calendar_excludes_from_one_instant_up_to_another(content, start, end)
     "content",
     [
         {"dates": ["2027-03-12", "2027-03-13", "2027-03-14", "2027-03-15"]},
-        {"holiday_data": {"dates": {"Long weekend": ["2027-03-12", "2027-03-13", "2027-03-14", "2027-03-15"]}}},
+        {"holiday_data": [{"dates": {"Long weekend": ["2027-03-12", "2027-03-13", "2027-03-14", "2027-03-15"]}}]},
         ranges("2027-03-12", "2027-03-15"),
         ranges("2027-03-12T05:00Z", "2027-03-16T04:00Z"),
         weekly(["fri", "sat", "sun", "mon"]),
@@ -78,7 +78,7 @@ def test_a_calendar_may_allow_only_its_working_dates():
 
 def test_the_owner_s_name_for_a_day_wins_over_the_holiday_s():
     data = {"dates": {"Christmas Day": ["2027-12-25", "2028-12-25"]}}
-    calendar = parse_calendar({"holiday_data": data, "names": {"2028-12-25": "Yule"}})
+    calendar = parse_calendar({"holiday_data": [data], "names": {"2028-12-25": "Yule"}})
     assert [calendar.name_of(date(year, 12, 25)) for year in (2027, 2028, 2029)] == ["Christmas Day", "Yule", None]
 
 

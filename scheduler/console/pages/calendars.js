@@ -4,68 +4,14 @@ import { unchangedSince } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { capitalised, counted } from "../core/words.js";
 import { writeButton } from "../ui/buttons.js";
-import { controls } from "../ui/controls.js";
 import { ask } from "../ui/dialog.js";
 import { listing } from "../ui/listing.js";
-import { emptyState, toast } from "../ui/notices.js";
+import { emptyState, toast, warningNotices } from "../ui/notices.js";
 import { chips, muted, pageHeader, twoLines } from "../ui/parts.js";
-import { rows } from "../ui/rows.js";
 import { table } from "../ui/table.js";
+import { calendarBody, calendarFields, formValues, withNames } from "./calendar-fields.js";
 
 const SHOWN_AT_ONCE = 8;
-const DAYS = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
-
-/** The API also takes days in capitals and in full. */
-function weekdays(spec, initial) {
-  return controls.someOf(
-    spec,
-    initial?.map((day) => day.slice(0, 3).toLowerCase()),
-  );
-}
-
-const FIELDS = [
-  { name: "description", label: "Description", control: controls.paragraph, wide: true },
-  {
-    name: "dates",
-    label: "Dates",
-    control: controls.lines,
-    rows: 3,
-    code: true,
-    wide: true,
-    placeholder: "2027-12-25",
-    hint: "One a line.",
-  },
-  {
-    name: "ranges",
-    label: "Ranges",
-    control: rows,
-    noun: "range",
-    wide: true,
-    hint: "Dates, wall times or instants. A date at the end is included, and a time is not.",
-    columns: [
-      { name: "from", label: "From", required: true, placeholder: "2027-08-02" },
-      { name: "to", label: "To", required: true, placeholder: "2027-08-13" },
-    ],
-  },
-  {
-    name: "weekly",
-    label: "Every week",
-    control: rows,
-    noun: "window",
-    wide: true,
-    columns: [
-      {
-        name: "days",
-        label: "Days",
-        control: weekdays,
-        wide: true,
-        options: DAYS.map((day) => [day, capitalised(day)]),
-      },
-      { name: "from", label: "From", placeholder: "00:00" },
-      { name: "to", label: "To", placeholder: "24:00" },
-    ],
-  },
-];
 
 export async function calendarsPage(view) {
   const create = () => writeButton("New calendar", () => askForCalendar(view, null), { look: "primary", icon: "plus" });
@@ -80,7 +26,7 @@ export async function calendarsPage(view) {
   ];
   const columns = [
     { title: "Name", look: "lead", cell: ({ name, description }) => twoLines(name, description) },
-    { title: "Excludes", look: "roomy", cell: exclusions },
+    { title: "Excludes", look: "roomy", cell: (calendar) => h("div.stack", exclusions(calendar), warningNotices(calendar.warnings)) },
     { title: "Actions", look: "buttons", cell: buttons },
   ];
   const list = await listing(view, {
@@ -99,24 +45,35 @@ export async function calendarsPage(view) {
   return [pageHeader({ title: "Calendars", lead, actions: create() }), list.element];
 }
 
-function exclusions({ dates = [], ranges = [], weekly = [] }) {
+function exclusions({ dates, ranges, weekly, holidays, names, working_dates: working, coming_holidays: coming = {} }) {
+  const places = holidays.map(({ country, market, subdivision, categories }) =>
+    [country ?? market, subdivision, ...(categories ?? [])].filter(Boolean).join(" "),
+  );
+  const days = withNames(Object.keys(coming), { ...coming, ...names });
   const entries = [
     ...weekly.map(({ days, from, to }) => `${days.map(capitalised).join(", ")} ${from ?? "00:00"} to ${to ?? "24:00"}`),
     ...ranges.map(({ from, to }) => `${from} to ${to}`),
-    ...dates,
+    ...withNames(dates, names),
+    ...working.map((day) => `not ${day}`),
   ];
+  if (!places.length) return folded(entries);
+  return [h("details", h("summary", `Holidays of ${places.join(", ")}`), chips(days)), entries.length > 0 && folded(entries)];
+}
+
+function folded(entries) {
   if (entries.length <= SHOWN_AT_ONCE) return chips(entries) || muted("Nothing");
   return h("details", h("summary", counted(entries.length, "exclusion")), chips(entries));
 }
 
 function askForCalendar(view, calendar) {
+  const fields = calendarFields(view);
   ask({
     title: calendar ? `Edit ${calendar.name}` : "New calendar",
-    fields: calendar ? FIELDS : [{ name: "name", label: "Name", required: true, wide: true }, ...FIELDS],
-    values: calendar ?? {},
+    fields: calendar ? fields : [{ name: "name", label: "Name", required: true, wide: true }, ...fields],
+    values: formValues(calendar),
     confirm: "Save calendar",
-    async submit({ name = calendar.name, ...content }) {
-      await view.api.at("calendars", name).put(content, { headers: unchangedSince(calendar) });
+    async submit({ name = calendar.name, ...values }) {
+      await view.api.at("calendars", name).put(calendarBody(values, calendar), { headers: unchangedSince(calendar) });
       toast(`Saved ${name}.`);
       await view.refresh();
     },

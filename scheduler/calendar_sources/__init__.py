@@ -1,0 +1,1 @@
+"""Where a calendar's dates come from: the `holidays` package, `.ics` files and lists of dates."""
