@@ -26,6 +26,8 @@ class Declined(DuecourseError):
 
 class Admin:
     def __init__(self, kafka: KafkaConnection, name: str, timeout_s: float) -> None:
+        if kafka.tokens:
+            kafka.tokens.wait()
         self._diagnosis = Diagnosis(kafka)
         self.client = new_admin(kafka, name, self._diagnosis)
         self.timeout_s = timeout_s

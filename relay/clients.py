@@ -9,7 +9,7 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
 from schemas.errors import Misconfigured
-from schemas.kafka import KafkaConnection
+from schemas.kafka import CERTIFICATE_ALERT, CERTIFICATE_REFUSED, KafkaConnection
 
 MIB = 1024 * 1024
 
@@ -44,11 +44,15 @@ class Diagnosis:
         if "Disconnected" in error.str():
             return
         where = f"Kafka at {self._kafka.bootstrap_servers}"
-        if error.code() == KafkaError._AUTHENTICATION:
+        if error.code() == KafkaError._AUTHENTICATION and self._kafka.tokens:
+            self.refusal = self._kafka.tokens.explain_refusal(error.str())
+        elif error.code() == KafkaError._AUTHENTICATION:
             self.refusal = (
                 f"{where} refused the credentials of user {self._kafka.sasl_username!r} "
                 f"({self._kafka.sasl_mechanism}): check the DUECOURSE_KAFKA_SASL_ settings"
             )
+        elif CERTIFICATE_ALERT.search(error.str()):
+            self.refusal = CERTIFICATE_REFUSED
         elif error.code() == KafkaError._SSL:
             cause = error.str().partition(": ")[2].partition("\n")[0]
             self.refusal = f"TLS with {where} failed: {cause}"

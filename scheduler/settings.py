@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import cached_property
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -10,6 +11,7 @@ from pydantic import (
     ConfigDict,
     Field,
     FilePath,
+    HttpUrl,
     SecretStr,
     ValidationError,
     ValidationInfo,
@@ -20,12 +22,13 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, Settin
 
 from schemas.api.base import Name
 from schemas.errors import Misconfigured
-from schemas.kafka import KafkaConnection, SaslMechanism, SecurityProtocol, Topics
+from schemas.kafka import KafkaConnection, SaslMechanism, SecurityProtocol, Tokens, Topics
 from schemas.platform_events import MODELS, PlatformTypes
 
 T = TypeVar("T")
 TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
 KafkaPrincipal = Annotated[str, Field(pattern=r"^[A-Za-z]+:.+$")]  # such as User:duecourse
+SaslExtensions = dict[Annotated[str, Field(pattern=r"^[A-Za-z]+$")], Annotated[str, Field(pattern=r"^[ -~]+$")]]
 LOCAL_STACK_ENV = ".duecourse/env"
 GENERATE = "generate one with `openssl rand -base64 32`"
 
@@ -57,6 +60,13 @@ class Settings(BaseSettings):
     kafka_sasl_mechanism: SaslMechanism = "SCRAM-SHA-512"
     kafka_sasl_username: str | None = None
     kafka_sasl_password: SecretStr | None = None
+    kafka_sasl_token_url: HttpUrl | None = None
+    kafka_sasl_token_ca_file: FilePath | None = None
+    kafka_sasl_client_id: str | None = None
+    kafka_sasl_client_secret: SecretStr | None = None
+    kafka_sasl_scope: str | None = None
+    kafka_sasl_token_provider: str | None = None
+    kafka_sasl_extensions: Annotated[SaslExtensions, NoDecode] = {}
     kafka_ssl_ca_file: FilePath | None = None
     kafka_ssl_cert_file: FilePath | None = None
     kafka_ssl_key_file: FilePath | None = None
@@ -141,9 +151,43 @@ class Settings(BaseSettings):
         """Split at each comma that starts a principal, since a certificate's name has commas of its own."""
         return re.split(r"\s*,\s*(?=[A-Za-z]+:)", principals.strip()) if isinstance(principals, str) else principals
 
+    @field_validator("kafka_sasl_token_url")
+    @classmethod
+    def _has_no_login(cls, url: HttpUrl | None) -> HttpUrl | None:
+        if url and (url.username or url.password):
+            raise ValueError("must have no user or password: set DUECOURSE_KAFKA_SASL_CLIENT_ID and …_CLIENT_SECRET")
+        return url
+
+    @field_validator("kafka_sasl_extensions", mode="before")
+    @classmethod
+    def _split_extensions(cls, extensions: Any) -> Any:
+        """Split at each comma that starts a pair, since a value may be a list with commas of its own."""
+        if not isinstance(extensions, str):
+            return extensions
+        pairs = [pair.partition("=") for pair in re.split(r",(?=[^,=]*=)", extensions)]
+        if not all(equals and name.strip() != "auth" for name, equals, _ in pairs):
+            raise ValueError("must be like logicalCluster=lkc-123,identityPoolId=pool-456, and no name may be auth")
+        return {name.strip(): value.strip() for name, _, value in pairs}
+
+    @model_validator(mode="after")
+    def _tokens_have_one_source(self) -> Self:
+        sources = bool(self.kafka_sasl_token_url) + bool(self.kafka_sasl_token_provider)
+        if not self._uses_tokens():
+            if sources or self.kafka_sasl_extensions:
+                raise Misconfigured(
+                    "tokens for Kafka need DUECOURSE_KAFKA_SASL_MECHANISM=OAUTHBEARER, "
+                    "and DUECOURSE_KAFKA_SECURITY_PROTOCOL=SASL_SSL or SASL_PLAINTEXT"
+                )
+        elif sources != 1:
+            raise Misconfigured("OAUTHBEARER needs exactly one of DUECOURSE_KAFKA_SASL_TOKEN_URL and …_TOKEN_PROVIDER")
+        elif self.kafka_sasl_token_url:
+            required(self.kafka_sasl_client_id, "kafka_sasl_client_id")
+            required(self.kafka_sasl_client_secret, "kafka_sasl_client_secret")
+        return self
+
     @model_validator(mode="after")
     def _sasl_has_credentials(self) -> Self:
-        if self.kafka_security_protocol.startswith("SASL"):
+        if self.kafka_security_protocol.startswith("SASL") and not self._uses_tokens():
             required(self.kafka_sasl_username, "kafka_sasl_username")
             required(self.kafka_sasl_password, "kafka_sasl_password")
         return self
@@ -186,7 +230,29 @@ class Settings(BaseSettings):
             ssl_ca_file=str(self.kafka_ssl_ca_file) if self.kafka_ssl_ca_file else None,
             ssl_cert_file=str(self.kafka_ssl_cert_file) if self.kafka_ssl_cert_file else None,
             ssl_key_file=str(self.kafka_ssl_key_file) if self.kafka_ssl_key_file else None,
+            tokens=self._kafka_tokens if self._uses_tokens() else None,
+            sasl_extensions=self.kafka_sasl_extensions,
         )
+
+    def _uses_tokens(self) -> bool:
+        return self.kafka_security_protocol.startswith("SASL") and self.kafka_sasl_mechanism == "OAUTHBEARER"
+
+    @cached_property
+    def _kafka_tokens(self) -> Tokens:
+        """The one cache that all of a process's clients share."""
+        from scheduler.kafka_tokens.cache import TokenCache
+        from scheduler.kafka_tokens.sources import ClientCredentials, TokenProvider
+
+        if provider := self.kafka_sasl_token_provider:
+            return TokenCache(TokenProvider(provider), f"the token provider {provider}")
+        source = ClientCredentials(
+            str(self.kafka_sasl_token_url),
+            required(self.kafka_sasl_client_id, "kafka_sasl_client_id"),
+            required(self.kafka_sasl_client_secret, "kafka_sasl_client_secret").get_secret_value(),
+            self.kafka_sasl_scope,
+            self.kafka_sasl_token_ca_file,
+        )
+        return TokenCache(source, "DUECOURSE_KAFKA_SASL_TOKEN_URL")
 
 
 def required(value: T | None, name: str) -> T:

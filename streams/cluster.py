@@ -18,7 +18,7 @@ from confluent_kafka import TopicCollection as Names
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
 from schemas.errors import Conflict, DuecourseError, Misconfigured, Unavailable
-from schemas.kafka import KafkaConnection
+from schemas.kafka import CERTIFICATE_ALERT, CERTIFICATE_REFUSED, KafkaConnection
 from streams.offsets import Offsets, Topic
 
 REQUEST_TIMEOUT_S = 4
@@ -32,8 +32,15 @@ class Cluster:
         self._kafka = kafka
         # A request only times out. The reason arrives apart from it, and is kept here.
         self._refusals: list[KafkaError] = []
-        self._admin = self._connect()
+        # A client that needs a token is made once there is one.
+        self._client = None if kafka.tokens else self._connect()
         self._offset_readers: dict[str, Consumer] = {}
+
+    @property
+    def _admin(self) -> AdminClient:
+        if self._client is None:
+            self._client = self._connect()
+        return self._client
 
     def _config(self) -> dict[str, Any]:
         return self._kafka.librdkafka() | {
@@ -52,6 +59,12 @@ class Cluster:
             raise Misconfigured(f"the DUECOURSE_KAFKA_… settings are wrong: {error.args[0].str()}") from None
 
     async def describe(self, name: str) -> Topic:
+        """Return the topic that the other methods take. It first waits for a token, if one is needed."""
+        if (tokens := self._kafka.tokens) and tokens.current() is None:
+            self._client = None
+            while self._offset_readers:
+                await asyncio.to_thread(self._offset_readers.popitem()[1].close)
+            await tokens.wait_async()
         request = self._admin.describe_topics(Names([name]), request_timeout=REQUEST_TIMEOUT_S)
         (description,) = await self._answers(request.values(), f"topic {name}")
         return Topic(name, str(description.topic_id), len(description.partitions))
@@ -126,7 +139,7 @@ class Cluster:
             failure = self._explain(error.args[0], subject)
             if isinstance(failure, Unavailable):
                 # After a broker's restart, the old client's questions about groups can time out for good.
-                self._admin = self._connect()
+                self._client = self._connect()
             raise failure from None
         finally:
             self._admin.poll(0)
@@ -142,8 +155,12 @@ class Cluster:
                 return Conflict(f"the {subject} is in use")
         self._admin.poll(0)
         for refusal in self._refusals:
+            if refusal.code() == KafkaError._AUTHENTICATION and self._kafka.tokens:
+                return Misconfigured(self._kafka.tokens.explain_refusal(refusal.str()))
             if refusal.code() == KafkaError._AUTHENTICATION:
                 return Misconfigured(f"Kafka refused the credentials in DUECOURSE_KAFKA_SASL_…: {refusal.str()}")
+            if CERTIFICATE_ALERT.search(refusal.str()):
+                return Misconfigured(CERTIFICATE_REFUSED)
             if refusal.code() == KafkaError._SSL:
                 return Misconfigured(f"TLS to Kafka failed; check DUECOURSE_KAFKA_SSL_…: {refusal.str()}")
         return Unavailable(

@@ -19,11 +19,12 @@ from scheduler.service.probes import add_probes
 from scheduler.service.roles import BUILDERS
 from scheduler.settings import Settings
 from scheduler.storage.schema import check_schema
-from schemas.errors import Misconfigured
+from schemas.errors import Misconfigured, Unavailable
 
 log = logging.getLogger(__name__)
 
 STOP_WITHIN_S = 20
+_FIRST_TOKEN_S = 2
 
 
 async def serve(settings: Settings, names: Collection[str], host: str, port: int) -> bool:
@@ -33,6 +34,10 @@ async def serve(settings: Settings, names: Collection[str], host: str, port: int
         settings = settings.model_copy(update={"url": f"http://{reachable}:{port}" if "api" in names else None})
     monitor = Monitor(new_process_id(), names, settings)
     check_schema(settings.dsn())
+    if "worker" in names and (tokens := settings.kafka().tokens):
+        # A worker starts without Kafka too. This only spares its producer a refused first login.
+        with contextlib.suppress(Unavailable):
+            await tokens.wait_async(_FIRST_TOKEN_S)
     async with monitor.running():
         return await _run_roles(monitor, names, host, port)
 

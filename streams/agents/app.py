@@ -1,17 +1,19 @@
 """The faust App of one consumer group."""
 
 import ssl
-from collections.abc import MutableSequence
+from collections.abc import Mapping, MutableSequence
 from typing import cast
 
 import faust
 import mode
+from aiokafka.abc import AbstractTokenProvider  # type: ignore[import-untyped]
 from faust.app.base import BootStrategy
+from faust.auth import OAuthCredentials
 from faust.types import FixupT, StreamT
 from faust.types.auth import CredentialsT
 
-from schemas.errors import Misconfigured
-from schemas.kafka import KafkaConnection
+from schemas.errors import Misconfigured, Unavailable
+from schemas.kafka import KafkaConnection, Tokens
 from streams.agents.driver import BatchConsumer, BatchMessage
 from streams.projector import Projector
 
@@ -88,8 +90,31 @@ class ProjectionApp(faust.App):
         return []
 
 
+class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
+    """Gives aiokafka a token for each new connection.
+
+    It cannot sign in again on an open one. The broker closes that when its token expires, and aiokafka opens another.
+    """
+
+    def __init__(self, tokens: Tokens, extensions: Mapping[str, str]) -> None:
+        self._tokens = tokens
+        self._extensions = extensions
+
+    async def token(self) -> str:
+        try:
+            return (await self._tokens.wait_async()).value
+        except Unavailable as error:
+            # aiokafka tries again after this kind of error. The freshness reporter names the cause.
+            raise ConnectionError(str(error)) from None
+
+    def extensions(self) -> Mapping[str, str]:
+        return self._extensions
+
+
 def credentials(kafka: KafkaConnection) -> CredentialsT | None:
     context = _tls_context(kafka) if kafka.uses_tls else None
+    if kafka.tokens:
+        return OAuthCredentials(oauth_cb=_TokenProvider(kafka.tokens, kafka.sasl_extensions), ssl_context=context)
     if kafka.uses_sasl:
         return faust.SASLCredentials(
             username=kafka.sasl_username,

@@ -45,6 +45,10 @@ class SecuredKafka:
     broker: Kafka
     servers: str
     ca_file: str
+    token_servers: str  # OAUTHBEARER over TLS
+    open_token_servers: str  # the same without TLS
+    certificate_servers: str  # TLS that requires a client certificate
+    client_pem: str  # the key and certificate of User:CN=client
 
     def login(self, user):
         return KafkaConnection(self.servers, "SASL_SSL", "SCRAM-SHA-512", user, f"{user}-password", self.ca_file)
@@ -61,24 +65,41 @@ class SecuredKafka:
 
 @contextmanager
 def own_secured_kafka(folder, more_properties=None):
-    """SASL/SCRAM over TLS, with an authorizer. None of `KAFKA_USERS` is a super user or has an ACL."""
-    pem, port = str(write_self_signed(folder / "broker.pem")), free_port()
+    """A listener for each way to sign in, with an authorizer. None of `KAFKA_USERS` is a super user or has an ACL."""
+    pem, client_pem = (write_self_signed(folder / f"{name}.pem") for name in ("broker", "client"))
+    protocols = {"SECURED": "SASL_SSL", "TOKENS": "SASL_SSL", "OPENTOKENS": "SASL_PLAINTEXT", "CERTIFICATES": "SSL"}
+    listeners = [Listener(name, free_port(), protocol) for name, protocol in protocols.items()]
     properties = {
         "ssl.keystore.type": "PEM",
-        "ssl.keystore.location": pem,
+        "ssl.keystore.location": str(pem),
         "sasl.enabled.mechanisms": "SCRAM-SHA-512",
         "listener.name.secured.scram-sha-512.sasl.jaas.config": (
             "org.apache.kafka.common.security.scram.ScramLoginModule required;"
         ),
+        **_token_listener("tokens"),
+        **_token_listener("opentokens"),
+        "listener.name.certificates.ssl.client.auth": "required",
+        "listener.name.certificates.ssl.truststore.type": "PEM",
+        "listener.name.certificates.ssl.truststore.location": str(client_pem),
         "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
         "super.users": "User:ANONYMOUS",
         **(more_properties or {}),
     }
     users = {user: f"{user}-password" for user in KAFKA_USERS}
-    with own_kafka(
-        properties=properties, listeners=[Listener("SECURED", port, "SASL_SSL")], scram_users=users
-    ) as broker:
-        yield SecuredKafka(broker, f"{HOST}:{port}", pem)
+    with own_kafka(properties=properties, listeners=listeners, scram_users=users) as broker:
+        scram, *others = (f"{HOST}:{listener.port}" for listener in listeners)
+        yield SecuredKafka(broker, scram, str(pem), *others, str(client_pem))
+
+
+def _token_listener(name):
+    """It takes unsigned JWTs with the scope `kafka`, and ends each session when its token expires."""
+    module = "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule"
+    options = 'unsecuredLoginStringClaim_sub="broker" unsecuredValidatorRequiredScope="kafka"'
+    return {
+        f"listener.name.{name}.sasl.enabled.mechanisms": "OAUTHBEARER",
+        f"listener.name.{name}.oauthbearer.sasl.jaas.config": f"{module} required {options};",
+        f"listener.name.{name}.oauthbearer.connections.max.reauth.ms": "3600000",
+    }
 
 
 def add_acls(secured_kafka, user, kind, name, *operations, pattern="LITERAL"):

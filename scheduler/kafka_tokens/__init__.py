@@ -1,0 +1,1 @@
+"""Access tokens for Kafka's SASL mechanism `OAUTHBEARER`."""
