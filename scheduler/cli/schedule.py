@@ -20,6 +20,7 @@ from scheduler.cli.client.definition_flags import (
     fields_of,
     recurrence_of,
 )
+from scheduler.cli.client.message_flags import is_delivery_part, message_fields
 from scheduler.cli.client.screen import Item
 from scheduler.cli.client.session import Session
 from scheduler.cli.files.times import to_instant
@@ -55,7 +56,8 @@ def create(session: Session, name: str, dry_run: bool, **flags: Any) -> None:
       duecourse schedule create poll --every 5m --payload '{"feed": "news"}' --label team=data
     """
     recurrence = recurrence_of(flags)
-    body = {"recurrence": recurrence, **fields_of(flags, recurrence)}
+    message = message_fields(flags, {})
+    body = {"recurrence": recurrence, **message, **fields_of(flags, recurrence)}
     answer = session.create(f"schedule {name}", session.path("schedules", name), body, dry_run=dry_run or None)
     session.show(answer, _print_edit if dry_run else lambda saved: _print_saved("Created", saved))
 
@@ -96,11 +98,11 @@ def update(
 ) -> None:
     """Change only what is named.
 
-    --label adds to the labels, --calendar replaces the calendars, and rules replace all the rules.
+    --label adds to the labels, --calendar replaces the calendars, --header the headers, and rules all the rules.
 
     \b
       duecourse schedule update report --cron '0 8 * * MON-FRI' --dry-run
-      duecourse schedule update report --unset target --unset labels.team
+      duecourse schedule update report --unset labels.team --unset delivery.path
     """
     path = session.path("schedules", name)
     _, current, etag = session.api.send("GET", path)
@@ -108,7 +110,9 @@ def update(
         raise Conflict(f"the schedule {name} is at version {current['version']}, not {if_version}")
     recurrence = recurrence_of(flags, current["recurrence"])
     rule = recurrence or current["recurrence"]
-    patch = _patch(current, fields_of(flags, rule, "UTC" if "zone" in unset else current["zone"]), unset)
+    message = message_fields(flags, current, unset)
+    fields = message | fields_of(flags, rule, "UTC" if "zone" in unset else current["zone"])
+    patch = _patch(current, fields, tuple(each for each in unset if not is_delivery_part(each)))
     if recurrence:
         patch["recurrence"] = recurrence
     if not patch:

@@ -84,6 +84,12 @@ def _pair(text: str) -> tuple[str, str]:
     return key, value
 
 
+def _header(text: str) -> tuple[str, str]:
+    if (found := re.fullmatch(r"([^:=]+)[:=](.*)", text, re.DOTALL)) is None:
+        raise InvalidInput("header", "write a header as 'Name: value'")
+    return found[1].strip(), found[2].strip()
+
+
 def _header_text(text: str) -> str:
     if not re.fullmatch(r"[ -~]{1,255}", text):
         raise InvalidInput("key", "must be 1 to 255 printable ASCII characters")
@@ -91,6 +97,7 @@ def _header_text(text: str) -> str:
 
 
 PAIR = ParsedType("key=value", _pair)
+HEADER = ParsedType("header", _header)
 DURATION = ParsedType("duration", parse_seconds)
 PAST_TIME = ParsedType("time", lambda text: to_instant(text, "UTC", "time", ages=True))
 PAST_END = ParsedType("time", lambda text: to_instant(text, "UTC", "time", ages=True, end=True))

@@ -7,7 +7,7 @@ from typing import Any, get_args
 import click
 
 from scheduler.cli.client.commands import DURATION, PAIR, F, names_of, several
-from scheduler.cli.files.text import Source, read_source
+from scheduler.cli.client.message_flags import message_options
 from scheduler.cli.files.times import iso_duration, to_instant, zone_of
 from scheduler.recurrence.dialects import interval_of
 from schemas.vocabulary import Completion, MissedPolicy, OverlapPolicy
@@ -54,7 +54,7 @@ def definition_options() -> Callable[[F], F]:
     return several(
         recurrence_options(),
         click.option("--target", metavar="NAME", shell_complete=names_of("targets"), help="With none, a Kafka event."),
-        click.option("--payload", metavar="JSON|@FILE", help="Any JSON. @- reads standard input."),
+        message_options(),
         click.option("--description", help="For people."),
         click.option("-l", "--label", "labels", type=PAIR, multiple=True, help="Repeatable."),
         click.option("--late-after", "late_after_s", type=DURATION, help="An instant decided later is missed."),
@@ -127,16 +127,4 @@ def fields_of(flags: Mapping[str, Any], recurrence: Mapping[str, Any], zone: str
         fields[bound] = to_instant(fields[bound], local, bound, end=bound == "ends_at")
     if "labels" in fields:
         fields["labels"] = dict(fields["labels"])
-    if "payload" in fields:
-        fields["payload"] = _payload(fields["payload"])
     return fields
-
-
-def _payload(text: str) -> Any:
-    from scheduler.cli.files.documents import read_json
-
-    source = read_source(text[1:]) if text.startswith("@") else Source("--payload", text)
-    first, *more = read_json(source)
-    if more:
-        raise source.fault(more[0].line, "a payload is one JSON value, and here is a second")
-    return first.plain()

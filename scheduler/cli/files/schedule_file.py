@@ -14,7 +14,7 @@ from schemas.errors import InvalidInput
 from schemas.schedule_fields import DEFAULTS, defaults_for
 from schemas.vocabulary import SYSTEM_ACTOR
 
-_TEXT_FIELDS = ("recurrence", "zone", "target", "description", "calendars", "starts_at", "ends_at")
+_TEXT_FIELDS = ("recurrence", "zone", "target", "description", "calendars", "starts_at", "ends_at", "delivery")
 
 
 @dataclass(frozen=True)
@@ -77,6 +77,8 @@ def _entry(source: Source, node: Node) -> Entry:
     if not isinstance(node.value, dict):
         raise source.fault(node.line, "a schedule must be a mapping with `name` and `recurrence`")
     body = {field: _field(field, value) for field, value in node.members().items()}
+    if body.get("payload_encoding") in ("text", "base64"):
+        body["payload"] = node.at("payload").as_text()
     if not isinstance(body.get("paused"), bool | None):
         raise source.fault(node.at("paused").line, "`paused` must be true or false")
     _complete_times(body)

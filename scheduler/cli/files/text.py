@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,12 +41,15 @@ def refuse_all(faults: Sequence[tuple[str, str]]) -> None:
 
 
 def read_source(path: str) -> Source:
-    """Read a file, or standard input if the path is `-`."""
+    """Read the text of a file, or of standard input if the path is `-`."""
+    return decode(*read_bytes(path))
+
+
+def read_bytes(path: str) -> tuple[str, bytes]:
+    """Return the name and bytes of a file, or of standard input for `-`. It stops one byte beyond `MAX_BYTES`."""
     try:
-        if path == "-":
-            return decode("standard input", sys.stdin.buffer.read(MAX_BYTES + 1))
-        with Path(path).open("rb") as file:
-            return decode(path, file.read(MAX_BYTES + 1))
+        with nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb") as file:
+            return "standard input" if path == "-" else path, file.read(MAX_BYTES + 1)
     except OSError as error:
         raise BadFile(path, f"cannot be read: {error.strerror}") from None
 

@@ -38,7 +38,7 @@ export function delivery(_spec, initial) {
     const parts = readParts(form);
     const listed = parts.headers.map((header) => ({ name: header.name, value: valueOf(header) }));
     const keepsKey = !form.touched().some((name) => name.startsWith("key"));
-    const entered = parts.key || parts.keyForm === "base64" ? valueOf({ text: parts.key, form: parts.keyForm }) : null;
+    const entered = parts.key ? valueOf({ text: parts.key, form: parts.keyForm }) : null;
     return { path: parts.path, key: keepsKey ? initial?.key : entered, headers: inSameShape(listed, initial?.headers) };
   }
 
