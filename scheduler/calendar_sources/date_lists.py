@@ -56,6 +56,8 @@ def read_date_list(text: str, order: DateOrder | None, date_column: str | None) 
     name_column = _name_column(body, header, columns)
     for row in body:
         checkpoint()
+        if name_column is not None and not any(map(row.cell, (*columns, name_column))):
+            continue  # A column of remarks or formulas goes on below the list.
         start_day = _read(row, first, order)
         end_day = _read(row, last, order) if last != first and row.cell(last) else start_day
         if end_day < start_day:
@@ -63,7 +65,7 @@ def read_date_list(text: str, order: DateOrder | None, date_column: str | None) 
         found.add_days(start_day, end_day, row.cell(name_column), f"line {row.line}")
     if last != first:
         found.notes.append("read each row as the days from its start through its end, both included")
-    if any(row.dates[first].is_serial for row in body):
+    if any(row.dates[first].is_serial for row in body if first in row.dates):
         found.notes.append("read numbers as a spreadsheet's dates, in which 46388 is 2027-01-01")
     return found
 

@@ -44,12 +44,13 @@ def read_ics(text: str, today: date) -> FoundDates:
     found, remarks = FoundDates(), Counter[str]()
     window = (date(today.year - 1, 1, 1), date(today.year + YEARS_AHEAD + 1, 1, 1))
     with _blaming("the file", FILE_CPU_S):
-        calendars = icalendar.Calendar.from_ical(text.encode(), multiple=True)
+        lines = re.sub(r"\r?\n[ \t]", "", text).split("\n")
+        calendars = icalendar.Calendar.from_ical("\n".join(map(str.rstrip, lines)).encode(), multiple=True)
     if len(calendars) < len(re.findall(r"^BEGIN:VCALENDAR", text, re.IGNORECASE | re.MULTILINE)):
         raise bad_file("is cut short: it lacks END:VCALENDAR")
     for calendar in calendars:
         for events in _series(calendar):
-            place = f"the event {quoted(str(events[0].get('SUMMARY') or events[0].get('UID', '')))}"
+            place = f"the event {quoted(_name(events[0]) or str(events[0].get('UID', 'with no name')))}"
             if _is_cancelled(events[0]) and "RECURRENCE-ID" not in events[0]:
                 remarks["left out {}: cancelled"] += 1
                 continue
@@ -57,7 +58,11 @@ def read_ics(text: str, today: date) -> FoundDates:
                 remarks[f"repeated {{}} from {window[0]} through {window[1] - _DAY}, and no further"] += 1
             with _blaming(place, EVENT_CPU_S):
                 for event in events:
+                    if _is_cancelled(event) and "DTSTART" not in event:
+                        event["DTSTART"] = event["RECURRENCE-ID"]
                     _check(event, place)
+                if "RECURRENCE-ID" not in events[0] and not isinstance(events[0]["DTSTART"].dt, datetime):
+                    _use_dates(events)
                 for event in _occurrences(calendar, events, window if repeats else _ALL_TIME):
                     if remark := _add(found, event, place):
                         remarks[remark] += 1
@@ -78,6 +83,15 @@ def _series(calendar: Any) -> Iterator[list[_Event]]:
     yield from (events for uid, events in changes.items() if uid not in mains)
 
 
+def _all(event: _Event, name: str) -> list[Any]:
+    values = event.get(name, [])
+    return values if isinstance(values, list) else [values]
+
+
+def _name(event: _Event) -> str:
+    return str(next(iter(_all(event, "SUMMARY")), ""))
+
+
 def _sequence(event: _Event) -> int:
     return number if isinstance(number := event.get("SEQUENCE"), int) else 0
 
@@ -95,8 +109,9 @@ def _check(event: _Event, place: str) -> None:
         raise bad_file(f"{place} has no DTSTART")
     if "EXRULE" in event:
         raise bad_file(f"{place} has an EXRULE, which iCalendar has withdrawn; list its exceptions as EXDATE")
-    rules = event.get("RRULE", [])
-    for rule in rules if isinstance(rules, list) else [rules]:
+    for rule in _all(event, "RRULE"):
+        if "RSCALE" in rule:
+            raise bad_file(f"{place} has an RRULE with RSCALE, which is not supported; list its days as RDATE")
         if min(rule.get("INTERVAL", [1])) < 1:
             raise bad_file(f"{place} has an RRULE whose INTERVAL is less than 1")
     start = event["DTSTART"].dt
@@ -107,6 +122,29 @@ def _check(event: _Event, place: str) -> None:
     zone = event["DTSTART"].params.get("TZID")
     if zone and isinstance(start, datetime) and start.tzinfo is None and not _whole_days(event, start, end):
         raise bad_file(f"{place} is in the zone {quoted(zone)}, which is unknown and which the file does not define")
+
+
+def _use_dates(events: list[_Event]) -> None:
+    """Turn the times that stand for days of an all-day event into dates. Outlook writes local midnights in UTC."""
+
+    def day(moment: date) -> date:
+        if isinstance(moment, datetime) and moment.tzname() != "UTC":
+            return moment.date()
+        if isinstance(moment, datetime) and moment.second == 59:  # the end of a local day
+            return _nearest_midnight(moment + timedelta(seconds=1)) - _DAY
+        return _nearest_midnight(moment)
+
+    main = events[0]
+    for rule in _all(main, "RRULE"):
+        if "UNTIL" in rule:
+            rule["UNTIL"] = [day(moment) for moment in rule["UNTIL"]]
+    if excluded := [day(each.dt) for line in _all(main, "EXDATE") for each in line.dts]:
+        main["EXDATE"] = icalendar.vDDDLists(excluded)
+    for event in events[1:]:
+        replaced = event["RECURRENCE-ID"]
+        event["RECURRENCE-ID"] = icalendar.vDDDTypes(day(replaced.dt))
+        if "RANGE" in replaced.params:
+            event["RECURRENCE-ID"].params["RANGE"] = replaced.params["RANGE"]
 
 
 def _occurrences(calendar: Any, events: list[_Event], window: tuple[date, date]) -> Iterator[_Event]:
@@ -120,7 +158,7 @@ def _occurrences(calendar: Any, events: list[_Event], window: tuple[date, date])
 
 def _add(found: FoundDates, event: _Event, place: str) -> str | None:
     """Add one occurrence, and return what its owner should know about it."""
-    start, end, name = event["DTSTART"].dt, event["DTEND"].dt, str(event.get("SUMMARY", ""))
+    start, end, name = event["DTSTART"].dt, event["DTEND"].dt, _name(event)
     if days := _whole_days(event, start, end):
         found.add_days(*days, name, place)
     elif start == end:

@@ -24,7 +24,7 @@ class CalendarEnd(NamedTuple):
         start = f"the calendar {name} {'ran' if self.last_date < today else 'runs'} out of dates"
         start += f" on {long_date(self.last_date)}"
         if not self.of_holidays:
-            return f"{start}: add later dates or `holidays`, or set covers_until if no more are needed"
+            return f"{start}: add later dates or holidays, or set covers_until if no more are needed"
         lack = f"{self.then_missing} is not known" if self.then_missing else "no holidays are known"
         return f"{start}, after which {lack}: add the dates, or ask the operator for `duecourse holidays update`"
 

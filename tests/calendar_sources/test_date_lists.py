@@ -14,6 +14,7 @@ def read(text, order=None, column=None):
     "text",
     [
         'Date,Name\n2027-05-01,Fête du Travail\n2027-12-25,"Christmas, first day"\n,\n\n',
+        "Date;Name;Seen\n2027-05-01;Fête du Travail;yes\n2027-12-25;Christmas, first day;yes\n;;no",
         "Fête du Travail;2027-05-01\nChristmas, first day;2027-12-25",
         "sep=;\nTag;Datum\nFête du Travail;2027-05-01 00:00:00\n;\nChristmas, first day;25.12.2027 0:00\n",
         "Off 2027-2028\t\t\n\nDay\tWhen\tWhat\nSat\t1-May-27\tFête du Travail\nSat\t25-Dec-27\tChristmas, first day",

@@ -18,6 +18,7 @@ def read(*events, **more):
     [
         "DTSTART;VALUE=DATE:20270802 DTEND;VALUE=DATE:20270804",
         "DTSTART;VALUE=DATE:20270802 DURATION:P2D",
+        "DTSTART;VALUE=DATE:20270802  DTEND;VALUE=DATE:20270804 ",
         "DTSTART:20270802 RDATE;VALUE=DATE:20270803",
         "DTSTART:20270802 DTEND:20270802 RRULE:FREQ=DAILY;UNTIL=20270804T000000Z EXDATE;VALUE=DATE:20270804",
         f"DTSTART;{BERLIN}:20270802T000000 DTEND;{BERLIN}:20270804T000000",
@@ -41,6 +42,16 @@ def test_moved_and_cancelled_occurrences_leave_their_days():
     )
     assert found["names"] == {"2027-03-01": "Stocktaking", "2027-04-09": "Late"}
     assert (found["dates"], found["notes"][-1]) == (list(found["names"]), "left out 1 event: cancelled")
+
+
+@pytest.mark.parametrize(("day", "time"), [(-1, "T230000Z"), (0, "T050000Z"), (0, "T000000"), (0, "")])
+def test_a_local_midnight_stands_for_the_day_of_an_all_day_event(day, time):
+    second, third, fourth = (f"202703{number + day:02}{time}" for number in (8, 15, 22))
+    found = read(
+        f"UID:a DTSTART;VALUE=DATE:20270301 RRULE:FREQ=WEEKLY;UNTIL={fourth} EXDATE:{second}",
+        f"UID:a RECURRENCE-ID:{third} STATUS:CANCELLED",
+    )
+    assert found["dates"] == ["2027-03-01", "2027-03-22"]
 
 
 def test_events_that_share_an_id_are_all_read_unless_one_is_a_later_version():
