@@ -75,6 +75,9 @@ class RunData(ScheduleData):
     run_id: str = Field(description="Opaque, and the same in every event and delivery of one run.")
     scheduled_at: AwareDatetime
     scheduled_local: AwareDatetime = Field(description="The same instant as a wall time in `zone`, with its offset.")
+    moved_from: AwareDatetime | None = Field(
+        None, description="The recurrence's own instant, if `on_excluded` or `offset_days` moved the run from it."
+    )
     zone: str
     sequence: Count = Field(description="0 for a scheduled run, 1 for a backfill, 2 and up for a manual run.")
     origin: Origin

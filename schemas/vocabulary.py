@@ -21,6 +21,7 @@ PayloadEncoding = Literal["json", "text", "base64"]
 VerificationState = Literal["pending", "verified", "failed", "revoked"]
 SlowdownCause = Literal["retry_after", "no_token"]  # why all the runs of a target wait for a while
 MissedPolicy = Literal["skip", "latest", "all"]
+OnExcluded = Literal["skip", "next", "previous", "modified_next", "modified_previous"]
 OverlapPolicy = Literal["allow", "skip", "buffer_one", "buffer_all", "replace"]
 Completion = Literal["delivery", "reported"]
 Origin = Literal["sched", "manual", "backfill"]

@@ -52,6 +52,7 @@ def run_fields(run: Run) -> Data:
         "run_id": run.id,
         "scheduled_at": format_instant(run.instant),
         "scheduled_local": format_local(run.instant, run.utc_offset_s),
+        "moved_from": run.moved_from and format_instant(run.moved_from),
         "zone": version.spec.zone,
         "sequence": run.sequence,
         "origin": run.origin,

@@ -83,6 +83,7 @@ class Run:
     missed_through: datetime | None = None
     blocked_by: str | None = None
     started_by: str | None = None
+    moved_from: datetime | None = None  # the recurrence's own instant, if the run was moved from it
 
     # These are stored only while the run is open.
     paced: bool = False

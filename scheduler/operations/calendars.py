@@ -1,15 +1,21 @@
-"""Saving and deleting exclusion calendars. An edit applies to the instants that are decided after it."""
+"""Saving and deleting exclusion calendars. An edit makes a revision, which governs the instants after it."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
 
 from scheduler.operations.calendar_content import content_of
 from scheduler.operations.transactions import TenantTransaction
 from scheduler.recurrence import parse_calendar
-from scheduler.storage import calendars
+from scheduler.storage import calendar_revisions, calendars
 from scheduler.storage.calendars import StoredCalendar
 from scheduler.storage.database import Connection
+from scheduler.storage.parsed_calendars import DamagedCalendar, parse_stored
 from schemas.api.calendars import CalendarBody
 from schemas.errors import Conflict, NotFound
 
 MAX_CALENDARS = 1000
+MAX_HISTORY_BYTES = 64 * 2**20
 
 
 async def get(conn: Connection, tenant_id: str, name: str) -> StoredCalendar:
@@ -28,8 +34,23 @@ async def save(tx: TenantTransaction, name: str, body: CalendarBody, stored: Sto
         raise Conflict(
             f"a tenant has at most {MAX_CALENDARS:,} calendars; delete one first", cause="too_many_calendars"
         )
+    if await calendar_revisions.stored_bytes(tx.conn, tx.tenant_id) >= MAX_HISTORY_BYTES:
+        raise Conflict(
+            f"the earlier revisions of the tenant's calendars take over {MAX_HISTORY_BYTES // 2**20} MiB; "
+            "save it once the oldest have left history",
+            cause="too_many_edits",
+        )
+    return await revise(tx, name, content, body.description, stored)
+
+
+async def revise(
+    tx: TenantTransaction, name: str, content: Mapping[str, Any], description: str | None, stored: StoredCalendar | None
+) -> StoredCalendar:
+    """Make valid content the calendar's next revision. Every change to a calendar goes through this."""
     now = await tx.now()
-    saved = await calendars.save(tx.conn, tx.tenant_id, name, content, body.description, now)
+    if stored:
+        await _supersede(tx, stored, content, now)
+    saved = await calendars.save(tx.conn, tx.tenant_id, name, content, description, now)
     action = "calendar.update" if stored else "calendar.create"
     tx.audit(action, now, name, prior_value=stored and stored.content, detail={"revision": saved.revision})
     return saved
@@ -40,5 +61,13 @@ async def delete(tx: TenantTransaction, stored: StoredCalendar) -> None:
         raise Conflict(
             f"the calendar {stored.name} is in use by schedules such as {', '.join(users)}", cause="calendar_in_use"
         )
+    now = await tx.now()
+    await _supersede(tx, stored, {}, now)
     await calendars.delete(tx.conn, tx.tenant_id, stored.name)
-    tx.audit("calendar.delete", await tx.now(), stored.name, prior_value=stored.content)
+    tx.audit("calendar.delete", now, stored.name, prior_value=stored.content)
+
+
+async def _supersede(tx: TenantTransaction, stored: StoredCalendar, content: Mapping[str, Any], now: datetime) -> None:
+    """Keep the stored revision. A damaged one can decide nothing, so the new content also stands in for it."""
+    damaged = isinstance(parse_stored(stored.content), DamagedCalendar)
+    await calendar_revisions.supersede(tx.conn, tx.tenant_id, stored.name, now, content if damaged else None)

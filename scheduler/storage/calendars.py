@@ -39,7 +39,7 @@ async def save(
     sql = f"""INSERT INTO calendar (tenant_id, name, content, description, created_at, updated_at)
               VALUES (%s, %s, %s, %s, %s, %s)
               ON CONFLICT (tenant_id, name) DO UPDATE SET content = excluded.content, revision = calendar.revision + 1,
-                  description = excluded.description, updated_at = excluded.updated_at
+                  revision_id = DEFAULT, description = excluded.description, updated_at = excluded.updated_at
               RETURNING {_COLUMNS}"""
     return (await fetch_rows(StoredCalendar, conn, sql, [tenant_id, name, as_json(content), description, now, now]))[0]
 

@@ -42,7 +42,7 @@ _INSERTED = (
     *RunKey._fields,
     *("version_id", "origin", "state", "non_dispatch_cause", "end_cause", "decided_at", "tzdata_version"),
     *("utc_offset_s", "run_number", "due_at", "started_at", "delivered_at", "finished_at", "missed_through"),
-    "blocked_by",
+    *("blocked_by", "moved_from"),
 )
 
 
@@ -86,6 +86,7 @@ def _row(run: Run, decided_at: str | None) -> tuple[Any, ...]:
         time_text(run.finished_at),
         time_text(run.missed_through),
         run.blocked_by,
+        run.moved_from and time_text(run.moved_from),
     )
 
 
@@ -155,6 +156,7 @@ _RUN_COLUMNS = (
     "missed_through",
     "blocked_by",
     "started_by",
+    "moved_from",
 )
 _RUN = f"""SELECT f.scheduled_instant, coalesce(f.non_dispatch_cause, f.end_cause) AS cause,
                   {", ".join(f"f.{name}" for name in _RUN_COLUMNS)}, {versions.COLUMNS}

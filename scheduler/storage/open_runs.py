@@ -61,6 +61,7 @@ class OpenRow(NamedTuple):
     started_by: str | None
     attempt_limit: int
     stop_cause: CancelCause | None
+    moved_from: datetime | None
 
     def run(self, version: Version) -> Run:
         return _LockedRun(
@@ -81,6 +82,7 @@ class OpenRow(NamedTuple):
             started_by=self.started_by,
             attempt_limit=self.attempt_limit,
             stop_cause=self.stop_cause,
+            moved_from=self.moved_from,
         )
 
 
@@ -137,7 +139,7 @@ def _lane(tenant_id: str, target_id: str | None, paced: bool) -> Lane:
 async def insert(conn: Connection, runs: Sequence[Run]) -> None:
     columns = (
         f"{_LANE}, trigger_id, scheduled_instant, sequence, version_id, phase, ready_at, utc_offset_s, due_at, "
-        "started_at, started_by, attempt_count, attempt_limit, redrives"
+        "started_at, started_by, attempt_count, attempt_limit, redrives, moved_from"
     )
     rows = (
         (
@@ -155,6 +157,7 @@ async def insert(conn: Connection, runs: Sequence[Run]) -> None:
             run.attempt_count,
             run.attempt_limit,
             run.redrives,
+            run.moved_from and time_text(run.moved_from),
         )
         for run in runs
     )

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from datetime import datetime
 from functools import partial
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -36,6 +36,13 @@ class DamagedCalendar(Calendar):
         return instant if self.excludes(instant, zone) else None
 
 
+def parse_stored(content: Any) -> Calendar:
+    try:
+        return parse_calendar(content)
+    except InvalidInput as fault:
+        return DamagedCalendar(fault)
+
+
 class CalendarRevision(NamedTuple):
     """A stored calendar at one revision. `content` is None if it is too large to be read along with others."""
 
@@ -48,10 +55,7 @@ class CalendarRevision(NamedTuple):
         return _cache.get(self.tenant_id, (self.name, self.revision))
 
     def parse(self, content: str) -> Calendar:
-        try:
-            calendar = parse_calendar(orjson.loads(content))
-        except InvalidInput as fault:
-            calendar = DamagedCalendar(fault)
+        calendar = parse_stored(orjson.loads(content))
         _cache.put(self.tenant_id, (self.name, self.revision), calendar)
         return calendar
 

@@ -17,6 +17,7 @@ _BY_TRIGGER_ID = ("due_index_row", "open_run", "failure_streak")
 _BY_TENANT = (
     "target",
     "calendar",
+    "calendar_revision",
     "api_key",
     "audit_entry",
     "idempotency_key",
@@ -77,6 +78,17 @@ async def expire_leftovers(conn: Connection, now: datetime, history_from: dateti
         + await _delete_some(conn, "backfill", "finished_at < %s", [history_from], limit)
         + await _expire_schedules(conn, history_from, limit)
     )
+
+
+async def expire_calendar_history(conn: Connection, before: datetime, limit: int) -> int:
+    """Delete the placements and calendar revisions that ended before a time, and that no schedule still needs."""
+    placements = """replaced_at < %s AND NOT EXISTS (
+                      SELECT FROM due_index_row WHERE trigger_id = trigger_placement.trigger_id
+                         AND least(computed_after, deferred_after) <= replaced_at)"""
+    pinned = "SELECT FROM trigger_placement WHERE revision_ids && ARRAY[revision_id] AND replaced_at"
+    revisions = f"superseded_at < %s AND NOT EXISTS ({pinned} IS NULL) AND NOT EXISTS ({pinned} IS NOT NULL)"
+    deleted = await _delete_some(conn, "trigger_placement", placements, [before], limit)
+    return deleted + await _delete_some(conn, "calendar_revision", revisions, [before], limit)
 
 
 async def _expire_schedules(conn: Connection, history_from: datetime, limit: int) -> int:

@@ -1,6 +1,7 @@
 """Every table, as the migrations must yield it."""
 
 from schemas.tables.base import metadata
+from schemas.tables.calendar_history import calendar_revision, trigger_placement
 from schemas.tables.coordination import (
     announcement,
     outbox,
@@ -23,6 +24,7 @@ __all__ = [
     "audit_entry",
     "backfill",
     "calendar",
+    "calendar_revision",
     "clock_state",
     "due_index_row",
     "failure_streak",
@@ -45,6 +47,7 @@ __all__ = [
     "tenant_status",
     "trigger",
     "trigger_pause",
+    "trigger_placement",
     "trigger_version",
     "work_outcome",
     "worker",

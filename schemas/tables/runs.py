@@ -51,6 +51,7 @@ fire = sa.Table(
     optional("delivered_at", Time),
     optional("finished_at", Time),
     optional("missed_through", Time),
+    optional("moved_from", Time),
     optional("blocked_by", sa.Text),  # the run that an overlap skipped it for
     required("attempt_count", sa.Integer, default="0"),
     required("redrives", sa.Integer, default="0"),
@@ -118,6 +119,7 @@ open_run = sa.Table(
     optional("deadline", Time),  # set while sending or working
     required("utc_offset_s", sa.Integer),
     required("due_at", Time),
+    optional("moved_from", Time),
     optional("started_at", Time),
     optional("started_by", sa.Text),
     required("attempt_count", sa.Integer),

@@ -11,6 +11,7 @@ from schemas.vocabulary import (
     DeferralCause,
     HttpMethod,
     MissedPolicy,
+    OnExcluded,
     OverlapPolicy,
     PayloadEncoding,
     ScheduleState,
@@ -81,6 +82,9 @@ trigger_version = sa.Table(
     optional("ends_at", Time),
     optional("max_runs", sa.Integer),
     required("calendars", JSONB),
+    one_of("on_excluded", OnExcluded, default="skip"),
+    required("offset_days", sa.Integer, default="0"),
+    required("placed", sa.Boolean, default="false"),  # it has rows in `trigger_placement`
     required("delete_when_done", sa.Boolean),
     optional("description", sa.Text),
     required("labels", JSONB),
@@ -195,6 +199,8 @@ calendar = sa.Table(
     metadata,
     key("tenant_id", Name, sa.ForeignKey("tenant.tenant_id")),
     key("name", Name),
+    required("revision_id", sa.BigInteger, sa.Identity()),  # new with each edit
+    sa.Index("calendar_by_revision", "revision_id", unique=True),
     required("content", JSONB),
     optional("description", sa.Text),
     required("revision", sa.Integer, default="1"),

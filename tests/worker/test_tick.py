@@ -30,6 +30,7 @@ async def test_an_instant_becomes_one_run_and_three_events(world):
         "run_id": run["id"],
         "scheduled_at": "2027-01-05T09:01:00Z",
         "scheduled_local": "2027-01-05T10:01:00+01:00",
+        "moved_from": None,
         "zone": "Europe/Berlin",
         "sequence": 0,
         "origin": "sched",

@@ -65,6 +65,7 @@ class _HistoryColumns(ListedRun):
     started_at: datetime | None
     finished_at: datetime | None
     missed_through: datetime | None
+    moved_from: datetime | None
     blocked_by: str | None
     redrives: int
     dismissed_at: datetime | None

@@ -12,6 +12,7 @@ _DAYS_AHEAD = 2
 _BATCH = 5000
 # A write that was checked against the start of history just before it moved has long committed by then.
 _GRACE = timedelta(minutes=10)
+_CATCH_UP = timedelta(days=31)  # An instant as old as this never runs, whatever its horizon.
 
 
 class Retention(Loop):
@@ -38,6 +39,7 @@ class Retention(Loop):
             audit_from = now - timedelta(days=days["audit_days"]) if "audit_days" in days else LONG_AGO
             removed = await audit.expire(conn, audit_from, _BATCH)
             removed += await retention.expire_leftovers(conn, now, history_from, _BATCH)
+            removed += await retention.expire_calendar_history(conn, min(history_from, now - _CATCH_UP), _BATCH)
             await leases.forget_workers(conn)
             ended_from = Recoverable.at(now - _GRACE, now - _GRACE - history_from).ended_from
             for day in await windows.history_days(conn):
