@@ -8,6 +8,8 @@ from scheduler.decisions.delivery.target_limits import why_runs_wait
 from scheduler.decisions.owed import is_dead_letter
 from scheduler.ids import RunKey
 from scheduler.key_ring import KeyRing, Undecryptable
+from scheduler.operations.transactions import existing_tenant
+from scheduler.storage import service_switches
 from scheduler.storage.database import Connection
 from scheduler.storage.listings import runs
 from scheduler.storage.listings.runs import AttemptJson, OutcomeJson, RunDetails
@@ -33,9 +35,11 @@ async def run_view(conn: Connection, key: RunKey, reader: RequestContext | None 
 
 
 async def _waits(conn: Connection, reader: RequestContext, rows: Sequence[RunDetails]) -> dict[RunKey, str | None]:
-    """Return why its target keeps each ready run waiting."""
+    """Return why its target keeps each ready run waiting, unless all the tenant's runs wait anyway."""
     queued = [(row.key, row.target_id, row.ready_at) for row in rows if row.target_id and row.ready_at]
-    if not queued:
+    if not queued or await service_switches.dispatch_held(conn):
+        return {}
+    if (await existing_tenant(conn, reader.tenant_id)).blocked_reason:
         return {}
     targets = await targets_by_id(conn, {target_id for _, target_id, _ in queued})
     now = await reader.resources.clock.now(conn)

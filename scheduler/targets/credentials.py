@@ -25,7 +25,7 @@ class TlsSettings:
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Credentials:
-    """The credentials of one revision of a target. Tokens and TLS contexts are cached under them."""
+    """The credentials of one revision of a target."""
 
     tenant_id: str
     target_id: str

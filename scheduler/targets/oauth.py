@@ -11,17 +11,19 @@ from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 from urllib.parse import quote
 
-from oauthlib.oauth2 import BackendApplicationClient, OAuth2Error
+from oauthlib.oauth2 import BackendApplicationClient
 
 from scheduler.targets.credentials import OAuthClient
 from scheduler.targets.responses import parse_retry_after
 from scheduler.targets.sender import SendResult
 from schemas.errors import DuecourseError
+from schemas.json_text import MalformedJson, load_json
 
 DEFAULT_LIFETIME_S = 300
 MAX_LIFETIME_S = 86_400
 
 _TOKEN = re.compile(r"[\x21-\x7e]([\x20-\x7e]{0,16382}[\x21-\x7e])?")
+_SECONDS = re.compile(r"\d+(\.\d+)?", re.ASCII)
 _CLIENT_REFUSED = (400, 401, 403)
 _ERROR_CODES = (
     "invalid_request",
@@ -49,6 +51,12 @@ class TokenAnswer(NamedTuple):
 PostForm = Callable[[Mapping[str, str], bytes], Awaitable[TokenAnswer]]
 
 
+class _Fields(NamedTuple):
+    access_token: object
+    lifetime_s: float
+    error: str | None  # only a standard code
+
+
 class IssuedToken(NamedTuple):
     value: str
     lifetime_s: float
@@ -72,17 +80,19 @@ async def request_token(client: OAuthClient, post: PostForm, first: ClientAuth) 
     ways = sorted(_CLIENT_AUTHS, key=lambda way: way != first)
     if _basic(client, "basic") == _basic(client, "unescaped_basic"):
         ways.remove("unescaped_basic")
-    refusals: list[NoToken] = []
+    refusals: list[tuple[bool, NoToken]] = []
     for way in ways:
         answer = await post(*_request(client, way))
-        try:
-            return IssuedToken(*_read(client, answer), way)
-        except NoToken as refusal:
-            if answer.status not in _CLIENT_REFUSED and not _error_code(client, answer):
-                raise
-            refusals.append(refusal)
-    # A server that knew the client in one of the ways has said what is really wrong.
-    raise min(refusals, key=lambda refusal: "invalid_client" in str(refusal) or "invalid_request" in str(refusal))
+        fields = _parse(answer.body)
+        if (fault := _fault(answer, fields)) is None:
+            return IssuedToken(str(fields.access_token), fields.lifetime_s, way)
+        wait_s = parse_retry_after(answer.retry_after, datetime.now(UTC)) if answer.retry_after else None
+        failure = no_token(SendResult("http_error", error=f"the token endpoint {fault}", retry_after_s=wait_s))
+        if answer.status not in _CLIENT_REFUSED and not (answer.status < 300 and fields.error):
+            raise failure
+        refusals.append((fields.error in (None, "invalid_client", "invalid_request"), failure))
+    # A server that knew the client in one of the ways has said what is really wrong, such as the scope.
+    raise min(refusals, key=lambda refusal: refusal[0])[1]
 
 
 def _request(client: OAuthClient, way: ClientAuth) -> tuple[dict[str, str], bytes]:
@@ -103,40 +113,27 @@ def _basic(client: OAuthClient, way: ClientAuth) -> str:
     return "Basic " + base64.b64encode(":".join(parts).encode()).decode()
 
 
-def _parse(client: OAuthClient, body: bytes | None) -> Mapping[str, object]:
-    """Return the fields of a token response, or only `error`, or nothing if it is neither."""
+def _parse(body: bytes | None) -> _Fields:
+    """Read a token response. oauthlib's parser would discard a good token for an odd `expires_in` or a null `error`."""
     try:
-        # Without the scope that was asked for, because the library raises if the server grants another.
-        text = (body or b"").decode("utf-8-sig")
-        return BackendApplicationClient(client.client_id).parse_request_body_response(text)
-    except OAuth2Error as error:
-        return {"error": error.error}
-    except (ValueError, TypeError, AttributeError, OverflowError, RecursionError):  # JSON of another shape
-        return {}
+        document = load_json(body or b"", exact=False)
+    except MalformedJson:
+        document = None
+    fields = document if isinstance(document, dict) else {}
+    stated = _SECONDS.fullmatch(str(fields.get("expires_in")).strip())
+    lifetime_s = min(float(stated[0]) if stated else 0, MAX_LIFETIME_S)
+    error = next((code for code in _ERROR_CODES if code == fields.get("error")), None)
+    return _Fields(fields.get("access_token"), lifetime_s if lifetime_s >= 1 else DEFAULT_LIFETIME_S, error)
 
 
-def _error_code(client: OAuthClient, answer: TokenAnswer) -> str | None:
-    code = _parse(client, answer.body).get("error") if answer.status < 429 else None
-    return next((known for known in _ERROR_CODES if known == code), None)
-
-
-def _read(client: OAuthClient, answer: TokenAnswer) -> tuple[str, float]:
-    """Return the answer's token and its lifetime, or raise `NoToken`."""
-    fields = _parse(client, answer.body)
-    token, lifetime_s = fields.get("access_token"), fields.get("expires_in")
-    code = _error_code(client, answer)
-    if code or not 200 <= answer.status < 300:
-        why = f"answered {answer.status}" + (f" ({code})" if code else "")
-        why += ", and redirects are not followed" if 300 <= answer.status < 400 else ""
-    elif answer.body is None:
-        why = "gave an answer that is over the limit"
-    elif not isinstance(token, str):
-        why = "gave an answer that is not a token response"
-    elif not _TOKEN.fullmatch(token):
-        why = "gave a token that cannot be sent in a header"
-    elif isinstance(lifetime_s, int) and lifetime_s > 0:
-        return token, min(lifetime_s, MAX_LIFETIME_S)
-    else:
-        return token, DEFAULT_LIFETIME_S
-    wait_s = parse_retry_after(answer.retry_after, datetime.now(UTC)) if answer.retry_after else None
-    raise no_token(SendResult("http_error", error=f"the token endpoint {why}", retry_after_s=wait_s))
+def _fault(answer: TokenAnswer, fields: _Fields) -> str | None:
+    """Return why the answer has no token that can be used, or None if it has one."""
+    if 300 <= answer.status < 400:
+        return f"answered {answer.status}, and redirects are not followed"
+    if fields.error or not 200 <= answer.status < 300:
+        return f"answered {answer.status}" + (f" ({fields.error})" if fields.error else "")
+    if answer.body is None:
+        return "gave an answer that is over the limit"
+    if not isinstance(fields.access_token, str):
+        return "gave an answer that is not a token response"
+    return None if _TOKEN.fullmatch(fields.access_token) else "gave a token that cannot be sent in a header"

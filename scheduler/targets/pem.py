@@ -17,7 +17,7 @@ from scheduler.targets.tls import load_client_certificate
 from schemas.errors import InvalidInput
 from schemas.times import format_instant
 
-MAX_CA_CERTIFICATES = 200
+MAX_CA_CERTIFICATES = 50
 MAX_CHAIN_CERTIFICATES = 10
 MAX_RSA_BITS = 4096  # each handshake signs on the worker's event loop
 

@@ -6,7 +6,7 @@ result tells the worker to let the target's other runs wait for as long.
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import replace
 
 from cachetools import LRUCache
@@ -85,14 +85,14 @@ class CachedToken:
 
 
 class TokenCache:
-    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
-        self._clock = clock
-        self._tokens: LRUCache[Credentials, CachedToken] = LRUCache(MAX_TOKENS)
+    def __init__(self) -> None:
+        self._tokens: LRUCache[Hashable, CachedToken] = LRUCache(MAX_TOKENS)
 
     def of(self, credentials: Credentials) -> CachedToken:
-        if credentials not in self._tokens:
-            self._tokens[credentials] = CachedToken(self._clock)
-        return self._tokens[credentials]
+        key = (credentials.tenant_id, credentials.target_id, credentials.revision, credentials.auth)
+        if key not in self._tokens:
+            self._tokens[key] = CachedToken(time.monotonic)
+        return self._tokens[key]
 
     def clear(self) -> None:
         while self._tokens:

@@ -11,6 +11,7 @@ from schemas.schedule_fields import DAY_S
 from schemas.vocabulary import BodyFormat, HttpMethod, SlowdownCause, TargetKind, VerificationState
 
 MAX_SIGNING_SECRETS = 10
+MAX_PEM_LENGTH = 64 * 1024
 
 _MEDIA_TYPE = re.compile(r"[\w!#$&^.+-]+/[\w!#$&^.+-]+( *;[\x20-\x7e]*)?", re.ASCII)
 
@@ -45,11 +46,11 @@ class AuthBody(Body):
 class TlsBody(Body):
     """PEM text. It also serves the token URL and the challenge."""
 
-    ca: str | None = Field(None, max_length=256 * 1024, description="CAs to trust, beside the system's.")
-    client_cert: str | None = Field(None, max_length=64 * 1024, description="With its intermediate certificates.")
+    ca: str | None = Field(None, max_length=MAX_PEM_LENGTH, description="CAs to trust, beside the system's.")
+    client_cert: str | None = Field(None, max_length=MAX_PEM_LENGTH, description="With its intermediate certificates.")
     client_key: str | None = Field(
         None,
-        max_length=64 * 1024,
+        max_length=MAX_PEM_LENGTH,
         repr=False,
         description="Without a passphrase. By default, the key in `client_cert`.",
     )

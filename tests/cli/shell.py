@@ -42,7 +42,7 @@ class Shell:
 
 
 @contextmanager
-def endpoint(status, headers=()):
+def endpoint(status, headers=(), body=b""):
     """A web server whose `status` can be changed, and which keeps the `requests` that it gets."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -50,9 +50,10 @@ def endpoint(status, headers=()):
             self.rfile.read(int(self.headers.get("Content-Length", 0)))
             server.requests.append(self.headers)
             self.send_response(server.status)
-            for name, value in [*headers, ("Content-Length", "0")]:
+            for name, value in [*headers, ("Content-Length", str(len(body)))]:
                 self.send_header(name, value)
             self.end_headers()
+            self.wfile.write(body)
 
         do_GET = do_POST = answer
 

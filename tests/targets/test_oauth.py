@@ -62,11 +62,18 @@ async def test_a_second_401_is_the_answer_and_its_echo_of_the_token_is_blanked(a
     assert (len(api.calls), len(api.token_calls)) == (2, 2)
 
 
-@pytest.mark.parametrize("expires_in", [None, "3600", 3600.5, 0, 10**30])
-async def test_any_usual_form_of_expires_in_gives_a_token_that_is_kept(api, sender, expires_in):
-    api.expires_in = expires_in
+@pytest.mark.parametrize("expires_in", [None, "3600", "3599.5", 3600.5, 0, -1, 10**30, "", "soon", [1]])
+async def test_any_form_of_expires_in_gives_a_token_that_is_kept(api, sender, expires_in):
+    api.open = True
+    api.token_script = [web.json_response({"access_token": "a", "expires_in": expires_in, "error": None})]
     assert [(await sender.send(call(api))).result for _ in range(2)] == ["delivered"] * 2
-    assert api.issued == 1
+    assert len(api.token_calls) == 1
+
+
+async def test_the_refusal_that_says_most_is_the_one_shown(api, sender):
+    codes = ("invalid_client", "invalid_scope", "invalid_client")
+    api.token_script = [web.json_response({"error": code}, status=400) for code in codes]
+    assert (await sender.send(call(api))).error.endswith("answered 400 (invalid_scope)")
 
 
 @pytest.mark.parametrize(
@@ -78,7 +85,6 @@ async def test_any_usual_form_of_expires_in_gives_a_token_that_is_kept(api, send
         (200, "<html>hush", "not a token response"),
         (200, '["hush"]', "not a token response"),
         (200, '{"access_token": 7}', "not a token response"),
-        (200, '{"access_token": "hush", "expires_in": 1e999}', "not a token response"),
         (200, '{"access_token": "hush\\r\\nX-Admin: 1"}', "cannot be sent in a header"),
         (200, '{"access_token": "hüsh"}', "cannot be sent in a header"),
         pytest.param(200, "[" * 60_000, "not a token response", id="nested"),

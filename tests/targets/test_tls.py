@@ -59,7 +59,7 @@ def test_one_file_may_hold_the_key_and_the_chain_in_any_order():
         ({"ca": ""}, "tls.ca: must be PEM text"),
         ({"ca": CA.pem + CA.pem[:200]}, "tls.ca: is cut off"),
         ({"ca": CA.pem.replace("MII", "AAA", 1)}, "tls.ca: has a damaged certificate"),
-        ({"ca": CA.pem * 201}, "tls.ca: must have at most 200"),
+        ({"ca": CA.pem * 51}, "tls.ca: must have at most 50"),
         ({"client_cert": None}, "tls.client_cert: is required"),
         ({"client_cert": TLS["client_key"]}, "tls.client_cert: must be PEM text"),
         (CA.tls(not_after=datetime(2020, 1, 1)), "tls.client_cert: expired at 2020-01-01"),

@@ -78,7 +78,8 @@ function rowActions(view, run) {
 function why(run) {
   const last = run.attempts.at(-1);
   const detail = last && run.cause !== "target_unverified" ? (last.error ?? attemptResult(last)) : causeSentence(run);
-  return twoLines(capitalised(spaced(run.cause)), detail);
+  const answer = run.cause !== "target_unverified" && last?.response?.slice(0, 100);
+  return twoLines(capitalised(spaced(run.cause)), answer ? `${detail}: ${answer}` : detail);
 }
 
 /** `onAllRedriven` is called if no matching run is left. */
