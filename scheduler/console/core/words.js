@@ -61,8 +61,8 @@ export function counted(count, noun) {
   return `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
 
-export function ruleText({ cron, rrule, every, at }) {
-  return cron ?? rrule ?? every ?? at;
+export function ruleText({ any, cron, rrule, every, at }) {
+  return any?.map(ruleText).join("; ") ?? cron ?? rrule ?? every ?? at;
 }
 
 /** For where the zone is shown beside it. */

@@ -6,62 +6,7 @@ import { controls } from "../ui/controls.js";
 import { pairs } from "../ui/rows.js";
 import { delivery, describeDelivery } from "./delivery-field.js";
 
-const { checkbox, json, lines, number, oneOf, paragraph, seconds, select, someOf, time } = controls;
-
-export const RECURRENCE_PARTS = ["cron", "rrule", "every", "anchor", "at"];
-
-const rulePart = (kind, part, spec) => ({
-  name: `recurrence.${part}`,
-  code: true,
-  when: (of) => of("kind") === kind,
-  ...spec,
-});
-
-const RULE_FIELDS = [
-  {
-    name: "kind",
-    label: "Kind of rule",
-    control: oneOf,
-    wide: true,
-    options: [
-      ["cron", "Cron"],
-      ["every", "Interval"],
-      ["rrule", "RRULE"],
-      ["at", "Once"],
-    ],
-  },
-  rulePart("cron", "cron", {
-    label: "Cron expression",
-    required: true,
-    hint: "Minute, hour, day, month, weekday. With six fields, seconds come first.",
-  }),
-  rulePart("rrule", "rrule", {
-    label: "Recurrence rule",
-    control: paragraph,
-    rows: 4,
-    wide: true,
-    required: true,
-    placeholder: "DTSTART:20270104T090000\nRRULE:FREQ=WEEKLY;INTERVAL=2",
-    hint: "RFC 5545: a DTSTART, an RRULE and any EXDATE lines.",
-  }),
-  rulePart("every", "every", {
-    label: "Every",
-    required: true,
-    placeholder: "PT15M",
-    hint: "Such as PT30S, PT1H30M or P2W.",
-  }),
-  rulePart("every", "anchor", {
-    label: "Counting from",
-    placeholder: "2027-01-01T00:00:00Z",
-    hint: "If empty, it is set once, to now.",
-  }),
-  rulePart("at", "at", {
-    label: "Run at",
-    required: true,
-    placeholder: "2027-06-01T09:00:00",
-    hint: "A wall time in the zone, or an instant with its offset.",
-  }),
-];
+const { checkbox, json, lines, number, paragraph, seconds, select, someOf, time } = controls;
 
 const MISSED = [
   ["latest", "Run only the latest"],
@@ -158,7 +103,7 @@ export const OPTION_SECTIONS = {
 /** In the order in which a definition is shown. */
 export const TERM_FIELDS = [
   { name: "description", label: "Description", control: paragraph, wide: true },
-  { name: "zone", label: "Time zone", required: true, hint: "An IANA name, such as Europe/Paris." },
+  { name: "zone", label: "Time zone", hint: "Such as Europe/Paris. A rule that names a zone fills it in." },
   { name: "target", label: "Target", wide: true, hint: "With none, each run is a schedule.triggered event on Kafka." },
   {
     name: "payload",
@@ -193,12 +138,13 @@ export function editorFields({ zones, targets, calendars }) {
     const options = calendars.items.map(({ name }) => [name, name]);
     extras.calendars = { control: someOf, options, hint: options.length ? null : "This tenant has no calendars." };
   }
-  return [...RULE_FIELDS, ...TERM_FIELDS.map((field) => ({ ...field, ...extras[field.name] }))];
+  return TERM_FIELDS.map((field) => ({ ...field, ...extras[field.name] }));
 }
 
 /** The label and text of each field. The text of one that is not set is empty. */
 export function describeDefinition(definition) {
-  const rule = Object.entries(definition.recurrence).filter(([, text]) => text !== null);
+  const { recurrence } = definition;
+  const rule = (recurrence.any ?? [recurrence]).flatMap(Object.entries).filter(([, text]) => text !== null);
   return [
     ["Rule", rule.map(([part, text]) => `${part}: ${text}`).join("\n")],
     ...TERM_FIELDS.map((field) => [field.label, describeValue(field, definition[field.name])]),

@@ -21,17 +21,18 @@ export function previewPanel(view, draft) {
   const body = h("div.stack");
 
   async function ask() {
+    await draft.followRuleZone();
     const terms = { ...draft.previewTerms(), ...start.read(), count: SEARCHED };
     const [preview, edit] = await Promise.all([view.api.at("preview").post(terms), dryRun(draft)]);
-    return { preview, edit, zone: terms.zone };
+    return { preview, edit };
   }
 
-  function showAnswer({ preview, edit, zone }) {
+  function showAnswer({ preview, edit }) {
     const warnings = new Set([...preview.warnings, ...edit.warnings]);
     patch(headline, h("p.rule-in-words", preview.description));
     patch(body, [
       warningNotices([...warnings]),
-      instants(preview.details.slice(0, SHOWN), zone),
+      instants(preview.details.slice(0, SHOWN), preview.zone),
       clockChanges(preview.details.slice(SHOWN)),
       draft.original && edit.outcome && effects(edit),
       instantList("excluded", "A calendar excludes", preview.excluded),

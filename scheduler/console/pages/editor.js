@@ -9,8 +9,9 @@ import { ask } from "../ui/dialog.js";
 import { Form } from "../ui/form.js";
 import { notice, toast, warningNotices } from "../ui/notices.js";
 import { card, pageHeader } from "../ui/parts.js";
-import { editorFields, OPTION_SECTIONS, RECURRENCE_PARTS, TERM_FIELDS } from "./definition-fields.js";
+import { editorFields, OPTION_SECTIONS, TERM_FIELDS } from "./definition-fields.js";
 import { previewPanel } from "./editor-preview.js";
+import { RuleEditor } from "./rule-editor.js";
 import { openSaved } from "./schedule.js";
 
 const NAME_FIELD = {
@@ -20,7 +21,6 @@ const NAME_FIELD = {
   required: true,
   hint: "Letters, digits, dots, dashes, colons and underscores. It cannot be changed later.",
 };
-const RULE = ["kind", ...RECURRENCE_PARTS.map((part) => `recurrence.${part}`)];
 const TERMS = TERM_FIELDS.map(({ name }) => name);
 const PREVIEWED = ["zone", "starts_at", "ends_at", "max_runs", "jitter_s", "calendars"];
 const PICKED_UP_TO = 200;
@@ -35,14 +35,18 @@ export async function editorPage(view) {
     view.api.at("calendars").get({ limit: PICKED_UP_TO }),
   ]);
   const fields = editorFields({ zones, targets, calendars });
-  const form = new Form(name ? fields : [NAME_FIELD, ...fields], startingValues(original));
-  const draft = new Draft(view, form, name ? original : null);
+  const start = original ?? { ...DEFAULTS, zone: displayZone(), recurrence: { cron: "0 9 * * *" } };
+  const form = new Form(name ? fields : [NAME_FIELD, ...fields], startingValues(start));
+  const rules = new RuleEditor(start.recurrence);
+  const draft = new Draft(view, form, rules, name ? original : null);
   const preview = previewPanel(view, draft);
   const submit = h("button.button.primary", name ? "Save changes" : "Create schedule");
 
   async function save({ warned = false } = {}) {
     form.clearFaults();
+    rules.clearFaults();
     try {
+      await draft.followRuleZone();
       const warnings = warned ? [] : await draft.zoneWarnings();
       if (warnings.length) return askToChangeZone(warnings, () => save({ warned: true }));
       const saved = await draft.send();
@@ -55,8 +59,13 @@ export async function editorPage(view) {
           form.faults,
           conflictNotice(() => draft.rebase().then(save)),
         );
-      else form.showProblem(problem);
+      else showProblem(problem);
     }
+  }
+
+  function showProblem(problem) {
+    const rest = rules.showProblem(problem);
+    if (rest) form.showProblem(rest);
   }
 
   function onsubmit(event) {
@@ -64,7 +73,7 @@ export async function editorPage(view) {
     whileBusy(submit, save);
   }
 
-  view.hasUnsavedWork = () => form.touched().length > 0;
+  view.hasUnsavedWork = () => rules.touched || form.touched().length > 0;
   const trail = [["Schedules", view.href("schedules")]];
   if (name) trail.push([name, view.href("schedules", name)]);
   const group = (names) => h("div.fields", form.elements(names));
@@ -82,7 +91,7 @@ export async function editorPage(view) {
     h(
       "form.editor",
       { novalidate: true, onsubmit, oninput: preview.update },
-      card("When", group(["name", ...RULE, "zone"])),
+      card("When", h("div.fields", form.elements(["name"]), rules.element, form.elements(["zone"]))),
       preview.element,
       h("div.stack", card("What", group(["target", "payload", "description", "labels"])), message, folded),
       h("footer.save-bar", form.faults, h("div.actions", submit, button("Cancel", trail.at(-1)[1]))),
@@ -90,13 +99,10 @@ export async function editorPage(view) {
   ];
 }
 
-function startingValues(schedule) {
-  const { recurrence, ...terms } = schedule ?? { ...DEFAULTS, zone: displayZone(), recurrence: { cron: "0 9 * * *" } };
+function startingValues(terms) {
   const values = { ...terms, name: undefined };
   // A default is shown as an empty field, because it follows the policy.
   if (terms.catchup_horizon_s === DEFAULT_HORIZONS[terms.missed_policy]) values.catchup_horizon_s = null;
-  values.kind = ["cron", "rrule", "every", "at"].find((kind) => recurrence[kind]);
-  for (const part of RECURRENCE_PARTS) values[`recurrence.${part}`] = recurrence[part];
   return values;
 }
 
@@ -115,20 +121,41 @@ function conflictNotice(saveAnyway) {
 
 /** The form as requests. `original` is null for a new schedule. */
 class Draft {
-  constructor(view, form, original) {
-    Object.assign(this, { view, form, original });
-  }
+  #firstZone;
+  #filledZone;
+  #followedRule;
 
-  #recurrence() {
-    const values = this.form.read(RULE);
-    return Object.fromEntries(RECURRENCE_PARTS.map((part) => [part, values[`recurrence.${part}`] ?? undefined]));
+  constructor(view, form, rules, original) {
+    Object.assign(this, { view, form, rules, original });
+    this.#firstZone = this.#filledZone = form.read(["zone"]).zone;
+    this.#followedRule = JSON.stringify(rules.readForPreview(original?.recurrence));
   }
 
   previewTerms() {
-    const terms = { recurrence: this.#recurrence(), ...this.form.read(PREVIEWED) };
-    // The server keeps a stored anchor when an edit leaves it out.
-    if (terms.recurrence.every) terms.recurrence.anchor ??= this.original?.recurrence.anchor;
-    return terms;
+    return { recurrence: this.rules.readForPreview(this.original?.recurrence), ...this.form.read(PREVIEWED) };
+  }
+
+  /** Fills in the zone that the rule names, or else the one that the form began with. A typed zone is left alone. */
+  async followRuleZone() {
+    const shown = () => this.form.read(["zone"]).zone;
+    const rule = () => JSON.stringify(this.rules.readForPreview(this.original?.recurrence));
+    const asked = rule();
+    if (shown() !== this.#filledZone || asked === this.#followedRule) return;
+    const zone = await this.#zoneOf(JSON.parse(asked));
+    if (shown() !== this.#filledZone || asked !== rule()) return;
+    this.#followedRule = asked;
+    if (zone !== this.#filledZone) this.form.enter("zone", (this.#filledZone = zone));
+  }
+
+  async #zoneOf(recurrence) {
+    const preview = (zone) => this.view.api.at("preview").post({ recurrence, zone, count: 1 });
+    try {
+      await preview(this.#firstZone);
+      return this.#firstZone;
+    } catch (problem) {
+      if (problem.status !== 422) throw problem;
+      return (await preview(null)).zone;
+    }
   }
 
   send(query) {
@@ -149,7 +176,7 @@ class Draft {
   #edit(query) {
     const touched = this.form.touched();
     const changes = this.form.read(TERMS.filter((name) => touched.includes(name)));
-    if (RULE.some((name) => touched.includes(name))) changes.recurrence = this.#recurrence();
+    if (this.rules.touched) changes.recurrence = this.rules.read();
     if (changes.catchup_horizon_s === null)
       changes.catchup_horizon_s = DEFAULT_HORIZONS[changes.missed_policy ?? this.original.missed_policy];
     const headers = unchangedSince(this.original);
@@ -159,7 +186,7 @@ class Draft {
   async #create(query) {
     const { name } = this.form.read();
     if (/^\.+$/.test(name)) throw nameProblem("must start with a letter or a digit");
-    const definition = { recurrence: this.#recurrence(), ...this.form.read(TERMS) };
+    const definition = { recurrence: this.rules.read(), ...this.form.read(TERMS) };
     definition.catchup_horizon_s ??= undefined;
     try {
       return await this.view.api.at("schedules", name).put(definition, { query, headers: unchangedSince(null) });
