@@ -1,8 +1,8 @@
 """Cron expressions and RFC 5545 rules in English, worded from the same values that decide their fires."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from scheduler.recurrence.cron_fields import CronFields, MonthDays
+from scheduler.recurrence.cron_fields import CronFields, MonthDays, MonthEnd
 from scheduler.recurrence.epoch_seconds import DAY
 from scheduler.recurrence.rrule_days import date_parts, numbers_weekdays_by_month
 from scheduler.recurrence.rrule_lines import RuleSet
@@ -46,7 +46,16 @@ def describe_cron(fields: CronFields) -> str:
         clauses.append("every day")
     if len(fields.months) < 12:
         clauses.append(f"in {month_names(fields.months)}")
+    if fields.years is not None:
+        clauses.append(f"in {_years(fields.years)}")
     return capitalised(", ".join(clauses))
+
+
+def _years(years: Sequence[int]) -> str:
+    first, last = years[0], years[-1]
+    if len(years) > 4 and (step := years[1] - first) > 1 and list(years) == list(range(first, last + 1, step)):
+        return f"every {ordinal(step)} year from {first} through {last}"
+    return listed(spans(years))
 
 
 def _cron_days(fields: CronFields) -> str | None:
@@ -68,8 +77,15 @@ def _cron_days(fields: CronFields) -> str | None:
 def _cron_dates(month_days: MonthDays) -> str:
     parts = [f"the {ordinals(month_days.days)} day"] if month_days.days else []
     for day in month_days.nearest_weekday_to:
-        parts.append("the last weekday" if day == -1 else f"the weekday nearest the {ordinal(day)}")
-    return f"{listed(parts)} of the month"
+        noun = " day" if day < 0 else ""
+        parts.append("the last weekday" if day == -1 else f"the weekday nearest the {ordinal(day)}{noun}")
+    text, latest = f"{listed(parts)} of the month", max(month_days.nearest_weekday_to, default=0)
+    if month_days.month_end is MonthEnd.DROPS_SUNDAY and latest >= 28:
+        late = listed((ordinal(day) for day in month_days.nearest_weekday_to if day >= 28), "or")
+        return f"{text} (but not for the {late} when that is a Sunday that ends the month)"
+    if month_days.month_end is MonthEnd.ADDS_FRIDAY and latest >= 29:
+        return f"{text} (or the {ordinal(latest - 1)}, if it is a Friday that ends the month)"
+    return text
 
 
 def _weekdays(pairs: Iterable[tuple[int, int]], within: str, conjunction: str) -> str:

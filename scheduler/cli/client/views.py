@@ -26,7 +26,9 @@ def rule_of(schedule: Item) -> str:
 
 
 def _rule_text(rule: Item) -> str:
-    kind, text = next((kind, text) for kind, text in rule.items() if text and kind != "anchor")
+    kind, text = next((kind, text) for kind, text in rule.items() if text and kind not in ("anchor", "dialect"))
+    if rule.get("dialect"):
+        text += f" ({rule['dialect']})"
     return " ".join(text.split()) if kind in ("cron", "rrule") else f"{kind} {text}"
 
 

@@ -10,10 +10,10 @@ REFUSALS = {
     "quartz": {
         "L and W take one day": "W in a list, of which Quartz reads only the lowest number",
         "L and # take one weekday": "# in a list, of which Quartz reads only the lowest weekday",
-        "L-n takes a number from 0 to 27": "L-28W or more",
     },
     "systemd": {"has a fraction": "a fraction of a second"},
 }
+REFUSALS["aws"] = REFUSALS["quartz"]
 
 
 def stated_difference(dialect: str, question: Question, ours: list[int] | str, theirs: Answer) -> str | None:
