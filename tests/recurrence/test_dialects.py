@@ -62,6 +62,7 @@ MEANINGS = [
     ("quartz", "0 0 6 * * ? 2020-2999", "At 06:00, every day, in 2020 through 2199"),
     ("aws", "cron(15 6 ? * 6L 2028,2030)", "At 06:15, on the last Friday of the month, in 2028 and 2030"),
     ("aws", "15 6 LW NOV-JAN ? *", "At 06:15, on the last weekday of the month, in January, November and December"),
+    ("aws", "cron(15 6 ? * MONDAY *)", "At 06:15, on Monday"),
     ("aws", "rate(1 day)", "Every 24 hours of elapsed time, from 1 January 2027 at 00:00"),
     ("aws", "rate(90 minutes)", "Every 1 hour and 30 minutes of elapsed time, from 1 January 2027 at 00:00"),
     ("aws", "at(2027-03-04T05:06:07)", "Once, on 4 March 2027 at 05:06:07"),
@@ -74,7 +75,7 @@ MEANINGS = [
     ("systemd", "Quarterly", "At 00:00, on the 1st day of the month, in January, April, July and October"),
     ("systemd", "minutely utc", "Every minute"),
     ("systemd", "Wednesday,Fri-Sat, 6:5", "At 06:05, on Wednesday, Friday and Saturday"),
-    ("systemd", "Sun 30-2-8..14", "At 00:00, on the 8th through 14th day of the month when that is Sunday, in February, in 2030"),
+    ("systemd", "Sun 30-*-8", "At 00:00, on the 8th day of the month when that is Sunday, in 2030"),
     ("systemd", "*~5/2", "At 00:00, on the 5th-to-last, 3rd-to-last and last day of the month"),
     ("systemd", "*~1..4/2", "At 00:00, on the 3rd-to-last and last day of the month"),
     ("systemd", "6..25/10:00:07.000", "At 06:00:07 and 16:00:07, every day"),
@@ -109,12 +110,14 @@ def test_an_expression_means_what_it_means_in_its_dialect(dialect, text, english
         ("quartz", "0 0 6 1W,15W * ?", "one day"),
         ("quartz", "0 0 6 L-30W * ?", "0 to 27"),
         ("quartz", "0 0 6 ? * 2#1,6", "one weekday"),
+        ("quartz", "0 0 6 ? * 4L,", "one weekday"),
         ("quartz", "0 0 6 * * ? 2030-2028", "backwards"),
         ("quartz", "0 0 6 29 2 ? 2029-2031", "never fires"),
         ("quartz", "0 0 6 * * ? 30", "never fires"),
         ("aws", "cron(0 6 * * ?)", "takes 6 fields"),
         ("aws", "cron(0 6 * * ? 2200)", "1970 to 2199"),
-        ("aws", "cron(0 6 1 JAN/3 ? *)", "with numbers"),
+        ("aws", "cron(0 6 1 JAN/3 ? *)", "does not say what 'jan/3' means"),
+        ("aws", "cron(0 6 1 2-MAY ? *)", "two numbers or two names"),
         ("aws", "cron(0 6 * * ? *", "written just so"),
         ("aws", "rate(30 seconds)", "minutes, hours or days"),
         ("aws", "rate(0 hours)", "from 1"),
@@ -155,6 +158,11 @@ def test_what_a_dialect_cannot_read_is_refused_with_the_cause(dialect, text, wor
 def test_the_nearest_weekday_at_a_months_end_is_the_dialects_own(dialect, text, days, aside):
     assert [fire[5:10] for fire in fires(dialect, text, 3)] == days
     assert aside in series_of(dialect, text).describe()
+
+
+def test_quartz_takes_a_friday_for_a_day_that_february_lacks_only_if_it_leaves_out_january():
+    assert fires("quartz", "0 0 0 29W * ? 2031", 2) == ["2031-01-29 00:00", "2031-03-28 00:00"]
+    assert fires("quartz", "0 0 0 29W 2,3 ? 2031", 2) == ["2031-02-28 00:00", "2031-03-28 00:00"]
 
 
 def test_a_rule_with_years_skips_the_others_and_ends():

@@ -4,16 +4,17 @@ import re
 from collections.abc import Iterable
 from zoneinfo import ZoneInfo
 
-from scheduler.recurrence.cron_fields import FIELD, CronFields, MonthEnd
+from scheduler.recurrence.cron_fields import FIELD, CronFields
 from scheduler.recurrence.dialects import quartz, syntax
 from scheduler.recurrence.dialects.syntax import Field, Interval, OneOff, Reading
 from scheduler.recurrence.epoch_seconds import DAY
-from scheduler.recurrence.wording import quoted
+from scheduler.recurrence.wording import MONTHS, WEEKDAYS, quoted
 from schemas.errors import InvalidInput
 
 _CALL = re.compile(r"(cron|rate|at)\((.*)\)", re.DOTALL)
 _RATE = re.compile(r"([0-9]{1,9})\s+(minute|hour|day)s?")
 _AT = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d", re.ASCII)
+_FULL_NAME = re.compile("|".join((*MONTHS, *WEEKDAYS)).lower())
 _UNITS = {"minute": 60, "hour": 3600, "day": DAY}
 _YEAR = Field("year", syntax.FIRST_YEAR, syntax.FINAL_YEAR)
 
@@ -37,11 +38,15 @@ def read(text: str, zone: ZoneInfo) -> Reading:
 def _cron(words: list[str]) -> CronFields:
     if len(words) != 6:
         raise InvalidInput(FIELD, f"AWS takes 6 fields, from the minute to the year, but found {len(words)}")
-    return quartz.read_fields(["0", *words], _YEAR, _expand, MonthEnd.STAYS_WITHIN)
+    given = ["0", *words]
+    kept = quartz.as_read(given)
+    for word, as_read in zip(given, kept, strict=True):
+        if _FULL_NAME.sub(lambda name: name[0][:3], word) != as_read:
+            cause = "Quartz would ignore a part of it; write a list or range of numbers"
+            raise InvalidInput(FIELD, f"AWS does not say what {quoted(word)} means, and {cause}")
+    return quartz.read_fields(kept, _YEAR, _expand)
 
 
 def _expand(field: Field, item: str) -> Iterable[int]:
-    """Return an item's values as Quartz does, but refuse the forms whose meaning at AWS is not known."""
-    if field.split(item).step and any(map(str.isalpha, item)):
-        raise field.refuse(f"AWS does not say what a step after a name means; write {quoted(item)} with numbers")
+    field.split(item)  # Unlike Quartz, it refuses a step of 0.
     return quartz.expand(field, item)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from zoneinfo import ZoneInfo
 
 from scheduler.recurrence.cron_fields import FIELD, CronFields, MonthDays, MonthEnd, WeekDays
@@ -25,21 +26,38 @@ def read(text: str, zone: ZoneInfo) -> CronFields:
     words = text.lower().split()
     if len(words) not in (6, 7):
         raise InvalidInput(FIELD, f"Quartz takes 6 fields with seconds first, or 7 with a year, but found {len(words)}")
-    words = [syntax.without_empty_items(word) for word in words]
-    words[4], words[5] = _up_to_names(MONTH, words[4]), _up_to_names(_DAY_OF_WEEK, words[5])
-    return read_fields([*words, "*"][:7], _YEAR, expand, MonthEnd.ADDS_FRIDAY)
+    fields = read_fields(as_read([*words, "*"][:7]), _YEAR, expand)
+    # Quartz takes the day after a short month's end for day n, and steps back if it is a Saturday. But after a fire
+    # on 29 or 30 January, it goes on from that day of February, which is in March.
+    nearest = fields.month_days.nearest_weekday_to
+    if nearest == (31,) or (nearest and 1 not in fields.months):
+        return replace(fields, month_days=replace(fields.month_days, month_end=MonthEnd.ADDS_FRIDAY))
+    return fields
 
 
-def read_fields(
-    words: Sequence[str], year_field: Field, expand: Callable[[Field, str], Iterable[int]], month_end: MonthEnd
-) -> CronFields:
+def as_read(words: Sequence[str]) -> list[str]:
+    """Return seven fields without what Quartz ignores in them.
+
+    Refuse `L`, `W` or `#` beside other days: Quartz refuses the first, and reads only one day of the others.
+    """
+    month_day, week_day = words[3], words[5]
+    if "," in month_day and ("l" in month_day or "w" in month_day):
+        raise _DAY_OF_MONTH.refuse(f"L and W take one day, not the list {quoted(month_day)}; use `any` for several")
+    if "," in week_day and ("l" in week_day or "#" in week_day):
+        raise _DAY_OF_WEEK.refuse(f"L and # take one weekday, not the list {quoted(week_day)}; use `any` for several")
+    kept = [syntax.without_empty_items(word) for word in words]
+    kept[4], kept[5] = _up_to_names(MONTH, kept[4]), _up_to_names(_DAY_OF_WEEK, kept[5])
+    return kept
+
+
+def read_fields(words: Sequence[str], year_field: Field, expand: Callable[[Field, str], Iterable[int]]) -> CronFields:
     """Read seven fields in lower case. AWS shares this syntax, and differs in the other arguments."""
     second, minute, hour, month_day, month, week_day, year = (re.sub(r"(^|,)/", r"\1*/", word) for word in words)
     fields = CronFields(
         seconds=values_of(SECONDS, second, expand),
         minutes=values_of(MINUTE, minute, expand),
         hours=values_of(HOUR, hour, expand),
-        month_days=_month_days("*" if month_day == "?" else month_day, expand, month_end),
+        month_days=_month_days("*" if month_day == "?" else month_day, expand),
         months=values_of(MONTH, month, expand),
         week_days=_week_days("*" if week_day == "?" else week_day, expand),
         years=None if year == "*" else values_of(year_field, year, expand),
@@ -84,19 +102,15 @@ def _up_to_names(field: Field, text: str) -> str:
     return ",".join(items)
 
 
-def _month_days(text: str, expand: Callable[[Field, str], Iterable[int]], month_end: MonthEnd) -> MonthDays:
-    if "," in text and ("l" in text or "w" in text):
-        raise _DAY_OF_MONTH.refuse(f"L and W take one day, not the list {quoted(text)}; use `any` for several")
+def _month_days(text: str, expand: Callable[[Field, str], Iterable[int]]) -> MonthDays:
     if last := _LAST.fullmatch(text):
         day = _DAY_OF_MONTH.from_end(last[1] or "0", text, high=27 if last[2] else 30)
     elif text.endswith("w"):
         day = _DAY_OF_MONTH.value(text[:-1], text)
     else:
         return MonthDays(values_of(_DAY_OF_MONTH, text, expand))
-    return MonthDays((), (day,), month_end) if text.endswith("w") else MonthDays((day,))
+    return MonthDays((), (day,)) if text.endswith("w") else MonthDays((day,))
 
 
 def _week_days(text: str, expand: Callable[[Field, str], Iterable[int]]) -> WeekDays:
-    if "," in text and ("l" in text or "#" in text):
-        raise _DAY_OF_WEEK.refuse(f"L and # take one weekday, not the list {quoted(text)}; use `any` for several")
     return syntax.week_days(_DAY_OF_WEEK, "sat" if text == "l" else text, expand, monday=_MONDAY)

@@ -48,8 +48,7 @@ class Writer(Random):
             if not self.chance(letters):
                 return self.item(1, 31)
             day, before = self.choice((1, 2, 15, 28, 29, 30, 31, self.number(1, 31))), self.number(0, 30)
-            rare = self.choice(("l", f"L-{self.randint(0, 27)}W"))  # Beyond 27, Quartz may search for ever.
-            return self.choice(("L", "LW", f"L-{before}", f"{day}W", f"{day}W", rare))
+            return self.choice(("L", "LW", f"L-{before}", f"{day}W", f"{day}W", self.choice(("l", f"L-{before}W"))))
 
         def week_day() -> str:
             if not self.chance(letters):

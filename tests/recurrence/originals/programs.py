@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 HERE = Path(__file__).parent
 FIRES = 12
+ENDLESS = -1  # in place of a fire whose search never ends
 
 Answer = list[int] | None
 """Up to `FIRES` instants in seconds since 1970, or None for a refusal."""

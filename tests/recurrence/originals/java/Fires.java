@@ -5,6 +5,7 @@ import java.time.Instant;
 import java.time.ZoneOffset;
 import java.time.ZonedDateTime;
 import java.util.Date;
+import java.util.SimpleTimeZone;
 import java.util.TimeZone;
 import java.util.function.UnaryOperator;
 
@@ -24,8 +25,12 @@ public class Fires {
             }
             var answer = new StringBuilder();
             Instant fire = Instant.ofEpochSecond(Long.parseLong(question[0]));
-            for (int left = Integer.parseInt(question[1]); left > 0 && (fire = next.apply(fire)) != null; left--) {
-                answer.append(fire.getEpochSecond()).append(' ');
+            try {
+                for (int left = Integer.parseInt(question[1]); left > 0 && (fire = next.apply(fire)) != null; left--) {
+                    answer.append(fire.getEpochSecond()).append(' ');
+                }
+            } catch (IllegalStateException endless) {
+                answer.append(-1);
             }
             System.out.println(answer);
         }
@@ -39,8 +44,26 @@ public class Fires {
         };
     }
 
+    /** Quartz asks the zone for its offset at each step of a search, so this zone can end one that goes on for ever. */
+    static class ImpatientUtc extends SimpleTimeZone {
+        int questions;
+
+        ImpatientUtc() {
+            super(0, "UTC");
+        }
+
+        @Override
+        public int getOffset(long instant) {
+            if (++questions > 100_000) {
+                throw new IllegalStateException("endless");
+            }
+            return 0;
+        }
+    }
+
     static UnaryOperator<Instant> quartz(String text) throws ParseException {
         var expression = new org.quartz.CronExpression(text);
+        expression.setTimeZone(new ImpatientUtc());
         return after -> {
             Date fire = expression.getNextValidTimeAfter(Date.from(after));
             return fire == null ? null : fire.toInstant();
