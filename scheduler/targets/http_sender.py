@@ -11,6 +11,7 @@ import asyncio
 import contextlib
 import hmac
 import ssl
+from collections import Counter
 from collections.abc import Awaitable, Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -50,6 +51,7 @@ class HttpSender(Sender):
         self._session: aiohttp.ClientSession | None = None
         self._tls = TlsContexts()
         self._tokens = TokenCache()
+        self._awaiting_token: Counter[str] = Counter()  # attempts, by target
 
     async def send(self, request: SendRequest) -> SendResult:
         deadline = asyncio.get_running_loop().time() + request.timeout_s
@@ -57,11 +59,11 @@ class HttpSender(Sender):
             return await self._send_once(request, deadline)
         cached, fetch = self._tokens.of(request.credentials), partial(self._fetch_token, request.credentials, request)
         try:
-            token = await _token_by(deadline, cached.get(fetch), request)
+            token = await self._token_by(deadline, cached.get(fetch), request)
             result = await self._send_once(_with_token(request, token), deadline)
             if result.http_status == HTTPStatus.UNAUTHORIZED:
                 cached.refused(token)
-                token = await _token_by(deadline, cached.get(fetch), request)
+                token = await self._token_by(deadline, cached.get(fetch), request)
                 result = await self._send_once(_with_token(request, token), deadline)
         except NoToken as error:
             return error.result
@@ -91,6 +93,9 @@ class HttpSender(Sender):
             return None
         return "the endpoint's answer is not the hex HMAC-SHA256 of data.challenge, keyed by the secret's text"
 
+    def awaits_token(self, target_id: str) -> bool:
+        return target_id in self._awaiting_token
+
     async def close(self) -> None:
         self._tokens.clear()
         session, self._session = self._session, None
@@ -110,6 +115,19 @@ class HttpSender(Sender):
                     return _failure(error, request.timeout_s)
             result = _result_of(exchange, request.retry_statuses)
         return result if result.result == "delivered" else replace(result, response=_excerpt(request, exchange))
+
+    async def _token_by(self, deadline: float, getting: Awaitable[str], request: SendRequest) -> str:
+        refused_addresses.set([])  # which a fetch that starts here inherits
+        self._awaiting_token[request.target_id] += 1
+        try:
+            async with asyncio.timeout_at(deadline):
+                return await getting
+        except TimeoutError:
+            raise no_token(SendResult("timeout", error=f"none came within {request.timeout_s:.3g} s")) from None
+        finally:
+            self._awaiting_token[request.target_id] -= 1
+            if not self._awaiting_token[request.target_id]:
+                del self._awaiting_token[request.target_id]
 
     async def _fetch_token(self, credentials: Credentials, request: SendRequest, first: ClientAuth) -> IssuedToken:
         """Return a new token for the request's target, or raise `NoToken`."""
@@ -216,15 +234,6 @@ def _excerpt(request: SendRequest, exchange: HttpExchange) -> str | None:
         secrets.append(request.credentials.auth.client_secret)
     encoding = answer.headers.get("Content-Encoding")
     return excerpt_of(bytes(exchange.body), answer.charset, encoding, [*secrets, *request.secrets])
-
-
-async def _token_by(deadline: float, getting: Awaitable[str], request: SendRequest) -> str:
-    refused_addresses.set([])  # which a fetch that starts here inherits
-    try:
-        async with asyncio.timeout_at(deadline):
-            return await getting
-    except TimeoutError:
-        raise no_token(SendResult("timeout", error=f"none came within {request.timeout_s:.3g} s")) from None
 
 
 def _with_token(request: SendRequest, token: str) -> SendRequest:

@@ -55,6 +55,8 @@ def result_of_error(error: Exception, timeout_s: float) -> SendResult:
         case aiohttp.ClientSSLError() | ssl.SSLError():
             cause = getattr(getattr(error, "os_error", error), "reason", None) or "no reason given"
             return SendResult("tls_error", error=f"TLS with the endpoint failed: {cause.lower().replace('_', ' ')}")
+        case aiohttp.ClientOSError(__cause__=ssl.SSLError() as alert):
+            return result_of_error(alert, timeout_s)  # TLS 1.3 refuses a client certificate after the handshake
         case aiohttp.ClientConnectorDNSError():
             return SendResult("connection_error", error="the endpoint's host name cannot be resolved")
         case aiohttp.ClientConnectorError(os_error=RefusedAddress()):

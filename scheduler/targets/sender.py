@@ -56,6 +56,10 @@ class Sender(ABC):
     async def close(self) -> None:
         """Close the sender's connections, and end what it is still running."""
 
+    def awaits_token(self, target_id: str) -> bool:
+        """Return whether attempts for the target have started, but cannot send their requests yet."""
+        return False
+
     def timeout_for(self, endpoint: str, timeout_s: float) -> float:
         """Return how long an attempt may really take, given its target's time-out."""
         return timeout_s

@@ -129,3 +129,15 @@ async def test_while_the_token_endpoint_is_down_the_other_runs_wait_and_keep_the
         await api.post(f"{HOOK}/release")
         await world.go(600)
     assert await progress(api) == {("succeeded", 2): 1, ("succeeded", 1): 3}
+
+
+async def test_requests_do_not_pile_up_behind_a_slow_token_and_break_the_rate(live):
+    api, world, _ = live
+    async with protected_api(token_delay_s=60) as crm:
+        await limit(api, crm, auth=crm.auth, rate_per_s=1, timeout_s=60)
+        await start_runs(world, 3)
+        await world.go(1, land=False)
+        await eventually(lambda: crm.token_calls)
+        for _ in range(3):
+            await world.go(2, land=False)
+        assert await progress(api) == {("running", 1): 1, ("pending", 0): 2}

@@ -1,3 +1,6 @@
+import asyncio
+import socket
+import ssl
 import textwrap
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -9,7 +12,7 @@ from cryptography.hazmat.primitives import serialization
 from scheduler.targets.credentials import Credentials, OAuthClient
 from scheduler.targets.pem import checked_tls
 from schemas.errors import InvalidInput
-from tests.support.identity import CLIENT_ID, CLIENT_SECRET, PrivateCa, protected_api
+from tests.support.identity import CLIENT_ID, CLIENT_SECRET, PrivateCa, ProtectedApi, protected_api
 from tests.targets.deliveries import delivery
 
 CA = PrivateCa()
@@ -96,3 +99,17 @@ async def test_the_certificate_serves_the_token_url_and_the_challenge(sender):
         assert "HMAC" in await sender.verify(request, "challenge")
         assert ({each.client for each in api.token_calls + api.calls}, api.refused) == ({"client"}, 0)
         assert (await sender.send(call(api, ca=CA.pem))).result in ("tls_error", "connection_error")
+
+
+async def test_a_server_that_misses_the_client_certificate_gives_a_tls_error(sender):
+    def refuse(listener):
+        with CA.server_context().wrap_socket(listener.accept()[0], True, do_handshake_on_connect=False) as connection:
+            with pytest.raises(ssl.SSLError):
+                connection.do_handshake()
+            while socket.socket.recv(connection, 4096):  # closing first could reset the connection before the alert
+                pass
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        request = call(ProtectedApi(f"https://127.0.0.1:{listener.getsockname()[1]}"), ca=CA.pem)
+        result, _ = await asyncio.gather(sender.send(request), asyncio.to_thread(refuse, listener))
+    assert (result.result, result.error.endswith("certificate required")) == ("tls_error", True)

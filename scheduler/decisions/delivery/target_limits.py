@@ -40,13 +40,17 @@ class TargetRate:
         self._next_at = -math.inf  # when the next attempt is due, at an even pace
 
     def room(self, per_s: float, now: float) -> int:
-        self._next_at = min(self._next_at, now + _AHEAD_S + 1 / per_s)  # after a higher rate, or a step of the clock
+        self._next_at = min(self._next_at, now + 2 * _AHEAD_S + 1 / per_s)  # after an edit, or a step of the clock
         on_pace = math.floor((now - max(self._next_at, now) + _AHEAD_S) * per_s) + 1
         return max(0, min(on_pace, self._window.room(per_s if per_s < 1 else math.ceil(per_s), now)))
 
     def opens_in(self, per_s: float, now: float) -> float:
         ahead_s = self._next_at - _AHEAD_S - now
         return ahead_s if ahead_s > 0 else self._window.opens_in(now)
+
+    def postpone(self, per_s: float, now: float) -> None:
+        """Take the last batch of attempts as starting only now, because its requests have not gone out yet."""
+        self._next_at = now + 2 * _AHEAD_S + 1 / per_s
 
     def spend(self, per_s: float, now: float) -> None:
         self._window.spend(now)

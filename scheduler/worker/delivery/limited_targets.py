@@ -33,6 +33,10 @@ class LimitedTargets:
                 self.limits[target.target_id] = limits
                 if limits.max_inflight or limits.slowdown:
                     counted[lane_id] = target
+                # Attempts that wait for a token all send when it comes, which the endpoint would see as a burst.
+                rate, sender = self._rates.get(target.target_id), self._in_flight.senders.by_kind.get(target.kind)
+                if limits.rate_per_s and rate and sender and sender.awaits_token(target.target_id):
+                    rate.postpone(limits.rate_per_s, now.timestamp())
         if counted:
             tenant_ids = {target.tenant_id for target in counted.values()}
             for lane_id, count in (await open_runs.sending(conn, tenant_ids, counted)).items():
