@@ -27,7 +27,7 @@ _LONG_RUN = 16  # EXDATEs in a row
 class RruleSeries(Series):
     def __init__(self, text: str, zone: ZoneInfo) -> None:
         super().__init__(zone)
-        self._set = rule_set = read_rule_set(text, zone)
+        self.rule_set = rule_set = read_rule_set(text, zone)
         self.footprint = 30 * len(text) + 100 * len(rule_set.dates)
         self.parts: list[OneRule] = []
         for rule in rule_set.rules:
@@ -47,7 +47,7 @@ class RruleSeries(Series):
             raise InvalidInput(FIELD, f"never fires: from DTSTART to the year 9998, no time is left by {left_by}")
 
     def describe(self) -> str:
-        return f"{describe_rule_set(self._set)} ({self.zone.key})"
+        return f"{describe_rule_set(self.rule_set)} ({self.zone.key})"
 
     def _first_from(self, instant: int) -> int | None:
         start, passed = instant, 0
