@@ -13,6 +13,7 @@ from scheduler.recurrence.dialects import cron_series
 from scheduler.recurrence.effort import checkpoint, current_tenant
 from scheduler.recurrence.fair_cache import FairCache
 from scheduler.recurrence.rrule import RruleSeries
+from scheduler.recurrence.rrule_lines import count_rules
 from scheduler.recurrence.series import Series
 from scheduler.recurrence.wording import listed, quoted
 from scheduler.recurrence.zones import OtherZone, load_zone
@@ -72,8 +73,7 @@ def parse(recurrence: Mapping[str, Any], zone: str | None = None) -> Series:
     loaded = load_zone(zone)
     key = (is_any, rules, loaded)
     if (cached := cache.get(owner, key)) is None:
-        builders = [partial(_build, rule, loaded) for rule in rules]
-        series = AnySeries(builders, loaded) if is_any else builders[0]()
+        series = _build_any(rules, loaded) if is_any else _build(rules[0], loaded)
         cached = _Cached(series, series.footprint + 2 * sum(len(rule.text) for rule in rules))
         cache.put(owner, key, cached)
     return cached.series
@@ -127,6 +127,13 @@ def _texts(recurrence: Mapping[str, Any]) -> dict[str, str]:
             raise InvalidInput(f"recurrence.{name}", f"is {len(text):,} characters long, and the limit is {limit:,}")
         texts[name] = text
     return texts
+
+
+def _build_any(rules: tuple[_Rule, ...], zone: ZoneInfo) -> Series:
+    count = sum(max(count_rules(rule.text), 1) if rule.kind == "rrule" else 1 for rule in rules)
+    if count > MAX_RULES:
+        raise InvalidInput(ANY, f"has {count:,} rules, counting each RRULE line, and the limit is {MAX_RULES}")
+    return AnySeries([partial(_build, rule, zone) for rule in rules], zone)
 
 
 def _build(rule: _Rule, zone: ZoneInfo) -> Series:

@@ -48,6 +48,7 @@ def test_a_zone_in_one_member_serves_for_all():
         ({"any": []}, ["recurrence.any"]),
         ({"any": "@daily"}, ["recurrence.any"]),
         ({"any": [{"cron": "@daily"}] * 21}, ["recurrence.any"]),
+        ({"any": [{"rrule": "DTSTART:20270101" + " RRULE:FREQ=DAILY" * 11}] * 2}, ["recurrence.any"]),
         ({"any": [{"rrule": "x" * 40_000}] * 2}, ["recurrence.any"]),
         ({"any": [{"cron": "@daily"}], "cron": "@daily"}, ["recurrence"]),
         ({"any": [{"any": [{"cron": "@daily"}]}, None, {}]}, [f"recurrence.any[{n}]" for n in range(3)]),

@@ -12,6 +12,7 @@ from scheduler.decisions.scheduling.occurrences import NO_CALENDARS, Calendars, 
 from scheduler.decisions.scheduling.timeline import NEVER, ONE_MICROSECOND, span_of
 from scheduler.decisions.spec import ScheduleSpec, Version, rule_from_json
 from scheduler.recurrence import parse
+from scheduler.recurrence.surprises import surprises
 from schemas.errors import DuecourseError, InvalidInput
 from schemas.times import format_instant, format_time
 
@@ -90,7 +91,13 @@ def preview(
         Upcoming(each, each.astimezone(series.zone), series.clock_note(each), each + jitter) for each in instants
     ]
     why_none = "the calendars exclude every instant in sight" if excluded else "there are no further instants"
-    return Preview(series.describe(), zone, details, excluded, [] if instants else [why_none])
+    warnings = surprises_of(spec, after) if instants else [why_none]
+    return Preview(series.describe(), zone, details, excluded, warnings)
+
+
+def surprises_of(spec: ScheduleSpec, now: datetime) -> list[str]:
+    """Return the warnings about rules that are legal but often not what was meant."""
+    return list(surprises(spec.recurrence.to_json(), spec.zone, max(now, spec.starts_at or now), spec.ends_at))
 
 
 def _unsaved_version(spec: ScheduleSpec, effective_at: datetime) -> Version:
