@@ -1,24 +1,17 @@
 """`duecourse target`."""
 
-import re
 from typing import Any, get_args
 
 import click
 
 from scheduler.cli.client import screen, target_flags
-from scheduler.cli.client.commands import DURATION, ClientGroup, ParsedType, names_of, paging, several, yes_option
+from scheduler.cli.client.commands import DURATION, HEADER, ClientGroup, names_of, paging, several, yes_option
 from scheduler.cli.client.screen import Columns, Item
 from scheduler.cli.client.session import Session
-from schemas.errors import DuecourseError, InvalidInput
+from schemas.errors import DuecourseError
 from schemas.vocabulary import BodyFormat, HttpMethod, TargetKind
 
 Headers = tuple[tuple[str, str], ...]
-
-
-def _header(text: str) -> tuple[str, str]:
-    if (found := re.fullmatch(r"([^:=]+)[:=](.*)", text, re.DOTALL)) is None:
-        raise InvalidInput("header", "write a header as 'Name: value'")
-    return found[1].strip(), found[2].strip()
 
 
 def _state(shown: Item) -> str:
@@ -37,7 +30,7 @@ _name_argument = click.argument("name", shell_complete=names_of("targets"))
 _target_options = several(
     click.option("--endpoint", help="A URL, a granted topic or a granted command."),
     click.option("--kind", type=click.Choice(get_args(TargetKind)), help="A new target is http by default."),
-    click.option("-H", "--header", "headers", type=ParsedType("header", _header), multiple=True, help="'Name: value'."),
+    click.option("-H", "--header", "headers", type=HEADER, multiple=True, help="'Name: value'."),
     click.option("--method", type=click.Choice(get_args(HttpMethod), case_sensitive=False), help="[default: POST]"),
     click.option("--body", type=click.Choice(get_args(BodyFormat)), help="What is sent.  [default: envelope]"),
     click.option("--content-type", help="By default, or with '', the one that fits the body."),
@@ -219,3 +212,4 @@ def _print_target(shown: Item) -> None:
         screen.note("Keep the secret: it is not shown again.")
     if shown["verification_state"] in ("pending", "failed") or shown["pending_endpoint"]:
         screen.note(f"The endpoint gets no runs until it passes `duecourse target verify {shown['name']}`.")
+        screen.note("That posts a challenge to it. For an existing API, ask the operator to grant its host instead.")

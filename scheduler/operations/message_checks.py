@@ -56,7 +56,7 @@ def check_delivery(key_ring: KeyRing, stored: bytes, target: Target | None) -> N
     if target is None:
         raise InvalidInput(f"delivery.{delivery.given[0]}", "needs a target, and this schedule has none")
     for endpoint in filter(None, [target.current, target.pending]):
-        address, own_headers = endpoint.address, list[str]()
+        address, own_headers = endpoint.address, ["Authorization"] if endpoint.auth else []
         with suppress(Undecryptable):  # Whatever the target has still wins when a run is sent.
             address = decrypt_url(key_ring, target, endpoint)
             own_headers += decrypt_headers(key_ring, target, endpoint)

@@ -82,6 +82,7 @@ def _published(topic: str, kind: EventType) -> Document:
     message = _message(topic, MODELS[kind].__name__, MODELS[kind].__doc__)
     message["name"] = kind.value
     message["x-path"] = "best-effort" if PATHS[kind] is Path.BEST_EFFORT else "outbox"
+    message["headers"] = {"type": "object", "properties": {"type": {"type": "string", "const": kind.value}}}
     if topic == Topics.events:
         key = {"type": "string", "description": "The `tenant_id`."}
         message["bindings"] = {"kafka": {"key": key, "bindingVersion": "0.5.0"}}

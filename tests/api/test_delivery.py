@@ -117,6 +117,8 @@ async def test_what_makes_no_sense_for_the_target_is_refused_by_name(api):
     await api.put(HOOK, {"kind": "http", "endpoint": "http://127.0.0.1:1/v1?key=1", "headers": {"X-Key": "1"}})
     await api.put(f"{T}/targets/queue", {"kind": "queue", "endpoint": "orders", "body": "payload"})
     await api.put(f"{T}/targets/exec", {"kind": "exec", "endpoint": "backup"})
+    auth = {"type": "oauth2", "token_url": "http://127.0.0.1:1/token", "client_id": "a", "client_secret": "b"}
+    await api.put(f"{T}/targets/oauth", {"kind": "http", "endpoint": "http://127.0.0.1:1", "auth": auth})
     twice = [{"name": "A", "value": "1"}] * 2
     for target, delivery, field in [
         (None, {"path": "/7"}, "delivery.path"),
@@ -130,6 +132,7 @@ async def test_what_makes_no_sense_for_the_target_is_refused_by_name(api):
         ("queue", {"key": {"base64": "a-b_"}}, "delivery.key.base64"),
         ("queue", {"key": "k" * 40_000}, "delivery"),
         ("queue", {"partition": 1}, "delivery.partition"),
+        ("oauth", {"headers": {"authorization": "Bearer mine"}}, "delivery.headers.authorization"),
         ("hook", {"key": ""}, "delivery.key"),
         ("hook", {"path": "/../x"}, "delivery.path"),
         ("hook", {"path": "?key=2"}, "delivery.path"),

@@ -41,3 +41,16 @@ def test_editing_one_part_of_a_record_keeps_every_byte_of_the_others(console):
     saved = console.api.get("/schedules/job")
     assert (saved["payload"], saved["payload_encoding"]) == ("AAE=", "base64")
     assert saved["delivery"] == RECORD | {"key": {"base64": "AAA="}}
+
+
+def test_editing_a_target_keeps_the_format_of_its_pending_url_until_it_is_changed(console):
+    console.api.put("/targets/crm", {"kind": "http", "endpoint": "http://127.0.0.1:1/hook", "verified": True})
+    wanted = {"method": "PUT", "body": "payload", "content_type": "text/csv"}
+    console.api.put("/targets/crm", {"kind": "http", "endpoint": "http://127.0.0.1:1/v1", **wanted})
+    console.enter("targets/crm")
+    console.sees("PUT, the payload, text/csv")
+    console.press("Edit")
+    console.field("Method").select_option("PATCH")
+    console.confirm("Save target")
+    console.sees("PATCH, the payload, text/csv")
+    console.sees("POST, the envelope")

@@ -25,10 +25,10 @@ def blocks(page):
     return re.findall(r"```sh\n(.*?)```", (CHECKOUT / page).read_text(), re.DOTALL)
 
 
-def run(script, folder):
+def run(script, folder, variables=None):
     for command, ending in NEVER_ENDS.items():
         script = script.replace(command, command + ending)
-    env = environment({})
+    env = environment(variables or {})
     env["PATH"] = f"{Path(sys.executable).parent}:{env['PATH']}"
     shell = ["bash", "-e", "-o", "pipefail", "-x", "-c", STAND_INS + script]
     done = subprocess.run(shell, cwd=folder, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)

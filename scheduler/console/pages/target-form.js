@@ -13,6 +13,11 @@ const KINDS = [
   ["queue", "Kafka topic"],
   ["exec", "Command"],
 ];
+const METHODS = ["POST", "PUT", "PATCH", "DELETE", "GET"].map((method) => [method, method]);
+const BODIES = [
+  ["envelope", "The envelope, with the payload in it"],
+  ["payload", "Only the payload"],
+];
 const isHttp = (of) => of("kind") === "http";
 
 function statuses(spec, initial) {
@@ -33,6 +38,22 @@ function fields(target) {
       code: true,
       placeholder: "https://example.com/hooks/duecourse",
       hint: "A URL, or a topic or command that the operator has granted. A new URL takes effect once it is verified.",
+    },
+    { name: "method", label: "Method", control: controls.select, options: METHODS, when: isHttp },
+    {
+      name: "body",
+      label: "Body",
+      control: controls.select,
+      options: BODIES,
+      when: (of) => of("kind") !== "exec",
+    },
+    {
+      name: "content_type",
+      label: "Content type",
+      code: true,
+      wide: true,
+      when: isHttp,
+      hint: "If empty, the one that fits the body.",
     },
     {
       name: "timeout_s",
@@ -80,12 +101,18 @@ function fields(target) {
   ].filter(Boolean);
 }
 
+/** The URL and what is sent to it, as they will be once it is verified. */
+function newestEndpoint(target) {
+  const prefix = target.pending_endpoint ? "pending_" : "";
+  return Object.fromEntries(["endpoint", "method", "body", "content_type"].map((name) => [name, target[prefix + name]]));
+}
+
 /** `target` is null for a new one. */
 export function askForTarget(view, target) {
   ask({
     title: target ? `Edit ${target.name}` : "New target",
     fields: fields(target),
-    values: target ? { ...target, endpoint: target.pending_endpoint ?? target.endpoint } : {},
+    values: target ? { ...target, ...newestEndpoint(target) } : {},
     confirm: target ? "Save target" : "Create target",
     async submit({ name = target.name, replace_headers: replace, headers, ...terms }) {
       const body = { ...terms, headers: replace || Object.keys(headers ?? {}).length ? headers : undefined };

@@ -67,6 +67,8 @@ function details(target) {
     ["Kind", target.kind],
     ["Endpoint", h("code", target.endpoint)],
     ["New endpoint", target.pending_endpoint && h("code", target.pending_endpoint)],
+    ["Sends", sends(target)],
+    ["New endpoint gets", target.pending_endpoint && sends(target, "pending_")],
     ["Headers", chips(target.header_names)],
     ["New endpoint's headers", chips(target.pending_header_names)],
     ["Credentials", chips(target.credentials.map((part) => CREDENTIALS[part]))],
@@ -81,6 +83,11 @@ function details(target) {
     ["Created", time(target.created_at)],
     ["Changed", time(target.updated_at)],
   ]);
+}
+
+function sends(target, prefix = "") {
+  const [method, body, type] = ["method", "body", "content_type"].map((name) => target[prefix + name]);
+  return [method, method !== "GET" && `the ${body}`, type].filter(Boolean).join(", ");
 }
 
 function actions(view, api, target) {
