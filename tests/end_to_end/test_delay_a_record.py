@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from datetime import UTC, datetime
 
 from confluent_kafka import Producer
 
@@ -41,6 +42,7 @@ def test_a_record_is_delayed_and_comes_back_with_its_key_headers_and_bytes(
     with new_topics(kafka_servers) as topics:
         later, orders = topics.platform, topics.events
         script = "".join(blocks("docs/delay-a-record.md")).replace("-topic orders", f"-topic {orders}")
+        script = script.replace("2040-01-15T09:00Z", datetime.now(UTC).isoformat(timespec="seconds"))
         run(script.replace("--endpoint orders", f"--endpoint {orders}"), tmp_path, variables)
         reader = read_topic(orders)
         (by_hand,) = reader.wait_for(1)
