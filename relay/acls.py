@@ -17,10 +17,13 @@ class Principals:
     producer: str | None = None
     readers: tuple[str, ...] = ()
     streams: str | None = None
-    group_prefix: str = "scheduler"  # of the two groups in which `streams` reads
+    group_prefix: str = "scheduler"  # of the groups in which `streams` and `commands` read
+    commands: str | None = None  # who reads the commands
+    command_writers: tuple[str, ...] = ()
 
     def named(self) -> list[str]:
-        return [each for each in dict.fromkeys((self.producer, *self.readers, self.streams)) if each]
+        everyone = (self.producer, *self.readers, self.streams, self.commands, *self.command_writers)
+        return [each for each in dict.fromkeys(everyone) if each]
 
 
 class Resource(NamedTuple):
@@ -65,6 +68,33 @@ class AclDrift(NamedTuple):
     risk: str | None = None  # what the correction could take away from someone
 
 
+class _Writers(NamedTuple):
+    """Who alone may write one of our topics. Without principals, that is left as it is."""
+
+    principals: tuple[str, ...]
+    who: str
+    setting: str
+    risk: str  # of stopping another writer, whose name follows
+
+
+def _writers_by_topic(topics: Topics, principals: Principals) -> dict[Resource, _Writers]:
+    producer = _Writers(
+        (principals.producer,) if principals.producer else (),
+        "the relay and the workers",
+        "DUECOURSE_KAFKA_PRODUCER_PRINCIPAL",
+        "Make sure that no relay or worker runs as",
+    )
+    writers = {Resource("TOPIC", topic): producer for topic in (topics.events, topics.dlq)}
+    if topics.commands:
+        writers[Resource("TOPIC", topics.commands)] = _Writers(
+            principals.command_writers,
+            "the services that send commands",
+            "DUECOURSE_KAFKA_COMMAND_WRITER_PRINCIPALS",
+            "Make sure that no service sends commands as",
+        )
+    return writers
+
+
 def wanted_acls(topics: Topics, principals: Principals) -> list[Acl]:
     wanted = []
     for topic in (topics.events, topics.dlq):
@@ -75,6 +105,11 @@ def wanted_acls(topics: Topics, principals: Principals) -> list[Acl]:
         wanted.append(Acl(principals.streams, "READ", topics.platform))
         for group in ("tenant-status", "entitlements"):
             wanted.append(Acl(principals.streams, "READ", f"{principals.group_prefix}-{group}", "GROUP"))
+    if topics.commands:
+        wanted += [Acl(writer, "WRITE", topics.commands) for writer in principals.command_writers]
+        if principals.commands:
+            wanted.append(Acl(principals.commands, "READ", topics.commands))
+            wanted.append(Acl(principals.commands, "READ", f"{principals.group_prefix}-commands", "GROUP"))
     return list(dict.fromkeys(wanted))
 
 
@@ -105,14 +140,14 @@ def acl_drift(
     `open_resources` are those that everyone may use until their first ACL, each with whether it is in use.
     """
     open_resources = open_resources or {}
-    ours = [Resource("TOPIC", topics.events), Resource("TOPIC", topics.dlq)]
+    ours = _writers_by_topic(topics, principals)
     drift = []
     for acl in wanted_acls(topics, principals):
         if acl in existing:
             continue
         fault = f"the ACL `{acl}` is missing"
-        if acl.subject in open_resources and acl.subject in ours and not principals.producer:
-            drift.append(AclDrift(f"{fault}, and would lock the relay out: set DUECOURSE_KAFKA_PRODUCER_PRINCIPAL"))
+        if acl.subject in open_resources and (writers := ours.get(acl.subject)) and not writers.principals:
+            drift.append(AclDrift(f"{fault}, and would lock out {writers.who}: set {writers.setting}"))
         elif open_resources.get(acl.subject):
             risk = (
                 f"{acl.subject} has no ACL yet, so under allow.everyone.if.no.acl.found the first one locks out "
@@ -121,34 +156,34 @@ def acl_drift(
             drift.append(AclDrift(fault, add=acl, risk=risk))
         else:
             drift.append(AclDrift(fault, add=acl))
-    for topic in ours:
+    for topic, writers in ours.items():
         on_writes = sorted(acl for acl in existing if acl.covers(topic) and acl.operation in ("WRITE", "ALL"))
-        if principals.producer:
-            drift += _writer_drift(topic.name, principals.producer, on_writes)
+        if writers.principals:
+            drift += _writer_drift(topic.name, writers, on_writes)
         elif topic not in open_resources and not any(acl.permission == "ALLOW" for acl in on_writes):
-            remedy = "set DUECOURSE_KAFKA_PRODUCER_PRINCIPAL to the principal of the relay and the workers"
+            remedy = f"set {writers.setting} to the principal of {writers.who}"
             drift.append(AclDrift(f"no ACL lets anyone write {topic.name}: {remedy}"))
     return drift
 
 
-def _writer_drift(topic: str, producer: str, on_writes: Collection[Acl]) -> list[AclDrift]:
-    """Return what keeps the producer from being the topic's only writer.
+def _writer_drift(topic: str, writers: _Writers, on_writes: Collection[Acl]) -> list[AclDrift]:
+    """Return what keeps the declared writers from being the topic's only ones.
 
     An ACL that grants more than this write is not ours to remove, so a denial overrides it instead. No writer is
-    stopped until the producer's own ACL is listed, because until then it could be the producer under another name.
+    stopped until their own ACLs are listed, because until then it could be one of them under another name.
     """
     denied = {acl.principal for acl in on_writes if acl.permission == "DENY" and acl.host == "*"}
-    granted = Acl(producer, "WRITE", topic) in on_writes
+    granted = all(Acl(writer, "WRITE", topic) in on_writes for writer in writers.principals)
     drift = []
     for acl in on_writes:
         removable = acl if (acl.name, acl.pattern, acl.operation) == (topic, "LITERAL", "WRITE") else None
         if acl.permission == "DENY":
-            if acl.principal in (producer, EVERYONE):
-                fault = f"the ACL `{acl}` keeps {producer} from writing {topic}"
+            if kept_out := [writer for writer in writers.principals if acl.principal in (writer, EVERYONE)]:
+                fault = f"the ACL `{acl}` keeps {' and '.join(kept_out)} from writing {topic}"
                 drift.append(AclDrift(fault, remove=removable, risk="Someone may have set that denial on purpose"))
-        elif acl.principal != producer and acl.principal not in denied:
+        elif acl.principal not in writers.principals and acl.principal not in denied:
             fault = f"the ACL `{acl}` lets another principal write {topic}"
-            risk = f"Make sure that no relay or worker runs as {acl.principal}"
+            risk = f"{writers.risk} {acl.principal}"
             if not granted:
                 drift.append(AclDrift(fault))
             elif removable or acl.principal == EVERYONE:

@@ -77,6 +77,16 @@ class _Drift(NamedTuple):
         return self.fault
 
 
+def _declared(topics: Topics) -> list[str]:
+    return [name for name in (topics.events, topics.dlq, topics.commands) if name]
+
+
+def as_declared(topics: Topics) -> str:
+    """Return the sentence that says that there is no drift."""
+    *others, last = _declared(topics)
+    return f"{', '.join(others)} and {last} are as declared"
+
+
 def check(kafka: KafkaConnection, topics: Topics, declaration: Declaration | None = None) -> Report:
     cluster = _Cluster(kafka, topics, declaration or Declaration())
     return Report(drift=[str(each) for each in cluster.drift()], notes=cluster.notes)
@@ -128,7 +138,7 @@ class _Cluster:
 
     def drift(self) -> list[_Drift]:
         self.notes = []
-        drift = [*self._topic_drift(self._topics.events), *self._topic_drift(self._topics.dlq)]
+        drift = [each for topic in _declared(self._topics) for each in self._topic_drift(topic)]
         if self._with_platform and self._admin.describe(self._topics.platform) is None:
             drift.append(self._missing(self._topics.platform))
         return drift + self._acl_drift()
@@ -204,6 +214,11 @@ class _Cluster:
         principals = self._declaration.principals
         if principals.producer is None:
             self.notes.append("DUECOURSE_KAFKA_PRODUCER_PRINCIPAL is not set, so who may write is left as it is")
+        if self._topics.commands and not principals.command_writers:
+            self.notes.append(
+                f"DUECOURSE_KAFKA_COMMAND_WRITER_PRINCIPALS is not set, so who may write {self._topics.commands} "
+                "is left as it is. Whoever may write it can change every tenant's schedules"
+            )
         existing = self._acls.existing(principals.named())
         return [
             _Drift(each.fault, partial(self._remove, each.remove) if each.remove else each.add, each.risk)
@@ -216,7 +231,7 @@ class _Cluster:
         The platform's topic always counts as in use: its producers are not ours to name, even before they start.
         """
         topics = self._topics
-        resources = {Resource("TOPIC", topics.events), Resource("TOPIC", topics.dlq)}
+        resources = {Resource("TOPIC", topic) for topic in _declared(topics)}
         resources.update(acl.subject for acl in wanted_acls(topics, self._declaration.principals))
         bare = [resource for resource in resources if has_no_acl(resource, existing)]
         if not bare or not self._acls.may_be_open(existing):

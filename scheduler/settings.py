@@ -81,6 +81,8 @@ class Settings(BaseSettings):
     kafka_producer_principal: KafkaPrincipal | None = None
     kafka_reader_principals: Annotated[list[KafkaPrincipal], NoDecode] = []
     kafka_streams_principal: KafkaPrincipal | None = None
+    kafka_commands_principal: KafkaPrincipal | None = None
+    kafka_command_writer_principals: Annotated[list[KafkaPrincipal], NoDecode] = []
     group_prefix: str = Field("scheduler", pattern=r"^[A-Za-z0-9._-]{1,200}$")
     platform_type_provisioned: str = PlatformTypes.provisioned
     platform_type_activated: str = PlatformTypes.activated
@@ -145,7 +147,7 @@ class Settings(BaseSettings):
     def _split_names(cls, names: Any) -> Any:
         return [name.strip() for name in names.split(",") if name.strip()] if isinstance(names, str) else names
 
-    @field_validator("kafka_reader_principals", mode="before")
+    @field_validator("kafka_reader_principals", "kafka_command_writer_principals", mode="before")
     @classmethod
     def _split_principals(cls, principals: Any) -> Any:
         """Split at each comma that starts a principal, since a certificate's name has commas of its own."""

@@ -46,7 +46,7 @@ def check_topics(settings: Settings) -> CheckResult:
         return CheckResult("topics", "failed", str(error), "start Kafka, or correct the DUECOURSE_KAFKA_ settings")
     if report.drift:
         return CheckResult("topics", "failed", "; ".join(report.drift), "run `duecourse topics apply`")
-    return CheckResult("topics", "ok", f"{settings.events_topic} and {settings.dlq_topic} are as declared")
+    return CheckResult("topics", "ok", relay.topics.as_declared(settings.topics()))
 
 
 def read_overview_directly() -> dict[str, Any]:

@@ -37,6 +37,8 @@ def declaration(settings: Settings) -> relay.topics.Declaration:
         readers=tuple(settings.kafka_reader_principals),
         streams=settings.kafka_streams_principal,
         group_prefix=settings.group_prefix,
+        commands=settings.kafka_commands_principal or settings.kafka_streams_principal,
+        command_writers=tuple(settings.kafka_command_writer_principals),
     )
     return relay.topics.Declaration(
         settings.kafka_partitions,
@@ -53,4 +55,4 @@ def _show(report: relay.topics.Report, settings: Settings) -> None:
             click.echo(f"{label}: {line}")
     if report.drift:
         raise click.exceptions.Exit(1)
-    click.echo(f"{settings.events_topic} and {settings.dlq_topic} are as declared.")
+    click.echo(f"{relay.topics.as_declared(settings.topics())}.")

@@ -81,7 +81,7 @@ def test_an_open_group_that_exists_gets_no_first_acl(cluster, super_user, existi
 def test_a_readers_acl_is_never_the_one_that_locks_the_relay_out(cluster, super_user):
     topics = unique_topics()
     report = apply(super_user, topics, declaring(readers=("User:other",)), enforce=True)
-    assert ["would lock the relay out" in line for line in report.drift] == [True, True]
+    assert ["would lock out the relay and the workers" in line for line in report.drift] == [True, True]
     assert error_of_writing(cluster.login("relay"), topics.events) is None
 
 
