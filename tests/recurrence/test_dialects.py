@@ -79,7 +79,7 @@ MEANINGS = [
     ("systemd", "*~5/2", "At 00:00, on the 5th-to-last, 3rd-to-last and last day of the month"),
     ("systemd", "*~1..4/2", "At 00:00, on the 3rd-to-last and last day of the month"),
     ("systemd", "6..25/10:00:07.000", "At 06:00:07 and 16:00:07, every day"),
-    ("systemd", "@1900000000", "At 17:46:40, on the 17th day of the month, in March, in 2030"),
+    ("systemd", "@1900000000 Asia/Tokyo", "Once, on 17 March 2030 at 17:46:40"),
 ]  # fmt: skip
 
 
@@ -133,6 +133,7 @@ def test_an_expression_means_what_it_means_in_its_dialect(dialect, text, english
         ("systemd", "*:*/5", "lone *"),
         ("systemd", "*:0/60", "too long"),
         ("systemd", "Sat..Mon", "backwards"),
+        ("systemd", "*:*:1..1", "shorter than a second"),
         ("systemd", "*~29", "1 to 28"),
         ("systemd", "06:00:00.5", "whole seconds"),
         ("systemd", "06:00 *-*-*", "in that order"),
@@ -163,6 +164,11 @@ def test_the_nearest_weekday_at_a_months_end_is_the_dialects_own(dialect, text, 
 def test_quartz_takes_a_friday_for_a_day_that_february_lacks_only_if_it_leaves_out_january():
     assert fires("quartz", "0 0 0 29W * ? 2031", 2) == ["2031-01-29 00:00", "2031-03-28 00:00"]
     assert fires("quartz", "0 0 0 29W 2,3 ? 2031", 2) == ["2031-02-28 00:00", "2031-03-28 00:00"]
+
+
+def test_a_day_that_the_original_misses_by_a_fault_in_its_search_fires():
+    assert fires("systemd", "*-1/11", 1, after="2026-12-24T00:00Z") == ["2027-01-01 00:00"]
+    assert fires("spring", "0 0 0 1W * *", 1, after="2028-01-02T00:00Z") == ["2028-01-03 00:00"]
 
 
 def test_a_rule_with_years_skips_the_others_and_ends():

@@ -30,7 +30,7 @@ class Interval(NamedTuple):
 
 
 class OneOff(NamedTuple):
-    """An expression that fires once, at an ISO 8601 wall time."""
+    """An expression that fires once, at an ISO 8601 date and time."""
 
     moment: str
 

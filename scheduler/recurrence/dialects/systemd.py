@@ -6,8 +6,8 @@ from zoneinfo import ZoneInfo
 
 from scheduler.recurrence.cron_fields import FIELD, CronFields, MonthDays, WeekDays
 from scheduler.recurrence.dialects import syntax
-from scheduler.recurrence.dialects.syntax import HOUR, MINUTE, SECONDS, Field, in_order, values_of
-from scheduler.recurrence.epoch_seconds import DAY, naive_datetime, new_year
+from scheduler.recurrence.dialects.syntax import HOUR, MINUTE, SECONDS, Field, OneOff, in_order, values_of
+from scheduler.recurrence.epoch_seconds import DAY, new_year, utc_datetime
 from scheduler.recurrence.wording import WEEKDAYS, quoted
 from scheduler.recurrence.zones import require_same_zone
 from schemas.errors import InvalidInput
@@ -34,16 +34,16 @@ _ZERO_FRACTION = re.compile(r"(?<=[0-9])\.0+(?![0-9])")
 _FRACTION = re.compile(r"[0-9]\.[0-9]")
 
 
-def read(text: str, zone: ZoneInfo) -> CronFields:
+def read(text: str, zone: ZoneInfo) -> CronFields | OneOff:
     words = text.split()
     if len(words) > 1 and words[-1][0].isalpha() and words[-1].lower() not in _WEEKDAYS:
         require_same_zone(words.pop(), zone, FIELD, "its last word")
     if not words:
         raise InvalidInput(FIELD, "is empty")
     words = [_SHORTHANDS.get(words[0].lower(), words[0])] if len(words) == 1 else words
+    if words[0][0] == "@":
+        return _timestamp(" ".join(words))
     weekdays = _weekdays(words.pop(0)) if words[0][0].isalpha() else tuple(range(7))
-    if len(words) == 1 and words[0][0] == "@":
-        words = _timestamp(words[0], zone)
     time = words.pop() if words and ":" in words[-1] else "00:00"
     date = _DATE.fullmatch(words[0] if words else "*-*")
     if not date or len(words) > 1 or time.count(":") > 2:
@@ -80,14 +80,13 @@ def _weekdays(text: str) -> tuple[int, ...]:
     return in_order(weekdays)
 
 
-def _timestamp(word: str, zone: ZoneInfo) -> list[str]:
-    """Return the date and time of `@` and a number of seconds since 1970, which is in UTC."""
+def _timestamp(word: str) -> OneOff:
+    """Read `@` and a number of seconds since 1970, which is the same instant in every zone."""
     if not syntax.is_number(word[1:]) or int(word[1:]) >= new_year(_YEAR.high + 1) * DAY:
         raise InvalidInput(
             FIELD, f"{quoted(word)} is not @ and the seconds from 1970 to a time before {_YEAR.high + 1}"
         )
-    require_same_zone("UTC", zone, FIELD, "a time in seconds since 1970")
-    return str(naive_datetime(int(word[1:]))).split()
+    return OneOff(utc_datetime(int(word[1:])).isoformat())
 
 
 def _month_days(text: str, *, from_end: bool) -> MonthDays:
@@ -114,6 +113,8 @@ def _expand(field: Field, item: str) -> range:
         values = range(first, _number(field, match[2] or match[1]) + 1, step)
         if not values:
             raise field.refuse(f"the range {quoted(item)} runs backwards; write it as two ranges")
+        if field is SECONDS and match[2] and not match[3] and len(values[:2]) < 2:
+            raise field.refuse(f"the range {quoted(item)} is shorter than a second")
     else:
         values = range(first, 0, -step) if field is _DAY_FROM_END else range(first, field.high + 1, step)
     if not field.low <= first <= field.high or values[-1] > field.high:
