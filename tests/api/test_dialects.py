@@ -28,7 +28,7 @@ async def test_six_new_fields_that_restrict_both_days_are_refused_with_both_read
         assert 'With unix or robfig: "At 06:00, on the 8th through 14th day of the month and also on' in fault(answer)
         assert 'With spring or ncrontab: "At 06:00, on the 8th through 14th day of the month when' in fault(answer)
     inside_any = {"recurrence": {"any": [{"cron": "0 6 8-14 * TUE"}, {"cron": BOTH_DAYS}]}}
-    assert fault(await api.put(S, inside_any)).startswith("recurrence.any[1].dialect: is needed")
+    assert fault(await api.put(S, inside_any)).startswith("recurrence.any[1].dialect: a dialect is needed")
     assert (await api.put(S, {"recurrence": {"cron": BOTH_DAYS, "dialect": "unix"}})).status == 201
 
 

@@ -7,6 +7,10 @@ FILE = """\
 schedules:
   - name: timer
     recurrence: {cron: "Mon *-*~07/1 06:00 Asia/Tokyo", dialect: systemd}
+  - name: clock-time
+    recurrence: {cron: 16:30, dialect: systemd}
+  - name: date
+    recurrence: {cron: 2040-01-01, dialect: systemd}
   - name: poll
     recurrence: {cron: rate(400 days), dialect: aws}
 """
@@ -36,8 +40,8 @@ def test_a_new_cron_for_rules_in_several_dialects_must_name_its_own(cli, call):
 def test_dialects_are_applied_and_exported_without_change(cli, call):
     cli("apply -f -", stdin=FILE)
     assert call("GET", "/schedules/timer")["zone"] == "Asia/Tokyo"
-    assert "2 unchanged" in cli("apply -f -", stdin=FILE).stdout
-    assert "2 unchanged" in cli("apply -f -", stdin=cli("export").stdout).stdout
+    assert "4 unchanged" in cli("apply -f -", stdin=FILE).stdout
+    assert "4 unchanged" in cli("apply -f -", stdin=cli("export").stdout).stdout
 
 
 def test_an_aws_at_that_has_run_is_exported_as_done(cli, call):

@@ -24,7 +24,7 @@ def test_rules_are_added_and_removed_and_the_others_stay_as_they_were(console):
     console.sees("on the 30th day of the month, or on the previous day that exists, at 09:00", ".preview")
     console.press("Save changes")
     console.sees("Version 2 is in force")
-    console.sees("P52W; 0 0 9 ? 1 2#1; DTSTART")
+    console.sees("P52W; 0 0 9 ? 1 2#1 (quartz); DTSTART")
     *others, monthly = console.api.get("/schedules/a")["recurrence"]["any"]
     assert others == kept and monthly["rrule"].endswith("BYMONTHDAY=30;SKIP=BACKWARD")
     console.press("Edit")

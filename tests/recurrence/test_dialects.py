@@ -195,6 +195,10 @@ def test_clock_changes_follow_our_rules_in_every_dialect():
         ("0 0 6 ? * 3", 'With spring or robfig: "At 06:00, on Wednesday". With quartz: "At 06:00, on Tuesday".'),
         ("0 0 6 * * ? 2030", 'With quartz: "At 06:00, every day, in 2030".'),
         ("0 6 * * ? *", 'With aws: "At 06:00, every day". With robfig: "At minute 6 of every hour".'),
+        (
+            "0 6 30 2 */6",
+            'With robfig: "At 06:00, on the 30th day of the month and also on Saturday and Sunday, in February".',
+        ),
         ("rate(5 minutes)", 'With aws: "Every 5 minutes of elapsed time".'),
         ("TZ=UTC @every 2h", 'With robfig: "Every 2 hours of elapsed time".'),
         ("Mon 06:00 Asia/Tokyo", 'With systemd: "At 06:00, on Monday".'),

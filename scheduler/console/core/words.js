@@ -61,7 +61,8 @@ export function counted(count, noun) {
   return `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
 
-export function ruleText({ any, cron, rrule, every, at }) {
+export function ruleText({ any, cron, dialect, rrule, every, at }) {
+  if (dialect) return `${cron} (${dialect})`;
   return any?.map(ruleText).join("; ") ?? cron ?? rrule ?? every ?? at;
 }
 

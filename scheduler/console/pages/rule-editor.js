@@ -31,7 +31,7 @@ const FIELDS = [
   },
   field("cron", "cron", {
     label: "Cron expression",
-    hint: "Minute, hour, day, month, weekday. With six fields, seconds come first.",
+    hint: "Minute, hour, day, month and weekday, with or without seconds in front. Or as its dialect has it.",
   }),
   field("cron", "dialect", {
     label: "Dialect",

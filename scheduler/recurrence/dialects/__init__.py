@@ -37,6 +37,7 @@ def cron_series(text: str, dialect: str | None, anchor: str | None, zone: ZoneIn
         raise InvalidInput("recurrence.dialect", f"{quoted(dialect)} is not a dialect; use {listed(_READERS, 'or')}")
     try:
         reading = _READERS[dialect](text, zone)
+        series = _series(reading, anchor, zone)
     except OtherZone:
         raise
     except InvalidInput as error:
@@ -46,7 +47,7 @@ def cron_series(text: str, dialect: str | None, anchor: str | None, zone: ZoneIn
         raise InvalidInput(FIELD, f"{cause}. Set `dialect` to read it as another scheduler does. {readings}") from None
     if anchor is not None and not isinstance(reading, Interval):
         raise InvalidInput("recurrence.anchor", "an anchor goes with every, rate(...) or @every, not with this cron")
-    return _series(reading, anchor, zone)
+    return series
 
 
 def interval_of(rule: Mapping[str, Any]) -> str | None:
@@ -64,7 +65,9 @@ def is_one_off(text: str, dialect: str | None) -> bool:
 def require_one_reading(text: str, zone: ZoneInfo) -> None:
     """Refuse a valid expression that names no dialect, if schedulers read its two day fields differently."""
     if unix.restricts_both_days_in_six_fields(text):
-        cause = "is needed: six fields that restrict both day-of-month and day-of-week have more than one reading"
+        cause = (
+            "a dialect is needed: six fields that restrict both day-of-month and day-of-week have more than one reading"
+        )
         raise InvalidInput("recurrence.dialect", f"{cause}. {_readings(text, zone)}")
 
 
