@@ -40,13 +40,16 @@ class Admin:
         while not wait([request], 0.05).done:
             self.client.poll(0)
             if self._diagnosis.refusal or time.monotonic() > deadline:
-                raise Unavailable(self._diagnosis.silence())
+                raise self._unanswered()
         try:
             return request.result()
         except KafkaException as error:
             if error.args[0].code() in _SILENCES:
-                raise Unavailable(self._diagnosis.silence()) from None
+                raise self._unanswered() from None
             raise Declined(task, error.args[0]) from None
+
+    def _unanswered(self) -> Unavailable:
+        return Unavailable(self._diagnosis.silence(), cause=None if self._diagnosis.refusal else "kafka_unreachable")
 
     def describe(self, topic: str) -> TopicDescription | None:
         requests = self.client.describe_topics(

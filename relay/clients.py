@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from confluent_kafka import KafkaError, KafkaException, Producer
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
 from schemas.errors import Misconfigured
@@ -67,6 +67,13 @@ class Diagnosis:
 def new_producer(kafka: KafkaConnection, name: str, diagnosis: Diagnosis, config: dict[str, Any]) -> Producer:
     try:
         return Producer(_client_config(kafka, name, diagnosis) | _EVERY_PRODUCER | config)
+    except KafkaException as error:
+        raise _unusable(error) from None
+
+
+def new_consumer(kafka: KafkaConnection, name: str, diagnosis: Diagnosis, config: dict[str, Any]) -> Consumer:
+    try:
+        return Consumer(_client_config(kafka, name, diagnosis) | config)
     except KafkaException as error:
         raise _unusable(error) from None
 

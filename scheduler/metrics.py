@@ -1,4 +1,4 @@
-"""The metrics of the API and the worker. None has a tenant or a schedule as a label."""
+"""The metrics of the API, the worker and the reader of commands. None has a tenant or a schedule as a label."""
 
 import collections
 from collections.abc import Iterable
@@ -30,6 +30,7 @@ DISPATCH_DELAY = Histogram(
 )
 DISPATCH_HELD = Gauge("duecourse_dispatch_held", "1 while this worker sees all dispatch held by the operator.")
 OLDEST_DUE_AGE = Gauge("duecourse_oldest_due_age_seconds", "How overdue this worker's oldest due row is.")
+TIMER_HOLD = Gauge("duecourse_timer_hold_seconds", "How long timers may have waited for unread commands; 0 if none do.")
 OUTBOX_ROWS = Gauge("duecourse_outbox_rows", "The events in the outbox, at this worker's last count.")
 OUTBOX_BYTES = Gauge("duecourse_outbox_bytes", "Their size.")
 OUTBOX_FULL_TENANTS = Gauge("duecourse_outbox_full_tenants", "This worker's tenants whose share of the outbox is full.")
@@ -46,6 +47,11 @@ ATTEMPTS_DEFERRED = Counter(
 SUCCESSES_WITHHELD = Counter(
     "duecourse_successes_withheld_total", "Success events dropped after a hand-over, lest they precede their start."
 )
+COMMANDS_APPLIED = Counter("duecourse_commands_applied_total", "Commands that took effect, or had nothing to change.")
+COMMANDS_REPEATED = Counter("duecourse_commands_repeated_total", "Commands that were ignored for their repeated id.")
+COMMANDS_REJECTED = Counter("duecourse_commands_rejected_total", "Commands that were refused or could not be read.")
+COMMANDS_EXPIRED = Counter("duecourse_commands_expired_total", "Records that Kafka dropped before they were applied.")
+COMMANDS_LAG = Gauge("duecourse_commands_lag", "Records in this reader's partitions that are not applied yet.")
 
 _CAUSES_OF_STATE = {
     "succeeded": ("",),

@@ -6,8 +6,10 @@ A thread would make the loop wait for the interpreter's lock after every system 
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
-from typing import TypeVar
+import types
+from collections.abc import Awaitable, Callable, Coroutine, Generator
+from functools import partial
+from typing import Any, TypeVar
 
 from greenlet import greenlet
 
@@ -59,6 +61,20 @@ class Pacer:
             if runner:  # It was cancelled while it slept.
                 runner.throw()
 
+    async def run_async(self, work: Coroutine[Any, Any, T]) -> T:
+        """Await `work`, and pace what it evaluates between its own waits."""
+        step: Callable[[], Any] = partial(work.send, None)
+        while True:
+            ended, value = await self.run(partial(_take_step, step))
+            if ended:
+                result: T = value
+                return result
+            try:
+                await pass_to_task(value)
+                step = partial(work.send, None)
+            except BaseException as error:
+                step = partial(work.throw, error)
+
     async def _sleep(self, owed_s: float) -> None:
         await asyncio.sleep(owed_s * self.idle_ratio())
         if self._keep_alive and time.monotonic() - self._alive_at >= _KEEP_ALIVE_EVERY_S:
@@ -68,3 +84,16 @@ class Pacer:
     def check(self) -> None:
         if self._caller and self.spent_s - self._slept_for_s + time.thread_time() - self._resumed_at >= TIME_SLICE_S:
             self._caller.switch()
+
+
+def _take_step(step: Callable[[], Any]) -> tuple[bool, Any]:
+    """Return whether the coroutine has ended, with its result or else what it waits for."""
+    try:
+        return False, step()
+    except StopIteration as done:
+        return True, done.value
+
+
+@types.coroutine
+def pass_to_task(future: object) -> Generator[object, None, None]:
+    yield future

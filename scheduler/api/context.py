@@ -10,7 +10,6 @@ from typing import Any
 
 import orjson
 from aiohttp import web
-from psycopg.pq import TransactionStatus
 from pydantic import BaseModel
 
 from scheduler.api.access import Authenticator, Caller
@@ -21,7 +20,8 @@ from scheduler.api.metering import CpuQueue, RequestMeter
 from scheduler.api.request_slots import COSTLY_SLOTS, ORDINARY_SLOTS, RequestSlot, SlotPools
 from scheduler.operations.transactions import Resources, TenantTransaction, existing_tenant, tenant_transaction
 from scheduler.settings import Settings
-from scheduler.storage.database import Connection, DatabaseClock
+from scheduler.storage.database import Connection
+from scheduler.storage.keep_alive import keep_alive
 from scheduler.targets.http_sender import HttpSender
 from schemas.times import format_instant, format_time
 
@@ -101,16 +101,11 @@ class RequestContext:
             tenant_transaction(self.resources, self.tenant_id, self.caller.actor, create=create) as tx,
             slot.restartable(),
         ):
-            self.meter.keep_alive = partial(_keep_alive, tx.conn)
+            self.meter.keep_alive = partial(keep_alive, tx.conn)
             try:
                 yield tx
             finally:
                 self.meter.keep_alive = None
-
-
-async def _keep_alive(conn: Connection) -> None:
-    if conn.info.transaction_status is TransactionStatus.INTRANS:  # not in the middle of a COPY
-        await DatabaseClock().now(conn)
 
 
 @dataclass(frozen=True)

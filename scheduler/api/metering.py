@@ -10,8 +10,7 @@ import contextvars
 import heapq
 import itertools
 import time
-import types
-from collections.abc import Awaitable, Callable, Coroutine, Generator
+from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
 from typing import Any, TypeVar
 
@@ -19,6 +18,7 @@ from greenlet import getcurrent, greenlet
 
 from scheduler.api.cpu_debts import CpuDebts
 from scheduler.api.metrics import CPU_SECONDS
+from scheduler.pacing import pass_to_task
 from scheduler.recurrence.effort import METER
 
 T = TypeVar("T")
@@ -126,7 +126,7 @@ class RequestMeter:
                     result: T = awaited
                     return result
                 try:
-                    await (self._pause() if awaited is None else _pass_to_task(awaited))
+                    await (self._pause() if awaited is None else pass_to_task(awaited))
                     resume = runner.switch
                 except BaseException as error:
                     resume = partial(runner.throw, type(error), error)
@@ -180,8 +180,3 @@ class RequestMeter:
         if self.keep_alive and time.monotonic() - self._alive_at > KEEP_ALIVE_EVERY_S:
             await self.keep_alive()
             self._alive_at = time.monotonic()
-
-
-@types.coroutine
-def _pass_to_task(future: object) -> Generator[object, None, None]:
-    yield future

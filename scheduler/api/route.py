@@ -16,9 +16,9 @@ from scheduler.api.access import Access, authorize
 from scheduler.api.bodies import BufferReservation, read_body, reserve_parsing_memory, send_response
 from scheduler.api.context import ApiContext, RequestContext, Response
 from scheduler.api.inputs import check_path, read_document, read_query
-from scheduler.api.json_limits import parse_json
 from scheduler.api.metering import RequestMeter
 from scheduler.api.request_slots import Preempted
+from scheduler.operations.json_limits import parse_json
 from scheduler.operations.validation import validated
 from schemas.api.base import Body
 from schemas.api.queries import Query

@@ -12,15 +12,17 @@ from scheduler.api.handlers import (
     keys,
     overview,
     previews,
+    rejected_commands,
     run_actions,
     runs,
     schedules,
     targets,
     tenants,
 )
-from scheduler.api.json_limits import parse_json_with_any_text
 from scheduler.api.route import MAX_BODY_BYTES, MAX_LARGE_BODY_BYTES, Route
+from scheduler.operations.json_limits import parse_json_with_any_text
 from schemas.api.calendars import CalendarFileView, CalendarView
+from schemas.api.commands import RejectedCommandView
 from schemas.api.installation import ClockConfirmedView, InstallationView
 from schemas.api.overview import DispatchView, OverviewView, RejectedEventView
 from schemas.api.previews import PreviewView, ZonesView
@@ -65,6 +67,8 @@ ROUTES = [
           "Accept the database's time after a step", {200: ClockConfirmedView}),
     Route("GET", "/v1/rejected-events", OPERATOR, overview.list_rejected_events,
           "List unreadable platform events, newest first", {200: Page[RejectedEventView]}),
+    Route("GET", "/v1/rejected-commands", OPERATOR, rejected_commands.list_all_rejected_commands,
+          "List all rejected commands, also those of no known tenant, newest first", {200: Page[RejectedCommandView]}),
 
     Route("GET", "/v1/tenants", OPERATOR, tenants.list_tenants, "List tenants", {200: Page[TenantSummary]}),
     Route("PUT", T, OPERATOR, tenants.put_tenant,
@@ -151,6 +155,8 @@ ROUTES = [
           "Read the dates in an .ics file or a list, and store nothing", {200: CalendarFileView},
           max_body_bytes=2 * MAX_BODY_BYTES),
 
+    Route("GET", T + "/rejected-commands", READ, rejected_commands.list_rejected_commands,
+          "List the commands from Kafka that were rejected, newest first", {200: Page[RejectedCommandView]}),
     Route("GET", T + "/audit", READ, audit.list_audit, "List changes, newest first", {200: Page[AuditView]}),
     Route("GET", S + "/audit", READ, audit.list_schedule_audit,
           "List a schedule's changes, newest first", {200: Page[AuditView]}),

@@ -1,7 +1,7 @@
 """Checks definitions and turns them into drafts: the versions that saving them would write. Nothing is written here."""
 
 import time
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from itertools import islice
@@ -15,12 +15,13 @@ from scheduler.decisions.scheduling.preview import check_bounds
 from scheduler.decisions.scheduling.timeline import ONE_MICROSECOND, span_of
 from scheduler.decisions.spec import ScheduleSpec, Version, rule_from_json, shared_spec
 from scheduler.ids import new_id, new_trigger_id
-from scheduler.key_ring import Undecryptable
+from scheduler.key_ring import KeyRing, Undecryptable
 from scheduler.operations.message_checks import check_delivery, delivery_json, payload_json, same_delivery
 from scheduler.operations.transactions import TenantTransaction
 from scheduler.recurrence import parse
 from scheduler.recurrence.effort import checkpoint
 from scheduler.storage import one_offs, parsed_calendars, triggers, versions
+from scheduler.storage.one_offs import OneOff
 from scheduler.storage.targets import Target, targets_by_name
 from scheduler.storage.timeline_parts import TimelineParts
 from scheduler.storage.triggers import Trigger
@@ -52,10 +53,25 @@ class Draft:
     delivery: bytes | None = None
     changed: list[str] = field(default_factory=list)
     passed_at: datetime | None = None  # a new `at` that has just passed, and still runs
+    replaces: datetime | None = None  # the earlier version's one-off, which is due and must not run after all
     past: bool = False  # its time is over, so saving it runs nothing
     done: bool = False  # an `apply` says that its one-off has had its run
     paused: bool | None = None  # what an `apply` asks for; None leaves it as it is
     warnings: list[str] = field(default_factory=list)
+
+
+class Referents(NamedTuple):
+    """The tenant's targets and calendars that definitions name, as far as they exist."""
+
+    targets: Mapping[str, Target]
+    calendars: Collection[str]
+
+
+class Sealed(NamedTuple):
+    """A version's encrypted parts."""
+
+    payload: bytes | None
+    delivery: bytes | None
 
 
 class Drafter:
@@ -86,6 +102,7 @@ class Drafter:
         targets = await targets_by_name(conn, tenant_id, {item.target for item in items if item.target})
         named = {(tenant_id, name) for item in items for name in item.calendars}
         calendars = {entry.name for entry in await parsed_calendars.listed(conn, named)}
+        referents = Referents(targets, calendars)
 
         drafts, indexes = [], {}
         for index, name, definition in part:
@@ -95,10 +112,8 @@ class Drafter:
                 if name in self._seen:
                     raise InvalidInput("name", f"{name} is listed twice")
                 self._seen.add(name)
-                if unknown := [each for each in definition.calendars if each not in calendars]:
-                    raise InvalidInput("calendars", f"there is no calendar {unknown[0]}")
                 previous = current.get(trigger.current_version) if trigger else None
-                drafts.append(_draft(tenant_id, name, definition, trigger, previous, targets, now))
+                drafts.append(new_draft(tenant_id, name, definition, trigger, previous, referents, now))
                 indexes[name] = index
             except InvalidInput as error:
                 self.faults += [ItemFault(index, *fault) for fault in error.faults]
@@ -107,13 +122,21 @@ class Drafter:
         for name, fault in (await _check_past(tx, drafts, now)).items():
             if not self._accepts_past:
                 self.faults.append(ItemFault(indexes[name], *fault))
-        await _compare_payloads(tx, drafts)
-        await _compare_deliveries(tx, drafts)
-        for draft in filter(_has_delivery_to_check, drafts):
+        # Only parts of equal length can be the same, so no more is read than the request has.
+        edits = [(draft, draft.previous) for draft in drafts if draft.previous]
+        payloads = await versions.load_payloads(
+            conn, [old.version_id for new, old in edits if old.payload_bytes == new.version.payload_bytes]
+        )
+        deliveries = await versions.load_deliveries(
+            conn, [old for new, old in edits if old.delivery_bytes == new.version.delivery_bytes]
+        )
+        for draft in drafts:
             checkpoint()
+            old_id = draft.previous.version_id if draft.previous else ""
             try:
-                target = targets.get(draft.version.spec.target_name or "")
-                check_delivery(tx.resources.key_ring, draft.delivery or b"", target)
+                check_sealed(
+                    tx.resources.key_ring, draft, Sealed(payloads.get(old_id), deliveries.get(old_id)), targets
+                )
             except InvalidInput as error:
                 self.faults += [ItemFault(indexes[draft.version.name], *fault) for fault in error.faults]
         return drafts
@@ -125,16 +148,21 @@ class Drafter:
         self._yielded = time.monotonic()
 
 
-def _draft(
+def new_draft(
     tenant_id: str,
     name: str,
     definition: Definition,
     trigger: Trigger | None,
     previous: Version | None,
-    targets: Mapping[str, Target],
+    referents: Referents,
     now: datetime,
+    asked_at: datetime | None = None,
 ) -> Draft:
-    spec = _spec(definition, previous, targets, now)
+    """Check a definition, and compare all but its encrypted parts. `in` counts from `asked_at`, or else from now."""
+    targets, calendars = referents
+    if unknown := [each for each in definition.calendars if each not in calendars]:
+        raise InvalidInput("calendars", f"there is no calendar {unknown[0]}")
+    spec = _spec(definition, previous, targets, now, asked_at)
     payload, delivery = payload_json(definition), delivery_json(definition)
     version = Version(
         version_id=new_id(),
@@ -172,10 +200,16 @@ def _same_definition(one: Version, other: Version) -> bool:
 
 
 def _spec(
-    definition: Definition, previous: Version | None, targets: Mapping[str, Target], now: datetime
+    definition: Definition,
+    previous: Version | None,
+    targets: Mapping[str, Target],
+    now: datetime,
+    asked_at: datetime | None,
 ) -> ScheduleSpec:
     stored_rules = previous.spec.recurrence.members if previous else ()
-    anchored = with_anchors(definition.recurrence.model_dump(), now, stored_rules, starts_at=definition.starts_at)
+    anchored = with_anchors(
+        definition.recurrence.model_dump(), now, stored_rules, starts_at=definition.starts_at, asked_at=asked_at
+    )
     target = targets.get(definition.target) if definition.target else None
     if definition.target and not target:
         raise InvalidInput("target", f"there is no target {definition.target}")
@@ -197,14 +231,13 @@ async def _check_past(tx: TenantTransaction, drafts: Sequence[Draft], now: datet
     """Set `past` or `passed_at` on drafts whose time has come. Return, by name, the fault that PUT would report."""
     faults, new_instants = {}, {}
     for draft in drafts:
-        name, spec = draft.version.name, draft.version.spec
-        if (instant := _only_instant(draft.version)) and instant <= now:
-            draft.past = True
-            if instant != _only_instant(draft.previous) and not draft.done:
-                new_instants[name] = instant
-        elif spec.ends_at and spec.ends_at < now and not draft.previous:
-            draft.past, faults[name] = True, ("ends_at", "is in the past, so the schedule could never run")
-    already_run = await one_offs.already_run(tx.conn, tx.tenant_id, new_instants) if new_instants else set()
+        try:
+            if instant := mark_past(draft, now):
+                new_instants[draft.version.name] = instant
+        except InvalidInput as error:
+            faults[draft.version.name] = error.faults[0]
+    wanted = [OneOff(tx.tenant_id, name, instant) for name, instant in new_instants.items()]
+    already_run = {each.name for each in await one_offs.already_run(tx.conn, wanted)}
     for draft in (draft for draft in drafts if draft.version.name in new_instants):
         name, late_after_s = draft.version.name, draft.version.spec.late_after_s
         instant, past = new_instants[name], f"{format_instant(new_instants[name])} is in the past"
@@ -220,7 +253,22 @@ async def _check_past(tx: TenantTransaction, drafts: Sequence[Draft], now: datet
     return faults
 
 
-def _only_instant(version: Version | None) -> datetime | None:
+def mark_past(draft: Draft, now: datetime) -> datetime | None:
+    """Set `past` if the draft's time has come, and return its one-off's instant if that is new and has passed.
+
+    Raise if it is a new schedule that has already ended.
+    """
+    spec = draft.version.spec
+    if (instant := only_instant(draft.version)) and instant <= now:
+        draft.past = True
+        return instant if instant != only_instant(draft.previous) and not draft.done else None
+    if spec.ends_at and spec.ends_at < now and not draft.previous:
+        draft.past = True
+        raise InvalidInput("ends_at", "is in the past, so the schedule could never run")
+    return None
+
+
+def only_instant(version: Version | None) -> datetime | None:
     readable = version and version.spec.is_one_off and version.spec.is_readable
     return version.spec.series.only_instant if version and readable else None
 
@@ -243,38 +291,31 @@ def _check_bounds_leave_an_instant(version: Version) -> None:
         )
 
 
-async def _compare_payloads(tx: TenantTransaction, drafts: Sequence[Draft]) -> None:
-    """Add "payload" to `changed` where it differs. Read only payloads of equal length, to bound the memory."""
-    alike = [d for d in drafts if d.previous and d.previous.payload_bytes == len(d.payload)]
-    encrypted = await versions.load_payloads(tx.conn, [d.previous.version_id for d in alike if d.previous])
-    for draft in drafts:
-        if not draft.previous:
-            continue
-        stored = encrypted.get(draft.previous.version_id)
-        if draft.previous.payload_bytes != len(draft.payload) or not _same_payload(tx, stored, draft.payload):
-            draft.changed.append("payload")
+def check_sealed(key_ring: KeyRing, draft: Draft, stored: Sealed, targets: Mapping[str, Target]) -> None:
+    """Add "payload" and "delivery" to `changed` where they differ, and check a delivery that is new to its target.
+
+    `stored` has the previous version's parts, at least those of the same length as the draft's.
+    """
+    previous, tenant_id = draft.previous, draft.version.tenant_id
+    if previous and not (
+        previous.payload_bytes == len(draft.payload)
+        and _same_payload(key_ring, tenant_id, stored.payload, draft.payload)
+    ):
+        draft.changed.append("payload")
+    if (
+        previous
+        and (draft.delivery or previous.delivery_bytes)
+        and not (stored.delivery and same_delivery(key_ring, tenant_id, stored.delivery, draft.delivery or NULL))
+    ):
+        draft.changed.append("delivery")
+    # A later edit of the target must not block other changes.
+    if draft.delivery and (not previous or "delivery" in draft.changed or "target" in draft.changed):
+        check_delivery(key_ring, draft.delivery, targets.get(draft.version.spec.target_name or ""))
 
 
-async def _compare_deliveries(tx: TenantTransaction, drafts: Sequence[Draft]) -> None:
-    """Add "delivery" to `changed` where it differs. Read only deliveries of equal length."""
-    alike = [d.previous for d in drafts if d.previous and d.previous.delivery_bytes == d.version.delivery_bytes]
-    encrypted = await versions.load_deliveries(tx.conn, alike)
-    for draft in drafts:
-        if draft.previous and (draft.delivery or draft.previous.delivery_bytes):
-            checkpoint()
-            stored = encrypted.get(draft.previous.version_id)
-            if not stored or not same_delivery(tx.resources.key_ring, tx.tenant_id, stored, draft.delivery or NULL):
-                draft.changed.append("delivery")
-
-
-def _has_delivery_to_check(draft: Draft) -> bool:
-    """Return whether a delivery is new to its target. A later edit of the target must not block other changes."""
-    return bool(draft.delivery) and (not draft.previous or "delivery" in draft.changed or "target" in draft.changed)
-
-
-def _same_payload(tx: TenantTransaction, encrypted: bytes | None, payload: bytes) -> bool:
+def _same_payload(key_ring: KeyRing, tenant_id: str, encrypted: bytes | None, payload: bytes) -> bool:
     try:
-        stored = tx.resources.key_ring.decrypt(tx.tenant_id, encrypted) if encrypted else NULL
+        stored = key_ring.decrypt(tenant_id, encrypted) if encrypted else NULL
     except Undecryptable:
         return False
     # Reordering keys keeps the sum of the bytes, so unequal sums save the parsing.

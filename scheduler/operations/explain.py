@@ -32,6 +32,7 @@ from scheduler.storage import (
     open_runs,
     outbox,
     service_switches,
+    timer_holds,
     triggers,
     versions,
 )
@@ -154,9 +155,17 @@ class _Explainer:
             return Verdict("not_due", f"{'is' if instant > self.now else 'was'} not due, because {why}")
         tenant = await existing_tenant(self.conn, self.trigger.tenant_id)
         occurrence = await self._occurrence_at(instant)
-        return explain_text.verdict_without_run(
+        verdict = explain_text.verdict_without_run(
             occurrence, self.timeline.pauses, self.due_row, tenant.blocked_reason, self.now
         )
+        if verdict.name == "overdue" and (hold := await timer_holds.hold_on(self.conn, self.trigger.trigger_id)):
+            return Verdict(
+                "deferred",
+                "waits, because a command that cancels or moves it may still be unread: partition "
+                f"{hold.partition} had {hold.lag:,} unread records when its reader was last heard of, at "
+                f"{format_instant(hold.heard_at)}; it waits for {timer_holds.LONGEST.seconds // 60} minutes at most",
+            )
+        return verdict
 
     async def _get(self, instant: datetime, sequence: int) -> Run | None:
         return await fires.get(self.conn, RunKey(self.trigger.tenant_id, self.trigger.trigger_id, instant, sequence))

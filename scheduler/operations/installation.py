@@ -31,6 +31,7 @@ _USED_BY = {
         "report_url",
         _SERVERS,
     ),
+    "commands": (KEYS, "history_days", "commands_topic", "group_prefix", _SERVERS),
     "relay": ("events_topic", "dlq_topic", _SERVERS),
     "streams": (*(name for name in FIXED if name not in ("events_topic", "dlq_topic")), _SERVERS),
 }

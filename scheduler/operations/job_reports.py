@@ -1,7 +1,7 @@
 """What a job says about its run: that it is alive, and how it ended."""
 
 from datetime import datetime
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from scheduler.decisions.events import Failure
 from scheduler.decisions.run import Run
@@ -13,7 +13,7 @@ from scheduler.storage import attempts, fires
 from scheduler.storage.attempts import Outcome
 from scheduler.storage.audit import AuditEntry
 from schemas.errors import Conflict
-from schemas.vocabulary import Cause, RunState
+from schemas.vocabulary import Cause, ReportedState, RunState
 
 
 class Heartbeat(NamedTuple):
@@ -49,29 +49,33 @@ async def heartbeat(resources: Resources, key: RunKey) -> Heartbeat:
 
 
 async def report_outcome(
-    resources: Resources, key: RunKey, state: Literal["succeeded", "failed"], cause: str | None, actor: str
+    resources: Resources, key: RunKey, state: ReportedState, cause: str | None, actor: str
 ) -> None:
+    async with transaction(resources) as tx:
+        await store_outcome(tx, key, state, cause, actor)
+
+
+async def store_outcome(tx: Transaction, key: RunKey, state: ReportedState, cause: str | None, actor: str) -> None:
     """Store a job's report. The first one wins, and repeating it changes nothing."""
     outcome = Outcome(state, cause)
-    async with transaction(resources) as tx:
-        run = await _lock_reported_run(tx, key)
-        if earlier := await attempts.outcome_of(tx.conn, key):
-            if earlier != outcome:
-                raise Conflict(
-                    f"a different outcome was already reported: {earlier.state}", cause="outcome_already_reported"
-                )
-            return
-        now = await tx.now()
-        await attempts.insert_outcome(tx.conn, key, outcome, actor, now)
-        detail = {"run_id": run.id, "state": state}
-        entry = AuditEntry(key.tenant_id, actor, "run.outcome", now, run.version.name, key.trigger_id, None, detail)
-        tx.audit_entries.append(entry)
+    run = await _lock_reported_run(tx, key)
+    if earlier := await attempts.outcome_of(tx.conn, key):
+        if earlier != outcome:
+            raise Conflict(
+                f"a different outcome was already reported: {earlier.state}", cause="outcome_already_reported"
+            )
+        return
+    now = await tx.now()
+    await attempts.insert_outcome(tx.conn, key, outcome, actor, now)
+    detail = {"run_id": run.id, "state": state}
+    entry = AuditEntry(key.tenant_id, actor, "run.outcome", now, run.version.name, key.trigger_id, None, detail)
+    tx.audit_entries.append(entry)
 
-        was_open = run.is_open
-        run.report(state, now)
-        if was_open:
-            await run_writer.save_transitions(tx, [run], now, {run.id: Failure(error=cause)})
-            return
-        await fires.update(tx.conn, [run])
-        if run.state == "succeeded":  # a failure has been announced once already
-            await run_writer.record_endings(tx, [run], now, {})
+    was_open = run.is_open
+    run.report(state, now)
+    if was_open:
+        await run_writer.save_transitions(tx, [run], now, {run.id: Failure(error=cause)})
+        return
+    await fires.update(tx.conn, [run])
+    if run.state == "succeeded":  # a failure has been announced once already
+        await run_writer.record_endings(tx, [run], now, {})

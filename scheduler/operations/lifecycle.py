@@ -41,6 +41,13 @@ class LockedSchedule(NamedTuple):
     version: Version
 
 
+class Stopped(NamedTuple):
+    """When a pause or a deletion takes effect, and the due row after it."""
+
+    at: datetime
+    due_row: DueRow
+
+
 class StoppedRuns(NamedTuple):
     cancelled: int
     in_flight: int  # these go on, but are not retried
@@ -63,15 +70,15 @@ async def history_id(conn: Connection, tenant_id: str, name: str) -> str:
 
 
 async def lock(
-    conn: Connection, trigger_ids: Collection[str], known: Mapping[str, Version] | None = None
+    conn: Connection, trigger_ids: Collection[str], known: Mapping[str, Version] | None = None, *, wait: bool = True
 ) -> list[LockedSchedule]:
     """Lock the schedules, then read them. Read the clock only after this, as it may have waited for a lock.
 
-    `known` has versions that need not be read again, by id.
+    `known` has versions that need not be read again, by id. Without `wait`, locked schedules are left out.
     """
     if not trigger_ids:
         return []
-    due_rows = await due_index.lock(conn, trigger_ids)
+    due_rows = await due_index.lock(conn, trigger_ids, wait=wait)
     found = await triggers.by_ids(conn, due_rows)
     current = dict(known or {})
     current |= await versions.load(conn, {trigger.current_version for trigger in found.values()} - current.keys())
@@ -114,7 +121,8 @@ async def pause_all(
         moments = {each.trigger.trigger_id: each.due_row.change_time(now) for each in schedules}
         due_rows = [_deferred(schedule, "tenant_suspended") for schedule in schedules]
     else:
-        moments, due_rows = _stop(tx, schedules, now, deleted=False)
+        stopped = [_stop(tx, schedule, now, deleted=False) for schedule in schedules]
+        moments, due_rows = {row.trigger_id: at for at, row in stopped}, [each.due_row for each in stopped]
     await due_index.save(tx.conn, due_rows)
     await _write_pause(tx, schedules, moments, actor, reason, now)
     if effect is PauseEffect.CANCELS:
@@ -212,13 +220,25 @@ async def delete_all(tx: Transaction, schedules: Sequence[LockedSchedule], actor
     if not schedules:
         return
     now = await tx.now()
-    moments, due_rows = _stop(tx, schedules, now, deleted=True)
-    await due_index.save(tx.conn, [due_row for due_row in due_rows if not due_row.dormant])
-    await due_index.delete(tx.conn, [due_row.trigger_id for due_row in due_rows if due_row.dormant])
+    await store_deletions(tx, [plan_deletion(tx, schedule, actor, now) for schedule in schedules], now)
+
+
+def plan_deletion(tx: Transaction, schedule: LockedSchedule, actor: str, now: datetime) -> Stopped:
+    """Add the event and the audit entry of a deletion, which `store_deletions` must then store."""
+    events.definition_event(tx.events, EventType.DELETED, schedule.version, now, actor)
+    _audit(tx, schedule, actor, "schedule.delete", now, None, schedule.version.to_json())
+    return _stop(tx, schedule, now, deleted=True)
+
+
+async def store_deletions(tx: Transaction, deleted: Sequence[Stopped], now: datetime) -> None:
+    if not deleted:
+        return
+    moments = {due_row.trigger_id: at for at, due_row in deleted}
+    # An overdue row is inserted again, not saved, because this transaction may have written it already.
+    await due_index.delete(tx.conn, moments)
+    if overdue := [due_row for _, due_row in deleted if not due_row.dormant]:
+        await due_index.insert(tx.conn, overdue)
     await triggers.set_state(tx.conn, moments, "deleted")
-    for schedule in schedules:
-        events.definition_event(tx.events, EventType.DELETED, schedule.version, now, actor)
-        _audit(tx, schedule, actor, "schedule.delete", now, None, schedule.version.to_json())
     await _end_waiting_runs(tx, moments, "deleted", now)
     await failure_streaks.delete(tx.conn, moments)
 
@@ -229,16 +249,11 @@ def wake_for(tx: Transaction, due_row: DueRow) -> None:
         tx.wakeups.instant_due(due_row.partition_id, due_row.next_instant)
 
 
-def _stop(
-    tx: Transaction, schedules: Sequence[LockedSchedule], now: datetime, *, deleted: bool
-) -> tuple[dict[str, datetime], list[DueRow]]:
-    """Return when each schedule stops, by id, and the due rows after that."""
-    moments, due_rows = {}, []
-    for trigger, due_row, version in schedules:
-        moments[trigger.trigger_id] = moment = due_row.change_time(now)
-        due_rows.append(after_stop(due_row, version, moment, deleted=deleted))
-        wake_for(tx, due_rows[-1])
-    return moments, due_rows
+def _stop(tx: Transaction, schedule: LockedSchedule, now: datetime, *, deleted: bool) -> Stopped:
+    moment = schedule.due_row.change_time(now)
+    due_row = after_stop(schedule.due_row, schedule.version, moment, deleted=deleted)
+    wake_for(tx, due_row)
+    return Stopped(moment, due_row)
 
 
 async def _end_waiting_runs(

@@ -7,16 +7,19 @@ events in memory, and lets other requests run between parts.
 import asyncio
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from typing import NamedTuple
 
 from scheduler.decisions import events
 from scheduler.decisions.scheduling.due_row import DueRow, after_change, first_due_row
 from scheduler.decisions.scheduling.timeline import LONG_AGO, ONE_MICROSECOND, Pause, Timeline
 from scheduler.decisions.scheduling.zone_changes import zone_change_warnings
+from scheduler.key_ring import KeyRing
 from scheduler.operations import lifecycle
-from scheduler.operations.drafts import NULL, Draft
+from scheduler.operations.drafts import NULL, Draft, Sealed
 from scheduler.operations.lifecycle import LockedSchedule
-from scheduler.operations.transactions import TenantTransaction
+from scheduler.operations.transactions import TenantTransaction, Transaction
 from scheduler.storage import due_index, timeline_sizes, triggers, versions
+from scheduler.storage.audit import AuditEntry
 from scheduler.storage.database import Connection
 from schemas.errors import Conflict
 from schemas.events import EventType
@@ -25,8 +28,13 @@ DRAFTS_PER_PART = 500
 MAX_UNDECIDED_BYTES = 16 * 2**20
 _DRAFTS_BETWEEN_YIELDS = 8
 
-# A draft, its schedule's new due row, and its encrypted payload and delivery.
-_Prepared = tuple[Draft, DueRow, tuple[bytes | None, bytes | None]]
+
+class PlannedVersion(NamedTuple):
+    """A draft that is ready to be stored."""
+
+    draft: Draft
+    due_row: DueRow
+    sealed: Sealed
 
 
 async def write_versions(
@@ -46,31 +54,59 @@ async def write_versions(
 
 async def _prepare(
     tx: TenantTransaction, drafts: Sequence[Draft], locked: Mapping[str, LockedSchedule], now: datetime
-) -> list[_Prepared]:
+) -> list[PlannedVersion]:
     """Compute due rows and events. Never use the connection here: it is busy writing the part before."""
     ready = []
     for draft in drafts:
         schedule = locked[draft.version.trigger_id] if draft.previous else None
-        due_row = _edit(tx, draft, schedule, now) if schedule else _create(tx, draft, now)
-        payload = None if draft.payload == NULL else tx.resources.key_ring.encrypt(tx.tenant_id, draft.payload)
-        delivery = draft.delivery and tx.resources.key_ring.encrypt(tx.tenant_id, draft.delivery)
-        ready.append((draft, due_row, (payload, delivery)))
+        ready.append(planned := plan_version(tx.resources.key_ring, draft, schedule, now))
+        announce_version(tx, planned, tx.actor, now)
         if len(ready) % _DRAFTS_BETWEEN_YIELDS == 0:
             await asyncio.sleep(0)
     return ready
 
 
-async def _store(tx: TenantTransaction, ready: Sequence[_Prepared], now: datetime) -> None:
-    conn = tx.conn
-    if created := [(draft.version, due_row) for draft, due_row, _ in ready if not draft.previous]:
-        await triggers.insert(conn, [version for version, _ in created], now)
-        await due_index.insert(conn, [due_row for _, due_row in created])
-    await versions.insert(conn, [(draft.version, *encrypted) for draft, _, encrypted in ready], now, tx.actor)
-    if edited := [(draft.version, due_row) for draft, due_row, _ in ready if draft.previous]:
-        await triggers.set_versions(conn, [version for version, _ in edited], now)
-        await due_index.save(conn, [due_row for _, due_row in edited])
-        await _check_undecided_versions(conn, [due_row for _, due_row in edited])
+async def _store(tx: TenantTransaction, ready: Sequence[PlannedVersion], now: datetime) -> None:
+    await store_versions(tx.conn, ready, tx.actor, now)
     await tx.flush()
+
+
+def plan_version(key_ring: KeyRing, draft: Draft, schedule: LockedSchedule | None, now: datetime) -> PlannedVersion:
+    """Set when the draft's version takes effect, and return it with its schedule's new due row."""
+    due_row = _edit(draft, schedule, now) if schedule else _create(draft, now)
+    tenant_id = draft.version.tenant_id
+    payload = None if draft.payload == NULL else key_ring.encrypt(tenant_id, draft.payload)
+    return PlannedVersion(
+        draft, due_row, Sealed(payload, draft.delivery and key_ring.encrypt(tenant_id, draft.delivery))
+    )
+
+
+def announce_version(tx: Transaction, planned: PlannedVersion, actor: str, now: datetime) -> None:
+    """Add the version's event and audit entry to the transaction, and a hint for the worker."""
+    version, previous = planned.draft.version, planned.draft.previous
+    lifecycle.wake_for(tx, planned.due_row)
+    events.definition_event(tx.events, EventType.UPDATED if previous else EventType.CREATED, version, now, actor)
+    entry = AuditEntry(version.tenant_id, actor, "schedule.create", now, version.name, version.trigger_id)
+    entry.detail = {"version": version.number}
+    if previous:
+        entry.action, entry.prior_value = "schedule.update", previous.to_json()
+        entry.detail["changed"] = planned.draft.changed
+    tx.audit_entries.append(entry)
+
+
+async def store_versions(conn: Connection, planned: Sequence[PlannedVersion], actor: str, now: datetime) -> None:
+    """Store versions of any tenants. Of several versions of one schedule, the last becomes its current one."""
+    if not planned:
+        return
+    latest = {each.due_row.trigger_id: each for each in planned}
+    if created := [latest.pop(each.due_row.trigger_id) for each in planned if not each.draft.previous]:
+        await triggers.insert(conn, [each.draft.version for each in created], now)
+        await due_index.insert(conn, [each.due_row for each in created])
+    await versions.insert(conn, [(each.draft.version, *each.sealed) for each in planned], now, actor)
+    if due_rows := [each.due_row for each in latest.values()]:
+        await triggers.set_versions(conn, [each.draft.version for each in latest.values()], now)
+        await due_index.save(conn, due_rows)
+        await _check_undecided_versions(conn, due_rows)
 
 
 async def _check_undecided_versions(conn: Connection, due_rows: Sequence[DueRow]) -> None:
@@ -92,18 +128,14 @@ def _passed_at(draft: Draft, now: datetime) -> datetime | None:
     return instant if instant and draft.version.effective_at < instant <= now else None
 
 
-def _create(tx: TenantTransaction, draft: Draft, now: datetime) -> DueRow:
+def _create(draft: Draft, now: datetime) -> DueRow:
     version = draft.version
     passed_at = _passed_at(draft, now)
     version.effective_at = passed_at - ONE_MICROSECOND if passed_at else now
-    due_row = first_due_row(version)
-    lifecycle.wake_for(tx, due_row)
-    events.definition_event(tx.events, EventType.CREATED, version, now, tx.actor)
-    tx.audit("schedule.create", now, version.name, trigger_id=version.trigger_id, detail={"version": 1})
-    return due_row
+    return first_due_row(version)
 
 
-def _edit(tx: TenantTransaction, draft: Draft, schedule: LockedSchedule, now: datetime) -> DueRow:
+def _edit(draft: Draft, schedule: LockedSchedule, now: datetime) -> DueRow:
     trigger, due_row, previous = schedule
     version = draft.version
     passed_at = _passed_at(draft, now)
@@ -111,15 +143,14 @@ def _edit(tx: TenantTransaction, draft: Draft, schedule: LockedSchedule, now: da
         version.effective_at = passed_at - ONE_MICROSECOND
     else:
         version.effective_at = max(due_row.change_time(now), previous.effective_at)
+    if draft.replaces:
+        version.effective_at = min(version.effective_at, draft.replaces - ONE_MICROSECOND)
     draft.warnings += zone_change_warnings(previous, version, due_row.last_instant, version.effective_at)
     pauses = []
     if trigger.state == "paused":
         # A deferred row stays dormant until the resume. Any other wakes for a one-off, which gets a cancelled run.
         pauses = [Pause(LONG_AGO, None, "", None, records_one_offs=due_row.deferred_after is None)]
     due_row = after_change(due_row, Timeline([previous, version], pauses), version.effective_at)
-    lifecycle.wake_for(tx, due_row)
-    events.definition_event(tx.events, EventType.UPDATED, version, now, tx.actor)
-    detail = {"version": version.number, "changed": draft.changed}
-    prior = previous.to_json()
-    tx.audit("schedule.update", now, version.name, trigger_id=version.trigger_id, prior_value=prior, detail=detail)
+    if not version.spec.is_one_off:
+        due_row.commanded_at = due_row.command_partition = None
     return due_row

@@ -12,16 +12,17 @@ from scheduler.decisions.scheduling.timeline import ONE_MICROSECOND
 from scheduler.decisions.spec import warnings_of
 from scheduler.operations import lifecycle
 from scheduler.operations.drafts import Draft, Drafter, ItemFault
+from scheduler.operations.quotas import check_quota
 from scheduler.operations.schedule_writer import DRAFTS_PER_PART, write_versions
 from scheduler.operations.transactions import DryRun, TenantTransaction
 from scheduler.operations.validation import MAX_FAULTS, validated
 from scheduler.recurrence import zone_for
-from scheduler.storage import due_index, open_runs, triggers, versions
+from scheduler.storage import due_index, open_runs, quota_use, triggers, versions
 from scheduler.storage.database import rolled_back
 from scheduler.storage.parsed_calendars import calendars_of
 from schemas.api.definition import Definition, NamedDefinition
 from schemas.api.schedules import SchedulePatch
-from schemas.errors import Conflict, InvalidInput
+from schemas.errors import InvalidInput
 from schemas.schedule_fields import default_horizon_s
 
 MAX_CHANGES = 10_000
@@ -237,9 +238,8 @@ async def _enforce_quota(tx: TenantTransaction) -> None:
     quota = tx.tenant.quota_triggers
     if quota is None:
         return
-    count = await triggers.count_undeleted(tx.conn, tx.tenant_id)
-    if count > quota and (count := count - await due_index.count_finished(tx.conn, tx.tenant_id)) > quota:
-        raise Conflict(f"quota_triggers allows {quota} schedules, and this would make {count}", cause="quota_triggers")
+    [use] = await quota_use.count(tx.conn, [tx.tenant_id])
+    check_quota(quota, use.schedules)
 
 
 async def _compare_instants(tx: TenantTransaction, draft: Draft, saved: Saved, now: datetime) -> None:

@@ -4,7 +4,7 @@ from typing import NewType
 
 from scheduler.operations import targets
 from scheduler.operations.transactions import TenantTransaction
-from scheduler.storage import due_index, keys, tenants, triggers
+from scheduler.storage import keys, quota_use, tenants
 from scheduler.storage.database import Connection
 from scheduler.storage.tenants import Entitlement, TenantSettings
 from scheduler.targets.hosts import normal_entry
@@ -48,7 +48,7 @@ async def save(tx: TenantTransaction, settings: ValidSettings, *, is_new: bool) 
 
 async def measure_use(conn: Connection, tenant_id: str) -> UseView:
     """Count the schedules and runs that the tenant's quotas apply to."""
-    schedules = await triggers.count_undeleted(conn, tenant_id) - await due_index.count_finished(conn, tenant_id)
+    schedules = (await quota_use.count(conn, [tenant_id]))[0].schedules
     runs = await tenants.count_open_runs(conn, tenant_id)
     return UseView(schedules=schedules, in_flight=runs.in_flight, pending=runs.pending)
 

@@ -11,7 +11,7 @@ from scheduler.key_ring import KeyRing
 from scheduler.metrics import count_runs
 from scheduler.storage import audit, outbox, tenants, wakeups
 from scheduler.storage.audit import AuditEntry
-from scheduler.storage.database import Clock, Connection, Database, DatabaseClock
+from scheduler.storage.database import Clock, Connection, Database, DatabaseClock, savepoint
 from scheduler.storage.tenants import load_policies
 from scheduler.storage.wakeups import Wakeups
 from schemas.errors import Conflict, NotFound, Unavailable
@@ -91,11 +91,7 @@ class TenantTransaction(Transaction):
         self.audit_entries.append(entry)
 
     def refuse_if_blocked(self, what: str) -> None:
-        if self.tenant.blocked_reason:
-            raise Conflict(
-                f"cannot {what}: {BLOCKED_SENTENCES[self.tenant.blocked_reason]} ({self.tenant.blocked_reason})",
-                cause=self.tenant.blocked_reason,
-            )
+        refuse_if_blocked(self.tenant, what)
 
 
 class DryRun(TenantTransaction):
@@ -104,6 +100,11 @@ class DryRun(TenantTransaction):
     async def flush(self) -> None:
         self.audit_entries.clear()
         self.events.outbox.clear()
+
+
+def refuse_if_blocked(tenant: TenantPolicy, what: str) -> None:
+    if reason := tenant.blocked_reason:
+        raise Conflict(f"cannot {what}: {BLOCKED_SENTENCES[reason]} ({reason})", cause=reason)
 
 
 async def existing_tenant(conn: Connection, tenant_id: str) -> TenantPolicy:
@@ -151,6 +152,18 @@ async def tenant_transaction(
                 "and deleted, but not saved or resumed",
                 cause="outbox_full",
             )
+
+
+@asynccontextmanager
+async def subtransaction(tx: Transaction, tenant: TenantPolicy, actor: str) -> AsyncIterator[TenantTransaction]:
+    """Open a savepoint for a tenant that `tx` has locked. If the block raises, its events go with its writes."""
+    inner = TenantTransaction(tx.resources, tx.conn, wakeups=tx.wakeups, tenant=tenant, actor=actor)
+    async with savepoint(tx.conn):
+        yield inner
+    tx.events.outbox += inner.events.outbox
+    tx.events.best_effort += inner.events.best_effort
+    tx.audit_entries += inner.audit_entries
+    tx.runs_ended += inner.runs_ended
 
 
 async def try_system_transaction(tx: Transaction, tenant_id: str) -> TenantTransaction | None:

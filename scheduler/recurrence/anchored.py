@@ -4,6 +4,8 @@ import re
 from datetime import datetime
 from fractions import Fraction
 from functools import lru_cache
+from math import ceil
+from typing import Literal
 from zoneinfo import ZoneInfo
 
 from scheduler.recurrence.clock_changes import offset_at, rfc_instant
@@ -73,22 +75,36 @@ class AtSeries(Series):
         return wall if fire == self._fire and fire + offset_at(fire, self.zone) != wall else None
 
 
-@lru_cache(maxsize=1024)
+def instant_in(duration: str, start: datetime) -> datetime:
+    """Return the instant that `{"in": duration}` names. It is rounded up to a second, so a timer is never early."""
+    instant = seconds_of(start.replace(microsecond=0)) + ceil(
+        _seconds(duration, "in") + Fraction(start.microsecond, 1_000_000)
+    )
+    if instant >= END_INSTANT:
+        raise _out_of_range("recurrence.in")
+    return utc_datetime(instant)
+
+
 def _duration(text: str) -> int:
-    match = _DURATION.fullmatch(text.strip())
-    if not match:
-        raise InvalidInput(_EVERY, f"every takes an ISO 8601 duration such as PT90S, PT5M or P1D, not {quoted(text)}")
-    years, months, *amounts = match.groups()
-    if years or months:
-        advice = "use cron or rrule for those, and PT1M for a minute"
-        raise InvalidInput(_EVERY, f"every cannot count months or years, which have no fixed length; {advice}")
-    lengths = zip(amounts, _UNITS.values(), strict=True)
-    seconds = sum(_number(amount) * length for amount, length in lengths if amount)
+    seconds = _seconds(text, "every")
     if seconds == 0:
         raise InvalidInput(_EVERY, "every must be longer than zero")
     if seconds != int(seconds):
         raise InvalidInput(_EVERY, f"every must be whole seconds, and {quoted(text)} has a fraction of one")
     return int(seconds)
+
+
+@lru_cache(maxsize=1024)
+def _seconds(text: str, kind: Literal["every", "in"]) -> int | Fraction:
+    field, match = f"recurrence.{kind}", _DURATION.fullmatch(text.strip())
+    if not match:
+        raise InvalidInput(field, f"{kind} takes an ISO 8601 duration such as PT90S, PT5M or P1D, not {quoted(text)}")
+    years, months, *amounts = match.groups()
+    if years or months:
+        advice = f"use {'cron or rrule' if kind == 'every' else 'days or at'} for those, and PT1M for a minute"
+        raise InvalidInput(field, f"{kind} cannot count months or years, which have no fixed length; {advice}")
+    lengths = zip(amounts, _UNITS.values(), strict=True)
+    return sum(_number(amount) * length for amount, length in lengths if amount)
 
 
 def _number(text: str) -> int | Fraction:

@@ -30,6 +30,12 @@ def _worker(monitor: Monitor, _: web.Application) -> Role:
     return WorkerRole(monitor)
 
 
+def _commands(monitor: Monitor, _: web.Application) -> Role:
+    from scheduler.commands.role import CommandsRole
+
+    return CommandsRole(monitor)
+
+
 def _relay(monitor: Monitor, _: web.Application) -> Role:
     from relay.role import RelayRole
 
@@ -54,6 +60,7 @@ def _streams(monitor: Monitor, _: web.Application) -> Role:
 BUILDERS: dict[str, Callable[[Monitor, web.Application], Role]] = {
     "api": _api,
     "worker": _worker,
+    "commands": _commands,
     "relay": _relay,
     "streams": _streams,
 }

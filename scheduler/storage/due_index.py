@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from scheduler.decisions.scheduling.due_row import DueRow
 from scheduler.decisions.scheduling.scanner import IndexKey
-from scheduler.decisions.scheduling.timeline import NEVER
+from scheduler.decisions.scheduling.timeline import LONG_AGO, NEVER
 from scheduler.ids import FIRST_ID, id_range_of_tenant
 from scheduler.storage.database import (
     Connection,
@@ -18,10 +18,10 @@ from scheduler.storage.database import (
     fetch_all,
     fetch_column,
     fetch_rows,
-    fetch_value,
     id_array,
     time_text,
 )
+from scheduler.storage.timer_holds import NOT_HELD
 from schemas.vocabulary import DeferralCause
 
 
@@ -51,6 +51,8 @@ _MOVING = {
     "deferred_through": "timestamptz",
     "catch_up_through": "timestamptz",
     "ahead_through": "timestamptz",
+    "commanded_at": "timestamptz",
+    "command_partition": "int",
 }
 _SAVE = f"""
     UPDATE due_index_row d SET {", ".join(f"{name} = moved.{name}" for name in _MOVING)}
@@ -90,9 +92,10 @@ def _scanning(columns: str, whose: str, locking: str = "") -> str:
 
 
 async def take(conn: Connection, scans: Sequence[Scan], but_not: Collection[str] = ()) -> list[list[DueRow]]:
-    """Lock the rows of each scan, passing over those that an edit has locked and those of the tenants in `but_not`."""
+    """Lock the rows of each scan, passing over locked rows, held timers and the tenants in `but_not`."""
     taken: list[list[DueRow]] = [[] for _ in scans]
-    for row in await fetch_all(conn, _scanning(_COLUMNS, _BUT_NOT, _LOCKING), [_scans(scans), list(but_not)]):
+    sql = _scanning(_COLUMNS, f"{_BUT_NOT} AND {NOT_HELD}", _LOCKING)
+    for row in await fetch_all(conn, sql, [_scans(scans), list(but_not)]):
         # The columns are generated from the fields, so their order agrees. Matching names would slow the tick.
         taken[row[0]].append(_StoredRow(*row[1:]))
     return taken
@@ -100,18 +103,18 @@ async def take(conn: Connection, scans: Sequence[Scan], but_not: Collection[str]
 
 async def take_of_tenant(conn: Connection, tenant_id: str, scan: Scan) -> list[DueRow]:
     """Lock one tenant's rows of a scan. The range of its ids lets the index pass over the other tenants' rows."""
-    sql = _scanning(_COLUMNS, "trigger_id BETWEEN %s AND %s AND tenant_id = %s", _LOCKING)
+    sql = _scanning(_COLUMNS, f"trigger_id BETWEEN %s AND %s AND tenant_id = %s AND {NOT_HELD}", _LOCKING)
     values = [_scans([scan]), *id_range_of_tenant(tenant_id), tenant_id]
     return [*await fetch_rows(_StoredRow, conn, f"SELECT {_COLUMNS} FROM ({sql}) taken", values)]
 
 
 async def peek(
-    conn: Connection, scans: Sequence[Scan], but_not: Collection[str] = ()
+    conn: Connection, scans: Sequence[Scan], but_not: Collection[str] = (), due_by: datetime = LONG_AGO
 ) -> list[list[tuple[IndexKey, str]]]:
-    """Return the index keys and version ids of each scan's rows, locked or not."""
+    """Return the index keys and version ids of each scan's rows, locked or not, but for timers held at `due_by`."""
     seen: list[list[tuple[IndexKey, str]]] = [[] for _ in scans]
-    sql = _scanning("next_instant, trigger_id, version_id", _BUT_NOT)
-    for index, instant, trigger_id, version_id in await fetch_all(conn, sql, [_scans(scans), list(but_not)]):
+    sql = _scanning("next_instant, trigger_id, version_id", f"{_BUT_NOT} AND (next_instant > %s OR {NOT_HELD})")
+    for index, instant, trigger_id, version_id in await fetch_all(conn, sql, [_scans(scans), list(but_not), due_by]):
         seen[index].append((IndexKey(instant, trigger_id), version_id))
     return seen
 
@@ -158,11 +161,6 @@ async def sample_versions(conn: Connection, other_than: Collection[str]) -> list
                 WHERE trigger_id >= first_id AND trigger_id <> ALL(%s::uuid[]) AND next_instant < %s
                 ORDER BY trigger_id LIMIT 5) near"""
     return await fetch_column(conn, sql, [id_array(starts), id_array(other_than), NEVER])
-
-
-async def count_finished(conn: Connection, tenant_id: str) -> int:
-    sql = "SELECT count(*) FROM due_index_row WHERE tenant_id = %s AND finished"
-    return int(await fetch_value(conn, sql, [tenant_id]))
 
 
 async def done_with(conn: Connection, partitions: Collection[int], limit: int) -> list[tuple[str, str]]:

@@ -12,7 +12,7 @@ _UNTIL = "clock_timestamp() + make_interval(secs => %(ttl)s)"
 _FUTURE = "expires_at > clock_timestamp() + interval '12 s'"  # a lease lasts 8 s
 _OPEN_TRANSACTIONS = """
     pg_stat_activity WHERE datname = current_database() AND usename = current_user AND xact_start IS NOT NULL
-                       AND pid <> pg_backend_pid() AND application_name ~ '^duecourse (api|worker) '"""
+                       AND pid <> pg_backend_pid() AND application_name ~ '^duecourse (api|worker|commands) '"""
 
 
 def application_of(owner_id: str) -> str:
@@ -89,7 +89,7 @@ async def longest_unchanged_s(conn: Connection) -> float:
 
 
 async def end_stalled_clients(conn: Connection, stalled_s: float) -> int:
-    """End all transactions of an API or worker process that has kept one of them waiting for that long.
+    """End all transactions of an API, a worker or a reader of commands that has kept one of them waiting for that long.
 
     Left to their time-outs they would go one after another, each taking over the locks that it had waited for.
     """

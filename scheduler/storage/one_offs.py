@@ -1,12 +1,19 @@
 """Finds out from `fire` whether a one-off has run, under its schedule or an earlier one of the same name."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import datetime
+from typing import NamedTuple
 
 from scheduler.ids import FIRST_MANUAL, SCHEDULED
-from scheduler.storage.database import Connection, as_json, fetch_column
+from scheduler.storage.database import Connection, as_json, fetch_column, fetch_rows
 
 _IS_ONE_OFF = "recurrence ? 'at' OR (recurrence ->> 'dialect' = 'aws' AND strpos(recurrence ->> 'cron', 'at(') > 0)"
+
+
+class OneOff(NamedTuple):
+    tenant_id: str
+    name: str
+    at: datetime
 
 
 async def not_run(conn: Connection, instants: Mapping[tuple[str, str], datetime]) -> set[str]:
@@ -26,25 +33,23 @@ async def not_run(conn: Connection, instants: Mapping[tuple[str, str], datetime]
     return set(await fetch_column(conn, sql, {"wanted": as_json(wanted), "first": min(instants.values())}))
 
 
-async def already_run(conn: Connection, tenant_id: str, instants: Mapping[str, datetime]) -> set[str]:
-    """Return the names whose one-off at the given instant has started or is queued. `instants` is keyed by name."""
-    sql = f"""SELECT name FROM json_to_recordset(%(wanted)s) wanted(name text, at timestamptz) WHERE (
+async def already_run(conn: Connection, one_offs: Collection[OneOff]) -> set[OneOff]:
+    """Return those that have started or are queued."""
+    if not one_offs:
+        return set()
+    sql = f"""SELECT * FROM json_to_recordset(%(wanted)s) wanted(tenant_id text, name text, at timestamptz) WHERE (
                 SELECT true FROM (
                     SELECT trigger_id FROM trigger
-                     WHERE tenant_id = %(tenant)s AND name = wanted.name AND state <> 'deleted'
+                     WHERE tenant_id = wanted.tenant_id AND name = wanted.name AND state <> 'deleted'
                      UNION ALL
                     SELECT trigger_id FROM trigger
-                     WHERE tenant_id = %(tenant)s AND name = wanted.name AND state = 'deleted'
+                     WHERE tenant_id = wanted.tenant_id AND name = wanted.name AND state = 'deleted'
                        AND deleted_at >= wanted.at) named, LATERAL (
-                  SELECT FROM fire f WHERE tenant_id = %(tenant)s AND trigger_id = named.trigger_id
+                  SELECT FROM fire f WHERE tenant_id = wanted.tenant_id AND trigger_id = named.trigger_id
                      AND (SELECT {_IS_ONE_OFF} FROM trigger_version WHERE version_id = f.version_id)
                      AND scheduled_instant BETWEEN %(first)s AND %(last)s AND scheduled_instant = wanted.at
                      AND sequence < {FIRST_MANUAL} AND (started_at IS NOT NULL OR state = 'pending') LIMIT 1) run
                  LIMIT 1)"""
-    values = {
-        "wanted": as_json([{"name": name, "at": at} for name, at in instants.items()]),
-        "tenant": tenant_id,
-        "first": min(instants.values()),
-        "last": max(instants.values()),
-    }
-    return set(await fetch_column(conn, sql, values))
+    instants = [each.at for each in one_offs]
+    values = {"wanted": as_json([each._asdict() for each in one_offs]), "first": min(instants), "last": max(instants)}
+    return set(await fetch_rows(OneOff, conn, sql, values))

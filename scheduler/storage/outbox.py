@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from scheduler.decisions.delivery.outbox_limits import Amount
-from scheduler.storage.database import Connection, copy_rows, fetch_all, fetch_value
+from scheduler.storage.database import Connection, copy_rows, fetch_all, fetch_column, fetch_value
 from schemas.events import BestEffortEvent, OutboxEvent
 from schemas.placement import OUTBOX_CHANNEL, partition_of, shard_of
 
@@ -30,6 +30,10 @@ async def mark_overflowing(conn: Connection, partitions: Collection[int], tenant
            SELECT * FROM unnest(%(ids)s::text[], %(partitions)s::int[]) ON CONFLICT DO NOTHING""",
         {"owned": list(partitions), "ids": list(tenant_ids), "partitions": [partition_of(each) for each in tenant_ids]},
     )
+
+
+async def overflowing(conn: Connection) -> set[str]:
+    return set(await fetch_column(conn, "SELECT tenant_id FROM outbox_overflow"))
 
 
 async def is_overflowing(conn: Connection, tenant_id: str) -> bool:

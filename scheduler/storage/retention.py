@@ -21,6 +21,7 @@ _BY_TENANT = (
     "api_key",
     "audit_entry",
     "idempotency_key",
+    "rejected_command",
     "tenant_status",
     "tenant_entitlement",
 )
@@ -75,6 +76,7 @@ async def expire_leftovers(conn: Connection, now: datetime, history_from: dateti
     return (
         await _delete_some(conn, "idempotency_key", "created_at < %s", [now - timedelta(days=1)], limit)
         + await _delete_some(conn, "rejected_event", "rejected_at < %s", [history_from], limit)
+        + await _delete_some(conn, "rejected_command", "rejected_at < %s", [history_from], limit)
         + await _delete_some(conn, "backfill", "finished_at < %s", [history_from], limit)
         + await _expire_schedules(conn, history_from, limit)
     )

@@ -134,13 +134,17 @@ async def targets_by_id(conn: Connection, target_ids: Collection[str]) -> dict[s
     return targets
 
 
+async def targets_by_keys(conn: Connection, keys: Collection[tuple[str, str]]) -> list[Target]:
+    """Return the targets among these pairs of tenant and name."""
+    if not keys:
+        return []
+    sql = f"""SELECT found.* FROM unnest(%s::text[], %s::text[]) wanted(owner, called), LATERAL (
+                {_SELECT} WHERE tenant_id = owner AND name = called LIMIT 1) found"""
+    return await fetch_rows(Target, conn, sql, [[tenant_id for tenant_id, _ in keys], [name for _, name in keys]])
+
+
 async def targets_by_name(conn: Connection, tenant_id: str, names: Collection[str]) -> dict[str, Target]:
-    if not names:
-        return {}
-    found = await fetch_rows(
-        Target, conn, f"{_SELECT} WHERE tenant_id = %s AND name = ANY(%s)", [tenant_id, list(names)]
-    )
-    return {target.name: target for target in found}
+    return {target.name: target for target in await targets_by_keys(conn, [(tenant_id, name) for name in names])}
 
 
 async def lock_with_clear_urls(conn: Connection, after_id: str, limit: int) -> list[Target]:

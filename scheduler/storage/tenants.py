@@ -149,10 +149,16 @@ async def count_open_runs(conn: Connection, tenant_id: str) -> OpenRunCounts:
     return (await fetch_rows(OpenRunCounts, conn, sql, {"partition": partition_of(tenant_id), "id": tenant_id}))[0]
 
 
+async def lock_all(conn: Connection, tenant_ids: Collection[str], *, wait: bool) -> set[str]:
+    """Take the locks that order tenants' writes, and return whose it got. Without `wait` it passes over taken ones."""
+    sql = f"""SELECT tenant_id FROM tenant WHERE tenant_id = ANY(%s)
+               ORDER BY tenant_id FOR NO KEY UPDATE {"" if wait else "SKIP LOCKED"}"""
+    return set(await fetch_column(conn, sql, [list(tenant_ids)]))
+
+
 async def lock(conn: Connection, tenant_id: str, *, wait: bool = True) -> bool:
-    """Take the lock that orders a tenant's writes. Return False if it has no row, or is locked and `wait` is off."""
-    sql = f"SELECT true FROM tenant WHERE tenant_id = %s FOR NO KEY UPDATE {'' if wait else 'SKIP LOCKED'}"
-    return bool(await fetch_value(conn, sql, [tenant_id]))
+    """Take the tenant's lock. Return False if it has no row, or is locked and `wait` is off."""
+    return bool(await lock_all(conn, [tenant_id], wait=wait))
 
 
 async def create_row(conn: Connection, tenant_id: str) -> None:

@@ -42,11 +42,16 @@ class Trigger(NamedTuple):
 _SELECT = f"SELECT {', '.join(f't.{name}' for name in Trigger._fields)} FROM trigger t"
 
 
+async def by_keys(conn: Connection, keys: Collection[tuple[str, str]]) -> list[Trigger]:
+    """Return the undeleted triggers among these pairs of tenant and name."""
+    sql = f"""SELECT found.* FROM json_to_recordset(%s) wanted(tenant text, name text), LATERAL (
+                {_SELECT} WHERE tenant_id = wanted.tenant AND t.name = wanted.name AND state <> 'deleted'
+                 LIMIT 1) found"""
+    return await fetch_rows(Trigger, conn, sql, [as_json([{"tenant": tenant, "name": name} for tenant, name in keys])])
+
+
 async def by_names(conn: Connection, tenant_id: str, names: Collection[str]) -> dict[str, Trigger]:
-    sql = f"""SELECT found.* FROM json_array_elements_text(%s) wanted(name), LATERAL (
-                {_SELECT} WHERE tenant_id = %s AND t.name = wanted.name AND state <> 'deleted' LIMIT 1) found"""
-    found = await fetch_rows(Trigger, conn, sql, [as_json(list(names)), tenant_id])
-    return {trigger.name: trigger for trigger in found}
+    return {trigger.name: trigger for trigger in await by_keys(conn, [(tenant_id, name) for name in names])}
 
 
 async def last_deleted(conn: Connection, tenant_id: str, name: str, created_before: datetime) -> Trigger | None:
@@ -90,11 +95,6 @@ async def paused_for_suspension(conn: Connection, tenant_id: str, limit: int) ->
     sql = f"""{_SELECT} WHERE tenant_id = %s AND state = 'paused' AND pause_actor = %s
                 AND pause_reason = 'tenant_suspended' LIMIT %s"""
     return await fetch_rows(Trigger, conn, sql, [tenant_id, SYSTEM_ACTOR, limit])
-
-
-async def count_undeleted(conn: Connection, tenant_id: str) -> int:
-    sql = "SELECT count(*) FROM trigger WHERE tenant_id = %s AND state <> 'deleted'"
-    return int(await fetch_value(conn, sql, [tenant_id]))
 
 
 async def insert(conn: Connection, firsts: Sequence[Version], now: datetime) -> None:

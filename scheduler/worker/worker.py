@@ -20,6 +20,7 @@ from scheduler.worker.maintenance.outbox_monitor import OutboxMonitor
 from scheduler.worker.maintenance.purger import Purger
 from scheduler.worker.maintenance.retention import Retention
 from scheduler.worker.maintenance.stall_reaper import StallReaper
+from scheduler.worker.maintenance.timer_release import TimerRelease
 from scheduler.worker.maintenance.url_encryption import UrlEncryption
 from scheduler.worker.scheduling.backfill import Backfills
 from scheduler.worker.scheduling.clock_repair import ClockRepair
@@ -66,6 +67,7 @@ class Worker:
             StallReaper(context),
             OutboxMonitor(context),
             Failover(context),
+            TimerRelease(context, self.poll_now),
             Suspension(context),
             Deferrals(context),
             ClockRepair(context),

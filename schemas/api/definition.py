@@ -5,7 +5,7 @@ from dataclasses import fields
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import Field, StringConstraints, create_model
+from pydantic import ConfigDict, Field, StringConstraints, create_model
 
 from schemas.api.base import Body, Name, Timestamp
 from schemas.api.delivery import Delivery
@@ -51,8 +51,17 @@ class Rule(Body):
 
 
 class Recurrence(Rule):
-    """Exactly one of `cron`, `rrule`, `every`, `at` and `any`."""
+    """Exactly one of `cron`, `rrule`, `every`, `at`, `in` and `any`."""
 
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    in_: str | None = Field(
+        None,
+        alias="in",
+        max_length=100,
+        description="An ISO 8601 duration from the request, or from a command's `occurred_at`. It is stored as `at`.",
+        examples=["P14D"],
+    )
     any: list[Rule] | None = Field(
         None, min_length=1, max_length=MAX_RULES, description="Several rules. Instants that coincide are one run."
     )

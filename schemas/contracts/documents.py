@@ -1,11 +1,13 @@
 """A JSON Schema for each topic, and the AsyncAPI document that ties them together."""
 
 import json
+from collections.abc import Iterable
 from typing import Any
 
+from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
-from schemas import platform_events
+from schemas import commands, platform_events
 from schemas.event_models import MODELS
 from schemas.events import PATHS, EventType, Path
 from schemas.kafka import Topics
@@ -16,6 +18,9 @@ _ON_THE_DLQ = [kind for kind in EventType if PATHS[kind] is Path.OUTBOX_TO_DLQ]
 _ON_EVENTS = [kind for kind in EventType if kind not in _ON_THE_DLQ]
 _EVENTS = "What happened to schedules and their runs. Keyed by tenant, partitioned with murmur2, kept for 14 days."
 _DLQ = "One record for each run that could not be delivered. Unkeyed, kept for 14 days."
+_GROWS = " `data` may gain fields."
+_COMMANDS = "Changes to schedules, and reports on runs. Keyed by tenant. Read only if DUECOURSE_COMMANDS_TOPIC is set."
+_KEYED = {"kafka": {"key": {"type": "string", "description": "The `tenant_id`."}, "bindingVersion": "0.5.0"}}
 
 
 class _WithoutFieldTitles(GenerateJsonSchema):
@@ -26,8 +31,9 @@ class _WithoutFieldTitles(GenerateJsonSchema):
 def contract_texts() -> dict[str, str]:
     """Each file's text, by its path in this package."""
     documents = {
-        _file_of(Topics.events): _topic_schema(Topics.events, _EVENTS, _ON_EVENTS),
-        _file_of(Topics.dlq): _topic_schema(Topics.dlq, _DLQ, _ON_THE_DLQ),
+        _file_of(Topics.events): _topic_schema(Topics.events, _EVENTS + _GROWS, _models(_ON_EVENTS)),
+        _file_of(Topics.dlq): _topic_schema(Topics.dlq, _DLQ + _GROWS, _models(_ON_THE_DLQ)),
+        _file_of(commands.USUAL_TOPIC): _topic_schema(commands.USUAL_TOPIC, _COMMANDS, commands.MODELS.values()),
         _file_of(Topics.platform): platform_events.json_schema(),
         "asyncapi.json": _asyncapi(),
     }
@@ -38,14 +44,18 @@ def _file_of(topic: str) -> str:
     return f"events/{topic}.json"
 
 
-def _topic_schema(topic: str, description: str, kinds: list[EventType]) -> Document:
+def _models(kinds: list[EventType]) -> list[type[BaseModel]]:
+    return [MODELS[kind] for kind in kinds]
+
+
+def _topic_schema(topic: str, description: str, models: Iterable[type[BaseModel]]) -> Document:
     references, definitions = models_json_schema(
-        [(MODELS[kind], "validation") for kind in kinds], schema_generator=_WithoutFieldTitles
+        [(model, "validation") for model in models], schema_generator=_WithoutFieldTitles
     )
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": topic,
-        "description": f"{description} `data` may gain fields.",
+        "description": description,
         "oneOf": list(references.values()),
         **definitions,
     }
@@ -57,12 +67,17 @@ def _asyncapi() -> Document:
         model.__name__: _message(Topics.platform, model.__name__, model.__doc__)
         for model in platform_events.MODELS.values()
     }
+    commanded = {
+        kind: _message(commands.USUAL_TOPIC, model.__name__, model.__doc__) | {"name": kind, "bindings": _KEYED}
+        for kind, model in commands.MODELS.items()
+    }
     channels = {
         Topics.events: (_EVENTS, {kind.value: _published(Topics.events, kind) for kind in _ON_EVENTS}),
         Topics.dlq: (_DLQ, {kind.value: _published(Topics.dlq, kind) for kind in _ON_THE_DLQ}),
         Topics.platform: (platform["description"], consumed),
+        commands.USUAL_TOPIC: (_COMMANDS, commanded),
     }
-    actions = {Topics.events: "send", Topics.dlq: "send", Topics.platform: "receive"}
+    actions = {Topics.events: "send", Topics.dlq: "send", Topics.platform: "receive", commands.USUAL_TOPIC: "receive"}
     return {
         "asyncapi": "3.0.0",
         "info": {"title": "Duecourse", "version": "1", "description": "The scheduler service's Kafka topics."},
@@ -84,8 +99,7 @@ def _published(topic: str, kind: EventType) -> Document:
     message["x-path"] = "best-effort" if PATHS[kind] is Path.BEST_EFFORT else "outbox"
     message["headers"] = {"type": "object", "properties": {"type": {"type": "string", "const": kind.value}}}
     if topic == Topics.events:
-        key = {"type": "string", "description": "The `tenant_id`."}
-        message["bindings"] = {"kafka": {"key": key, "bindingVersion": "0.5.0"}}
+        message["bindings"] = _KEYED
     return message
 
 

@@ -2,6 +2,7 @@
 
 from schemas.tables.base import metadata
 from schemas.tables.calendar_history import calendar_revision, trigger_placement
+from schemas.tables.commands import command_ids, command_position, rejected_command
 from schemas.tables.coordination import (
     announcement,
     outbox,
@@ -26,6 +27,8 @@ __all__ = [
     "calendar",
     "calendar_revision",
     "clock_state",
+    "command_ids",
+    "command_position",
     "due_index_row",
     "failure_streak",
     "fire",
@@ -39,6 +42,7 @@ __all__ = [
     "partition_lease",
     "process",
     "projection_progress",
+    "rejected_command",
     "rejected_event",
     "service_switch",
     "target",

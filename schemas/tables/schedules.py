@@ -136,6 +136,9 @@ due_index_row = sa.Table(
     optional("catch_up_through", Time),
     optional("ahead_through", Time),
     optional("replay_through", Time),
+    # When a command last set this one-off, and from which partition: see `scheduler.storage.timer_holds`.
+    optional("commanded_at", Time),
+    optional("command_partition", sa.Integer),
     partial_index(
         "due_index_row_deferred", "tenant_id", "deferred_for", "trigger_id", where="deferred_after IS NOT NULL"
     ),

@@ -13,6 +13,7 @@ OPERATOR_PATHS = {
     "/v1/installation",
     "/v1/clock/confirm",
     "/v1/rejected-events",
+    "/v1/rejected-commands",
     "/v1/tenants",
     "/v1/tenants/{tenant}",
     "/v1/tenants/{tenant}/status",

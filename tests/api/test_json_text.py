@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scheduler.api.json_limits import MAX_DEPTH, MAX_VALUES, parse_json
+from scheduler.operations.json_limits import MAX_DEPTH, MAX_VALUES, parse_json
 from schemas.errors import InvalidInput
 
 TEXTS = st.text('[]{}",\\u0d8 é😀')

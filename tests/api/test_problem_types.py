@@ -21,7 +21,7 @@ STATUS_OF_ERROR = {
     "Unavailable": 503,
 }
 # Raised only for commands that go straight to the database.
-NOT_IN_THE_API = set()
+NOT_IN_THE_API = {"schedule_damaged"}
 
 
 def errors_behind_the_api():

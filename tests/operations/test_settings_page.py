@@ -22,7 +22,7 @@ LIMITS = {
     "Targets |": "scheduler.operations.targets:MAX_TARGETS",
     "Its body": "scheduler.api.route:MAX_BODY_BYTES",
     "The body of": "scheduler.api.route:MAX_LARGE_BODY_BYTES",
-    "JSON in its body": "scheduler.api.json_limits:MAX_DEPTH",
+    "JSON in its body": "scheduler.operations.json_limits:MAX_DEPTH",
     "Its list": "schemas.api.schedules:MAX_APPLY_ITEMS",
     "Open runs that": "scheduler.operations.schedules:MAX_ENDED_RUNS",
     "Runs |": "scheduler.operations.dead_letters:MAX_RUNS_PER_REQUEST",

@@ -47,6 +47,10 @@ class DueRow:
     ahead_through: datetime | None = None  # the instants after that catch-up are decided up to this one
     replay_through: datetime | None = None  # after a restore: instants up to this may have run, and all run again
 
+    # Set for a one-off that came by command, which may be held: see `scheduler.storage.timer_holds`.
+    commanded_at: datetime | None = None
+    command_partition: int | None = None
+
     def copy(self) -> Self:
         """Return a copy. The tick makes one for each run, and this is many times quicker than `replace`."""
         row = object.__new__(type(self))
@@ -133,6 +137,8 @@ def after_stop(row: DueRow, current: Version, at: datetime, *, deleted: bool) ->
     What is undecided stays for the tick to record: overdue and deferred instants, and a paused one-off.
     """
     row = wake(row, at) if row.deferred_after else row.copy()
+    if deleted:
+        row.commanded_at = row.command_partition = None
     if row.next_instant <= at or (current.spec.is_one_off and not deleted and not row.dormant):
         row.amended = True
     else:
@@ -190,6 +196,7 @@ def rewind(row: DueRow, after: datetime, now: datetime) -> DueRow:
     row.deferred_after = row.deferred_after and min(row.deferred_after, after)
     row.deferred_through = row.deferred_through and min(row.deferred_through, now)
     row.replay_through = row.replay_through and min(row.replay_through, now)
+    row.commanded_at = row.commanded_at and min(row.commanded_at, now)
     return row
 
 

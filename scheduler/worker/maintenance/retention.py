@@ -4,7 +4,17 @@ from datetime import timedelta
 
 from scheduler.decisions.owed import Recoverable
 from scheduler.decisions.scheduling.timeline import LONG_AGO
-from scheduler.storage import audit, clock_state, dead_letters, fires, installation, leases, retention, windows
+from scheduler.storage import (
+    audit,
+    clock_state,
+    command_ids,
+    dead_letters,
+    fires,
+    installation,
+    leases,
+    retention,
+    windows,
+)
 from scheduler.worker.context import WorkerContext
 from schemas.loop import Loop
 
@@ -40,6 +50,7 @@ class Retention(Loop):
             removed = await audit.expire(conn, audit_from, _BATCH)
             removed += await retention.expire_leftovers(conn, now, history_from, _BATCH)
             removed += await retention.expire_calendar_history(conn, min(history_from, now - _CATCH_UP), _BATCH)
+            await command_ids.expire(conn, now)
             await leases.forget_workers(conn)
             ended_from = Recoverable.at(now - _GRACE, now - _GRACE - history_from).ended_from
             for day in await windows.history_days(conn):

@@ -80,7 +80,7 @@ class Tick(Loop):
             Scan(n, START if from_start else self._scanners[n].head, ends.get(n, NEVER - ONE_MICROSECOND), 1)
             for n in partitions
         ]
-        for scan, found in zip(scans, await due_index.peek(conn, scans, throttled), strict=True):
+        for scan, found in zip(scans, await due_index.peek(conn, scans, throttled, self.last_seen), strict=True):
             end = IndexKey(scan.through) if scan.partition_id in ends else END
             self._scanners[scan.partition_id].head = found[0][0] if found else end
 

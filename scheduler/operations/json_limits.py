@@ -1,4 +1,4 @@
-"""The limits on a request's JSON, which keep it cheap to read and possible to store."""
+"""The limits on the JSON of a request or a command, which keep it cheap to read and possible to store."""
 
 import math
 import re

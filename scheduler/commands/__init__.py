@@ -1,0 +1,1 @@
+"""The `commands` role: reading commands from Kafka, and applying each once."""

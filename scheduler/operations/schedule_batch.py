@@ -1,0 +1,215 @@
+"""Putting and deleting many tenants' schedules in order, with a few statements for them all.
+
+All that the changes depend on is locked and read first. Each change is then checked and planned in memory, by the
+functions that the API uses, and sees the changes before it. A refused one leaves no trace.
+
+A put is read some time after it was sent, so it treats time differently from a request. A one-off whose instant has
+passed still runs, under its missed policy. A due one-off that no worker has decided is replaced, and does not run.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+from scheduler.decisions.scheduling.due_row import DueRow
+from scheduler.decisions.scheduling.timeline import LONG_AGO
+from scheduler.decisions.tenant_policy import TenantPolicy
+from scheduler.operations import lifecycle
+from scheduler.operations.drafts import Draft, Referents, Sealed, check_sealed, mark_past, new_draft, only_instant
+from scheduler.operations.lifecycle import LockedSchedule, Stopped
+from scheduler.operations.quotas import ScheduleCounts, check_quota
+from scheduler.operations.runs import check_in_history
+from scheduler.operations.schedule_writer import PlannedVersion, announce_version, plan_version, store_versions
+from scheduler.operations.transactions import Transaction, refuse_if_blocked
+from scheduler.recurrence import parse
+from scheduler.recurrence.anchored import instant_in
+from scheduler.recurrence.dialects import is_one_off
+from scheduler.storage import one_offs, open_runs, parsed_calendars, triggers, versions
+from scheduler.storage.one_offs import OneOff
+from scheduler.storage.targets import Target, targets_by_keys
+from scheduler.storage.triggers import Trigger
+from schemas.api.definition import Definition
+from schemas.errors import Conflict, InvalidInput
+from schemas.times import format_instant
+
+Key = tuple[str, str]  # a tenant and a schedule's name
+
+_MAX_STAGES = 8
+_MANY_VERSIONS = 100  # Fewer cannot reach the limit on undecided versions.
+
+
+class Put(NamedTuple):
+    key: Key
+    definition: Definition
+    size: int  # its encrypted parts are no longer than this
+    asked_at: datetime
+    partition: int
+
+
+class MustWait(Exception):
+    """The change is left for a transaction of its tenant's own, because it could delay or fail the others."""
+
+
+@dataclass
+class _Stage:
+    """Changes that can be stored at once. A name that is used again after its deletion goes in the next stage."""
+
+    versions: list[PlannedVersion] = field(default_factory=list)
+    deletions: list[Stopped] = field(default_factory=list)
+
+
+class ScheduleBatch:
+    """The caller has the tenants' locks. Call `load`, then `put` and `delete` in order, then `store`."""
+
+    def __init__(self, tx: Transaction, tenants: Mapping[str, TenantPolicy], actor: str, *, alone: bool) -> None:
+        """With `alone` the transaction is one tenant's, so it waits for locks and raises no `MustWait`."""
+        self._tx = tx
+        self._tenants = tenants
+        self._actor = actor
+        self._alone = alone
+        self._now = LONG_AGO
+        self._schedules: dict[Key, LockedSchedule] = {}
+        self._locked_elsewhere: set[Key] = set()
+        self._with_open_runs: Collection[str] = ()
+        self._sealed: dict[str, Sealed] = {}  # by version id
+        self._targets: dict[str, dict[str, Target]] = defaultdict(dict)
+        self._calendars: dict[str, set[str]] = defaultdict(set)
+        self._already_run: set[OneOff] = set()
+        self._counts: dict[str, int] = {}
+        self._stages: dict[int, _Stage] = defaultdict(_Stage)
+        self._stage_of = Counter[Key]()
+
+    async def load(self, puts: Sequence[Put], deletes: Collection[Key], counts: ScheduleCounts) -> None:
+        conn = self._tx.conn
+        found = await triggers.by_keys(conn, {*deletes, *(put.key for put in puts)})
+        locked = await lifecycle.lock(conn, [trigger.trigger_id for trigger in found], wait=self._alone)
+        self._schedules = {(each.trigger.tenant_id, each.trigger.name): each for each in locked}
+        self._locked_elsewhere = {(trigger.tenant_id, trigger.name) for trigger in found} - self._schedules.keys()
+        self._now = await self._tx.now()
+        if deleted := [self._schedules[key].trigger.trigger_id for key in deletes if key in self._schedules]:
+            self._with_open_runs = (await open_runs.count(conn, deleted, 1)).keys()
+        if puts:
+            await self._load_for_puts(puts, counts)
+
+    async def _load_for_puts(self, puts: Sequence[Put], counts: ScheduleCounts) -> None:
+        conn = self._tx.conn
+        old = [(put, self._schedules[put.key].version) for put in puts if put.key in self._schedules]
+        payloads = await versions.load_payloads(conn, {v.version_id for put, v in old if v.payload_bytes <= put.size})
+        deliveries = await versions.load_deliveries(conn, [v for put, v in old if v.delivery_bytes <= put.size])
+        self._sealed = {v.version_id: Sealed(payloads.get(v.version_id), deliveries.get(v.version_id)) for _, v in old}
+        named = {(put.key[0], put.definition.target) for put in puts if put.definition.target}
+        for target in await targets_by_keys(conn, named):
+            self._targets[target.tenant_id][target.name] = target
+        named = {(put.key[0], name) for put in puts for name in put.definition.calendars}
+        for entry in await parsed_calendars.listed(conn, named):
+            self._calendars[entry.tenant_id].add(entry.name)
+        passed = {OneOff(*put.key, at) for put in puts if (at := _instant_of(put)) and at <= self._now}
+        self._already_run = await one_offs.already_run(conn, passed)
+        quotas = {tenant_id: self._tenants[tenant_id].quota_triggers for tenant_id in self._tenants}
+        most_added = Counter(put.key[0] for put in puts)
+        room = {each: quota - added for each, added in most_added.items() if (quota := quotas[each]) is not None}
+        self._counts = await counts.read(conn, room)
+
+    def has_room_for(self, key: Key) -> bool:
+        """Return whether a further change to this name fits in the batch."""
+        return self._stage_of[key] < _MAX_STAGES
+
+    def put(self, put: Put) -> None:
+        """Create or replace a schedule, or raise the error that the API would give."""
+        (tenant_id, name), now, key_ring = put.key, self._now, self._tx.resources.key_ring
+        schedule = self._find(put.key)
+        trigger, previous = (schedule.trigger, schedule.version) if schedule else (None, None)
+        referents = Referents(self._targets[tenant_id], self._calendars[tenant_id])
+        draft = new_draft(tenant_id, name, put.definition, trigger, previous, referents, now, put.asked_at)
+        stored = self._sealed[previous.version_id] if previous else Sealed(None, None)
+        check_sealed(key_ring, draft, stored, referents.targets)
+        if schedule and not draft.changed:
+            return
+        if not schedule:
+            refuse_if_blocked(self._tenants[tenant_id], "create a schedule")
+        passed = self._set_times(draft, schedule, "recurrence.in" if put.definition.recurrence.in_ else "recurrence.at")
+        if passed and draft.past and draft.replaces and draft.replaces < passed:
+            # Commands are being repeated: they have set anew, and now move back, a timer that has run and is gone.
+            self.delete(put.key)
+            return
+        planned = plan_version(key_ring, draft, schedule, now)
+        due_row, version = planned.due_row, draft.version
+        if version.number > _MANY_VERSIONS and (due_row.amended or due_row.deferred_after) and not self._alone:
+            raise MustWait
+        self._count(tenant_id, schedule.due_row if schedule else None, due_row)
+        if version.spec.is_one_off:
+            due_row.commanded_at, due_row.command_partition = now, put.partition
+        announce_version(self._tx, planned, self._actor, now)
+        self._stages[self._stage_of[put.key]].versions.append(planned)
+        trigger = trigger or Trigger(version.trigger_id, tenant_id, name, "live", "", None, None, now, None)
+        self._schedules[put.key] = LockedSchedule(
+            trigger._replace(current_version=version.version_id), due_row, version
+        )
+        self._sealed[version.version_id] = planned.sealed
+
+    def delete(self, key: Key) -> None:
+        """Delete the schedule, if there is one."""
+        if (schedule := self._find(key)) is None:
+            return
+        if schedule.trigger.trigger_id in self._with_open_runs and not self._alone:
+            raise MustWait
+        deletion = lifecycle.plan_deletion(self._tx, schedule, self._actor, self._now)
+        self._stages[self._stage_of[key]].deletions.append(deletion)
+        self._count(key[0], schedule.due_row, None)
+        self._stage_of[key] += 1
+        del self._schedules[key]
+
+    async def store(self) -> None:
+        for _, stage in sorted(self._stages.items()):
+            await store_versions(self._tx.conn, stage.versions, self._actor, self._now)
+            await lifecycle.store_deletions(self._tx, stage.deletions, self._now)
+        await self._tx.flush()
+
+    def _find(self, key: Key) -> LockedSchedule | None:
+        if key not in self._locked_elsewhere:
+            return self._schedules.get(key)
+        if self._alone:
+            raise Conflict("the schedule is damaged; `duecourse verify` says how", cause="schedule_damaged")
+        raise MustWait
+
+    def _set_times(self, draft: Draft, schedule: LockedSchedule | None, at_field: str) -> datetime | None:
+        """Set which passed instants run after all, and which do not. Return the draft's own, if it is such a one."""
+        now, version = self._now, draft.version
+        row = schedule.due_row if schedule else None
+        decided_through = (row and (row.ahead_through or row.last_instant)) or LONG_AGO
+        due = only_instant(draft.previous) if version.spec.is_one_off else None
+        if due and draft.previous and max(decided_through, draft.previous.effective_at) < due <= now:
+            draft.replaces = due
+        passed = mark_past(draft, now)
+        if passed and OneOff(version.tenant_id, version.name, passed) not in self._already_run:
+            check_in_history(self._tx.resources, at_field, passed, now)
+            if passed <= decided_through:
+                why = f"{format_instant(passed)} is in the past, and the schedule has been due since then"
+                raise InvalidInput(at_field, why)
+            draft.past, draft.passed_at = False, passed
+        return passed
+
+    def _count(self, tenant_id: str, before: DueRow | None, after: DueRow | None) -> None:
+        """Count a change against the tenant's quota, or refuse it."""
+        quota = self._tenants[tenant_id].quota_triggers
+        if quota is not None and tenant_id in self._counts:
+            added = bool(after and not after.finished) - bool(before and not before.finished)
+            if added > 0 or before is None:
+                check_quota(quota, self._counts[tenant_id] + added)
+            self._counts[tenant_id] += added
+
+
+def _instant_of(put: Put) -> datetime | None:
+    """Return the instant of a put that sets a one-off. It parses no other rule, because that can be costly."""
+    rule = put.definition.recurrence
+    with suppress(InvalidInput):  # Drafting reports it.
+        if rule.in_:
+            return instant_in(rule.in_, put.asked_at)
+        if rule.at:
+            return parse({"at": rule.at}, put.definition.zone).only_instant
+        if rule.cron and is_one_off(rule.cron, rule.dialect):
+            return parse({"cron": rule.cron, "dialect": rule.dialect}, put.definition.zone).only_instant
+    return None

@@ -1,0 +1,76 @@
+"""Which due timers wait because a command that cancels or moves them may still be unread.
+
+A timer is an `at` schedule that a command has set. Its due row says when, and from which partition. No other schedule
+is ever held. A timer is held while any of these times in `command_position` is before its instant, or before the
+moment at which it was set:
+
+- `read_through` of its own partition. Every record that was published by then has been applied.
+- `read_through` of its tenant, where that is `waiting`.
+- `attended_at` of any partition. That stands still from when the reader stops until it has read what it missed.
+  Producers differ in where they put a key, so after downtime the cancellation can be anywhere.
+
+A reader that is not `behind` may trail an instant by `GRACE`, so that a steady stream delays nothing.
+No partition holds a timer up to its `released_through`, which bounds the wait.
+"""
+
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from scheduler.decisions.scheduling.timeline import NEVER
+from scheduler.storage.database import Connection, fetch_row, fetch_value
+
+GRACE = timedelta(seconds=2)
+READER_AWAITED = timedelta(minutes=5)  # while no reader is heard of
+LONGEST = timedelta(minutes=15)  # while one is reading a backlog
+
+_GRACE = f"interval '{GRACE.total_seconds()} s'"
+_HOLDING = f"""
+    WITH p AS MATERIALIZED (SELECT * FROM command_position WHERE released_through < '{NEVER.isoformat()}')
+    SELECT partition, lag, heard_at FROM p
+     WHERE greatest(next_instant, commanded_at) > released_through AND (
+           greatest(next_instant - {_GRACE}, commanded_at) > attended_at
+        OR partition = command_partition AND read_through <
+           greatest(CASE WHEN behind THEN next_instant ELSE next_instant - {_GRACE} END, commanded_at)
+        OR greatest(next_instant, commanded_at) > (waiting -> tenant_id ->> 'read_through')::timestamptz)"""
+# A condition on a row of `due_index_row` that is due. The row and the positions are read in one snapshot.
+NOT_HELD = f"(commanded_at IS NULL OR NOT EXISTS ({_HOLDING}))"
+
+_OLDEST = """least(read_through, attended_at,
+                   (SELECT min((value ->> 'read_through')::timestamptz) FROM jsonb_each(waiting)))"""
+
+
+class Hold(NamedTuple):
+    partition: int
+    lag: int
+    heard_at: datetime
+
+
+async def hold_on(conn: Connection, trigger_id: str) -> Hold | None:
+    """Return the partition for which a due timer waits, if there is one."""
+    sql = f"""SELECT hold.* FROM due_index_row, LATERAL ({_HOLDING} ORDER BY lag DESC LIMIT 1) hold
+               WHERE trigger_id = %s AND commanded_at IS NOT NULL"""
+    return await fetch_row(Hold, conn, sql, [trigger_id])
+
+
+async def held_since(conn: Connection) -> datetime | None:
+    """Return the time from which timers may be held, or None if no partition can hold any."""
+    sql = f"SELECT min(greatest(released_through, {_OLDEST})) FROM command_position WHERE released_through < %s"
+    since: datetime | None = await fetch_value(conn, sql, [NEVER])
+    return since
+
+
+async def release_silent(conn: Connection, silent_since: datetime) -> int:
+    """Hold nothing for the partitions that have had no reader since then, until one is back. Return how many."""
+    return await _release(conn, NEVER, "heard_at", silent_since)
+
+
+async def release_through(conn: Connection, moment: datetime) -> int:
+    """Release the timers that were due by then. Return how many partitions could have held one."""
+    return await _release(conn, moment, _OLDEST, moment)
+
+
+async def _release(conn: Connection, through: datetime, time: str, before: datetime) -> int:
+    sql = f"""UPDATE command_position SET released_through = %(through)s WHERE ctid = ANY(ARRAY(
+                SELECT ctid FROM command_position WHERE released_through < %(through)s AND {time} < %(before)s
+                   FOR UPDATE SKIP LOCKED))"""
+    return (await conn.execute(sql, {"through": through, "before": before})).rowcount

@@ -1,0 +1,59 @@
+"""How far the topic of commands has been read, the ids that were seen, and the commands that were rejected."""
+
+import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import JSONB
+
+from schemas.tables.base import Name, Time, key, metadata, optional, required, serial
+
+# It is written with the commands' changes, so a crash or a restore never parts the two.
+command_position = sa.Table(
+    "command_position",
+    metadata,
+    key("topic_id", Name),  # a topic that is made again has a new id, and its offsets start afresh
+    key("partition", sa.Integer),
+    optional("fence", sa.Uuid),  # new at every write, and only the reader that knows it can make the next
+    required("next_offset", sa.BigInteger, default="0"),
+    # The tenants that are not applied up to `next_offset`, each with an `offset` and a `read_through` of its own.
+    required("waiting", JSONB, default="'{}'"),
+    required("lag", sa.BigInteger, default="0"),
+    # These say which timers are held: see `scheduler.storage.timer_holds`.
+    required("read_through", Time, default="'epoch'"),
+    required("behind", sa.Boolean, default="true"),
+    required("attended_at", Time, default="'epoch'"),
+    required("heard_at", Time),
+    required("released_through", Time, default="'epoch'"),
+)
+
+# Digests of the ids of applied commands. Each table takes them for 12 hours in turn, and is later emptied whole.
+command_ids = [
+    sa.Table(
+        f"command_id_{number}",
+        metadata,
+        required("digest", sa.Uuid),
+        required("seen_at", Time),
+        sa.Index(f"command_id_{number}_by_digest", "digest"),
+    )
+    for number in range(4)
+]
+
+rejected_command = sa.Table(
+    "rejected_command",
+    metadata,
+    serial("rejection_id"),
+    optional("tenant_id", Name),  # as the record names it, so it may not exist
+    # Only the newest of a list are kept. A tenant has a list of its own, and the unknown ones share the list ''.
+    required("list", Name),
+    required("number", sa.BigInteger),
+    optional("command_id", sa.Text),
+    optional("type", sa.Text),
+    optional("schedule_name", Name),
+    required("code", sa.Text),
+    required("cause", sa.Text),
+    required("topic", sa.Text),
+    required("partition", sa.Integer),
+    required("offset", sa.BigInteger),
+    required("rejected_at", Time),
+    sa.Index("rejected_command_by_tenant", "tenant_id", "rejection_id"),
+    sa.Index("rejected_command_by_list", "list", "number"),
+    sa.Index("rejected_command_by_age", "rejected_at"),
+)
