@@ -123,6 +123,12 @@ groups:
         labels: {severity: critical}
         annotations: {summary: Kafka deleted platform events before they were read.}
 
+      - alert: DuecourseCalendarRunningOut
+        expr: sum(duecourse_calendars_running_out) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations: {summary: A calendar that live schedules use is running out of dates.}
+
       - alert: DuecourseTzdataDiffers
         expr: count(count by (tzdata_version) (duecourse_build_info)) > 1
         for: 1h

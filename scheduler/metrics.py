@@ -37,6 +37,7 @@ OUTBOX_FULL_TENANTS = Gauge("duecourse_outbox_full_tenants", "This worker's tena
 THROTTLED_TENANTS = Gauge("duecourse_throttled_tenants", "Tenants that this worker decides apart, for their cost.")
 THROTTLED_CPU = Counter("duecourse_throttled_cpu_seconds_total", "CPU spent on those tenants' rules and calendars.")
 THROTTLED_AGE = Gauge("duecourse_throttled_due_age_seconds", "How far behind the most delayed of them is.")
+CALENDARS_RUNNING_OUT = Gauge("duecourse_calendars_running_out", "Calendars in use whose dates end within 30 days.")
 OWNED_PARTITIONS = Gauge("duecourse_owned_partitions", "Partitions that this worker leases.")
 UNOWNED_PARTITIONS = Gauge("duecourse_unowned_partitions", "Partitions that no worker leases.")
 SET_ASIDE = Counter("duecourse_undecidable_schedules_total", "Schedules paused because they could not be decided.")

@@ -12,6 +12,8 @@ from scheduler.decisions.scheduling.preview import next_run_at
 from scheduler.decisions.spec import Version, warnings_of
 from scheduler.ids import run_id
 from scheduler.key_ring import KeyRing, Undecryptable
+from scheduler.operations.calendar_warnings import CalendarWarnings
+from scheduler.operations.transactions import Resources
 from scheduler.recurrence import Calendar
 from scheduler.recurrence.effort import checkpoint
 from scheduler.storage import versions
@@ -29,7 +31,7 @@ _Loaded = tuple[Version, dict[str, bytes | None]]  # with its encrypted fields, 
 
 async def schedule_views(
     conn: Connection,
-    key_ring: KeyRing,
+    resources: Resources,
     tenant_id: str,
     rows: Sequence[ScheduleRow],
     model: type[ScheduleView] = ScheduleView,
@@ -39,7 +41,14 @@ async def schedule_views(
     loaded = await _load(conn, [row.current_version for row in rows])
     names = {name for version, _ in loaded.values() for name in version.spec.calendars}
     calendars = await calendars_of(conn, tenant_id, names)
-    return [_schedule(model, key_ring, row, loaded[row.current_version], calendars, more) for row in rows]
+    views = [_schedule(model, resources.key_ring, row, loaded[row.current_version], calendars, more) for row in rows]
+    if not names:
+        return views
+    ending = await CalendarWarnings.load(conn, tenant_id, names, await resources.clock.now(conn))
+    for row, view in zip(rows, views, strict=True):
+        if not row.finished:
+            view.warnings += ending.of(loaded[row.current_version][0].spec)
+    return views
 
 
 async def add_recent_runs(conn: Connection, tenant_id: str, views: Sequence[ScheduleView], count: int) -> None:

@@ -53,6 +53,7 @@ COMMANDS = {
     "serve": ("serve:serve", "Run roles of the service."),
     "topics": ("topics:topics", "Declare or check the Kafka topics and their ACLs."),
     "tzdata": ("tzdata:tzdata", "Show what the installed time-zone rules would move."),
+    "holidays": ("holidays:holidays", "Bring the installed package's holidays into calendars."),
     "restored": ("restored:restored", "Prepare a restored database, before any worker starts."),
     "verify": ("verify:verify", "Prove that every due instant has exactly one record."),
 }
@@ -130,11 +131,15 @@ def duecourse(ctx: click.Context) -> None:
     flags = given_flags(ctx)
     if not flags or ctx.invoked_subcommand not in COMMANDS:
         return
-    if ctx.invoked_subcommand not in ("verify", "tzdata") or flags.keys() & {"url", "token"}:
+    if ctx.invoked_subcommand not in ("verify", "tzdata", "holidays") or flags.keys() & {"url", "token"}:
         given = ", ".join(f"--{name}" for name in flags)
         ctx.fail(f"{ctx.invoked_subcommand} reads its settings from the environment, and does not take {given}")
     defaults = {"tenant": flags.get("tenant"), "as_json": flags.get("json", False)}
-    ctx.default_map = {"verify": defaults, "tzdata": {"diff": defaults}}
+    ctx.default_map = {
+        "verify": defaults,
+        "tzdata": {"diff": defaults},
+        "holidays": {"diff": defaults, "update": defaults},
+    }
 
 
 def _report(error: DuecourseError) -> None:

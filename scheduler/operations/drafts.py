@@ -16,6 +16,7 @@ from scheduler.decisions.scheduling.timeline import ONE_MICROSECOND, span_of
 from scheduler.decisions.spec import ScheduleSpec, Version, rule_from_json, shared_spec
 from scheduler.ids import new_id, new_trigger_id
 from scheduler.key_ring import KeyRing, Undecryptable
+from scheduler.operations.calendar_warnings import CalendarWarnings
 from scheduler.operations.message_checks import check_delivery, delivery_json, payload_json, same_delivery
 from scheduler.operations.transactions import TenantTransaction
 from scheduler.recurrence import parse
@@ -122,6 +123,10 @@ class Drafter:
         for name, fault in (await _check_past(tx, drafts, now)).items():
             if not self._accepts_past:
                 self.faults.append(ItemFault(indexes[name], *fault))
+        ending = await CalendarWarnings.load(conn, tenant_id, calendars, now)
+        for draft in drafts:
+            if not draft.past:
+                draft.warnings += ending.of(draft.version.spec)
         # Only parts of equal length can be the same, so no more is read than the request has.
         edits = [(draft, draft.previous) for draft in drafts if draft.previous]
         payloads = await versions.load_payloads(

@@ -21,12 +21,15 @@ class CalendarEnd(NamedTuple):
     def warning(self, name: str, today: date) -> str | None:
         if (self.last_date - today).days > WARNING_DAYS:
             return None
-        start = f"the calendar {name} {'ran' if self.last_date < today else 'runs'} out of dates"
-        start += f" on {long_date(self.last_date)}"
+        start = running_out(name, self.last_date, today)
         if not self.of_holidays:
             return f"{start}: add later dates or holidays, or set covers_until if no more are needed"
         lack = f"{self.then_missing} is not known" if self.then_missing else "no holidays are known"
         return f"{start}, after which {lack}: add the dates, or ask the operator for `duecourse holidays update`"
+
+
+def running_out(name: str, last_date: date, today: date) -> str:
+    return f"the calendar {name} {'ran' if last_date < today else 'runs'} out of dates on {long_date(last_date)}"
 
 
 def end_of(content: Mapping[str, Any]) -> CalendarEnd | None:

@@ -13,7 +13,6 @@ from datetime import date, datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from scheduler.recurrence.calendar_ends import CalendarEnd, end_of
 from scheduler.recurrence.clock_changes import change_at, first_instant_from, offset_at, offsets_of_wall
 from scheduler.recurrence.effort import with_checkpoints
 from scheduler.recurrence.epoch_seconds import DAY, LAST_YEAR, day_of, instant_of, new_year, seconds_of, utc_datetime
@@ -85,7 +84,6 @@ def _merged(spans: Iterable[_Span]) -> list[int]:
 class Calendar:
     footprint = 1_200
     """About how many bytes it takes."""
-    end: CalendarEnd | None = None
     _working: _Spans | None = None
     _names: _Names | None = None
 
@@ -190,9 +188,7 @@ def parse_calendar(content: Mapping[str, Any]) -> Calendar:
     working = _whole_days(_days(content, "working_dates"))
     if content.get("covers_until") is not None:
         parse_date(content["covers_until"], "covers_until")
-    calendar = Calendar(instants, walls, weekly, working, holidays | _names(content.get("names")))
-    calendar.end = end_of(content)
-    return calendar
+    return Calendar(instants, walls, weekly, working, holidays | _names(content.get("names")))
 
 
 def _days(content: Mapping[str, Any], name: str) -> list[int]:

@@ -15,6 +15,7 @@ from scheduler.worker.delivery.rescuer import Rescuer
 from scheduler.worker.delivery.senders import Senders
 from scheduler.worker.leases import Leases
 from scheduler.worker.maintenance.best_effort_events import BestEffortForwarder
+from scheduler.worker.maintenance.calendar_monitor import CalendarMonitor
 from scheduler.worker.maintenance.failover import Failover
 from scheduler.worker.maintenance.outbox_monitor import OutboxMonitor
 from scheduler.worker.maintenance.purger import Purger
@@ -80,6 +81,7 @@ class Worker:
             Rescuer(context, self.in_flight),
             Breaker(context),
             BestEffortForwarder(context),
+            CalendarMonitor(context),
             Purger(context),
             UrlEncryption(context),
             Retention(context),

@@ -205,6 +205,8 @@ calendar = sa.Table(
     required("revision_id", sa.BigInteger, sa.Identity()),  # new with each edit
     sa.Index("calendar_by_revision", "revision_id", unique=True),
     required("content", JSONB),
+    optional("last_date", sa.Date),  # where the content's dates run out
+    sa.Index("calendar_by_last_date", "last_date"),
     optional("description", sa.Text),
     required("revision", sa.Integer, default="1"),
     required("created_at", Time),

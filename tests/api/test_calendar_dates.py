@@ -56,3 +56,14 @@ async def test_a_rule_that_never_ends_its_search_is_refused_while_other_requests
     assert (await api.put(UK, {})).status == 201
     assert not reading.done()
     assert "the event 'Endless' takes too long" in (await reading).refused(422)
+
+
+async def test_a_schedule_that_outlasts_its_calendar_s_dates_has_a_warning(api):
+    await api.put(UK, {"dates": ["2027-02-01"]})
+    job, daily = f"{T}/schedules/job", {"recurrence": {"cron": "0 9 * * *"}, "calendars": ["uk"]}
+    [warning] = (await api.put(f"{job}?dry_run=true", daily))["warnings"]
+    assert "uk runs out of dates on 1 February 2027" in warning
+    assert (await api.post(f"{T}/apply", {"schedules": [daily | {"name": "job"}]}))["warnings"] == {"job": [warning]}
+    assert (await api.put(job, daily))["warnings"] == (await api.items(f"{T}/schedules"))[0]["warnings"] == [warning]
+    for ending in [{"ends_at": "2027-01-20T00:00:00Z"}, {"recurrence": {"at": "2027-01-20T00:00:00Z"}}]:
+        assert (await api.put(job, daily | ending))["warnings"] == []

@@ -34,7 +34,7 @@ async def list_schedules(context: RequestContext, query: SchedulesQuery) -> Resp
     async with context.read_connection() as conn:
         rows = await listing.page(conn, context.tenant_id, query, (name, trigger_id) if name else None, query.limit + 1)
         page = paging.page_of(rows, query.limit, lambda row: f"{row.name} {row.trigger_id}", size)
-        views = await schedule_views(conn, context.resources.key_ring, context.tenant_id, page.rows)
+        views = await schedule_views(conn, context.resources, context.tenant_id, page.rows)
         if query.recent:
             await add_recent_runs(conn, context.tenant_id, views, query.recent)
     return page.response(views)
@@ -77,7 +77,7 @@ def _edit_response(saved: Saved) -> Response:
 async def _saved_response(conn: Connection, context: RequestContext, saved: Saved) -> Response:
     response = await _schedule_response(conn, context)
     assert isinstance(response.body, ScheduleView)
-    response.body.warnings[:0] = saved.warnings
+    response.body.warnings = list(dict.fromkeys([*saved.warnings, *response.body.warnings]))
     return replace(response, status=201) if saved.outcome == "created" else response
 
 
@@ -116,5 +116,5 @@ async def _schedule_response(
     conn: Connection, context: RequestContext, model: type[ScheduleView] = ScheduleView, **more: Any
 ) -> Response:
     row = await named_schedule(conn, context)
-    [view] = await schedule_views(conn, context.resources.key_ring, context.tenant_id, [row], model, **more)
+    [view] = await schedule_views(conn, context.resources, context.tenant_id, [row], model, **more)
     return Response(view, etag=schedule_etag(row))
