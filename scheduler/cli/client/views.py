@@ -9,7 +9,7 @@ from schemas.schedule_fields import defaults_for
 
 PAYLOAD_SHOWN = 400
 _RESPONSE_SHOWN = 100
-_SHOWN_APART = ("zone", "target", "description", "labels", "payload")
+_SHOWN_APART = ("zone", "target", "description", "labels", "payload", "delivery")
 _WHY_NOT_SENT = {
     "missed": "not sent: the one-off was missed, and could no longer catch up",
     "target_unverified": "not sent: its target was not verified",
@@ -103,6 +103,10 @@ def print_schedule(schedule: Item) -> None:
             ("Next run", schedule["next_run_at"]),
             ("Target", schedule["target"] or "none: each run is an event on Kafka"),
             ("Payload", None if payload is None else screen.abridged(screen.json_line(payload), PAYLOAD_SHOWN)),
+            (
+                "Delivery",
+                schedule["delivery"] and screen.abridged(screen.json_line(schedule["delivery"]), PAYLOAD_SHOWN),
+            ),
             ("Labels", schedule["labels"]),
             ("Settings", {field: "off" if schedule[field] is None else schedule[field] for field in others}),
             ("Version", schedule["version"]),
