@@ -197,3 +197,14 @@ async def test_a_delivery_is_never_sent_to_a_target_that_has_become_another_kind
     await api.put(HOOK, {"kind": "exec", "endpoint": "backup"})
     await world.go()
     assert "is now exec" in (await world.data("run.failed"))[-1]["error"]
+
+
+async def test_a_run_whose_delivery_is_damaged_is_a_dead_letter_and_never_goes_to_the_bare_url(live):
+    api, world, receiver = live
+    await api.put(S, DAILY | {"delivery": DELIVERY})
+    await api.sql("UPDATE trigger_version SET delivery_ref = delivery_ref || 'junk'::bytea")
+    await api.post(f"{S}/run")
+    await world.go()
+    assert (receiver.requests, len(await api.items(f"{T}/dead-letters"))) == ([], 1)
+    assert "the delivery cannot be read" in (await api.get(S))["warnings"][0]
+    assert (await api.patch(S, {"delivery": DELIVERY}))["version"] == 2

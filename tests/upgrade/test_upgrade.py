@@ -169,3 +169,10 @@ async def test_the_suspended_tenant_waits_and_catches_up_on_activation(upgraded)
     await world.go(1)
     assert upgraded.received("retrying", "globex") == ["09:01"]
     assert await world.faults() == []
+
+
+async def test_stored_targets_still_get_their_json_envelopes_by_post(upgraded):
+    await upgraded.world.go(120)
+    sent = {(each.method, each.headers["content-type"]) for each in upgraded.receiver.requests}
+    assert sent == {("POST", "application/json")}
+    assert not any("payload_encoding" in each.data for each in upgraded.receiver.requests)
