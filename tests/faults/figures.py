@@ -29,6 +29,11 @@ def figures(history):
         "API writes": _tally(write.kind for write in history.writes),
         "API writes that were repeated": f"{sum(write.repeated for write in history.writes):,}",
         "Reported outcomes": f"{len(history.reports):,}",
+        "Commands": _tally(command.kind for command in history.commands),
+        "Commands that were repeats": f"{len(history.commands) - len({each.id for each in history.commands}):,}",
+        "Timers decided after the instant": _spread(
+            [run.decided_at - run.instant for run in history.timers.runs if not run.sequence]
+        ),
         "Platform events": f"{len(history.published):,}",
         "Outbox events": f"{len(history.outbox):,}",
         "Best-effort events": f"{best_effort:,}",

@@ -8,7 +8,20 @@ from datetime import datetime
 import orjson
 import psycopg
 
-from tests.faults.history import Attempt, Backfill, Event, Pause, Request, Run, Schedule, Standing, Version, Written
+from tests.faults.history import (
+    Attempt,
+    Backfill,
+    Event,
+    Pause,
+    Rejection,
+    Request,
+    Run,
+    Schedule,
+    Standing,
+    Version,
+    Written,
+)
+from tests.faults.population import COMMANDED
 from tests.faults.rig import PATIENCE_S, QUEUE_TOPIC, TOPICS
 from tests.support.kafka import TopicReader
 from tests.support.processes import run_duecourse
@@ -57,6 +70,7 @@ def gather(rig, history):
     with psycopg.connect(rig.database_url) as connection:
         read_tables(connection, history)
         history.outbox = _rows(connection, Written, "SELECT * FROM witness.outbox ORDER BY number")
+        history.rejections = _rows(connection, Rejection, "SELECT command_id, schedule_name FROM rejected_command")
         for source, state, at in connection.execute("SELECT source, state, at FROM witness.projection ORDER BY number"):
             history.projected += _standings(source, state, at.timestamp())
     for topic, name in (("events", TOPICS.events), ("dlq", TOPICS.dlq)):
@@ -64,6 +78,7 @@ def gather(rig, history):
     history.requests += [_request("queue", record.value) for record in _records(rig, QUEUE_TOPIC)]
     # A command whose worker died before writing to it read nothing.
     history.requests += [_request("exec", line) for line in rig.command_log.read_text().splitlines() if line]
+    history.set_timers_apart(COMMANDED)
     history.verify_findings = _verify(rig)
 
 

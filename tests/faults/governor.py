@@ -2,38 +2,24 @@
 
 import asyncio
 import itertools
-import json
 import random
 import time
 from datetime import UTC, datetime
 
-from confluent_kafka import Producer
-
 from tests.faults.history import Standing
 from tests.faults.population import GOVERNED
-from tests.faults.rig import PATIENCE_S, TOPICS
+from tests.faults.rig import PATIENCE_S
 from tests.support.waiting import eventually
 
 
 class Governor:
-    def __init__(self, kafka_servers, client, history):
+    def __init__(self, publisher, client, history):
+        self._publisher = publisher
         self._client = client
         self._history = history
         self._random = random.Random(f"{history.seed}/platform")
         self._versions = dict.fromkeys(GOVERNED, 0)
         self._last_ms = 0
-        self._errors = []
-        self._producer = Producer(
-            {
-                "bootstrap.servers": kafka_servers,
-                "enable.idempotence": True,
-                "message.timeout.ms": 0,
-                "reconnect.backoff.max.ms": 500,
-                "log_level": 0,
-                "delivery.report.only.error": True,
-                "on_delivery": lambda error, _message: self._errors.append(error),
-            }
-        )
 
     async def work(self, stop):
         first, second = GOVERNED
@@ -59,14 +45,6 @@ class Governor:
             await asyncio.sleep(self._random.uniform(0, 1))
             self._send_stale(tenant)
             await asyncio.sleep(self._random.uniform(0, 4))
-
-    async def flush(self):
-        waiting = await asyncio.to_thread(self._producer.flush, PATIENCE_S)
-        assert not waiting and not self._errors, f"{waiting} platform events wait, and these failed: {self._errors}"
-
-    def close(self):
-        self._producer.purge()
-        self._producer.close()
 
     def _suspend(self, tenant):
         self._status(tenant, "suspended", self._now_ms())
@@ -111,6 +89,5 @@ class Governor:
     def _send(self, standing, kind, at_ms, data):
         occurred_at = datetime.fromtimestamp(at_ms / 1000, UTC).isoformat()
         event = {"type": kind, "tenant_id": standing.tenant, "occurred_at": occurred_at, "data": data}
-        self._producer.produce(TOPICS.platform, json.dumps(event), standing.tenant)
-        self._producer.poll(0)
+        self._publisher.send(event)
         self._history.published.append(standing)

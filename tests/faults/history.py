@@ -60,6 +60,22 @@ class Standing(NamedTuple):
     at: float
 
 
+class Command(NamedTuple):
+    """A command that Kafka acknowledged. A repeat is listed again."""
+
+    id: str
+    kind: str  # put, delete, pause, resume, run, or invalid for one that must be rejected
+    tenant: str
+    name: str
+    instant: int | None  # of a put
+    stored_at: float | None = None
+
+
+class Rejection(NamedTuple):
+    id: str
+    name: str
+
+
 class Schedule(NamedTuple):
     id: str
     tenant: str
@@ -164,6 +180,7 @@ class History:
     writes: list[Write] = field(default_factory=list)
     reports: list[Report] = field(default_factory=list)
     published: list[Standing] = field(default_factory=list)
+    commands: list[Command] = field(default_factory=list)
     requests: list[Request] = field(default_factory=list)
     dead_letters: list[str] = field(default_factory=list)  # the ids that the API listed at the end
     # Postgres.
@@ -175,8 +192,11 @@ class History:
     attempts: list[Attempt] = field(default_factory=list)
     outbox: list[Written] = field(default_factory=list)
     projected: list[Standing] = field(default_factory=list)
+    rejections: list[Rejection] = field(default_factory=list)
     # Kafka.
     events: list[Event] = field(default_factory=list)
+    # The rows and events of the tenants that are driven by commands, which the lists above leave out.
+    timers: "History | None" = None
     # The course of the run.
     faults: list[Fault] = field(default_factory=list)
     bad_exits: list[str] = field(default_factory=list)
@@ -201,6 +221,20 @@ class History:
         """What the client asked for, by schedule id and version."""
         puts = [write for write in self.writes if write.kind == "put" and write.acknowledged]
         return {(write.answer["id"], write.answer["version"]): write.body for write in puts}
+
+    def set_timers_apart(self, tenants):
+        """Moves what belongs to these tenants to `timers`. An outbox row whose event never arrived stays."""
+        schedules = {schedule.id for schedule in self.schedules if schedule.tenant in tenants}
+        events = {event.id for event in self.events if event.tenant in tenants}
+        self.timers = History()
+        for table, column, moved in [
+            ("schedules", "id", schedules),
+            *((table, "schedule", schedules) for table in ("versions", "pauses", "runs")),
+            *((table, "id", events) for table in ("events", "outbox")),
+        ]:
+            rows = getattr(self, table)
+            setattr(self.timers, table, [row for row in rows if getattr(row, column) in moved])
+            setattr(self, table, [row for row in rows if getattr(row, column) not in moved])
 
     def first_copies(self):
         firsts = {}

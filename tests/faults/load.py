@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass
 
 from tests.faults.history import grouped
-from tests.faults.population import QUOTAS, TENANTS, Kind, instant_text, population
+from tests.faults.population import COMMANDED, QUOTAS, TENANTS, Kind, instant_text, population
 from tests.faults.receiver import ENDPOINTS, TIMEOUT_S
 from tests.faults.rig import COMMAND, QUEUE_TOPIC
 
@@ -32,6 +32,8 @@ async def set_up_tenants(client, receiver_url):
         await client.set_up(f"/v1/tenants/{tenant}", {"grants": grants, **QUOTAS.get(tenant, {})})
         for name, target in targets.items():
             await client.set_up(f"/v1/tenants/{tenant}/targets/{name}", target | {"timeout_s": TIMEOUT_S})
+    for tenant in COMMANDED:
+        await client.set_up(f"/v1/tenants/{tenant}", {"quota_triggers": 1_000_000})
 
 
 def users(client, seed, rate):

@@ -9,6 +9,7 @@ PLAIN = [f"plain-{number}" for number in range(8)]
 GOVERNED = ["governed-0", "governed-1"]  # the platform suspends and bars these
 QUOTAS = {"rated": {"quota_dispatch_per_s": 10}, "narrow": {"quota_inflight": 3}}
 TENANTS = [*PLAIN, *GOVERNED, *QUOTAS]
+COMMANDED = [f"commanded-{number}" for number in range(12)]  # these have only the timers that commands set
 
 _PERIODS_S = (1, 1, 2, 3)
 _RUNS_A_SECOND = sum(1 / period for period in _PERIODS_S) / len(_PERIODS_S)  # of one schedule

@@ -26,8 +26,8 @@ from tests.support.processes import (
 )
 from tests.support.waiting import eventually
 
-ROLES = ("api", "worker", "relay", "streams")
-TOPICS = Topics()
+ROLES = ("api", "worker", "relay", "streams", "commands")
+TOPICS = Topics(commands="schedule-commands")
 QUEUE_TOPIC = "jobs"
 COMMAND = "record"
 PATIENCE_S = 300
@@ -109,6 +109,7 @@ class Rig:
             self.database_url,
             self.kafka_servers,
             TOPICS,
+            commands_topic=TOPICS.commands,
             egress_allow="127.0.0.1/32",
             exec_commands=json.dumps(commands),
         )

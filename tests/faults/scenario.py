@@ -3,16 +3,18 @@
 import asyncio
 import random
 import time
-from contextlib import AsyncExitStack, nullcontext, suppress
+from contextlib import AsyncExitStack, closing, nullcontext, suppress
 
 from tests.faults import gathering
 from tests.faults.client import Client
+from tests.faults.commander import Commander
 from tests.faults.governor import Governor
 from tests.faults.history import History
 from tests.faults.load import set_up_tenants, users
 from tests.faults.population import QUOTAS, TENANTS
+from tests.faults.publisher import Publisher
 from tests.faults.receiver import Receiver
-from tests.faults.rig import Rig, in_threads
+from tests.faults.rig import TOPICS, Rig, in_threads
 
 DRAIN_WITHIN_S = 300
 _LEAST_REST_S = 1
@@ -24,8 +26,12 @@ _BACKLOGS = {
     "deferred instants": "due_index_row WHERE deferred_after <= to_timestamp(%s)",
     "running backfills": "backfill WHERE state = 'running' AND created_at <= to_timestamp(%s)",
     "outbox rows": "outbox WHERE created_at <= to_timestamp(%s)",
-    "lagging projections": "projection_progress WHERE coalesce(current_at <= to_timestamp(%s), true)",
     "suspension pauses": "trigger WHERE pause_reason = 'tenant_suspended' AND created_at <= to_timestamp(%s)",
+}
+# The same for the readers of Kafka, which cannot be asked about a time that is yet to come.
+_UNREAD = {
+    "lagging projections": "projection_progress WHERE coalesce(current_at <= to_timestamp(%s), true)",
+    "unread commands": "command_position WHERE lag > 0 OR read_through <= to_timestamp(%s)",
 }
 
 
@@ -43,8 +49,10 @@ async def play(plan, seed, folder, say=lambda _line: None):
         receiver = Receiver(client, history)
         stack.push_async_callback(receiver.close)
         await receiver.start()
-        governor = Governor(rig.kafka_servers, client, history)
-        stack.callback(governor.close)
+        platform, commands = (
+            stack.enter_context(closing(Publisher(rig.kafka_servers, topic)))
+            for topic in (TOPICS.platform, TOPICS.commands)
+        )
 
         await set_up_tenants(client, receiver.url)
         everyone = users(client, seed, plan.rate)
@@ -52,20 +60,21 @@ async def play(plan, seed, folder, say=lambda _line: None):
         await asyncio.gather(*(user.create_all() for user in everyone))
         stop = asyncio.Event()
         async with asyncio.TaskGroup() as load:
-            for actor in (*everyone, governor):
+            for actor in (*everyone, Governor(platform, client, history), Commander(commands, history)):
                 load.create_task(actor.work(stop))
             await _inject(plan, rig, history, say)
             history.healed = time.time()
             stop.set()
 
         say("Draining")
-        await governor.flush()
-        history.backlog = await _drain(rig, time.time())
+        await platform.flush()
+        await commands.flush()
+        history.backlog = await _drain(rig, time.time(), _BACKLOGS | _UNREAD)
         history.drained = time.time()
         await asyncio.gather(*(user.pause_all() for user in everyone))
-        history.backlog |= await _drain(rig, time.time() + 86_400, without="lagging projections")
+        history.backlog |= await _drain(rig, time.time() + 86_400, _BACKLOGS)
         await receiver.finish_jobs()
-        history.backlog |= await _drain(rig, time.time() + 86_400, without="lagging projections")
+        history.backlog |= await _drain(rig, time.time() + 86_400, _BACKLOGS)
         history.ended = time.time()
 
         say("Gathering the history")
@@ -114,13 +123,13 @@ async def _inject(plan, rig, history, say):
         enough.set()
 
 
-async def _drain(rig, moment, without=None):
+async def _drain(rig, moment, backlogs):
     """Waits until nothing from before that moment is left, and every process is ready. Gives what remains."""
     left = {}
     with suppress(TimeoutError):
         async with asyncio.timeout(DRAIN_WITHIN_S):
             while True:
-                counts = {name: await rig.count(rows, moment) for name, rows in _BACKLOGS.items() if name != without}
+                counts = {name: await rig.count(rows, moment) for name, rows in backlogs.items()}
                 for member in rig.everyone:
                     await member.revive()
                     counts[f"unready {member.serve.log_file.stem}"] = int(not await member.answers("/readyz"))

@@ -8,10 +8,12 @@ is a dead letter, and a manual one succeeds while it is paused.
 from tests.faults.checks.events import DEAD_LETTER, FAILED, STARTED, SUCCEEDED, TRIGGERED
 from tests.faults.history import (
     Attempt,
+    Command,
     Event,
     Fault,
     History,
     Pause,
+    Rejection,
     Report,
     Request,
     Run,
@@ -86,7 +88,41 @@ def sound_history():
         Fault("sigkill", "worker", 2, 12, "it ended", taken_over_at=11),
         Fault("outage", "kafka", 1.5, 5, "no broker listened"),
     ]
+    _add_timers(history)
     return history
+
+
+def _add_timers(history):
+    """`moved` is pushed back in time, and `late` is cancelled too late. `far` is run by hand, and cancelled."""
+    sent = [("moved", "put", 5, 1), ("moved", "put", 9, 2), ("late", "put", 3, 1), ("late", "delete", None, 2.5)]
+    sent += [("far", kind, 99 if kind == "put" else None, 1) for kind in ("put", "run", "invalid", "delete")]
+    history.commands = [
+        Command(f"{name}/{number}", kind, TENANT, name, instant, at)
+        for number, (name, kind, instant, at) in enumerate(sent)
+    ]
+    history.commands.append(history.commands[0]._replace(stored_at=8))
+    history.rejections = [Rejection("far/6", "far")]
+    timers = history.timers = History()
+    timers.schedules = [Schedule(name, TENANT, name, at) for name, at in [("moved", None), ("late", 4), ("far", 2)]]
+    timers.versions = [Version("moved", 1, 1), Version("moved", 2, 2), Version("late", 1, 1), Version("far", 1, 1)]
+    timers.runs = [_run("moved", 9, version=2), _run("late", 3), _run("far", 1, sequence=2)]
+    timers.runs = [run._replace(action="event") for run in timers.runs]
+    timers.events = [
+        *(_event("schedule.created", name, 1) for name in ("moved", "late", "far")),
+        _event("schedule.updated", "moved", 2, version=2),
+        *(_event("schedule.deleted", name, 4) for name in ("late", "far")),
+        *(
+            _event(TRIGGERED, run.schedule, run.instant, version=run.version, run=run.id)._replace(
+                payload={"command": put}
+            )
+            for run, put in zip(timers.runs, ["moved/1", "late/2", "far/4"], strict=True)
+        ),
+    ]
+    timers.outbox = _written(timers.events)
+
+
+def _written(events):
+    return [Written(event.id, n, event.topic, event.digest, n, f"{n}:{n}:") for n, event in enumerate(events)]
 
 
 def _add_schedules(history):
@@ -144,8 +180,6 @@ def _add_events(history):
         _event(TRIGGERED, "tick", 14, version=2, run="tick@14"),
         _event("schedule.deleted", "tick", 14.5, version=2),
     ]
-    history.outbox = [
-        Written(event.id, n, event.topic, event.digest, n, f"{n}:{n}:") for n, event in enumerate(durable)
-    ]
+    history.outbox = _written(durable)
     best_effort = [_event(STARTED, "job", 5, run="job@5"), _event(SUCCEEDED, "job", 8, run="job@5")]
     history.events = [*durable, durable[1], *best_effort]

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.faults.checks import CHECKS, violations
+from tests.faults.checks.commands import no_timer_cancelled_in_time_fires
 from tests.faults.history import Fault, History, Pause, Request, Standing, Version
 from tests.faults.model import instants
 from tests.faults.sound_history import sound_history
@@ -47,6 +48,10 @@ def both(*damages):
 
 def run(run_id, **fields):
     return change("runs", {"id": run_id}, **fields)
+
+
+def of_timers(damage):
+    return lambda history: damage(history.timers)
 
 
 BREAKAGES = {
@@ -191,6 +196,27 @@ BREAKAGES = {
         "an attempt overlaps a job": run("job@5", finished_at=9.05),
         "two attempts overlap": change("attempts", {"run": "job@11"}, dispatched_at=9.55),
     },
+    "each_command_takes_effect_once": {
+        "a repeated put made a version": of_timers(add("versions", Version("moved", 3, 8))),
+        "a put was lost": of_timers(drop("versions", schedule="moved", number=2)),
+        "a delete was lost": of_timers(change("schedules", {"id": "far"}, deleted_at=None)),
+        "a repeated run ran": of_timers(copy("runs", {"schedule": "far"}, id="far@2", sequence=3)),
+        "a pause that nobody sent": of_timers(add("pauses", Pause("far", 1, None, False, None))),
+        "a rejection was kept twice": copy("rejections", {"name": "far"}),
+    },
+    "no_timer_fires_twice": {
+        "under a second run's id": of_timers(copy("events", {"run": "moved@9"}, id="again", run="moved@10")),
+    },
+    "no_timer_cancelled_in_time_fires": {
+        "it was deleted": change("commands", {"id": "late/3"}, stored_at=0.9),
+        "it was pushed back": of_timers(copy("events", {"run": "moved@9"}, id="old", payload={"command": "moved/0"})),
+    },
+    "every_standing_timer_fires_at_its_instant": {
+        "it never fired": of_timers(drop("events", run="moved@9")),
+        "it fired early": of_timers(run("moved@9", decided_at=8.9)),
+        "it fired at another instant": of_timers(run("moved@9", instant=8)),
+    },
+    "timers_have_their_events": {"a change has no event": of_timers(drop("events", type="schedule.updated"))},
     "projections_never_go_back": {
         "a stale event applies": add("projected", Standing("other", "status", (1,), "suspended", 5)),
         "a state comes from nowhere": add("projected", Standing("other", "status", (4,), "active", 5)),
@@ -239,6 +265,15 @@ def test_events_of_concurrent_transactions_may_arrive_in_either_order():
     change("outbox", {"id": "tick/deleted"}, snapshot="11:12:11")(history)
     delay("tick@14/triggered")(history)
     assert violations(history) == {}
+
+
+def test_only_a_long_outage_of_kafka_excuses_a_cancelled_timer_that_fired():
+    history = sound_history()
+    change("commands", {"id": "late/3"}, stored_at=0.9)(history)
+    history.faults.append(Fault("outage", "kafka", -20, 5, "no broker listened"))
+    assert list(no_timer_cancelled_in_time_fires(history))
+    history.faults.append(Fault("outage", "kafka", -40, 5, "no broker listened"))
+    assert not list(no_timer_cancelled_in_time_fires(history))
 
 
 def test_best_effort_events_may_be_lost():

@@ -23,6 +23,9 @@ def test_the_promises_hold_while_processes_and_servers_fail(tmp_path):
         ("worker", "sigstop_in_transaction"),
         ("worker", "lost_commit_reply"),
         ("relay", "sigkill"),
+        ("commands", "sigkill"),
+        ("commands", "sigstop_in_transaction"),
+        ("commands", "lost_commit_reply"),
         ("postgres", "crash"),
         ("postgres", "failover"),
         ("postgres", "clock_step"),
@@ -36,3 +39,5 @@ def test_the_promises_hold_while_processes_and_servers_fail(tmp_path):
     assert history.dead_letters
     assert history.reports
     assert history.projected
+    assert history.rejections
+    assert len(history.commands) > len({command.id for command in history.commands})

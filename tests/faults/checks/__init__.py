@@ -1,6 +1,6 @@
 """The promises, as pure functions from a history to the ways in which it breaks them."""
 
-from tests.faults.checks import course, decisions, deliveries, events, limits, owed, projections, writes
+from tests.faults.checks import commands, course, decisions, deliveries, events, limits, owed, projections, writes
 
 CHECKS = [
     owed.no_owed_run_vanishes,
@@ -29,6 +29,11 @@ CHECKS = [
     limits.overlap_policies_hold,
     limits.rate_quotas_hold,
     limits.inflight_quotas_hold,
+    commands.each_command_takes_effect_once,
+    commands.no_timer_fires_twice,
+    commands.no_timer_cancelled_in_time_fires,
+    commands.every_standing_timer_fires_at_its_instant,
+    commands.timers_have_their_events,
     projections.projections_never_go_back,
     projections.projections_end_at_the_newest_event,
     course.every_fault_took_effect,
