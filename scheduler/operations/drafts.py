@@ -11,7 +11,7 @@ import orjson
 
 from scheduler.decisions.scheduling.anchors import with_anchors
 from scheduler.decisions.scheduling.new_rules import check_new_rules
-from scheduler.decisions.scheduling.preview import check_bounds
+from scheduler.decisions.scheduling.preview import check_bounds, surprises_of
 from scheduler.decisions.scheduling.timeline import ONE_MICROSECOND, span_of
 from scheduler.decisions.spec import ScheduleSpec, Version, rule_from_json, shared_spec
 from scheduler.ids import new_id, new_trigger_id
@@ -192,6 +192,8 @@ def new_draft(
         draft.paused, draft.done = definition.paused, definition.done
     if not previous or "starts_at" in draft.changed or "ends_at" in draft.changed:
         _check_bounds_leave_an_instant(version)
+    if not (previous and isinstance(definition, NamedDefinition)) or {"recurrence", "zone"} & {*draft.changed}:
+        draft.warnings += surprises_of(spec, now)  # An `apply` repeats no warning about the rules that it keeps.
     return draft
 
 

@@ -35,3 +35,15 @@ def test_instants_that_coincide_are_one_run(call):
     runs = wait_until(lambda: call("GET", "/schedules/a/runs")["items"])
     assert [run["scheduled_at"] for run in runs] == [at]
     assert call("GET", "/schedules/a")["next_run_at"] > at
+
+
+def test_saving_and_previewing_point_out_a_surprising_rule(cli, call):
+    definition = {"recurrence": {"cron": "0 9 31 * *"}}
+    for answer in (call("POST", "/preview", definition), call("PUT", "/schedules/a", definition)):
+        (warning,) = answer["warnings"]
+        assert warning.endswith('use {"cron": "0 9 L * *"}')
+    assert "0 9 L * *" in cli("preview '0 9 31 * *'").stderr
+
+    file = {"schedules": [{"name": "b", **definition}]}
+    assert call("POST", "/apply", file)["warnings"] == {"b": [warning]}
+    assert call("POST", "/apply", file)["warnings"] == {}
