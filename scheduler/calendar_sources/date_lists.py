@@ -15,6 +15,7 @@ from schemas.api.calendars import DateOrder
 from schemas.errors import InvalidInput
 
 MAX_LINES, MAX_LINE_LENGTH, MAX_COLUMNS = 20_000, 20_000, 100
+MAX_CELLS = 60_000  # that are not empty
 
 _SEPARATORS = "\t;,|"
 _DECLARED_SEPARATOR = re.compile(r'"?sep=(.)"?[,;\t ]*\n', re.IGNORECASE)
@@ -90,7 +91,7 @@ def _best_rows(text: str) -> list[_Row]:
 def _rows(lines: list[str], separator: str) -> tuple[list[_Row], InvalidInput | None]:
     """Return the rows that are neither blank nor comments, and the fault that ended them, if any."""
     rows: list[_Row] = []
-    line = 1
+    line, filled = 1, 0
     try:
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
         for raw in reader:
@@ -98,6 +99,8 @@ def _rows(lines: list[str], separator: str) -> tuple[list[_Row], InvalidInput | 
             if any(map(str.strip, raw[MAX_COLUMNS:])):
                 return rows, bad_file(f"line {line} has more than {MAX_COLUMNS} columns; give each date a line")
             cells = [cell.strip() for cell in raw[:MAX_COLUMNS]]
+            if (filled := filled + sum(map(bool, cells))) > MAX_CELLS:
+                return rows, bad_file(f"has more than {MAX_CELLS:,} cells; keep only the dates and their names")
             dates = {column: found for column, cell in enumerate(cells) if cell and (found := written_date(cell))}
             if any(cells) and (dates.keys() - {0} or not re.match(r"#(?!#{3}|[A-Z/0]+[!?]|N/A)", cells[0])):
                 rows.append(_Row(line, cells, dates))

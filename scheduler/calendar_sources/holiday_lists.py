@@ -95,7 +95,7 @@ def _code(kind: str, text: str, field: str) -> str:
     other = "market" if kind == "country" else "country"
     if _plain(text) not in map(_plain, _spellings(kind)) and _plain(text) in map(_plain, _spellings(other)):
         raise InvalidInput(field, f"{quoted(text)} is not a {kind}, but a {other}: give it as `{other}`")
-    example = "a code such as GB or US" if kind == "country" else "a code such as XNYS, XLON or XECB"
+    example = "a code such as " + ("US, or GB for England" if kind == "country" else "XNYS, XLON or XECB")
     return _choose(text, _spellings(kind), field, f"{kind} with known holidays", example)
 
 

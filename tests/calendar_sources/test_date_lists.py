@@ -65,6 +65,7 @@ def test_of_several_columns_of_dates_one_is_chosen_unless_they_are_a_start_and_a
         ("25/12/27", "could have its year first or last"),
         ('2027-12-25,"a\n2027-12-26,b\n', "line 1 opens a quote"),
         ("From,To\n2027-01-01,2099-01-01", "line 2 brings the dates over a calendar's limit of 5,000"),
+        (("2027-12-25" + ",a" * 99 + "\n") * 601, "more than 60,000 cells"),
         ("\n" * 20_001, "more than 20,000 lines"),
     ],
     ids=lambda value: value[:30],
