@@ -29,7 +29,7 @@ def test_no_body_declares_a_default_for_a_generator_to_send():
     schemas = document()["components"]["schemas"]
     fields = [field for schema in schemas.values() for field in schema.get("properties", {}).values()]
     assert [field for field in fields if "default" in field] == []
-    assert 'By default, `"UTC"`.' in schemas["Definition"]["properties"]["zone"]["description"]
+    assert 'By default, `"latest"`.' in schemas["Definition"]["properties"]["missed_policy"]["description"]
     assert "UTC" not in schemas["SchedulePatch"]["properties"]["zone"]["description"]
 
 
