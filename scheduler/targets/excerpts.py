@@ -15,19 +15,24 @@ REDACTED = "[redacted]"
 
 _SHORTEST_SECRET = 6  # a header such as `X-Version: 2` must not blank every 2
 _COMPRESSIONS = ("gzip", "x-gzip", "deflate", "br", "zstd", "compress")
+# aiohttp's `charset` uses the email parser, for which an endpoint could make a header very costly.
+_CHARSET = re.compile(r'charset="?([\w:.-]{1,40})', re.ASCII | re.IGNORECASE)
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 # Controls other than the tab and the line feed, and the marks that reorder text.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
-def excerpt_of(body: bytes, charset: str | None, content_encoding: str | None, secrets: Iterable[str]) -> str | None:
+def excerpt_of(
+    body: bytes, content_type: str | None, content_encoding: str | None, secrets: Iterable[str]
+) -> str | None:
     """Return at most a kilobyte of the body, with the secrets that it echoes blanked. None if it is empty."""
     if body and (content_encoding or "").lower() in _COMPRESSIONS:
         try:
             body = zlib.decompressobj(_GZIP_OR_ZLIB).decompress(body, _SEARCHED_BYTES)
         except zlib.error:
             return "[compressed in a way that cannot be read]"
-    encoding = webencodings.lookup(charset) if charset and charset.isascii() else None
+    charset = _CHARSET.search(content_type or "")
+    encoding = webencodings.lookup(charset[1]) if charset else None
     text, _ = webencodings.decode(body[:_SEARCHED_BYTES], encoding or "utf-8")
     text = text.replace("\0", "\ufffd")
     for secret in sorted(_spellings(secrets), key=len, reverse=True):

@@ -232,8 +232,8 @@ def _excerpt(request: SendRequest, exchange: HttpExchange) -> str | None:
     secrets = [value for _, value in request.headers]
     if request.credentials and request.credentials.auth:
         secrets.append(request.credentials.auth.client_secret)
-    encoding = answer.headers.get("Content-Encoding")
-    return excerpt_of(bytes(exchange.body), answer.charset, encoding, [*secrets, *request.secrets])
+    content_type, encoding = answer.headers.get("Content-Type"), answer.headers.get("Content-Encoding")
+    return excerpt_of(bytes(exchange.body), content_type, encoding, [*secrets, *request.secrets])
 
 
 def _with_token(request: SendRequest, token: str) -> SendRequest:

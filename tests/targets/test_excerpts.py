@@ -8,14 +8,14 @@ from tests.targets.deliveries import delivery
 
 
 @pytest.mark.parametrize(
-    ("body", "charset", "encoding", "kept"),
+    ("body", "content_type", "encoding", "kept"),
     [
         (b"", None, None, None),
         (b"no\r\n\tcard\n", None, None, "no\n\tcard"),
         (b"a\0b\x1b[2J\xff", None, None, "a\ufffdb\ufffd[2J\ufffd"),
         (("x" * 1023 + "é").encode(), None, None, "x" * 1023),
-        ("Müller".encode("latin-1"), "ISO-8859-1", None, "Müller"),
-        ("Müller".encode("utf-16"), "\udcff", None, "Müller"),
+        ("Müller".encode("latin-1"), 'text/plain; Charset="ISO-8859-1"', None, "Müller"),
+        ("Müller".encode("utf-16"), "text/plain; charset=\udcff", None, "Müller"),
         (gzip.compress(b"y" * 10**7), None, "gzip", "y" * 1024),
         (zlib.compress(b"no card"), None, "deflate", "no card"),
         (b"\x0b\x01\x80", None, "br", "[compressed in a way that cannot be read]"),
@@ -24,8 +24,8 @@ from tests.targets.deliveries import delivery
     ],
     ids=range(11),
 )
-def test_an_excerpt_is_a_kilobyte_of_plain_text_without_secrets(body, charset, encoding, kept):
-    assert excerpt_of(body, charset, encoding, ["2", "Token ab/cd+ef"]) == kept
+def test_an_excerpt_is_a_kilobyte_of_plain_text_without_secrets(body, content_type, encoding, kept):
+    assert excerpt_of(body, content_type, encoding, ["2", "Token ab/cd+ef"]) == kept
 
 
 async def test_what_has_arrived_of_a_failed_answer_is_kept_and_nothing_of_a_delivery(listen, sender):
