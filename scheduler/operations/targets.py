@@ -210,7 +210,7 @@ async def follow_grants(tx: TenantTransaction) -> None:
     grants = (await tenants.get(tx.conn, tx.tenant_id)).grants
     granted = {name: grants[kind.grant] for name, kind in KINDS.items() if kind.grant}
     now = await tx.now()
-    for stored in await targets.lock_of_kinds(tx.conn, tx.tenant_id, list(granted)):
+    async for stored in targets.lock_of_kinds(tx.conn, tx.tenant_id, list(granted)):
         if stored.endpoint in granted[stored.kind]:
             await _store(tx, "target.restore", stored, _verified(stored, stored.current, now), now)
         else:
@@ -220,7 +220,7 @@ async def follow_grants(tx: TenantTransaction) -> None:
 async def follow_host_grants(tx: TenantTransaction, hosts: Collection[str]) -> None:
     """Verify the webhooks on the granted hosts, and revoke those that relied on a host that is no longer granted."""
     now, granted = await tx.now(), frozenset(hosts)
-    for stored in await targets.lock_of_kinds(tx.conn, tx.tenant_id, ["http"]):
+    async for stored in targets.lock_of_kinds(tx.conn, tx.tenant_id, ["http"]):
         checkpoint()
         target = _under_granted_hosts(stored, granted, now)
         await _store(tx, "target.grant" if target.verified_by_grant else "target.revoke", stored, target, now)

@@ -1,6 +1,6 @@
 """The `target` table. A writer must have the tenant's lock, except to store a slowdown."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import AsyncIterator, Collection, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -161,9 +161,14 @@ async def page(conn: Connection, tenant_id: str, after: str | None, limit: int) 
     return await fetch_rows(Target, conn, sql, [tenant_id, after or "", limit])
 
 
-async def lock_of_kinds(conn: Connection, tenant_id: str, kinds: list[str]) -> list[Target]:
-    sql = f"{_SELECT} WHERE tenant_id = %s AND kind = ANY(%s) ORDER BY target_id FOR NO KEY UPDATE"
-    return await fetch_rows(Target, conn, sql, [tenant_id, kinds])
+async def lock_of_kinds(conn: Connection, tenant_id: str, kinds: list[str]) -> AsyncIterator[Target]:
+    """Lock and yield the tenant's targets of these kinds. It reads a few at a time, because one may be large."""
+    sql = f"{_SELECT} WHERE tenant_id = %s AND kind = ANY(%s) AND name > %s ORDER BY name LIMIT 100 FOR NO KEY UPDATE"
+    after = ""
+    while found := await fetch_rows(Target, conn, sql, [tenant_id, kinds, after]):
+        for target in found:
+            yield target
+        after = found[-1].name
 
 
 async def count(conn: Connection, tenant_id: str) -> int:
