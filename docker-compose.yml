@@ -5,6 +5,7 @@ name: duecourse
 x-settings: &settings
   DUECOURSE_DATABASE_URL: postgresql://duecourse:local-only@postgres:5432/scheduler_db
   DUECOURSE_KAFKA_BOOTSTRAP_SERVERS: kafka:19092
+  DUECOURSE_COMMANDS_TOPIC: schedule-commands
   DUECOURSE_SECRET_KEYS: local-only-key-that-protects-nothing
   DUECOURSE_TOKEN: local-only-operator-token
   DUECOURSE_URL: http://api:8080
@@ -134,6 +135,10 @@ services:
   streams:
     <<: *role
     command: [duecourse, serve, --roles, streams, --host, 0.0.0.0, --port, "8080"]
+
+  commands:
+    <<: *role
+    command: [duecourse, serve, --roles, commands, --host, 0.0.0.0, --port, "8080"]
 
   demo:
     <<: *duecourse

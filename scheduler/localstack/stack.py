@@ -16,6 +16,7 @@ from scheduler.localstack.programs import Programs
 from scheduler.localstack.roles import DUECOURSE, Roles
 from scheduler.localstack.server import Server
 from scheduler.storage.schema import migrate
+from schemas.commands import USUAL_TOPIC
 
 USUAL_PORT = 8080
 
@@ -82,6 +83,7 @@ class Stack:
             DUECOURSE_KAFKA_BOOTSTRAP_SERVERS=kafka.bootstrap_servers,
             DUECOURSE_SECRET_KEYS=self._folder.secret_keys(),
             DUECOURSE_TOKEN=self._folder.token(),
+            DUECOURSE_COMMANDS_TOPIC=os.environ.get("DUECOURSE_COMMANDS_TOPIC") or USUAL_TOPIC,
         )
         self._say("Declaring the topics")
         Process("topics", path).run([*DUECOURSE, "topics", "apply", "--with-platform-events"])
@@ -90,7 +92,7 @@ class Stack:
         roles = Roles(self._folder.path, port)
         self._export(DUECOURSE_URL=roles.url)
         self._servers.append(roles)
-        self._say("Starting the api, worker, relay and streams roles")
+        self._say("Starting the api, worker, relay, streams and commands roles")
         roles.start()
 
     def revive(self) -> None:

@@ -48,6 +48,7 @@ def test_dev_runs_the_demo_starts_again_after_a_kill_and_leaves_nothing_after_ct
             "DUECOURSE_KAFKA_BOOTSTRAP_SERVERS",
             "DUECOURSE_SECRET_KEYS",
             "DUECOURSE_TOKEN",
+            "DUECOURSE_COMMANDS_TOPIC",
             "DUECOURSE_URL",
         ]
         assert stat.S_IMODE((folder / "env").stat().st_mode) == 0o600

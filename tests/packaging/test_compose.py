@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from contextlib import ExitStack
+from dataclasses import replace
 from ipaddress import ip_address
 from pathlib import Path
 
@@ -22,7 +23,7 @@ from tests.support.processes import CHECKOUT, environment
 from tests.support.servers import own_postgres
 from tests.support.waiting import wait_until
 
-ROLES = ("api", "worker", "relay", "streams")
+ROLES = ("api", "worker", "relay", "streams", "commands")
 
 
 @pytest.fixture(scope="module")
@@ -100,6 +101,7 @@ def test_the_commands_and_health_checks_bring_up_the_demo(
     services, empty_database_url, kafka_servers, read_topic, tmp_path
 ):
     topics = unique_topics()
+    topics = replace(topics, commands=f"commands-{topics.events}")
     ports = {name: free_port() for name in (*ROLES, "demo")}
     elsewhere = {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
@@ -110,6 +112,7 @@ def test_the_commands_and_health_checks_bring_up_the_demo(
         "DUECOURSE_EVENTS_TOPIC": topics.events,
         "DUECOURSE_DLQ_TOPIC": topics.dlq,
         "DUECOURSE_PLATFORM_TOPIC": topics.platform,
+        "DUECOURSE_COMMANDS_TOPIC": topics.commands,
     }
     env = {name: environment(service["environment"] | elsewhere) for name, service in services.items()}
     processes = {name: Process(name, tmp_path) for name in ports}
