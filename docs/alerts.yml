@@ -129,6 +129,28 @@ groups:
         labels: {severity: warning}
         annotations: {summary: A calendar that live schedules use is running out of dates.}
 
+      # These four apply where DUECOURSE_COMMANDS_TOPIC is set, and are silent elsewhere.
+      - alert: DuecourseTimersHeld
+        expr: max(duecourse_timer_hold_seconds) > 30
+        labels: {severity: critical}
+        annotations: {summary: "Timers may have waited {{ $value | humanizeDuration }} for unread commands."}
+
+      - alert: DuecourseCommandLag
+        expr: sum(duecourse_commands_lag) > 10 * sum(rate(duecourse_commands_applied_total[1m]))
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $value }} commands wait, which is over 10 s of the readers' work."}
+
+      - alert: DuecourseCommandsRejected
+        expr: sum(increase(duecourse_commands_rejected_total[15m])) > 0
+        labels: {severity: warning}
+        annotations: {summary: Commands from Kafka were refused or could not be read.}
+
+      - alert: DuecourseCommandsExpired
+        expr: sum(increase(duecourse_commands_expired_total[1h])) > 0
+        labels: {severity: critical}
+        annotations: {summary: Kafka deleted commands before they were applied.}
+
       - alert: DuecourseTzdataDiffers
         expr: count(count by (tzdata_version) (duecourse_build_info)) > 1
         for: 1h

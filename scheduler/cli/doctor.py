@@ -57,10 +57,11 @@ def _run_checks(session: Session) -> Iterator[CheckResult]:
     yield from database
     yield _check_topics(settings)
     through_api = overview is not None
-    if overview is None and all(result.status == "ok" for result in database):
+    if settings and overview is None and all(result.status == "ok" for result in database):
         from scheduler.cli.server_checks import read_overview_directly
 
-        asked_at, overview, answered_at = datetime.now(UTC), read_overview_directly(), datetime.now(UTC)
+        asked_at = datetime.now(UTC)
+        overview, answered_at = read_overview_directly(settings.commands_topic), datetime.now(UTC)
     if overview is None:
         for check in CHECKS:
             yield CheckResult(check, "skipped", "needs the API with the operator's token, or the database")

@@ -34,6 +34,8 @@ def check_overview(overview: Item, asked_at: datetime, answered_at: datetime) ->
     relay = f"check that Kafka answers; {_START_ROLE.format('relay')}"
     yield _lag("outbox lag", overview["outbox"]["oldest_age_s"], "the oldest unsent event", relay)
     yield _projections(overview["projections"], now)
+    if commands := overview.get("commands"):
+        yield from _commands(commands, now)
     yield _clock(max((asked_at - now).total_seconds(), (now - answered_at).total_seconds(), 0))
     yield _tzdata(overview, now)
 
@@ -73,6 +75,25 @@ def _projections(groups: list[Item], now: datetime) -> CheckResult:
         if behind_s >= LAG_FAILURE_S:
             return CheckResult(check, "failed", f"{name} was last current {behind_s:,.0f} s ago", start)
     return CheckResult(check, "ok", f"{counted(sum(group['lag'] for group in groups), 'platform event')} to apply")
+
+
+def _commands(commands: Item, now: datetime) -> Iterator[CheckResult]:
+    check, remedy = "command lag", "start `duecourse serve --roles commands`, or read `/readyz` of the one that runs"
+    to_go = f"{counted(commands['lag'], 'command')} to apply"
+    if commands["checked_at"] is None:
+        yield CheckResult(check, "failed", "the topic of commands has never been read", remedy)
+    elif commands["current_at"] is None:
+        yield CheckResult(check, "warning", f"the reader has not caught up yet; {to_go}", remedy)
+    elif (behind_s := (now - datetime.fromisoformat(commands["current_at"])).total_seconds()) < LAG_WARNING_S:
+        yield CheckResult(check, "ok", to_go)
+    else:
+        detail = f"the reader was last current {behind_s:,.0f} s ago, and last saw {to_go}"
+        yield CheckResult(check, "warning" if behind_s < LAG_FAILURE_S else "failed", detail, remedy)
+    if rejected := commands["rejected_last_hour"]:
+        detail = f"{counted(rejected, 'command')} rejected in the last hour"
+        yield CheckResult("commands", "warning", detail, "`duecourse commands rejected --all-tenants` has the causes")
+    else:
+        yield CheckResult("commands", "ok", "none rejected in the last hour")
 
 
 def _clock(apart_s: float) -> CheckResult:

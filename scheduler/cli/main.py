@@ -23,6 +23,7 @@ TENANT_COMMANDS = {
     "target": ("target:target", "Say where runs are delivered."),
     "calendar": ("calendar:calendar", "Keep the times at which schedules do not run."),
     "key": ("key:key", "Create and revoke API keys."),
+    "commands": ("rejected_commands:commands", "List the commands from Kafka that were rejected."),
     "audit": ("history:audit", "List who changed what."),
     "apply": ("apply:apply", "Make the schedules match a YAML or JSON file."),
     "export": ("export:export", "Print the schedules as a file for `apply`."),

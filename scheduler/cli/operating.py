@@ -46,6 +46,11 @@ def _seconds(value: float | None) -> str | None:
     return None if value is None else f"{value:.2f}s"
 
 
+def _commands(seen: Item) -> str:
+    read = f"current at {seen['current_at']}" if seen["current_at"] else "never current"
+    return f"{seen['lag']:,} to apply, {read}, {seen['rejected_last_hour']:,} rejected in the last hour"
+
+
 def _print_overview(seen: Item) -> None:
     outbox = seen["outbox"]
     oldest = f", the oldest {_seconds(outbox['oldest_age_s'])} old" if outbox["oldest_age_s"] is not None else ""
@@ -63,6 +68,7 @@ def _print_overview(seen: Item) -> None:
             ("Oldest due", _seconds(seen["oldest_due_age_s"]) or "nothing is overdue"),
             ("Outbox", counted(outbox["size"], "event") + oldest),
             ("Projection lag", {each["consumer_group"]: each["lag"] for each in seen["projections"]}),
+            ("Commands", _commands(commands) if (commands := seen.get("commands")) else "off"),
         ]
     )
     if seen["series"]:

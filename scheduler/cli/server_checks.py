@@ -49,11 +49,11 @@ def check_topics(settings: Settings) -> CheckResult:
     return CheckResult("topics", "ok", relay.topics.as_declared(settings.topics()))
 
 
-def read_overview_directly() -> dict[str, Any]:
+def read_overview_directly(commands_topic: str | None) -> dict[str, Any]:
     """Read the overview from the database, for when the API cannot give it."""
 
     async def read(resources: Resources) -> dict[str, Any]:
         async with resources.database.connection() as conn:
-            return (await read_overview(conn, await resources.clock.now(conn))).model_dump()
+            return (await read_overview(conn, await resources.clock.now(conn), commands_topic)).model_dump()
 
     return with_resources(read)

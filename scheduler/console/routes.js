@@ -7,6 +7,7 @@ import { deadLettersPage } from "./pages/dead-letters.js";
 import { editorPage } from "./pages/editor.js";
 import { keysPage } from "./pages/keys.js";
 import { overviewPage } from "./pages/overview.js";
+import { allRejectedCommandsPage, rejectedCommandsPage } from "./pages/rejected-commands.js";
 import { rejectedEventsPage } from "./pages/rejected-events.js";
 import { runPage } from "./pages/run.js";
 import { runsPage } from "./pages/runs.js";
@@ -22,6 +23,7 @@ const ROUTES = [
   { path: "overview", page: overviewPage, section: "overview", operator: true },
   { path: "tenants", page: tenantsPage, section: "tenants", operator: true },
   { path: "rejected-events", page: rejectedEventsPage, section: "rejected-events", operator: true },
+  { path: "all-rejected-commands", page: allRejectedCommandsPage, section: "overview", operator: true },
   { path: "t/:tenant/settings", page: tenantPage, section: "settings", operator: true },
   { path: "t/:tenant/schedules", page: schedulesPage, section: "schedules" },
   { path: "t/:tenant/new-schedule", page: editorPage, section: "schedules", writes: true },
@@ -36,6 +38,7 @@ const ROUTES = [
   { path: "t/:tenant/targets/:name", page: targetPage, section: "targets" },
   { path: "t/:tenant/calendars", page: calendarsPage, section: "calendars" },
   { path: "t/:tenant/keys", page: keysPage, section: "keys" },
+  { path: "t/:tenant/rejected-commands", page: rejectedCommandsPage, section: "rejected-commands" },
   { path: "t/:tenant/audit", page: auditPage, section: "audit" },
 ];
 

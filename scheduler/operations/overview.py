@@ -7,14 +7,23 @@ from scheduler.operations.inspection import step_view
 from scheduler.recurrence import TZDATA_VERSION
 from scheduler.storage import clock_state, overview, service_switches
 from scheduler.storage.database import Connection
-from schemas.api.overview import LeaseOwnerView, MinuteView, OutboxView, OverviewView, ProjectionView, WorkerView
+from schemas.api.overview import (
+    CommandsView,
+    LeaseOwnerView,
+    MinuteView,
+    OutboxView,
+    OverviewView,
+    ProjectionView,
+    WorkerView,
+)
 from schemas.placement import PARTITIONS
 from schemas.times import format_instant, format_time
 
 MINUTES = 60
+_READER_COUNTS_FOR = timedelta(minutes=1)
 
 
-async def read_overview(conn: Connection, now: datetime) -> OverviewView:
+async def read_overview(conn: Connection, now: datetime, commands_topic: str | None) -> OverviewView:
     """Return the overview. `now` is the database's own time, with any step of its clock."""
     clock, _ = await clock_state.read(conn)
     owners = await overview.lease_owners(conn, now)
@@ -29,6 +38,7 @@ async def read_overview(conn: Connection, now: datetime) -> OverviewView:
         oldest_due_age_s=await overview.oldest_due_age_s(conn, now),
         outbox=_outbox(await overview.outbox_figures(conn)),
         projections=[_projection(row) for row in await overview.projections(conn)],
+        commands=await _commands(conn, now, commands_topic),
         dispatch_held=await service_switches.held_by_operator(conn),
         clock_step=step_view(clock),
         series=await _last_hour(conn, now),
@@ -58,6 +68,19 @@ def _projection(row: overview.ProjectionRow) -> ProjectionView:
         current_at=format_time(row.current_at) if row.current_at else None,
         expired_records=row.expired_records,
         checked_at=format_time(row.checked_at),
+    )
+
+
+async def _commands(conn: Connection, now: datetime, topic: str | None) -> CommandsView | None:
+    """Commands count as on if this process has their topic, or if another reads it now."""
+    figures = await overview.command_figures(conn, now - timedelta(minutes=MINUTES))
+    if not topic and (figures.checked_at is None or now - figures.checked_at > _READER_COUNTS_FOR):
+        return None
+    return CommandsView(
+        lag=figures.lag,
+        current_at=format_time(figures.current_at) if figures.current_at else None,
+        checked_at=format_time(figures.checked_at) if figures.checked_at else None,
+        rejected_last_hour=figures.rejected,
     )
 
 

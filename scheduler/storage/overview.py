@@ -7,6 +7,7 @@ from scheduler.storage.database import Connection, fetch_rows, fetch_value
 from scheduler.storage.fires import day_table
 
 MAX_OUTBOX_ROWS_COUNTED = 100_000
+MAX_REJECTIONS_COUNTED = 100_000
 MAX_RUNS_READ = 60_000
 MAX_PAGES_SAMPLED = 8_000
 
@@ -45,6 +46,13 @@ class ProjectionRow(NamedTuple):
     current_at: datetime | None
     expired_records: int
     checked_at: datetime
+
+
+class CommandFigures(NamedTuple):
+    lag: int
+    current_at: datetime | None
+    checked_at: datetime | None
+    rejected: int
 
 
 class MinuteRow(NamedTuple):
@@ -96,6 +104,23 @@ async def outbox_figures(conn: Connection) -> OutboxFigures:
 async def projections(conn: Connection) -> list[ProjectionRow]:
     sql = "SELECT consumer_group, lag, current_at, expired_records, checked_at FROM projection_progress ORDER BY 1"
     return await fetch_rows(ProjectionRow, conn, sql)
+
+
+async def command_figures(conn: Connection, rejected_since: datetime) -> CommandFigures:
+    """Return how far the topic of commands that was read last has been applied."""
+    [figures] = await fetch_rows(
+        CommandFigures,
+        conn,
+        """SELECT coalesce(sum(lag), 0)::bigint AS lag, min(heard_at) AS checked_at,
+                  nullif(min(least(read_through, (SELECT min((value ->> 'read_through')::timestamptz)
+                                                    FROM jsonb_each(waiting)))), 'epoch') AS current_at,
+                  (SELECT count(*) FROM (SELECT FROM rejected_command WHERE rejected_at >= %s LIMIT %s) recent)
+                      AS rejected
+             FROM command_position
+            WHERE topic_id = (SELECT topic_id FROM command_position ORDER BY heard_at DESC LIMIT 1)""",
+        [rejected_since, MAX_REJECTIONS_COUNTED],
+    )
+    return figures
 
 
 async def runs_by_minute(conn: Connection, since: datetime, until: datetime) -> tuple[list[MinuteRow], float]:

@@ -32,6 +32,13 @@ class ProjectionView(View):
     checked_at: Time
 
 
+class CommandsView(View):
+    lag: int = Field(description="Records not yet applied, when a reader last looked.")
+    current_at: Time | None = Field(description="Every record published before this has been applied.")
+    checked_at: Time | None = Field(description="Every partition has had a reader since. Null if none ever had.")
+    rejected_last_hour: int = Field(description="Those that are still kept, counted up to 100,000.")
+
+
 class MinuteView(View):
     minute: Time
     runs: int = Field(description="Runs scheduled in this minute.")
@@ -51,6 +58,7 @@ class OverviewView(View):
     oldest_due_age_s: float | None = Field(description="Null if nothing is overdue.")
     outbox: OutboxView
     projections: list[ProjectionView]
+    commands: CommandsView | None = Field(description="Null while commands over Kafka are off.")
     dispatch_held: bool
     clock_step: ClockStepView | None = Field(description="While it stands, nothing is run, changed or dropped.")
     series: list[MinuteView] = Field(description="The last hour, oldest first.")

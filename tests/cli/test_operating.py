@@ -13,6 +13,7 @@ YEARLY = {"recurrence": {"cron": "@yearly"}}
 NOW = datetime(2026, 6, 1, tzinfo=UTC)
 WORKER = {"tzdata_version": TZDATA_VERSION}
 GROUP = {"consumer_group": "g", "lag": 0, "expired_records": 0, "current_at": NOW.isoformat()}
+COMMANDS = {"lag": 3, "current_at": NOW.isoformat(), "checked_at": NOW.isoformat(), "rejected_last_hour": 0}
 HEALTHY = {
     "database_time": NOW.isoformat(),
     "tzdata_version": TZDATA_VERSION,
@@ -21,6 +22,7 @@ HEALTHY = {
     "oldest_due_age_s": 0.2,
     "outbox": {"oldest_age_s": None},
     "projections": [GROUP],
+    "commands": COMMANDS,
     "dispatch_held": False,
 }
 
@@ -86,6 +88,12 @@ def test_doctor_works_from_the_database_alone_and_gives_the_remedy(bare, databas
     assert "start `duecourse serve --roles worker`" in bare.having(database_url=database_url)("doctor", code=1).stdout
 
 
+def test_doctor_misses_the_reader_of_commands_only_where_they_are_on(bare, database_url):
+    off = bare.having(database_url=database_url)
+    assert "command lag" not in statuses(off.json("doctor", code=1))
+    assert statuses(off.having(commands_topic="orders").json("doctor", code=1))["command lag"] == "failed"
+
+
 def test_doctor_finds_a_missing_migration_and_missing_topics(bare, empty_database_url, kafka_servers):
     shell = bare.having(database_url=empty_database_url, kafka_bootstrap_servers=kafka_servers, events_topic="absent")
     checks = shell.json("doctor", code=1)["checks"]
@@ -108,6 +116,11 @@ def test_doctor_with_nothing_to_check_does_not_pass(bare):
         ({"oldest_due_age_s": 15}, {"due lag": "warning"}),
         ({"outbox": {"oldest_age_s": 90}}, {"outbox lag": "failed"}),
         ({"projections": [GROUP | {"current_at": "2026-05-31T23:00:00Z"}]}, {"projection lag": "failed"}),
+        ({"commands": None}, {}),
+        ({"commands": COMMANDS | {"current_at": None}}, {"command lag": "warning"}),
+        ({"commands": COMMANDS | {"current_at": "2026-05-31T23:59:45Z"}}, {"command lag": "warning"}),
+        ({"commands": COMMANDS | {"current_at": "2026-05-31T23:00:00Z"}}, {"command lag": "failed"}),
+        ({"commands": COMMANDS | {"rejected_last_hour": 2}}, {"commands": "warning"}),
         ({"database_time": (NOW - timedelta(seconds=45)).isoformat()}, {"clock": "failed"}),
         ({"workers": [WORKER, {"tzdata_version": "2020a"}]}, {"tzdata": "failed"}),
     ],

@@ -19,7 +19,7 @@ async def get_overview(context: RequestContext) -> Response:
     async with context.resources.database.connection() as conn:
         clock, _ = await clock_state.read(conn)
         now = await context.resources.clock.now(conn) + timedelta(seconds=clock.step_s or 0)
-        return Response(await read_overview(conn, now))
+        return Response(await read_overview(conn, now, context.api.settings.commands_topic))
 
 
 async def hold_dispatch(context: RequestContext) -> Response:

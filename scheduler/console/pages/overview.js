@@ -8,7 +8,7 @@ import { counted, number } from "../core/words.js";
 import { button } from "../ui/buttons.js";
 import { ask } from "../ui/dialog.js";
 import { notice } from "../ui/notices.js";
-import { badge, card, muted, pageHeader, tile, twoLines } from "../ui/parts.js";
+import { badge, card, facts, muted, pageHeader, tile, twoLines } from "../ui/parts.js";
 import { barPlot, legend, linePlot } from "../ui/plots.js";
 import { table } from "../ui/table.js";
 import { quotaColumns, withUse } from "./quota-use.js";
@@ -36,6 +36,7 @@ function describe(view, overview) {
     h("div.tiles", tiles(overview)),
     overview.series.length > 1 && h("div.columns.even", throughput(overview.series), lateness(overview.series)),
     h("div.columns.even", card("Lease owners", leases(overview)), consumers(overview.projections)),
+    overview.commands && commands(overview),
   ];
 }
 
@@ -109,6 +110,20 @@ function consumers(projections) {
     ? table(columns, projections, (projection) => projection.consumer_group)
     : h("p.muted", "No streams role has reported, so tenants' status and entitlements may be out of date.");
   return card("Consumers", content, h("a", { href: href("rejected-events") }, "Rejected events"));
+}
+
+function commands({ commands: { lag, current_at: current, rejected_last_hour: rejected }, database_time: now }) {
+  const behind = current && Math.max(0, (Date.parse(now) - Date.parse(current)) / 1000);
+  const state =
+    current && behind <= WORRYING_AGE_S
+      ? badge("Current", "good")
+      : badge(current ? `Behind by ${duration(behind)}` : "Never current", "bad");
+  const content = facts([
+    ["Reader", state],
+    ["Not yet applied", number(lag)],
+    ["Rejected in the last hour", number(rejected)],
+  ]);
+  return card("Commands from Kafka", content, h("a", { href: href("all-rejected-commands") }, "All rejected commands"));
 }
 
 async function quotaUse() {

@@ -16,6 +16,7 @@ const PATHS = {
   overview: "M4 4v16h16M9 16v-5M14 16V7M19 16v-7",
   tenants: "M4 20V5h10v15M14 10h6v10M2 20h20M8 9h2M8 13h2",
   "rejected-events": `${CIRCLE}M6 6l12 12`,
+  "rejected-commands": "M4 7l5 5-5 5M14 9l6 6M20 9l-6 6",
   plus: "M12 5v14M5 12h14",
   play: "M7 5l12 7-12 7z",
   pause: "M8 5v14M16 5v14",

@@ -16,6 +16,7 @@ const TENANT_SECTIONS = {
   targets: "Targets",
   calendars: "Calendars",
   keys: "Keys",
+  "rejected-commands": "Rejected commands",
   audit: "Audit trail",
 };
 const OPERATOR_SECTIONS = { overview: "Overview", tenants: "Tenants", "rejected-events": "Rejected events" };
