@@ -11,9 +11,11 @@ from dataclasses import dataclass, field, fields
 from datetime import datetime
 from typing import Any
 
-from schemas.vocabulary import Completion, MissedPolicy, OverlapPolicy, PayloadEncoding
+from schemas.vocabulary import Completion, MissedPolicy, OnExcluded, OverlapPolicy, PayloadEncoding
 
 DAY_S = 86_400
+MAX_OFFSET_DAYS = 100
+MAX_MOVE_DAYS = 366  # how far a run may move from its original
 MAX_RULES = 20  # in one `any`
 
 
@@ -51,8 +53,21 @@ class ScheduleOptions:
     ends_at: datetime | None = _option(None, "No instant is later.")
     max_runs: int | None = _option(None, "Scheduled runs that were not skipped.", ge=1, le=2**31 - 1)
     calendars: Sequence[str] = _option((), "Exclusion calendars, by name.", max_length=16)
+    on_excluded: OnExcluded = _option(
+        "skip",
+        "What becomes of an instant that a calendar excludes. All but `skip` move it to the nearest working day, "
+        "and the `modified` ones turn round rather than leave the month.",
+    )
+    offset_days: int = _option(
+        0, "Working days to count from there, forward or back.", ge=-MAX_OFFSET_DAYS, le=MAX_OFFSET_DAYS
+    )
     delete_when_done: bool = _option(False)
     payload_encoding: PayloadEncoding = _option("json", "With `text` or `base64`, the payload is a string of those.")
+
+
+def moves(options: ScheduleOptions) -> bool:
+    """Return whether a run can land on another day than its recurrence names."""
+    return options.offset_days != 0 or options.on_excluded != "skip"
 
 
 # The fields of `schedule.created`, `.updated` and `.deleted`, in order. Every consumer of the topic can read them,
@@ -76,6 +91,8 @@ PUBLISHED_FIELDS = (
     "ends_at",
     "max_runs",
     "calendars",
+    "on_excluded",
+    "offset_days",
     "delete_when_done",
     "description",
     "labels",

@@ -21,6 +21,7 @@ from scheduler.api.handlers import (
 )
 from scheduler.api.route import MAX_BODY_BYTES, MAX_LARGE_BODY_BYTES, Route
 from scheduler.operations.json_limits import parse_json_with_any_text
+from schemas.api.calendar_edits import CalendarEditView, CalendarRevisionView
 from schemas.api.calendars import CalendarFileView, CalendarView
 from schemas.api.commands import RejectedCommandView
 from schemas.api.installation import ClockConfirmedView, InstallationView
@@ -147,8 +148,10 @@ ROUTES = [
 
     Route("GET", T + "/calendars", READ, calendars.list_calendars, "List calendars", {200: Page[CalendarView]}),
     Route("PUT", CALENDAR, WRITE, calendars.put_calendar,
-          "Create or replace a calendar", {200: CalendarView, 201: CalendarView}, conditional=True),
+          "Create or replace a calendar", {200: CalendarView | CalendarEditView, 201: CalendarView}, conditional=True),
     Route("GET", CALENDAR, READ, calendars.get_calendar, "Show a calendar", {200: CalendarView}),
+    Route("GET", CALENDAR + "/revisions", READ, calendars.list_revisions,
+          "List a calendar's revisions, newest first", {200: Page[CalendarRevisionView]}),
     Route("DELETE", CALENDAR, WRITE, calendars.delete_calendar,
           "Delete a calendar that is not in use", {204: None}, conditional=True),
     Route("POST", T + "/calendar-files", WRITE, calendar_files.read_calendar_file,

@@ -56,6 +56,7 @@ def _run(row: RunDetails, key_ring: KeyRing | None, waits_for: str | None) -> Ru
         schedule_version=row.number,
         scheduled_at=format_instant(instant),
         scheduled_local=format_local(instant, row.utc_offset_s),
+        moved_from=instant_or_null(row.moved_from),
         zone=row.zone,
         sequence=row.sequence,
         origin=row.origin,

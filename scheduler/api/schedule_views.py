@@ -8,6 +8,8 @@ from typing import Any
 
 import orjson
 
+from scheduler.decisions.scheduling.move_text import describe
+from scheduler.decisions.scheduling.placement import Placement
 from scheduler.decisions.scheduling.preview import next_run_at
 from scheduler.decisions.spec import Version, warnings_of
 from scheduler.ids import run_id
@@ -16,7 +18,7 @@ from scheduler.operations.calendar_warnings import CalendarWarnings
 from scheduler.operations.transactions import Resources
 from scheduler.recurrence import Calendar
 from scheduler.recurrence.effort import checkpoint
-from scheduler.storage import versions
+from scheduler.storage import placements, versions
 from scheduler.storage.database import Connection
 from scheduler.storage.listings import schedules
 from scheduler.storage.listings.schedules import ScheduleRow, VersionRow
@@ -41,7 +43,10 @@ async def schedule_views(
     loaded = await _load(conn, [row.current_version for row in rows])
     names = {name for version, _ in loaded.values() for name in version.spec.calendars}
     calendars = await calendars_of(conn, tenant_id, names)
-    views = [_schedule(model, resources.key_ring, row, loaded[row.current_version], calendars, more) for row in rows]
+    placed = await placements.load_current(conn, [version for version, _ in loaded.values()])
+    views = [
+        _schedule(model, resources.key_ring, row, loaded[row.current_version], calendars, placed, more) for row in rows
+    ]
     if not names:
         return views
     ending = await CalendarWarnings.load(conn, tenant_id, names, await resources.clock.now(conn))
@@ -94,6 +99,7 @@ def _schedule(
     row: ScheduleRow,
     loaded: _Loaded,
     calendars: Mapping[str, Calendar],
+    placed: Mapping[str, Placement],
     more: Mapping[str, Any],
 ) -> ScheduleView:
     version = loaded[0]
@@ -103,7 +109,7 @@ def _schedule(
         warnings.append("a due instant waits because the tenant is blocked; it follows missed_policy when that ends")
     upcoming = None
     if row.state == "live" and row.next_instant:
-        upcoming = next_run_at(version, row.next_instant, calendars)
+        upcoming = next_run_at(version, row.next_instant, calendars, placed.get(version.version_id))
     pause = PauseView(actor=row.pause_actor or "", reason=row.pause_reason) if row.state == "paused" else None
     return model.model_construct(
         id=row.trigger_id,
@@ -125,7 +131,7 @@ def _definition(key_ring: KeyRing, loaded: _Loaded, warnings: list[str]) -> dict
     checkpoint()
     version, encrypted = loaded
     try:
-        summary = version.spec.series.describe()
+        summary = describe(version.spec)
     except InvalidInput as fault:
         summary = "A rule that cannot be read"
         warnings.append(f"the stored rule cannot be read: {fault}")

@@ -7,7 +7,7 @@ import click
 
 from scheduler.cli.client import screen, views
 from scheduler.cli.client.calendar_flags import CONTENT, content_options, named_by, source_text
-from scheduler.cli.client.commands import ClientGroup, names_of, paging, yes_option
+from scheduler.cli.client.commands import ClientGroup, dry_run_option, names_of, paging, yes_option
 from scheduler.cli.client.screen import Columns, Item
 from scheduler.cli.client.session import Session
 
@@ -19,6 +19,18 @@ _COLUMNS: Columns = {
     "HOLIDAYS": lambda shown: ",".join(map(source_text, shown["holidays"])) or None,
     "LAST DATE": lambda shown: f"{shown.get('last_date', '-')}{' (runs out)' if shown['warnings'] else ''}",
     "DESCRIPTION": lambda shown: screen.abridged(shown.get("description") or "-", 80),
+}
+_REVISION_COLUMNS: Columns = {
+    "REVISION": "revision",
+    "FROM": "updated_at",
+    "UNTIL": lambda shown: shown.get("superseded_at"),
+    **{title: _COLUMNS[title] for title in ("DATES", "RANGES", "WEEKLY", "HOLIDAYS", "DESCRIPTION")},
+}
+_MOVE_COLUMNS: Columns = {
+    "SCHEDULE": "schedule_name",
+    "INSTANT": lambda move: "..".join(dict.fromkeys([move["original"], move["through"]])),
+    "RUNS NOW": lambda move: move["before"] or "skipped",
+    "WOULD RUN": lambda move: (move["after"] or "skipped") + (" (kept: the new time has passed)" * move["kept"]),
 }
 _name_argument = click.argument("name", shell_complete=names_of("calendars"))
 
@@ -62,8 +74,9 @@ def show(session: Session, name: str) -> None:
 @content_options
 @click.option("--add", is_flag=True, help="Add to the stored lists, rather than replace them.")
 @click.option("--unset", multiple=True, type=click.Choice(list(CONTENT)), help="Empty a field. Repeatable.")
-def update(session: Session, name: str, add: bool, unset: tuple[str, ...], **flags: Any) -> None:
-    """Replace only the fields that are named."""
+@dry_run_option
+def update(session: Session, name: str, add: bool, unset: tuple[str, ...], dry_run: bool, **flags: Any) -> None:
+    """Replace only the fields that are named. The coming runs of its schedules move, and --dry-run lists them."""
     named = named_by(session, flags)
     if not named.fields and not unset:
         raise click.UsageError("name something to change, such as --date")
@@ -71,7 +84,16 @@ def update(session: Session, name: str, add: bool, unset: tuple[str, ...], **fla
     _, current, etag = session.api.send("GET", path)
     body = {field: empty if field in unset else current.get(field, empty) for field, empty in CONTENT.items()}
     body = named.applied_to(body, add=add)
-    session.show(session.api.send("PUT", path, body, headers={"If-Match": etag}).body, _print)
+    answer = session.api.send("PUT", path, body, query={"dry_run": dry_run or None}, headers={"If-Match": etag})
+    session.show(answer.body, _print_edit if dry_run else _print)
+
+
+@calendar.command()
+@_name_argument
+@paging(20)
+def revisions(session: Session, name: str, **query: Any) -> None:
+    """List a calendar's revisions, newest first. --json shows their content."""
+    session.show_list(session.path("calendars", name, "revisions"), _REVISION_COLUMNS, "There are none.", **query)
 
 
 @calendar.command()
@@ -80,6 +102,16 @@ def update(session: Session, name: str, add: bool, unset: tuple[str, ...], **fla
 def delete(session: Session, name: str, yes: bool) -> None:
     """Delete a calendar that no schedule uses."""
     session.delete(f"the calendar {name}", session.path("calendars", name), yes)
+
+
+def _print_edit(edit: Item) -> None:
+    screen.say(f"Dry run: the calendar would be {edit['outcome']}.")
+    if edit["moves"]:
+        screen.print_table(edit["moves"], _MOVE_COLUMNS)
+    if edit["truncated"]:
+        screen.note(f"{edit['schedules']:,} schedules use it, and more runs may change than are listed.")
+    elif not edit["moves"]:
+        screen.say("No coming run changes.")
 
 
 def _window_text(window: Item) -> str:

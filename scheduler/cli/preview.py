@@ -14,6 +14,7 @@ from scheduler.cli.files.times import to_instant, zone_of
 from scheduler.decisions.scheduling import preview as previews
 from scheduler.recurrence import TZDATA_VERSION, zone_names
 from schemas.errors import InvalidInput
+from schemas.schedule_fields import MAX_OFFSET_DAYS
 
 MAX_JITTER_S = 86_400
 
@@ -64,6 +65,8 @@ def _computed(terms: dict[str, Any]) -> dict[str, Any]:
         raise InvalidInput("--jitter", "must be whole seconds, up to a day")
     if terms.get("max_runs", 1) < 1:
         raise InvalidInput("--max-runs", "must be at least 1")
+    if abs(terms.get("offset_days", 0)) > MAX_OFFSET_DAYS:
+        raise InvalidInput("--offset-days", f"must be from -{MAX_OFFSET_DAYS} to {MAX_OFFSET_DAYS}")
     for name, moment in times.items():
         if not 1970 <= moment.year < 9000:
             raise InvalidInput(name, "must be between the years 1970 and 8999")
@@ -76,6 +79,8 @@ def _computed(terms: dict[str, Any]) -> dict[str, Any]:
         ends_at=times.get("ends_at"),
         max_runs=terms.get("max_runs"),
         jitter_s=jitter_s,
+        on_excluded=terms.get("on_excluded", "skip"),
+        offset_days=terms.get("offset_days", 0),
     ).to_json()
 
 
@@ -85,6 +90,8 @@ def _print_preview(answer: Item, jittered: bool) -> None:
         "LOCAL": lambda each: f"{datetime.fromisoformat(each['local']):%a} {each['local'].replace('T', ' ')}",
         "UTC": "instant",
     }
+    if any(each["moved_from"] for each in answer["details"]):
+        columns = {**columns, "MOVED FROM": "moved_from"}
     if jittered:
         columns = {**columns, "DISPATCHED BY": "due_by"}
     if any(each["note"] for each in answer["details"]):

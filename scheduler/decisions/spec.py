@@ -13,7 +13,7 @@ from scheduler.recurrence import Series, load_zone, parse
 from scheduler.recurrence.dialects import is_one_off
 from scheduler.targets.registry import KINDS
 from schemas.errors import DuecourseError
-from schemas.schedule_fields import DEFAULTS, OPTION_DEFAULTS, ScheduleOptions
+from schemas.schedule_fields import DEFAULTS, OPTION_DEFAULTS, ScheduleOptions, moves
 from schemas.vocabulary import Action
 
 RecurrenceKind = Literal["cron", "rrule", "every", "at"]
@@ -114,6 +114,10 @@ class ScheduleSpec(ScheduleOptions):
         return is_one_off(rule.text, rule.dialect) if rule.kind == "cron" else rule.kind == "at"
 
     @property
+    def moves(self) -> bool:
+        return moves(self)
+
+    @property
     def is_readable(self) -> bool:
         """Whether the stored recurrence and zone can still be parsed."""
         try:
@@ -174,6 +178,7 @@ class Version:
     description: str | None
     labels: str  # JSON, which takes less memory than a dict
     spec: ScheduleSpec
+    placed: bool = False  # It has placements: see `scheduler.decisions.scheduling.placement`.
 
     @property
     def message_bytes(self) -> int:
@@ -212,6 +217,8 @@ def warnings_of(version: Version, finished: bool) -> list[str]:
         )
     if spec.missed_policy != "skip" and spec.catchup_horizon_s <= spec.late_after_s:
         warnings.append("catchup_horizon_s is not above late_after_s, so no missed instant can run")
+    if spec.moves and not spec.calendars:
+        warnings.append("the schedule has no calendars, so every day is a working day, Saturday and Sunday too")
     if finished:
         warnings.append("the schedule has no further instants")
     return warnings

@@ -13,7 +13,7 @@ from scheduler.decisions.scheduling.planner import TickContext
 from scheduler.decisions.scheduling.timeline import ONE_MICROSECOND, Timeline
 from scheduler.decisions.spec import Version
 from scheduler.ids import new_id
-from scheduler.operations import lifecycle, run_writer, self_deletion
+from scheduler.operations import calendar_moves, lifecycle, run_writer, self_deletion
 from scheduler.operations.runs import check_in_history
 from scheduler.operations.transactions import Resources, TenantTransaction, Transaction
 from scheduler.storage import (
@@ -57,7 +57,8 @@ async def _candidates(
     """Return the first `limit` occurrences of a range, with what history says of them."""
     tenant_id, trigger_id = timeline.current.tenant_id, timeline.current.trigger_id
     spans = [span for span in timeline.backfill_spans() if after < span.through and span.after < through]
-    calendars = await calendars_of(conn, tenant_id, {name for span in spans for name in span.version.spec.calendars})
+    names = {name for span in spans if not span.version.spec.moves for name in span.version.spec.calendars}
+    calendars = await calendars_of(conn, tenant_id, names, after)
     found = await pacer_for(conn, tenant_id).run(
         lambda: list(islice(occurrences(spans, after, through, calendars), limit))
     )
@@ -142,7 +143,7 @@ async def _possible_repeats(
 async def start(
     tx: TenantTransaction, name: str, first: datetime, last: datetime, *, allow_repeats: bool = False
 ) -> Backfill:
-    trigger, due_row, _ = await lifecycle.lock_named(tx, name)
+    trigger, due_row, _ = await calendar_moves.lock_up_to_date(tx, name)
     now = await tx.now()
     _check_range(tx.resources, first, last, now)
     tx.refuse_if_blocked("start a backfill")

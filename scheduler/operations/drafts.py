@@ -10,7 +10,9 @@ from typing import NamedTuple
 import orjson
 
 from scheduler.decisions.scheduling.anchors import with_anchors
+from scheduler.decisions.scheduling.move_checks import check_moves
 from scheduler.decisions.scheduling.new_rules import check_new_rules
+from scheduler.decisions.scheduling.placement import Placement
 from scheduler.decisions.scheduling.preview import check_bounds, surprises_of
 from scheduler.decisions.scheduling.timeline import ONE_MICROSECOND, span_of
 from scheduler.decisions.spec import ScheduleSpec, Version, rule_from_json, shared_spec
@@ -19,9 +21,9 @@ from scheduler.key_ring import KeyRing, Undecryptable
 from scheduler.operations.calendar_warnings import CalendarWarnings
 from scheduler.operations.message_checks import check_delivery, delivery_json, payload_json, same_delivery
 from scheduler.operations.transactions import TenantTransaction
-from scheduler.recurrence import parse
+from scheduler.recurrence import Calendar, parse
 from scheduler.recurrence.effort import checkpoint
-from scheduler.storage import one_offs, parsed_calendars, triggers, versions
+from scheduler.storage import one_offs, parsed_calendars, placements, triggers, versions
 from scheduler.storage.one_offs import OneOff
 from scheduler.storage.targets import Target, targets_by_name
 from scheduler.storage.timeline_parts import TimelineParts
@@ -29,12 +31,14 @@ from scheduler.storage.triggers import Trigger
 from schemas.api.definition import Definition, NamedDefinition
 from schemas.errors import InvalidInput
 from schemas.json_text import load_json
+from schemas.schedule_fields import moves
 from schemas.times import format_instant
 
 NULL = b"null"
 CHECK_WITHIN_S = 30
 ITEMS_PER_PART = 1000
 _YIELD_EVERY_S = 0.02
+_PLACING_FIELDS = {"recurrence", "zone", "starts_at", "ends_at", "calendars", "on_excluded", "offset_days"}
 
 
 class ItemFault(NamedTuple):
@@ -59,6 +63,12 @@ class Draft:
     done: bool = False  # an `apply` says that its one-off has had its run
     paused: bool | None = None  # what an `apply` asks for; None leaves it as it is
     warnings: list[str] = field(default_factory=list)
+    placement: Placement | None = None
+    previous_placement: Placement | None = None  # read once the schedule is locked
+
+    @property
+    def only_instant(self) -> datetime | None:
+        return only_instant(self.version, self.placement)
 
 
 class Referents(NamedTuple):
@@ -66,6 +76,7 @@ class Referents(NamedTuple):
 
     targets: Mapping[str, Target]
     calendars: Collection[str]
+    to_follow: Mapping[str, tuple[int, Calendar]]  # those of definitions that move runs, with their revisions' ids
 
 
 class Sealed(NamedTuple):
@@ -102,8 +113,11 @@ class Drafter:
         current = await versions.load(conn, [trigger.current_version for trigger in existing.values()])
         targets = await targets_by_name(conn, tenant_id, {item.target for item in items if item.target})
         named = {(tenant_id, name) for item in items for name in item.calendars}
-        calendars = {entry.name for entry in await parsed_calendars.listed(conn, named)}
-        referents = Referents(targets, calendars)
+        entries = await parsed_calendars.listed(conn, named)
+        calendars = {entry.name for entry in entries}
+        named = {(tenant_id, name) for item in items if moves(item) for name in item.calendars}
+        to_follow = await placements.calendars_to_follow(conn, entries, named)
+        referents = Referents(targets, calendars, to_follow[tenant_id])
 
         drafts, indexes = [], {}
         for index, name, definition in part:
@@ -164,7 +178,7 @@ def new_draft(
     asked_at: datetime | None = None,
 ) -> Draft:
     """Check a definition, and compare all but its encrypted parts. `in` counts from `asked_at`, or else from now."""
-    targets, calendars = referents
+    targets, calendars, to_follow = referents
     if unknown := [each for each in definition.calendars if each not in calendars]:
         raise InvalidInput("calendars", f"there is no calendar {unknown[0]}")
     spec = _spec(definition, previous, targets, now, asked_at)
@@ -192,6 +206,12 @@ def new_draft(
         draft.paused, draft.done = definition.paused, definition.done
     if not previous or "starts_at" in draft.changed or "ends_at" in draft.changed:
         _check_bounds_leave_an_instant(version)
+    if spec.moves:
+        revision_ids = [to_follow[each][0] for each in spec.calendars]
+        parsed = {each: to_follow[each][1] for each in spec.calendars}
+        draft.placement = Placement(version, None, revision_ids, calendars=parsed)
+        if not previous or _PLACING_FIELDS.intersection(draft.changed):
+            check_moves(draft.placement.series, now)
     if not (previous and isinstance(definition, NamedDefinition)) or {"recurrence", "zone"} & {*draft.changed}:
         draft.warnings += surprises_of(spec, now)  # An `apply` repeats no warning about the rules that it keeps.
     return draft
@@ -248,6 +268,8 @@ async def _check_past(tx: TenantTransaction, drafts: Sequence[Draft], now: datet
     for draft in (draft for draft in drafts if draft.version.name in new_instants):
         name, late_after_s = draft.version.name, draft.version.spec.late_after_s
         instant, past = new_instants[name], f"{format_instant(new_instants[name])} is in the past"
+        if instant != (original := only_instant(draft.version)) and original:
+            past = f"{format_instant(original)} moves to another day, and {past}"
         at = f"recurrence.{draft.version.spec.recurrence.kind}"
         if name in already_run:
             draft.warnings.append(f"{past}, and has run under this name already, so it does not run again")
@@ -266,18 +288,21 @@ def mark_past(draft: Draft, now: datetime) -> datetime | None:
     Raise if it is a new schedule that has already ended.
     """
     spec = draft.version.spec
-    if (instant := only_instant(draft.version)) and instant <= now:
+    if (instant := draft.only_instant) and instant <= now:
         draft.past = True
-        return instant if instant != only_instant(draft.previous) and not draft.done else None
+        return instant if only_instant(draft.version) != only_instant(draft.previous) and not draft.done else None
     if spec.ends_at and spec.ends_at < now and not draft.previous:
+        if draft.placement and draft.placement.series.next_after(now):
+            return None
         draft.past = True
         raise InvalidInput("ends_at", "is in the past, so the schedule could never run")
     return None
 
 
-def only_instant(version: Version | None) -> datetime | None:
+def only_instant(version: Version | None, placement: Placement | None = None) -> datetime | None:
+    """Return the instant of a one-off or, given its placement, the time to which that has moved."""
     readable = version and version.spec.is_one_off and version.spec.is_readable
-    return version.spec.series.only_instant if version and readable else None
+    return (placement or version.spec).series.only_instant if version and readable else None
 
 
 async def _was_due_or_paused_since(tx: TenantTransaction, trigger: Trigger, instant: datetime, now: datetime) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from scheduler.decisions.delivery.target_limits import why_runs_wait
 from scheduler.decisions.events import run_event_id
 from scheduler.decisions.run import Run
-from scheduler.decisions.scheduling import explain_text
+from scheduler.decisions.scheduling import explain_text, move_text
 from scheduler.decisions.scheduling.due_row import DueRow
 from scheduler.decisions.scheduling.explain_text import Verdict
 from scheduler.decisions.scheduling.occurrences import (
@@ -17,10 +17,11 @@ from scheduler.decisions.scheduling.occurrences import (
     occurrence_at,
     occurrences,
 )
-from scheduler.decisions.scheduling.timeline import LONG_AGO, NEVER, ONE_MICROSECOND, Span, span_of
+from scheduler.decisions.scheduling.timeline import LONG_AGO, NEVER, ONE_MICROSECOND, span_of
 from scheduler.decisions.spec import ScheduleSpec
 from scheduler.decisions.tenant_policy import BLOCKED_SENTENCES
 from scheduler.ids import BACKFILLED, FIRST_MANUAL, SCHEDULED, RunKey
+from scheduler.operations.explain_moves import with_moves
 from scheduler.operations.transactions import Resources, existing_tenant
 from scheduler.recurrence import load_zone, parse_moment, resolve_wall
 from scheduler.storage import (
@@ -37,7 +38,7 @@ from scheduler.storage import (
     versions,
 )
 from scheduler.storage.database import Connection
-from scheduler.storage.parsed_calendars import calendars_of
+from scheduler.storage.parsed_calendars import calendars_at
 from scheduler.storage.targets import targets_by_id
 from scheduler.storage.timeline_parts import TimelineParts
 from scheduler.storage.triggers import Trigger
@@ -53,6 +54,7 @@ class Explanation(NamedTuple):
     run: RunKey | None
     before: datetime | None
     after: datetime | None
+    moved_to: datetime | None
 
 
 async def explain(conn: Connection, resources: Resources, tenant_id: str, name: str, at: str) -> Explanation:
@@ -68,8 +70,8 @@ async def explain(conn: Connection, resources: Resources, tenant_id: str, name: 
     explainer = _Explainer(conn, trigger, timeline, due_row, now, now - resources.history)
 
     instant, opening = (moment, None) if moment.tzinfo else await explainer.instant_of_wall(moment, near)
-    verdict = await explainer.verdict(instant)
-    version = verdict.run.version if verdict.run else await timeline.version_at(instant)
+    verdict, moved_to = await with_moves(timeline, instant, now, explainer.verdict)
+    version = verdict.run.version if verdict.run else await timeline.version_at(moved_to or instant)
     if opening is None:
         opening = f"{explain_text.local(instant, load_zone(version.spec.zone))} is {format_instant(instant)}"
         series = version.spec.series
@@ -85,6 +87,7 @@ async def explain(conn: Connection, resources: Resources, tenant_id: str, name: 
         verdict.run.key if verdict.run else None,
         before.instant if before else None,
         after.instant if after else None,
+        moved_to,
     )
 
 
@@ -116,8 +119,8 @@ class _Explainer:
         return (await self.timeline.version_at(instant)).spec
 
     async def is_instant(self, instant: datetime) -> bool:
-        """Whether the recurrence then in force names it, even outside its bounds."""
-        return is_occurrence([Span(await self.timeline.version_at(instant), LONG_AGO, NEVER)], instant)
+        """Whether the recurrence then in force names it, even outside its bounds, or a run was moved to it."""
+        return is_occurrence([await self.timeline.span_at(instant)], instant)
 
     async def instant_of_wall(self, wall: datetime, near: datetime) -> tuple[datetime, str | None]:
         """Return the instant of a wall time, and the summary's first words if a clock change bears on it."""
@@ -193,12 +196,16 @@ class _Explainer:
             return f"the schedule was only created at {format_instant(self.trigger.created_at)}"
         if self.trigger.deleted_at and instant > self.trigger.deleted_at:
             return f"the schedule was deleted at {format_instant(self.trigger.deleted_at)}"
-        if not await self.is_instant(instant):
-            return f"the recurrence does not name it: {spec.series.describe()}{await self._removal(instant)}"
-        if spec.starts_at and instant < spec.starts_at:
-            return f"it is before starts_at, {format_instant(spec.starts_at)}"
-        if spec.ends_at and instant > spec.ends_at:
-            return f"it is after ends_at, {format_instant(spec.ends_at)}"
+        span = await self.timeline.span_at(instant)
+        if not (span.placement and is_occurrence([span], instant)):  # A moved run may be outside the bounds.
+            if not is_occurrence([span._replace(placement=None)], instant):
+                return f"the recurrence does not name it: {move_text.describe(spec)}{await self._removal(instant)}"
+            if spec.starts_at and instant < spec.starts_at:
+                return f"it is before starts_at, {format_instant(spec.starts_at)}"
+            if spec.ends_at and instant > spec.ends_at:
+                return f"it is after ends_at, {format_instant(spec.ends_at)}"
+            if span.placement:
+                return "it moves to a time at which the schedule did not have it"
         if spec.max_runs and await self._counted_before(instant, spec.max_runs) >= spec.max_runs:
             return f"max_runs ({spec.max_runs}) is reached before it"
         return None
@@ -227,9 +234,9 @@ class _Explainer:
         return counted
 
     async def _occurrence_at(self, instant: datetime) -> Occurrence:
-        version = await self.timeline.version_at(instant)
-        calendars = await calendars_of(self.conn, self.trigger.tenant_id, version.spec.calendars)
-        return occurrence_at(Span(version, LONG_AGO, NEVER), instant, calendars)
+        span = await self.timeline.span_at(instant)
+        calendars = await calendars_at(self.conn, self.trigger.tenant_id, span.version.spec.calendars, instant)
+        return occurrence_at(span, instant, calendars)
 
     async def _details(self, run: Run) -> str:
         notes = []

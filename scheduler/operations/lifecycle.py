@@ -21,7 +21,7 @@ from scheduler.decisions.scheduling.timeline import LONG_AGO, NEVER, ONE_MICROSE
 from scheduler.decisions.spec import Version
 from scheduler.operations import run_writer
 from scheduler.operations.transactions import TenantTransaction, Transaction
-from scheduler.storage import backfills, due_index, failure_streaks, open_runs, triggers, versions
+from scheduler.storage import backfills, due_index, failure_streaks, open_runs, placements, triggers, versions
 from scheduler.storage.audit import AuditEntry
 from scheduler.storage.database import Connection
 from scheduler.storage.keep_alive import pacer_for
@@ -46,6 +46,7 @@ class Stopped(NamedTuple):
 
     at: datetime
     due_row: DueRow
+    version: Version
 
 
 class StoppedRuns(NamedTuple):
@@ -122,7 +123,7 @@ async def pause_all(
         due_rows = [_deferred(schedule, "tenant_suspended") for schedule in schedules]
     else:
         stopped = [_stop(tx, schedule, now, deleted=False) for schedule in schedules]
-        moments, due_rows = {row.trigger_id: at for at, row in stopped}, [each.due_row for each in stopped]
+        moments, due_rows = {row.trigger_id: at for at, row, _ in stopped}, [each.due_row for each in stopped]
     await due_index.save(tx.conn, due_rows)
     await _write_pause(tx, schedules, moments, actor, reason, now)
     if effect is PauseEffect.CANCELS:
@@ -181,6 +182,9 @@ async def resume_all(
     await triggers.set_state(tx.conn, moments, "live")
     # A whole tenant's rules may be costly, so the tick ends these deferrals, within the tenant's share.
     timelines = {} if activated_at else await deferred_timelines(tx.conn, schedules)
+    placed = await placements.load(
+        tx.conn, [each.version for each in schedules if not each.due_row.deferred_after], NEVER
+    )
     pacer = pacer_for(tx.conn, schedules[0].trigger.tenant_id if schedules else "")
     due_rows = []
     for schedule in schedules:
@@ -188,7 +192,8 @@ async def resume_all(
         catch_up = due_row.deferred_after is not None
         try:
             if not catch_up:
-                due_row = await pacer.run(partial(after_change, due_row, Timeline([schedule.version]), moment))
+                timeline = Timeline([schedule.version], placements=placed)
+                due_row = await pacer.run(partial(after_change, due_row, timeline, moment))
             elif activated_at:
                 ended_at = max(due_row.decided_through, min(activated_at, moment))
                 due_row = wake(replace(due_row, deferred_through=ended_at), ended_at)
@@ -233,10 +238,11 @@ def plan_deletion(tx: Transaction, schedule: LockedSchedule, actor: str, now: da
 async def store_deletions(tx: Transaction, deleted: Sequence[Stopped], now: datetime) -> None:
     if not deleted:
         return
-    moments = {due_row.trigger_id: at for at, due_row in deleted}
+    moments = {due_row.trigger_id: at for at, due_row, _ in deleted}
+    await placements.end(tx.conn, [(each.version, each.at) for each in deleted])
     # An overdue row is inserted again, not saved, because this transaction may have written it already.
     await due_index.delete(tx.conn, moments)
-    if overdue := [due_row for _, due_row in deleted if not due_row.dormant]:
+    if overdue := [due_row for _, due_row, _ in deleted if not due_row.dormant]:
         await due_index.insert(tx.conn, overdue)
     await triggers.set_state(tx.conn, moments, "deleted")
     await _end_waiting_runs(tx, moments, "deleted", now)
@@ -253,7 +259,7 @@ def _stop(tx: Transaction, schedule: LockedSchedule, now: datetime, *, deleted: 
     moment = schedule.due_row.change_time(now)
     due_row = after_stop(schedule.due_row, schedule.version, moment, deleted=deleted)
     wake_for(tx, due_row)
-    return Stopped(moment, due_row)
+    return Stopped(moment, due_row, schedule.version)
 
 
 async def _end_waiting_runs(

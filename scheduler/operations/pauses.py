@@ -10,7 +10,7 @@ from scheduler.decisions.run import Run
 from scheduler.decisions.scheduling.occurrences import occurrences
 from scheduler.decisions.scheduling.overlap import MAX_WAITING
 from scheduler.decisions.scheduling.timeline import LONG_AGO
-from scheduler.operations import lifecycle
+from scheduler.operations import calendar_moves, lifecycle
 from scheduler.operations.dead_letters import requeue, select
 from scheduler.operations.lifecycle import LockedSchedule, StoppedRuns
 from scheduler.operations.transactions import TenantTransaction
@@ -36,7 +36,7 @@ class Resumed(NamedTuple):
 
 async def pause(tx: TenantTransaction, name: str, reason: str | None) -> StoppedRuns:
     """Pause a schedule. A user's pause replaces the system's, so that the system does not undo it."""
-    schedule = await lifecycle.lock_named(tx, name)
+    schedule = await calendar_moves.lock_up_to_date(tx, name)
     if schedule.trigger.paused_by_owner:
         return StoppedRuns(0, 0)
     return await lifecycle.pause_all(tx, [schedule], tx.actor, reason)
@@ -45,7 +45,7 @@ async def pause(tx: TenantTransaction, name: str, reason: str | None) -> Stopped
 async def resume(tx: TenantTransaction, name: str, *, catch_up: bool = False) -> Resumed:
     """Resume a schedule from now or, with `catch_up`, as if the pause had been an outage."""
     tx.refuse_if_blocked("resume a schedule")
-    schedule = await lifecycle.lock_named(tx, name)
+    schedule = await calendar_moves.lock_up_to_date(tx, name)
     trigger, due_row, _ = schedule
     if trigger.state != "paused":
         return Resumed()
@@ -85,7 +85,7 @@ async def _count_instants(
     count, unseen, truncated = 0, MAX_INSTANTS_COUNTED, False
     async for part, begins_after in TimelineParts(tx.conn, schedule.trigger).between(after, through):
         names = {name for version in part.versions for name in version.spec.calendars}
-        calendars = await calendars_of(tx.conn, tx.tenant_id, names)
+        calendars = await calendars_of(tx.conn, tx.tenant_id, names, begins_after)
         spans = [span for span in part.backfill_spans() if span.version.spec.is_readable]
         instants = occurrences(spans, begins_after, through, calendars)
         while some := list(islice(instants, min(unseen, _INSTANTS_BETWEEN_YIELDS))):

@@ -16,7 +16,7 @@ def with_inline_calendars(body: PreviewBody, after: datetime) -> Preview:
     calendars = {}
     for index, calendar in enumerate(body.calendars):
         try:
-            calendars[str(index)] = parse_calendar(content_of(calendar, None, after.year))
+            calendars[f"calendars[{index}]"] = parse_calendar(content_of(calendar, None, after.year))
         except InvalidInput as error:
             field, cause = error.faults[0]
             raise InvalidInput(f"calendars[{index}].{field}", cause) from None
@@ -31,5 +31,5 @@ async def with_stored_calendars(conn: Connection, tenant_id: str, body: TenantPr
 
 
 def _preview(body: PreviewTerms, after: datetime, calendars: Calendars) -> Preview:
-    limits = body.model_dump(include={"starts_at", "ends_at", "max_runs", "jitter_s"})
+    limits = body.model_dump(include={"starts_at", "ends_at", "max_runs", "jitter_s", "on_excluded", "offset_days"})
     return preview(body.recurrence.model_dump(), body.zone, after, body.count, calendars=calendars, **limits)

@@ -15,6 +15,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from scheduler.decisions.scheduling.due_row import DueRow
+from scheduler.decisions.scheduling.placement import Placement
 from scheduler.decisions.scheduling.timeline import LONG_AGO
 from scheduler.decisions.tenant_policy import TenantPolicy
 from scheduler.operations import lifecycle
@@ -24,15 +25,16 @@ from scheduler.operations.quotas import ScheduleCounts, check_quota
 from scheduler.operations.runs import check_in_history
 from scheduler.operations.schedule_writer import PlannedVersion, announce_version, plan_version, store_versions
 from scheduler.operations.transactions import Transaction, refuse_if_blocked
-from scheduler.recurrence import parse
+from scheduler.recurrence import Calendar, parse
 from scheduler.recurrence.anchored import instant_in
 from scheduler.recurrence.dialects import is_one_off
-from scheduler.storage import one_offs, open_runs, parsed_calendars, triggers, versions
+from scheduler.storage import one_offs, open_runs, parsed_calendars, placements, triggers, versions
 from scheduler.storage.one_offs import OneOff
 from scheduler.storage.targets import Target, targets_by_keys
 from scheduler.storage.triggers import Trigger
 from schemas.api.definition import Definition
 from schemas.errors import Conflict, InvalidInput
+from schemas.schedule_fields import moves
 from schemas.times import format_instant
 
 Key = tuple[str, str]  # a tenant and a schedule's name
@@ -77,6 +79,8 @@ class ScheduleBatch:
         self._sealed: dict[str, Sealed] = {}  # by version id
         self._targets: dict[str, dict[str, Target]] = defaultdict(dict)
         self._calendars: dict[str, set[str]] = defaultdict(set)
+        self._to_follow: Mapping[str, Mapping[str, tuple[int, Calendar]]] = {}
+        self._placements: dict[str, Placement | None] = {}  # by version id
         self._already_run: set[OneOff] = set()
         self._counts: dict[str, int] = {}
         self._stages: dict[int, _Stage] = defaultdict(_Stage)
@@ -104,14 +108,30 @@ class ScheduleBatch:
         for target in await targets_by_keys(conn, named):
             self._targets[target.tenant_id][target.name] = target
         named = {(put.key[0], name) for put in puts for name in put.definition.calendars}
-        for entry in await parsed_calendars.listed(conn, named):
+        for entry in (entries := await parsed_calendars.listed(conn, named)):
             self._calendars[entry.tenant_id].add(entry.name)
-        passed = {OneOff(*put.key, at) for put in puts if (at := _instant_of(put)) and at <= self._now}
+        named = {(put.key[0], name) for put in puts if moves(put.definition) for name in put.definition.calendars}
+        self._to_follow = await placements.calendars_to_follow(conn, entries, named)
+        self._placements |= await placements.load_current(conn, [version for _, version in old])
+        passed = {OneOff(*put.key, at) for put in puts if (at := self._run_time_of(put)) and at <= self._now}
         self._already_run = await one_offs.already_run(conn, passed)
         quotas = {tenant_id: self._tenants[tenant_id].quota_triggers for tenant_id in self._tenants}
         most_added = Counter(put.key[0] for put in puts)
         room = {each: quota - added for each, added in most_added.items() if (quota := quotas[each]) is not None}
         self._counts = await counts.read(conn, room)
+
+    def _run_time_of(self, put: Put) -> datetime | None:
+        """Return when the one-off that a put sets would run, after any move."""
+        instant = _instant_of(put)
+        if instant is None or not moves(put.definition):
+            return instant
+        with suppress(InvalidInput):  # Drafting reports it.
+            referents = self._referents(put.key[0])
+            return new_draft(*put.key, put.definition, None, None, referents, self._now, put.asked_at).only_instant
+        return None
+
+    def _referents(self, tenant_id: str) -> Referents:
+        return Referents(self._targets[tenant_id], self._calendars[tenant_id], self._to_follow.get(tenant_id, {}))
 
     def has_room_for(self, key: Key) -> bool:
         """Return whether a further change to this name fits in the batch."""
@@ -122,8 +142,9 @@ class ScheduleBatch:
         (tenant_id, name), now, key_ring = put.key, self._now, self._tx.resources.key_ring
         schedule = self._find(put.key)
         trigger, previous = (schedule.trigger, schedule.version) if schedule else (None, None)
-        referents = Referents(self._targets[tenant_id], self._calendars[tenant_id])
+        referents = self._referents(tenant_id)
         draft = new_draft(tenant_id, name, put.definition, trigger, previous, referents, now, put.asked_at)
+        draft.previous_placement = self._placements.get(previous.version_id) if previous else None
         stored = self._sealed[previous.version_id] if previous else Sealed(None, None)
         check_sealed(key_ring, draft, stored, referents.targets)
         if schedule and not draft.changed:
@@ -149,6 +170,7 @@ class ScheduleBatch:
             trigger._replace(current_version=version.version_id), due_row, version
         )
         self._sealed[version.version_id] = planned.sealed
+        self._placements[version.version_id] = draft.placement
 
     def delete(self, key: Key) -> None:
         """Delete the schedule, if there is one."""
@@ -180,7 +202,7 @@ class ScheduleBatch:
         now, version = self._now, draft.version
         row = schedule.due_row if schedule else None
         decided_through = (row and (row.ahead_through or row.last_instant)) or LONG_AGO
-        due = only_instant(draft.previous) if version.spec.is_one_off else None
+        due = only_instant(draft.previous, draft.previous_placement) if version.spec.is_one_off else None
         if due and draft.previous and max(decided_through, draft.previous.effective_at) < due <= now:
             draft.replaces = due
         passed = mark_past(draft, now)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from scheduler.decisions import events
 from scheduler.decisions.scheduling.due_row import DueRow, after_change, first_due_row
+from scheduler.decisions.scheduling.placement import NO_PLACEMENTS, Placement, Placements, by_version
 from scheduler.decisions.scheduling.timeline import LONG_AGO, ONE_MICROSECOND, Pause, Timeline
 from scheduler.decisions.scheduling.zone_changes import zone_change_warnings
 from scheduler.key_ring import KeyRing
@@ -18,7 +19,7 @@ from scheduler.operations import lifecycle
 from scheduler.operations.drafts import NULL, Draft, Sealed
 from scheduler.operations.lifecycle import LockedSchedule
 from scheduler.operations.transactions import TenantTransaction, Transaction
-from scheduler.storage import due_index, timeline_sizes, triggers, versions
+from scheduler.storage import due_index, placements, timeline_sizes, triggers, versions
 from scheduler.storage.audit import AuditEntry
 from scheduler.storage.database import Connection
 from schemas.errors import Conflict
@@ -41,6 +42,9 @@ async def write_versions(
     tx: TenantTransaction, drafts: Sequence[Draft], locked: Mapping[str, LockedSchedule], now: datetime
 ) -> None:
     """Write each draft as its schedule's current version. `locked` has the existing schedules, by id."""
+    current = await placements.load_current(tx.conn, [draft.previous for draft in drafts if draft.previous])
+    for draft in drafts if current else ():
+        draft.previous_placement = current.get(draft.previous.version_id) if draft.previous else None
     ready = await _prepare(tx, drafts[:DRAFTS_PER_PART], locked, now)
     for start in range(DRAFTS_PER_PART, len(drafts), DRAFTS_PER_PART):
         following = asyncio.create_task(_prepare(tx, drafts[start : start + DRAFTS_PER_PART], locked, now))
@@ -103,6 +107,9 @@ async def store_versions(conn: Connection, planned: Sequence[PlannedVersion], ac
         await triggers.insert(conn, [each.draft.version for each in created], now)
         await due_index.insert(conn, [each.due_row for each in created])
     await versions.insert(conn, [(each.draft.version, *each.sealed) for each in planned], now, actor)
+    drafts = [each.draft for each in planned]
+    await placements.insert(conn, by_version(draft.placement for draft in drafts if draft.placement))
+    await placements.end(conn, [(draft.previous, draft.version.effective_at) for draft in drafts if draft.previous])
     if due_rows := [each.due_row for each in latest.values()]:
         await triggers.set_versions(conn, [each.draft.version for each in latest.values()], now)
         await due_index.save(conn, due_rows)
@@ -124,15 +131,26 @@ def _passed_at(draft: Draft, now: datetime) -> datetime | None:
     """Return the instant of a one-off that has just passed and still runs, even if it passed after drafting."""
     if draft.passed_at or not draft.version.spec.is_one_off:
         return draft.passed_at
-    instant = draft.version.spec.series.only_instant
+    instant = draft.only_instant
     return instant if instant and draft.version.effective_at < instant <= now else None
+
+
+def _place(draft: Draft) -> Placements:
+    """Settle whether the version has a placement, once it is known when it takes effect, and return that."""
+    version, previous = draft.version, draft.previous
+    if previous and (draft.placement or previous.placed):
+        placement = draft.placement or Placement(version)
+        placement.carry_over_from(draft.previous_placement or Placement(previous), version.effective_at)
+        draft.placement = placement if version.spec.moves or placement.carried else None
+    version.placed = draft.placement is not None
+    return by_version([draft.placement]) if draft.placement else NO_PLACEMENTS
 
 
 def _create(draft: Draft, now: datetime) -> DueRow:
     version = draft.version
     passed_at = _passed_at(draft, now)
     version.effective_at = passed_at - ONE_MICROSECOND if passed_at else now
-    return first_due_row(version)
+    return first_due_row(version, _place(draft))
 
 
 def _edit(draft: Draft, schedule: LockedSchedule, now: datetime) -> DueRow:
@@ -150,7 +168,7 @@ def _edit(draft: Draft, schedule: LockedSchedule, now: datetime) -> DueRow:
     if trigger.state == "paused":
         # A deferred row stays dormant until the resume. Any other wakes for a one-off, which gets a cancelled run.
         pauses = [Pause(LONG_AGO, None, "", None, records_one_offs=due_row.deferred_after is None)]
-    due_row = after_change(due_row, Timeline([previous, version], pauses), version.effective_at)
+    due_row = after_change(due_row, Timeline([previous, version], pauses, None, _place(draft)), version.effective_at)
     if not version.spec.is_one_off:
         due_row.commanded_at = due_row.command_partition = None
     return due_row

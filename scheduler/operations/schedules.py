@@ -10,14 +10,14 @@ import orjson
 from scheduler.decisions.scheduling.preview import coming_instants, instants_not_in
 from scheduler.decisions.scheduling.timeline import ONE_MICROSECOND
 from scheduler.decisions.spec import warnings_of
-from scheduler.operations import lifecycle
+from scheduler.operations import calendar_moves, lifecycle
 from scheduler.operations.drafts import Draft, Drafter, ItemFault
 from scheduler.operations.quotas import check_quota
 from scheduler.operations.schedule_writer import DRAFTS_PER_PART, write_versions
 from scheduler.operations.transactions import DryRun, TenantTransaction
 from scheduler.operations.validation import MAX_FAULTS, validated
 from scheduler.recurrence import zone_for
-from scheduler.storage import due_index, open_runs, quota_use, triggers, versions
+from scheduler.storage import due_index, open_runs, placements, quota_use, triggers, versions
 from scheduler.storage.database import rolled_back
 from scheduler.storage.parsed_calendars import calendars_of
 from schemas.api.definition import Definition, NamedDefinition
@@ -61,9 +61,9 @@ async def save(tx: TenantTransaction, name: str, definition: Definition, *, dry_
         raise InvalidInput(*faults[0], faults[1:])
     draft = drafts[0]
     saved = Saved("updated" if draft.changed else "unchanged" if draft.previous else "created", draft.changed)
+    await _write_or_dry_run(tx, drafts, [], dry_run)
     if dry_run:
         await _compare_instants(tx, draft, saved, now)
-    await _write_or_dry_run(tx, drafts, [], dry_run)
     saved.warnings = [*draft.warnings, *saved.warnings]
     return saved
 
@@ -207,6 +207,7 @@ async def _write(tx: TenantTransaction, drafts: Sequence[Draft], pruned: Sequenc
     if not all(draft.paused for draft in switched):
         tx.refuse_if_blocked("resume a schedule")
     known = {draft.previous.version_id: draft.previous for draft in (*edited, *switched) if draft.previous}
+    await calendar_moves.move_now(tx, list(known.values()))
     existing = [version.trigger_id for version in known.values()]
     locked = {each.trigger.trigger_id: each for each in await lifecycle.lock(tx.conn, [*existing, *pruned], known)}
     await lifecycle.delete_all(tx, [locked[each] for each in pruned if each in locked], tx.actor)
@@ -249,8 +250,11 @@ async def _compare_instants(tx: TenantTransaction, draft: Draft, saved: Saved, n
     calendars = await calendars_of(tx.conn, tx.tenant_id, names)
     due_row = (await due_index.read(tx.conn, [version.trigger_id])).get(version.trigger_id)
     counted = due_row.runs_counted if due_row else 0
-    after = coming_instants(version, draft.passed_at - ONE_MICROSECOND if draft.passed_at else now, calendars, counted)
-    before = coming_instants(previous, now, calendars, counted) if previous else []
-    saved.added = instants_not_in(after, previous, before, calendars)
-    saved.removed = instants_not_in(before, version, after, calendars)
+    old = (await placements.load_current(tx.conn, [previous])).get(previous.version_id) if previous else None
+    new = old if saved.outcome == "unchanged" else draft.placement
+    begins_after = draft.passed_at - ONE_MICROSECOND if draft.passed_at else now
+    after = coming_instants(version, begins_after, calendars, counted, placement=new)
+    before = coming_instants(previous, now, calendars, counted, placement=old) if previous else []
+    saved.added = instants_not_in(after, previous, before, calendars, old)
+    saved.removed = instants_not_in(before, version, after, calendars, new)
     saved.warnings = warnings_of(version, finished=not after)

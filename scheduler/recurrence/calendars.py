@@ -49,6 +49,9 @@ class _Spans:
         index = bisect_right(self._edges, point // self._unit)
         return (self._edges[index - 1] * self._unit, self._edges[index] * self._unit) if index % 2 else None
 
+    def edges(self) -> Iterator[int]:
+        return (edge * self._unit for edge in with_checkpoints(self._edges))
+
     def gap_around(self, point: int) -> _Span:
         """Return the stretch between two spans that contains the point, which must be in no span."""
         index = bisect_right(self._edges, point // self._unit)
@@ -118,6 +121,11 @@ class Calendar:
     def name_of(self, day: date) -> str | None:
         """Return the name of a day, such as "Spring Bank Holiday", if it has one. The day need not be excluded."""
         return self._names.of(day_of(day)) if self._names else None
+
+    def times_of_day(self, zone: ZoneInfo) -> set[int]:
+        """Return the seconds of the day at which an exclusion can begin or end, apart from those of whole days."""
+        walls = (edge + offset_at(edge, zone) for edge in self._instants.edges())
+        return {edge % DAY for edges in (walls, self._walls.edges(), self._weekly.edges()) for edge in edges}
 
     def excludes(self, instant: datetime, zone: ZoneInfo) -> bool:
         second = instant_of(instant)

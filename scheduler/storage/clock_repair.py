@@ -11,6 +11,7 @@ _TIME_COLUMNS = {
     "trigger": ("created_at", "updated_at", "deleted_at"),
     "trigger_version": ("effective_at", "created_at"),
     "trigger_pause": ("paused_at", "resumed_at", "catch_up_after"),
+    "trigger_placement": ("effective_at", "replaced_at"),
 }
 
 

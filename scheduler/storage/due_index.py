@@ -204,6 +204,13 @@ async def mark_for_replay(conn: Connection, through: datetime) -> int:
     return (await conn.execute(sql, [through, through])).rowcount
 
 
+async def run_however_late(conn: Connection, trigger_ids: Collection[str], through: datetime) -> None:
+    """Do what `mark_for_replay` does, for some locked schedules."""
+    if trigger_ids:
+        sql = "UPDATE due_index_row SET replay_through = %s WHERE trigger_id = ANY(%s::uuid[])"
+        await conn.execute(sql, [through, id_array(trigger_ids)])
+
+
 async def computed_before(
     conn: Connection,
     partition_id: int,

@@ -2,11 +2,12 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
+from itertools import chain
 from typing import NamedTuple
 
 from scheduler.decisions.scheduling.timeline import NEVER, Pause, Timeline
 from scheduler.decisions.spec import Version
-from scheduler.storage import versions
+from scheduler.storage import placements, versions
 from scheduler.storage.database import (
     Connection,
     as_json,
@@ -180,7 +181,8 @@ async def timeline_part(
     trigger = (await by_ids(conn, [trigger_id]))[trigger_id]
     some, through = await versions.load_next(conn, trigger_id, after, most_versions)
     current = list((await versions.load(conn, [trigger.current_version])).values()) if through else []
-    return Timeline([*some, *current], (), trigger.deleted_at), through or NEVER
+    placed = await placements.load(conn, some, after)
+    return Timeline([*some, *current], (), trigger.deleted_at, placed), through or NEVER
 
 
 async def pauses_since(conn: Connection, since: Mapping[str, datetime]) -> dict[str, list[Pause]]:
@@ -195,7 +197,11 @@ async def pauses_since(conn: Connection, since: Mapping[str, datetime]) -> dict[
 
 
 async def timelines(
-    conn: Connection, trigger_ids: Collection[str], since: datetime | Mapping[str, datetime]
+    conn: Connection,
+    trigger_ids: Collection[str],
+    since: datetime | Mapping[str, datetime],
+    *,
+    with_placements: bool = True,
 ) -> dict[str, Timeline]:
     """Return timelines that are valid from `since` onward, which may be a time for each schedule."""
     if not trigger_ids:
@@ -203,8 +209,9 @@ async def timelines(
     starts = {each: since if isinstance(since, datetime) else since[each] for each in trigger_ids}
     histories = await versions.load_histories(conn, starts)
     pauses = await pauses_since(conn, starts)
+    placed = await placements.load(conn, chain(*histories.values()) if with_placements else (), starts)
     return {
-        trigger_id: Timeline(histories[trigger_id], pauses.get(trigger_id, ()), trigger.deleted_at)
+        trigger_id: Timeline(histories[trigger_id], pauses.get(trigger_id, ()), trigger.deleted_at, placed)
         for trigger_id, trigger in (await by_ids(conn, trigger_ids)).items()
         if trigger_id in histories
     }

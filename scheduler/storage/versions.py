@@ -87,6 +87,7 @@ def version_of(row: Mapping[str, Any]) -> Version:
         delivery_bytes=row["delivery_bytes"],
         description=row["description"],
         labels=row["labels"],
+        placed=row["placed"],
         spec=shared_spec({**row, "recurrence": recurrence, "calendars": calendars}),
     )
 

@@ -24,6 +24,7 @@ from scheduler.worker.maintenance.stall_reaper import StallReaper
 from scheduler.worker.maintenance.timer_release import TimerRelease
 from scheduler.worker.maintenance.url_encryption import UrlEncryption
 from scheduler.worker.scheduling.backfill import Backfills
+from scheduler.worker.scheduling.calendar_moves import CalendarMoves
 from scheduler.worker.scheduling.clock_repair import ClockRepair
 from scheduler.worker.scheduling.deferrals import Deferrals
 from scheduler.worker.scheduling.prefetch import Prefetcher
@@ -73,6 +74,7 @@ class Worker:
             Deferrals(context),
             ClockRepair(context),
             TzdataUpdate(context),
+            CalendarMoves(context),
             Prefetcher(context, self.tick),
             self.tick,
             *self.throttled_ticks,

@@ -6,7 +6,8 @@ from schemas.api.base import Body, Name, Timestamp
 from schemas.api.calendars import CalendarBody
 from schemas.api.definition import GivenZone, Recurrence
 from schemas.api.views import Time, View
-from schemas.schedule_fields import DAY_S, DEFAULTS
+from schemas.schedule_fields import DAY_S, DEFAULTS, MAX_OFFSET_DAYS
+from schemas.vocabulary import OnExcluded
 
 
 class PreviewTerms(Body):
@@ -18,6 +19,8 @@ class PreviewTerms(Body):
     ends_at: Timestamp | None = None
     max_runs: int | None = Field(None, ge=1, le=2**31 - 1)
     jitter_s: int = Field(DEFAULTS["jitter_s"], ge=0, le=DAY_S)
+    on_excluded: OnExcluded = DEFAULTS["on_excluded"]
+    offset_days: int = Field(DEFAULTS["offset_days"], ge=-MAX_OFFSET_DAYS, le=MAX_OFFSET_DAYS)
 
 
 class PreviewBody(PreviewTerms):
@@ -33,6 +36,7 @@ class UpcomingView(View):
     local: str
     note: str | None = Field(description="How a clock change bears on it.")
     due_by: Time | None = Field(description="The latest dispatch under jitter.")
+    moved_from: Time | None = Field(description="The recurrence's own instant, if the run is moved from it.")
 
 
 class PreviewView(View):

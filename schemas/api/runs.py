@@ -87,6 +87,7 @@ class RunView(View):
     schedule_version: int
     scheduled_at: Time
     scheduled_local: str
+    moved_from: Time | None = Field(description="The recurrence's own instant, if the run was moved from it.")
     zone: str
     sequence: int
     origin: Origin
@@ -170,3 +171,4 @@ class ExplanationView(View):
     run: RunView | None
     before: Time | None = Field(description="The schedule's instant before this one.")
     after: Time | None = Field(description="The schedule's instant after this one.")
+    moved_to: Time | None = Field(description="Where the run of this instant is, if it was moved.")

@@ -16,6 +16,7 @@ CREATED_DATA = (
     '"missed_policy":"latest","catchup_horizon_s":2592000,"overlap_policy":"allow","completion":"delivery",'
     '"work_timeout_s":3600,"attempt_budget":10,"backoff_s":5,"disable_after_failures":10,"disable_after_s":3600,'
     '"jitter_s":0,"starts_at":"2027-01-05T09:00:00Z","ends_at":null,"max_runs":null,"calendars":["closed"],'
+    '"on_excluded":"skip","offset_days":0,'
     '"delete_when_done":false,"description":null,"labels":{"by":"git"}}'
 )
 

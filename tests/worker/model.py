@@ -25,18 +25,33 @@ def wall(instant, zone):
 
 @cache
 def instants_of(kind, numbers, zone):
-    """`fixed` is half past the given hours, `wild` is each half hour of them, and `every` is so many half hours."""
+    """Each instant with the wall time that it stands for.
+
+    `fixed` is half past the given hours, `wild` is each half hour of them, and `every` is so many half hours.
+    """
     if kind == "every":
-        return frozenset(GRID[:: numbers[0]])
+        return {instant: wall(instant, zone) for instant in GRID[:: numbers[0]]}
     if kind == "wild":
-        return frozenset(instant for instant in GRID if wall(instant, zone).hour in numbers)
-    found, highest = set(), wall(GRID[0], zone) - STEP
+        return {instant: wall(instant, zone) for instant in GRID if wall(instant, zone).hour in numbers}
+    found, highest = {}, wall(GRID[0], zone) - STEP
     for instant in GRID:
         while highest < wall(instant, zone):
             highest += STEP
             if highest.minute == 30 and highest.hour in numbers:
-                found.add(instant)
-    return frozenset(found)
+                found.setdefault(instant, highest)
+    return found
+
+
+@dataclass(frozen=True)
+class Closed:
+    """A calendar: weekends, some dates, and perhaps the small hours of Wednesdays."""
+
+    dates: frozenset = frozenset()
+    wednesday_nights: bool = False
+
+    def allows(self, when):
+        at_night = self.wednesday_nights and when.weekday() == 2 and when.hour < 2
+        return when.weekday() < 5 and when.date() not in self.dates and not at_night
 
 
 @dataclass(frozen=True)
@@ -48,13 +63,39 @@ class Terms:
     late_after_s: int
     catchup_horizon_s: int
     max_runs: int | None
-    no_weekends: bool
+    uses_calendar: bool
+    on_excluded: str
+    offset_days: int
 
-    def names(self, instant):
-        return instant in instants_of(self.kind, self.numbers, self.zone)
+    def runs(self, closed):
+        """When each of the recurrence's instants has its turn, and whether it runs then."""
+        allows = closed.allows if self.uses_calendar else lambda _: True
+        return {
+            instant: self._run(instant, when, allows)
+            for instant, when in instants_of(self.kind, self.numbers, self.zone).items()
+        }
 
-    def excludes(self, instant):
-        return self.no_weekends and wall(instant, self.zone).weekday() >= 5
+    def _run(self, instant, original, allows):
+        def nearest(when, days):
+            while not allows(when := when + timedelta(days=days)):
+                pass
+            return when
+
+        when = original
+        if not allows(when):
+            if self.on_excluded == "skip":
+                return instant, False
+            days = 1 if self.on_excluded.endswith("next") else -1
+            turns = self.on_excluded.startswith("modified") and nearest(when, days).month != when.month
+            when = nearest(when, -days if turns else days)
+        for _ in range(abs(self.offset_days)):
+            when = nearest(when, 1 if self.offset_days > 0 else -1)
+        if when == original:
+            return instant, True
+        moved = when.replace(tzinfo=zone_named(self.zone)).astimezone(UTC)
+        while self.kind != "every" and when < wall(moved - STEP, self.zone) < wall(moved, self.zone):
+            moved -= STEP  # in a gap, cron runs at its end
+        return moved, True
 
 
 @dataclass
@@ -69,13 +110,46 @@ class Schedule:
     backfilled: dict = field(default_factory=dict)  # instant: version number
     over_limit: set = field(default_factory=set)
     deferred_through: datetime = FIRST_DAY  # the end of the last suspension
+    landings: dict = field(default_factory=dict)  # instant: {original: whether it runs}
+    named: set = field(default_factory=set)  # the originals of the present version
+
+    def plan(self, closed, now):
+        """Place the coming runs after an edit, or all of them at the start."""
+        runs, past = self.versions[-1][1].runs(closed), {}
+        if self.named:
+            awaited = {o: instant for instant, each in self.landings.items() if instant > now for o in each}
+            past = {instant: each for instant, each in self.landings.items() if instant <= now}
+            ran = {o for instant, each in past.items() if instant > self.versions[0][0] for o in each if o > now}
+            over = ran | {o for o in self.named if o <= now and o not in awaited}
+            coming = {o: run for o, run in runs.items() if run[0] > now and o not in over}
+            kept = {o: (awaited[o], True) for o, run in runs.items() if run[0] <= now and o in awaited}
+            self.named, runs = set(runs), coming | kept
+        else:
+            self.named = set(runs)
+        self.landings = past
+        for original, (instant, does_run) in runs.items():
+            self.landings.setdefault(instant, {})[original] = does_run
+
+    def excludes(self, instant):
+        return not any(self.landings[instant].values())
+
+    def moved_from(self, instant):
+        originals = [original for original, runs in self.landings[instant].items() if runs]
+        return None if instant in originals else min(originals, default=None)
+
+    def turn_of(self, instant):
+        """The instant itself or, if only its own run has moved away from it, where that is."""
+        if self.verdict(instant) != "not_due":
+            return instant
+        turns = [i for i, each in self.landings.items() if instant in each and i <= self.deleted_at]
+        return max(turns, default=instant)
 
     def version_at(self, instant):
         number = max(1, sum(since < instant for since, _ in self.versions))
         return number, self.versions[number - 1][1]
 
     def exists_at(self, instant):
-        return self.versions[0][0] < instant <= self.deleted_at and self.version_at(instant)[1].names(instant)
+        return self.versions[0][0] < instant <= self.deleted_at and instant in self.landings
 
     def paused_at(self, instant):
         return any(start < instant <= end for start, end in self.pauses)
@@ -83,9 +157,10 @@ class Schedule:
     def has_runs_left(self, instant):
         return self.counted < (self.version_at(instant)[1].max_runs or 10**9)
 
-    def edit(self, terms, now):
+    def edit(self, terms, closed, now):
         if terms != self.versions[-1][1]:
             self.versions.append((now, terms))
+            self.plan(closed, now)
 
     def _end_suspension(self, through):
         if self.paused_by == "system":
@@ -115,7 +190,7 @@ class Schedule:
         for index, instant in enumerate(due):
             if not self.has_runs_left(instant):
                 continue
-            followed = any(self.has_runs_left(i) and not self.version_at(i)[1].excludes(i) for i in due[index + 1 :])
+            followed = any(self.has_runs_left(i) and not self.excludes(i) for i in due[index + 1 :])
             state, cause = self._fate(instant, now, followed)
             self.decided[instant] = (state, cause, self.version_at(instant)[0])
             self.counted += state != "skipped"
@@ -130,7 +205,7 @@ class Schedule:
         terms, age_s = self.version_at(instant)[1], (now - instant).total_seconds()
         superseded = terms.missed_policy == "skip" or (terms.missed_policy == "latest" and followed)
         deferred = instant <= self.deferred_through
-        if terms.excludes(instant):
+        if self.excludes(instant):
             return "skipped", "calendar"
         if (deferred or age_s > terms.late_after_s) and (superseded or age_s > terms.catchup_horizon_s):
             return "skipped", "tenant_suspended" if deferred else "missed"
@@ -140,9 +215,9 @@ class Schedule:
 
     def backfill(self, first, last):
         for instant in GRID:
-            number, terms = self.version_at(instant)
+            number = self.version_at(instant)[0]
             ran = self.decided.get(instant, [None])[0] == "succeeded"
-            if first <= instant <= last and terms.names(instant) and not terms.excludes(instant) and not ran:
+            if first <= instant <= last and instant in self.landings and not self.excludes(instant) and not ran:
                 self.backfilled.setdefault(instant, number)
 
     def verdict(self, instant):

@@ -50,6 +50,7 @@ async def explain_instant(context: RequestContext, query: ExplainQuery) -> Respo
             run=run,
             before=instant_or_null(found.before),
             after=instant_or_null(found.after),
+            moved_to=instant_or_null(found.moved_to),
         )
     )
 

@@ -10,7 +10,7 @@ from scheduler.cli.client.commands import DURATION, PAIR, F, names_of, several
 from scheduler.cli.client.message_flags import message_options
 from scheduler.cli.files.times import iso_duration, to_instant, zone_of
 from scheduler.recurrence.dialects import interval_of
-from schemas.vocabulary import Completion, MissedPolicy, OverlapPolicy
+from schemas.vocabulary import Completion, MissedPolicy, OnExcluded, OverlapPolicy
 
 KINDS = ("cron", "rrule", "every", "at")
 
@@ -47,6 +47,8 @@ def recurrence_options() -> Callable[[F], F]:
             shell_complete=names_of("calendars"),
             help="An exclusion calendar. Repeatable.",
         ),
+        click.option("--on-excluded", type=click.Choice(get_args(OnExcluded)), help="Where an excluded instant moves."),
+        click.option("--offset-days", type=int, metavar="N", help="Working days to count from there. May be negative."),
     )
 
 

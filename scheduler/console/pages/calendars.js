@@ -3,12 +3,13 @@
 import { unchangedSince } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { capitalised, counted } from "../core/words.js";
-import { writeButton } from "../ui/buttons.js";
+import { button, writeButton } from "../ui/buttons.js";
 import { ask } from "../ui/dialog.js";
 import { listing } from "../ui/listing.js";
 import { emptyState, toast, warningNotices } from "../ui/notices.js";
 import { chips, muted, pageHeader, twoLines } from "../ui/parts.js";
 import { table } from "../ui/table.js";
+import { comingMoves, showRevisions } from "./calendar-edits.js";
 import { calendarBody, calendarFields, formValues, withNames } from "./calendar-fields.js";
 
 const SHOWN_AT_ONCE = 8;
@@ -22,6 +23,7 @@ export async function calendarsPage(view) {
   };
   const buttons = ({ name }) => [
     action("Edit", name, askForCalendar, "small"),
+    button("Revisions", () => showRevisions(view, name, exclusions), { look: "small", describe: `Revisions of ${name}` }),
     action("Delete", name, askToDelete, "small danger"),
   ];
   const columns = [
@@ -67,11 +69,13 @@ function folded(entries) {
 
 function askForCalendar(view, calendar) {
   const fields = calendarFields(view);
+  const dryRun = (body) => view.api.at("calendars", calendar.name).put(body, { query: { dry_run: true } });
   ask({
     title: calendar ? `Edit ${calendar.name}` : "New calendar",
     fields: calendar ? fields : [{ name: "name", label: "Name", required: true, wide: true }, ...fields],
     values: formValues(calendar),
     confirm: "Save calendar",
+    preview: calendar && ((values) => dryRun(calendarBody(values, calendar)).then(comingMoves)),
     async submit({ name = calendar.name, ...values }) {
       await view.api.at("calendars", name).put(calendarBody(values, calendar), { headers: unchangedSince(calendar) });
       toast(`Saved ${name}.`);

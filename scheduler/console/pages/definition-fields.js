@@ -24,6 +24,13 @@ const COMPLETION = [
   ["delivery", "It is delivered"],
   ["reported", "The job reports its outcome"],
 ];
+const ON_EXCLUDED = [
+  ["skip", "Skip the run"],
+  ["next", "Next working day"],
+  ["previous", "Previous working day"],
+  ["modified_next", "Next, within the month"],
+  ["modified_previous", "Previous, within the month"],
+];
 const ENCODINGS = [
   ["json", "JSON"],
   ["text", "Text"],
@@ -96,6 +103,14 @@ export const OPTION_SECTIONS = {
       hint: "Spreads load by delaying each dispatch up to this long.",
     },
     { name: "calendars", label: "Exclusion calendars", control: lines, wide: true, hint: "Their names." },
+    { name: "on_excluded", label: "On an excluded day", control: select, options: ON_EXCLUDED },
+    {
+      name: "offset_days",
+      label: "Working days to add",
+      control: number,
+      required: true,
+      hint: "Counted from there. A negative number counts back.",
+    },
     { name: "delete_when_done", label: "Delete after the last run", control: checkbox, wide: true },
   ],
 };

@@ -63,13 +63,14 @@ async function dryRun(draft) {
 
 function instants(details, zone) {
   if (!details.length) return null;
-  const row = ({ instant, local, note }) => [
+  const row = ({ instant, local, note, moved_from: original }) => [
     h(
       "tr",
       { class: note && "flagged" },
       h("td", { title: relative(instant) }, spelled(local)),
       h("td.muted", spelled(instant)),
     ),
+    original && h("tr", h("td.muted", { colspan: 2 }, `Moved from ${spelled(original)} UTC`)),
     note && h("tr.flagged", h("td", { colspan: 2 }, h("strong", "Clock change. "), capitalised(note))),
   ];
   const head = h("thead", h("tr", h("th", { scope: "col" }, zone), h("th", { scope: "col" }, "UTC")));

@@ -22,7 +22,7 @@ const NAME_FIELD = {
   hint: "Letters, digits, dots, dashes, colons and underscores. It cannot be changed later.",
 };
 const TERMS = TERM_FIELDS.map(({ name }) => name);
-const PREVIEWED = ["zone", "starts_at", "ends_at", "max_runs", "jitter_s", "calendars"];
+const PREVIEWED = ["zone", "starts_at", "ends_at", "max_runs", "jitter_s", "calendars", "on_excluded", "offset_days"];
 const PICKED_UP_TO = 200;
 
 export async function editorPage(view) {

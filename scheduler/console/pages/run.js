@@ -110,6 +110,7 @@ function details(view, run) {
     ["Origin", ORIGINS[run.origin]],
     ["Target", target ? h("a", { href: view.href("targets", target) }, target) : "None: an event"],
     ["Local time", [spelled(run.scheduled_local), muted(" ", run.zone)]],
+    ["Moved from", run.moved_from && time(run.moved_from)],
     ["Decided", time(run.decided_at)],
     ["Due", time(run.due_at)],
     ["Started", run.started_at && [time(run.started_at), muted(` after ${between(run.due_at, run.started_at)}`)]],

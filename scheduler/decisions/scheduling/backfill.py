@@ -46,7 +46,14 @@ def plan_backfill(
             return BackfillPlan(runs, candidates.occurrences[:index])
         redrives = candidates.unstarted.get(instant, -1) + 1
         run = Run(
-            version, instant, BACKFILLED, version.spec.offset_s(instant), context.now, redrives=redrives, paced=True
+            version,
+            instant,
+            BACKFILLED,
+            version.spec.offset_s(instant),
+            context.now,
+            redrives=redrives,
+            paced=True,
+            moved_from=occurrence.moved_from,
         )
         if redrives:
             run.enqueue()

@@ -14,6 +14,7 @@ from typing import Self
 
 from scheduler.decisions.run import Run
 from scheduler.decisions.scheduling.occurrences import next_occurrence
+from scheduler.decisions.scheduling.placement import NO_PLACEMENTS, Placements
 from scheduler.decisions.scheduling.timeline import LONG_AGO, NEVER, ONE_MICROSECOND, Timeline, span_of
 from scheduler.decisions.spec import ScheduleSpec, Version
 from scheduler.recurrence import TZDATA_VERSION
@@ -88,7 +89,7 @@ class DueRow:
         return max(now, self.computed_after, self.ahead_through or now)
 
 
-def first_due_row(version: Version) -> DueRow:
+def first_due_row(version: Version, placements: Placements = NO_PLACEMENTS) -> DueRow:
     row = DueRow(
         partition_id=partition_of(version.tenant_id),
         next_instant=NEVER,
@@ -98,7 +99,7 @@ def first_due_row(version: Version) -> DueRow:
         computed_after=version.effective_at,
         tzdata_version=TZDATA_VERSION,
     )
-    return _advance_in_place(row, Timeline([version]), version.effective_at)
+    return _advance_in_place(row, Timeline([version], placements=placements), version.effective_at)
 
 
 def advance(row: DueRow, timeline: Timeline, after: datetime) -> DueRow:
@@ -233,12 +234,13 @@ def _advance_in_place(row: DueRow, timeline: Timeline, after: datetime) -> DueRo
         row.finished = row.to_delete = False
     else:
         row.next_instant, row.version_id, row.amended = NEVER, timeline.current.version_id, False
-        exhausted = not timeline.paused or _is_exhausted(timeline.current, after, row.runs_counted)
+        exhausted = not timeline.paused or _is_exhausted(timeline, after, row.runs_counted)
         row.finished = exhausted and row.deferred_after is None
         row.to_delete = row.finished and timeline.current.spec.delete_when_done
     return row
 
 
-def _is_exhausted(version: Version, after: datetime, runs_counted: int) -> bool:
-    """Whether the version would have no more instants even if it were not paused."""
-    return next_occurrence([span_of(version, version.effective_at)], after, runs_counted) is None
+def _is_exhausted(timeline: Timeline, after: datetime, runs_counted: int) -> bool:
+    """Whether the current version would have no more instants even if it were not paused."""
+    span = span_of(timeline.current, timeline.current.effective_at, placement=timeline.current_placement)
+    return next_occurrence([span], after, runs_counted) is None

@@ -2,7 +2,7 @@
 
 The tick, the search for `latest`, previews, `next_run_at`, dry runs, a resume's count, backfills, `explain` and
 `verify` all get their instants from `occurrences`. Versions, pauses and bounds come in through the spans of a
-`Timeline`. Calendars are applied here and nowhere else.
+`Timeline`, and so do the placements that move runs. Calendars exclude instants here and nowhere else.
 """
 
 from bisect import bisect_right
@@ -15,6 +15,7 @@ from typing import NamedTuple
 from scheduler.decisions.scheduling.timeline import NEVER, ONE_MICROSECOND, Span
 from scheduler.decisions.spec import Version
 from scheduler.recurrence import Calendar, load_zone
+from scheduler.recurrence.epoch_seconds import instant_of, utc_datetime
 
 Calendars = Mapping[str, Calendar]
 """A tenant's calendars by name. One that is absent excludes nothing: a superseded version may name a deleted one."""
@@ -28,6 +29,7 @@ class Occurrence(NamedTuple):
     instant: datetime
     span: Span
     excluded_by: str | None = None  # the name of a calendar
+    moved_from: datetime | None = None  # the earliest original that lands here, unless this instant is one itself
 
     @property
     def version(self) -> Version:
@@ -110,6 +112,13 @@ def included_instants(span: Span, calendars: Calendars, max_exclusions: int) -> 
 def occurrence_at(span: Span, instant: datetime, calendars: Calendars) -> Occurrence:
     """Return the occurrence for an instant that is known to be one of the span's."""
     spec = span.version.spec
+    if span.placement:
+        origins = span.placement.series.origins(instant_of(instant))
+        running = [utc_datetime(each.original) for each in origins if not each.excluded_by]
+        if running and (spec.moves or any(each.kept for each in origins)):
+            return Occurrence(instant, span, None, None if instant in running else running[0])
+        if spec.moves:
+            return Occurrence(instant, span, origins[0].excluded_by if origins else None)
     for name in spec.calendars:
         if name in calendars and calendars[name].excludes(instant, load_zone(spec.zone)):
             return Occurrence(instant, span, name)
@@ -119,6 +128,11 @@ def occurrence_at(span: Span, instant: datetime, calendars: Calendars) -> Occurr
 def _end_of_exclusion(occurrence: Occurrence, calendars: Calendars) -> datetime:
     """Return a time up to which every instant from this excluded one on is excluded too."""
     spec, instant = occurrence.version.spec, occurrence.instant
+    if placement := occurrence.span.placement:
+        if placement.series.keeps_any_after(instant_of(instant)):
+            return instant
+        if spec.moves:
+            return utc_datetime(placement.series.shift_from(instant_of(instant)).end - 1)
     ends = (
         calendars[name].excluded_until(instant, load_zone(spec.zone)) for name in spec.calendars if name in calendars
     )

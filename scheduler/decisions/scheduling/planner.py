@@ -74,7 +74,14 @@ class _Planner:
             if occurrence is None:  # a change has removed the instant
                 self.row = advance(row, timeline, row.next_instant)
                 continue
-            run = Run(occurrence.span.version, row.next_instant, SCHEDULED, row.next_offset_s, row.next_instant)
+            run = Run(
+                occurrence.span.version,
+                row.next_instant,
+                SCHEDULED,
+                row.next_offset_s,
+                row.next_instant,
+                moved_from=occurrence.moved_from,
+            )
             run.tzdata_version = row.tzdata_version
             if not self._decide(run, occurrence):
                 break
@@ -124,7 +131,9 @@ class _Planner:
             if occurrence is None:
                 return
             instant, version = occurrence.instant, occurrence.version
-            run = Run(version, instant, SCHEDULED, version.spec.offset_s(instant), instant)
+            run = Run(
+                version, instant, SCHEDULED, version.spec.offset_s(instant), instant, moved_from=occurrence.moved_from
+            )
             self._admit(run, occurrence, waits_turn=False)
             self._add(run)
             self.row = replace(self.row, ahead_through=instant, runs_counted=run.run_number or self.row.runs_counted)

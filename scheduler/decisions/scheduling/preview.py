@@ -7,14 +7,24 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from scheduler.decisions.scheduling.anchors import with_anchors
+from scheduler.decisions.scheduling.move_checks import check_moves
+from scheduler.decisions.scheduling.move_text import describe
 from scheduler.decisions.scheduling.new_rules import check_new_rules
-from scheduler.decisions.scheduling.occurrences import NO_CALENDARS, Calendars, included_instants, occurrences
+from scheduler.decisions.scheduling.occurrences import (
+    NO_CALENDARS,
+    Calendars,
+    included_instants,
+    occurrence_at,
+    occurrences,
+)
+from scheduler.decisions.scheduling.placement import Placement
 from scheduler.decisions.scheduling.timeline import NEVER, ONE_MICROSECOND, span_of
 from scheduler.decisions.spec import ScheduleSpec, Version, rule_from_json
 from scheduler.recurrence import parse
 from scheduler.recurrence.surprises import surprises
 from schemas.errors import DuecourseError, InvalidInput
 from schemas.times import format_instant, format_time
+from schemas.vocabulary import OnExcluded
 
 MAX_EXCLUSIONS = 2000  # excluded periods that one search steps over before it gives up
 MAX_EXCLUDED_SHOWN = 100
@@ -27,6 +37,7 @@ class Upcoming(NamedTuple):
     local: datetime
     note: str | None  # how a clock change bears on it
     due_by: datetime  # the latest dispatch under jitter
+    moved_from: datetime | None
 
 
 @dataclass
@@ -49,6 +60,7 @@ class Preview:
                     "local": each.local.isoformat(timespec="seconds"),
                     "note": each.note,
                     "due_by": format_time(each.due_by),
+                    "moved_from": each.moved_from and format_instant(each.moved_from),
                 }
                 for each in self.details
             ],
@@ -73,14 +85,28 @@ def preview(
     max_runs: int | None = None,
     jitter_s: int = 0,
     calendars: Calendars = NO_CALENDARS,
+    on_excluded: OnExcluded = "skip",
+    offset_days: int = 0,
 ) -> Preview:
     """Return the next `count` instants of a definition that is not stored, and the first few that calendars exclude."""
     series = parse(anchored := with_anchors(recurrence, after, starts_at=starts_at), zone)
     rule, zone = rule_from_json(anchored), series.zone.key
     check_new_rules(rule, series.zone)
-    spec = ScheduleSpec(recurrence=rule, zone=zone, starts_at=starts_at, ends_at=ends_at, calendars=tuple(calendars))
+    spec = ScheduleSpec(
+        recurrence=rule,
+        zone=zone,
+        starts_at=starts_at,
+        ends_at=ends_at,
+        calendars=tuple(calendars),
+        on_excluded=on_excluded,
+        offset_days=offset_days,
+    )
     check_bounds(starts_at, ends_at)
-    span, count = span_of(_unsaved_version(spec, after), after), min(count, max_runs or count)
+    version = _unsaved_version(spec, after)
+    placement = Placement(version, calendars=dict(calendars)) if spec.moves else None
+    if placement:
+        check_moves(placement.series, after)
+    span, count = span_of(version, after, placement=placement), min(count, max_runs or count)
     instants = list(islice(included_instants(span, calendars, MAX_EXCLUSIONS + MAX_EXCLUDED_SHOWN), count))
     passed = (
         occurrences([span], after, instants[-1] if len(instants) == count else NEVER, calendars) if calendars else ()
@@ -88,11 +114,18 @@ def preview(
     excluded = list(islice((each.instant for each in passed if each.excluded_by), MAX_EXCLUDED_SHOWN))
     jitter = timedelta(seconds=jitter_s)
     details = [
-        Upcoming(each, each.astimezone(series.zone), series.clock_note(each), each + jitter) for each in instants
+        Upcoming(
+            each,
+            each.astimezone(series.zone),
+            series.clock_note(each),
+            each + jitter,
+            occurrence_at(span, each, calendars).moved_from,
+        )
+        for each in instants
     ]
     why_none = "the calendars exclude every instant in sight" if excluded else "there are no further instants"
     warnings = surprises_of(spec, after) if instants else [why_none]
-    return Preview(series.describe(), zone, details, excluded, warnings)
+    return Preview(describe(spec), zone, details, excluded, warnings)
 
 
 def surprises_of(spec: ScheduleSpec, now: datetime) -> list[str]:
@@ -115,39 +148,51 @@ def _unsaved_version(spec: ScheduleSpec, effective_at: datetime) -> Version:
     )
 
 
-def next_run_at(version: Version, next_instant: datetime, calendars: Calendars) -> datetime | None:
+def next_run_at(
+    version: Version, next_instant: datetime, calendars: Calendars, placement: Placement | None = None
+) -> datetime | None:
     """Return the due row's instant or, if a calendar excludes that, the first later one that none does."""
     if next_instant == NEVER:
         return None
     if not any(name in calendars for name in version.spec.calendars):
         return next_instant
     try:
-        span = span_of(version, next_instant - ONE_MICROSECOND)
+        span = span_of(version, next_instant - ONE_MICROSECOND, placement=placement)
         return next(included_instants(span, calendars, _NEXT_RUN_EXCLUSIONS), None)
     except DuecourseError:
         return next_instant
 
 
 def coming_instants(
-    version: Version, after: datetime, calendars: Calendars, runs_counted: int, count: int = COMPARED_INSTANTS
+    version: Version,
+    after: datetime,
+    calendars: Calendars,
+    runs_counted: int,
+    count: int = COMPARED_INSTANTS,
+    placement: Placement | None = None,
 ) -> list[datetime]:
     """Return the version's next few instants that would run. A damaged version has none."""
     if version.spec.max_runs is not None:
         count = max(0, min(count, version.spec.max_runs - runs_counted))
     try:
-        return list(islice(included_instants(span_of(version, after), calendars, MAX_EXCLUSIONS), count))
+        span = span_of(version, after, placement=placement)
+        return list(islice(included_instants(span, calendars, MAX_EXCLUSIONS), count))
     except DuecourseError:
         return []
 
 
 def instants_not_in(
-    instants: list[datetime], other: Version | None, others: list[datetime], calendars: Calendars
+    instants: list[datetime],
+    other: Version | None,
+    others: list[datetime],
+    calendars: Calendars,
+    placement: Placement | None = None,
 ) -> list[datetime]:
-    """Return those of the instants that another version lacks. `others` are its `coming_instants`."""
+    """Return those of the instants that another version lacks. `others` and `placement` are that version's."""
 
     def is_shared(instant: datetime) -> bool:
         if other is None or len(others) < COMPARED_INSTANTS or instant <= others[-1]:
             return instant in others
-        return coming_instants(other, instant - ONE_MICROSECOND, calendars, 0, 1) == [instant]
+        return coming_instants(other, instant - ONE_MICROSECOND, calendars, 0, 1, placement) == [instant]
 
     return [instant for instant in instants if not is_shared(instant)]

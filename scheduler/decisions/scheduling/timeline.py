@@ -3,6 +3,8 @@
 A version governs the instants after it took effect, up to and including the moment at which a later one did. A pause
 and a deletion cut the same way: an instant at the very moment of a change belongs to the time before it. A pause that
 is caught up cuts nothing, and a one-off stays in the timeline through any pause, so that it gets a run.
+
+A version that has placements has a span for each. Its instants are the times to which its runs have moved.
 """
 
 from collections import deque
@@ -11,6 +13,7 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from scheduler.decisions.owed import PauseEffect, pause_effect
+from scheduler.decisions.scheduling.placement import NO_PLACEMENTS, Placement, Placements
 from scheduler.decisions.spec import Version
 
 NEVER = datetime(9999, 12, 31, tzinfo=UTC)
@@ -43,19 +46,22 @@ class Span(NamedTuple):
     version: Version
     after: datetime
     through: datetime
+    placement: Placement | None = None
 
     def next_after(self, moment: datetime) -> datetime | None:
-        instant = self.version.spec.next_after(max(moment, self.after))
+        instant = (self.placement.series if self.placement else self.version.spec).next_after(max(moment, self.after))
         return instant if instant is not None and instant <= self.through else None
 
     def last_before(self, moment: datetime, floor: datetime = LONG_AGO) -> datetime | None:
-        return self.version.spec.series.last_before(
+        return (self.placement or self.version.spec).series.last_before(
             min(moment, self.through + ONE_MICROSECOND), floor=max(floor, self.after)
         )
 
 
-def span_of(version: Version, after: datetime, through: datetime = NEVER) -> Span:
-    """Return the version's span in this range. `starts_at` and `ends_at` are applied here and nowhere else."""
+def span_of(version: Version, after: datetime, through: datetime = NEVER, placement: Placement | None = None) -> Span:
+    """Return the version's span in this range and within its bounds. Without a placement, nothing in it is moved."""
+    if placement:
+        return Span(version, after, through, placement)  # It applies the bounds to the instants before they move.
     spec = version.spec
     if spec.starts_at:
         after = max(after, spec.starts_at - ONE_MICROSECOND)
@@ -67,11 +73,16 @@ def span_of(version: Version, after: datetime, through: datetime = NEVER) -> Spa
 class Timeline:
     """A schedule's versions and pauses, each oldest first, and the spans that follow from them."""
 
-    __slots__ = ("deleted_at", "pauses", "spans", "versions")
+    __slots__ = ("deleted_at", "pauses", "placements", "spans", "versions")
 
     def __init__(
-        self, versions: Sequence[Version], pauses: Sequence[Pause] = (), deleted_at: datetime | None = None
+        self,
+        versions: Sequence[Version],
+        pauses: Sequence[Pause] = (),
+        deleted_at: datetime | None = None,
+        placements: Placements = NO_PLACEMENTS,
     ) -> None:
+        self.placements = placements
         self.versions = versions
         self.pauses = pauses
         self.deleted_at = deleted_at
@@ -81,6 +92,11 @@ class Timeline:
     @property
     def current(self) -> Version:
         return self.versions[-1]
+
+    @property
+    def current_placement(self) -> Placement | None:
+        placements = self.placements.get(self.current.version_id)
+        return placements[-1] if placements else None
 
     @property
     def paused(self) -> bool:
@@ -99,12 +115,13 @@ class Timeline:
         return max([*moments, self.deleted_at or LONG_AGO])
 
     def _validity_spans(self, first_after: datetime) -> list[Span]:
-        spans = []
+        spans: list[Span] = []
         through = self.deleted_at or NEVER
         for version in reversed(self.versions):
             after = first_after if version is self.versions[0] else version.effective_at
-            span = span_of(version, after, through)
-            if span.after < span.through:
+            if version.placed:
+                spans += _placed_spans(self.placements.get(version.version_id, ()), after, through)
+            elif (span := span_of(version, after, through)).after < span.through:
                 spans.append(span)
             through = min(through, after)
         spans.reverse()
@@ -118,18 +135,27 @@ class Timeline:
         return next((v for v in reversed(self.versions) if v.effective_at < instant), self.versions[0])
 
 
+def _placed_spans(placements: Sequence[Placement], after: datetime, through: datetime) -> Iterator[Span]:
+    """Yield, latest first, the spans of one version's placements in a range."""
+    for placement in reversed(placements):
+        begins_after = max(after, placement.effective_at or after)
+        if begins_after < through:
+            yield Span(placement.version, begins_after, through, placement)
+            through = begins_after
+
+
 def _outside(spans: Sequence[Span], pauses: Sequence[Pause]) -> Iterator[Span]:
     """Yield the parts of the spans that no pause drops."""
     waiting = deque(sorted((p for p in pauses if p.paused_at < p.drops_through), key=lambda pause: pause.paused_at))
-    for version, after, through in spans:
+    for version, after, through, placement in spans:
         while waiting and waiting[0].paused_at < through:
             pause = waiting[0]
             if not (pause.records_one_offs and version.spec.is_one_off):
                 if after < pause.paused_at:
-                    yield Span(version, after, pause.paused_at)
+                    yield Span(version, after, pause.paused_at, placement)
                 after = max(after, pause.drops_through)
             if pause.drops_through >= through:
                 break  # it may reach into the next span too
             waiting.popleft()
         if after < through:
-            yield Span(version, after, through)
+            yield Span(version, after, through, placement)

@@ -84,7 +84,8 @@ class HistoryVerifier:
             self._accounted_through = last
             if (limit := expected.version.spec.max_runs) is not None:
                 left = min(limit - self._runs_counted, 100_000)
-                *_, (last, _, _) = islice(occurrences([expected.span], expected.instant - ONE_MICROSECOND, last), left)
+                *_, final = islice(occurrences([expected.span], expected.instant - ONE_MICROSECOND, last), left)
+                last = final.instant
             self.discrepancies.append(Discrepancy("hole", expected.instant, last, "no record"))
         return expected
 

@@ -3,6 +3,7 @@
 import logging
 import random
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
 
@@ -12,7 +13,7 @@ from scheduler.decisions.scheduling.planner import MAX_RUNS_PER_PLAN, Plan, Tick
 from scheduler.decisions.scheduling.timeline import NEVER, Timeline
 from scheduler.ids import BACKFILLED
 from scheduler.metrics import SET_ASIDE, observe_delays
-from scheduler.operations import lifecycle, run_writer
+from scheduler.operations import calendar_moves, lifecycle, run_writer
 from scheduler.operations.transactions import Transaction
 from scheduler.operations.tzdata_updates import retime
 from scheduler.storage import due_index, fires, open_runs, service_switches, suspensions
@@ -20,7 +21,7 @@ from scheduler.storage.database import Connection
 from scheduler.storage.tenants import load_policies
 from scheduler.worker.context import PROJECTIONS_AWAITED, WorkerContext
 from scheduler.worker.scheduling.batch_inputs import BatchCalendars, read_timelines
-from scheduler.worker.scheduling.evaluators import Evaluator, Postponed
+from scheduler.worker.scheduling.evaluators import BATCH_S, Evaluator, Postponed
 from scheduler.worker.scheduling.self_check import is_worker_at_fault
 from scheduler.worker.version_cache import SMALL_PAYLOAD_BYTES
 from schemas.errors import first_line
@@ -45,13 +46,15 @@ class BatchDecider:
         conn = tx.conn
         now = await tx.now()
         timelines, unread = await read_timelines(conn, due_rows, self._context.versions, evaluator)
-        calendars = await BatchCalendars.named_by(conn, timelines.values())
+        outdated, followed = await _follow_calendars(tx, due_rows, timelines, evaluator)
+        calendars = await BatchCalendars.named_by(conn, due_rows, timelines)
         tick_contexts = await self._tick_contexts(tx, due_rows, calendars, now)
         others, postponed = await _open_runs(conn, due_rows)
 
         missing = [
             row.trigger_id for row in due_rows if row.trigger_id not in timelines and row.trigger_id not in unread
         ]
+        postponed |= outdated
         faults = dict.fromkeys(missing, "its version or its tenant is missing")
         readable = [row for row in due_rows if row.trigger_id in timelines and row.trigger_id not in postponed]
         if not evaluator.in_order:
@@ -69,7 +72,7 @@ class BatchDecider:
             planning = partial(_plan, tx, due_row, timeline, open_now, tick_contexts, limit)
             try:
                 evaluator.begin_row(due_row)
-                await calendars.read(timeline, evaluator)
+                await calendars.read(due_row, timeline, evaluator)
                 plan = await evaluator.run(due_row.tenant_id, planning)
             except Postponed:
                 continue
@@ -89,7 +92,7 @@ class BatchDecider:
         await self._write(tx, plans, timelines, payloads, now)
         if faults:
             await self._pause_undecidable(tx, [row for row in due_rows if row.trigger_id in faults], faults, now)
-        return {plan.due_row.trigger_id for plan in plans} | faults.keys()
+        return {plan.due_row.trigger_id for plan in plans} | faults.keys() | followed
 
     async def _tick_contexts(
         self, tx: Transaction, due_rows: Sequence[DueRow], calendars: BatchCalendars, now: datetime
@@ -200,6 +203,25 @@ def _plan(
         raise
     except Exception as error:
         return first_line(error)
+
+
+async def _follow_calendars(
+    tx: Transaction, due_rows: Sequence[DueRow], timelines: Mapping[str, Timeline], evaluator: Evaluator
+) -> tuple[set[str], set[str]]:
+    """Return the ids of the schedules that have yet to follow an edit of a calendar, and of those that now did.
+
+    All of them are left for a later batch, which reads their new placements.
+    """
+    outdated = {
+        trigger_id
+        for trigger_id, timeline in timelines.items()
+        if timeline.placements and (placement := timeline.current_placement) and placement.outdated
+    }
+    pacer = None
+    for due_row in (each for each in due_rows if each.trigger_id in outdated) if outdated else ():
+        with suppress(Postponed):
+            pacer = evaluator.pacer_for(due_row)
+    return outdated, await calendar_moves.move(tx, outdated, pacer, BATCH_S) if pacer else set()
 
 
 async def _open_runs(conn: Connection, due_rows: Sequence[DueRow]) -> tuple[dict[str, OpenRuns], set[str]]:

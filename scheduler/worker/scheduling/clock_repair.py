@@ -14,7 +14,7 @@ from scheduler.decisions.installation.clock_steps import SMALLEST_STEP
 from scheduler.decisions.scheduling.due_row import DueRow, advance, rewind
 from scheduler.decisions.scheduling.timeline import ONE_MICROSECOND
 from scheduler.operations.transactions import Transaction
-from scheduler.storage import clock_repair, clock_state, due_index, triggers
+from scheduler.storage import calendar_revisions, clock_repair, clock_state, due_index, triggers
 from scheduler.storage.audit import AuditEntry
 from scheduler.storage.keep_alive import pacer_for
 from scheduler.worker.context import WorkerContext
@@ -54,6 +54,7 @@ class ClockRepair(Loop):
                 return 1
             generation = (await clock_state.read(tx.conn))[0].generation
             await clock_repair.forget_projection_times(tx.conn, now + SMALLEST_STEP)
+            await calendar_revisions.backdate(tx.conn, now + SMALLEST_STEP, now)
             found = await clock_repair.schedules_ahead(tx.conn, waiting, now + SMALLEST_STEP, _BATCH)
             due_rows = list((await due_index.lock(tx.conn, found, wait=False)).values()) if found else []
             await _rewind(tx, due_rows, now)

@@ -87,8 +87,8 @@ class Deferrals(Loop):
         readable = []
         for schedule in sorted(schedules, key=lambda each: each.trigger.trigger_id):
             timeline = (await lifecycle.deferred_timelines(conn, [schedule]))[schedule.trigger.trigger_id]
-            calendars = await BatchCalendars.named_by(conn, [timeline])
-            await calendars.read(timeline, evaluator)
+            calendars = await BatchCalendars.named_by(conn, [schedule.due_row], {schedule.trigger.trigger_id: timeline})
+            await calendars.read(schedule.due_row, timeline, evaluator)
             tick_context = TickContext(now, tx.tenant, calendars.of(tx.tenant_id))
             decidable = await evaluator.run(tx.tenant_id, partial(_is_decidable, schedule, timeline, tick_context))
             if decidable and await self._context.versions.payloads(conn, [schedule.version]):

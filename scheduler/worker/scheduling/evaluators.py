@@ -9,6 +9,7 @@ from functools import partial
 from typing import NoReturn, TypeVar
 
 from scheduler.decisions.scheduling.due_row import DueRow
+from scheduler.pacing import Pacer
 from scheduler.recurrence import Calendar
 from scheduler.recurrence.effort import METER
 from scheduler.storage import parsed_calendars
@@ -47,6 +48,10 @@ class Evaluator(ABC):
     def timelines_read(self) -> None: ...
 
     @abstractmethod
+    def pacer_for(self, due_row: DueRow) -> Pacer:
+        """Check that the row's calendars may take long to read or to follow, and return the pacer for that."""
+
+    @abstractmethod
     async def run(self, tenant_id: str, evaluate: Callable[[], T]) -> T: ...
 
     @abstractmethod
@@ -80,6 +85,9 @@ class InlineEvaluator(Evaluator):
 
     def timelines_read(self) -> None:
         """It reads no long one, so there is nothing to charge."""
+
+    def pacer_for(self, due_row: DueRow) -> Pacer:
+        self._throttle(due_row.tenant_id)
 
     def _throttle(self, tenant_id: str) -> NoReturn:
         if tenant_id not in self._shares.throttled:
@@ -144,6 +152,10 @@ class PacedEvaluator(Evaluator):
     def timelines_read(self) -> None:
         if self._long_read_from is not None:  # Reading it is a cost too, and the pacer then sleeps for that.
             self.pacer.spent_s += min(time.thread_time() - self._long_read_from, _MAX_READ_CHARGE_S)
+
+    def pacer_for(self, due_row: DueRow) -> Pacer:
+        self.begin_row(due_row)
+        return self.pacer
 
     async def run(self, tenant_id: str, evaluate: Callable[[], T]) -> T:
         return await self.pacer.run(evaluate)

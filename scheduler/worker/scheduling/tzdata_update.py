@@ -12,7 +12,7 @@ from scheduler.operations.tzdata_updates import retime
 from scheduler.recurrence import TZDATA_VERSION
 from scheduler.storage import due_index
 from scheduler.worker.context import WorkerContext
-from scheduler.worker.scheduling.batch_inputs import read_histories
+from scheduler.worker.scheduling.batch_inputs import BatchCalendars, read_histories
 from scheduler.worker.scheduling.evaluators import Evaluator, InlineEvaluator, PacedEvaluator, Postponed
 from schemas.errors import DuecourseError
 from schemas.loop import Loop
@@ -78,11 +78,14 @@ async def _retime_all(tx: Transaction, due_rows: Sequence[DueRow], evaluator: Ev
         return []
     now = await tx.now()
     timelines, postponed = await read_histories(tx.conn, due_rows, evaluator)
+    placed = {trigger_id: timeline for trigger_id, timeline in timelines.items() if timeline.placements}
+    calendars = await BatchCalendars.named_by(tx.conn, due_rows, placed)
     done = {}
     for due_row in (each for each in due_rows if each.trigger_id not in postponed):
         with suppress(Postponed):
             evaluator.begin_row(due_row)
             with suppress(DuecourseError, KeyError):  # the tick pauses it when it comes due
+                await calendars.read(due_row, timelines[due_row.trigger_id], evaluator)
                 due_row = await evaluator.run(
                     due_row.tenant_id, partial(retime, tx, due_row, timelines[due_row.trigger_id], now)
                 )

@@ -1,0 +1,92 @@
+"""A placement: all that decides where a version's runs land, from one edit of it or of its calendars to the next.
+
+A version that moves runs has one placement for each set of calendar revisions that it has followed. A version that
+does not has one only if an edit carried runs over into it. A placement is written under the schedule's lock, and
+begins no earlier than what the tick has decided. So the tick, `explain` and `verify` agree on it, however an edit of
+a calendar and the tick interleave.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from operator import attrgetter
+from types import MappingProxyType
+
+from scheduler.decisions.spec import ScheduleSpec, Version
+from scheduler.recurrence import Calendar
+from scheduler.recurrence.carry_over import carry_over
+from scheduler.recurrence.effort import current_tenant
+from scheduler.recurrence.epoch_seconds import END_INSTANT, FIRST_INSTANT, instant_of
+from scheduler.recurrence.fair_cache import FairCache
+from scheduler.recurrence.moves import MovedSeries, MoveRule, Shift
+from scheduler.recurrence.working_days import WorkingDays
+from schemas.errors import DuecourseError, InvalidInput
+
+CACHE_BYTES = 16_000_000
+
+_cache = FairCache[MovedSeries](CACHE_BYTES, attrgetter("footprint"))
+
+
+@dataclass(slots=True)
+class Placement:
+    version: Version
+    effective_at: datetime | None = None  # It governs the instants after this. None if it begins with its version.
+    revision_ids: Sequence[int] = ()  # of the version's calendars, in their order, if it moves runs
+    carried: tuple[Shift, ...] = ()
+    outdated: bool = False  # It is the schedule's last, and one of its calendars has been edited since.
+    calendars: dict[str, Calendar] = field(default_factory=dict)  # those revisions, once they have been read
+    _series: MovedSeries | None = None
+
+    @property
+    def series(self) -> MovedSeries:
+        if self._series is None:
+            spec = self.version.spec
+            if missing := [name for name in spec.calendars if spec.moves and name not in self.calendars]:
+                raise InvalidInput("calendars", f"a revision of the calendar {missing[0]} is missing")
+            self._series = moved_series(spec, self.calendars if spec.moves else {}, self.carried)
+        return self._series
+
+    @property
+    def since(self) -> datetime:
+        return self.effective_at or self.version.effective_at
+
+    def carry_over_from(self, previous: "Placement", edited_at: datetime) -> None:
+        """Take over from the placement before an edit, so that no run is repeated or lost."""
+        try:
+            since, edited = instant_of(previous.since), instant_of(edited_at)
+            self.carried = tuple(carry_over(previous.series, self.series, since, edited))
+        except DuecourseError:  # One of the two is damaged, so all that is known is what was carried before.
+            self.carried = previous.carried
+        self._series = None
+
+
+Placements = Mapping[str, Sequence[Placement]]
+"""By version id, oldest first."""
+
+NO_PLACEMENTS: Placements = MappingProxyType({})
+
+
+def by_version(placements: Iterable[Placement]) -> dict[str, list[Placement]]:
+    grouped: dict[str, list[Placement]] = {}
+    for placement in placements:
+        grouped.setdefault(placement.version.version_id, []).append(placement)
+    return grouped
+
+
+def moved_series(spec: ScheduleSpec, calendars: Mapping[str, Calendar], carried: tuple[Shift, ...] = ()) -> MovedSeries:
+    """Return the spec's fires on the working days of its calendars. Schedules that are alike share the series."""
+    originals = spec.series
+    rule = MoveRule(
+        spec.on_excluded,
+        spec.offset_days,
+        to_end_of_gap=all(member.kind == "cron" for member in spec.recurrence.members),
+        first=instant_of(spec.starts_at - timedelta(microseconds=1)) + 1 if spec.starts_at else FIRST_INSTANT,
+        last=instant_of(spec.ends_at) if spec.ends_at else END_INSTANT,
+    )
+    named = {name: calendars[name] for name in spec.calendars if name in calendars}
+    key = (originals, rule, tuple(named.items()), carried)
+    if (series := _cache.get(current_tenant(), key)) is None:
+        series = MovedSeries(originals, WorkingDays(named, originals.zone), rule, carried)
+        if series.footprint <= CACHE_BYTES // 2:
+            _cache.put(current_tenant(), key, series)
+    return series

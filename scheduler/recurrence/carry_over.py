@@ -1,0 +1,76 @@
+"""What an edit carries over, so that it neither repeats nor loses an original's run.
+
+After an edit, a `MovedSeries` places every original afresh, and only what lands after the edit fires. That alone
+would be wrong for the originals that the edit moves across the present, so the new series is told of two kinds:
+
+- One that has had its run does not fire again, wherever it would now land.
+- One that still awaits its run, and would now land in the past, keeps the time that it had.
+
+The result depends only on the series just before the edit, so no number of edits calls for an older one.
+"""
+
+from collections.abc import Iterable, Iterator
+
+from scheduler.recurrence.epoch_seconds import DAY
+from scheduler.recurrence.moves import MovedSeries, Shift
+
+_MAX_LISTED = 3000
+
+
+def carry_over(old: MovedSeries, new: MovedSeries, since: int, edited: int) -> list[Shift]:
+    """Return in order what `new` must carry. `old` gave the fires after `since`, up to and including `edited`."""
+    windows = [old.window(edited), new.window(edited), *((each.first, each.end) for each in old.carried)]
+    first, end = min(window[0] for window in windows), max(window[1] for window in windows)
+    # An original that ran ahead of its time is remembered until that time, because a later edit may put it there.
+    early = [each._replace(first=max(each.first, edited + 1)) for each in old.carried if each.seconds is None]
+    carried = [each for each in early if each.first < each.end]
+    carried = sorted([*carried, *_joined(_crossing(old, new, first, end, since, edited))])
+    return carried if old.originals is new.originals else list(_one_by_one(carried, old))
+
+
+def _crossing(old: MovedSeries, new: MovedSeries, first: int, end: int, since: int, edited: int) -> Iterator[Shift]:
+    """Yield what to carry of the originals in a range, and an empty shift in place of the others."""
+    while (original := old.original_from(first)) is not None and original < end:
+        before, after = old.shift_from(original), new.shift_from(original)
+        old_s, new_s = before.seconds or 0, after.seconds or 0
+        # No comparison below may change its result within one shift.
+        limits = (edited + 1, edited + 1 - old_s, since + 1 - old_s, edited + 1 - new_s)
+        first = min(before.end, after.end, *(limit for limit in limits if limit > original))
+        lands_in_the_past = original + new_s <= edited
+        if before.seconds is not None and original + old_s > edited:
+            seconds, carries = old_s, lands_in_the_past
+        elif original > edited:
+            seconds, carries = None, before.seconds is not None and original + old_s > since
+        else:
+            seconds, carries = None, not lands_in_the_past
+        yield Shift(original, old.last_original(original, first) + 1 if carries else original, seconds)
+
+
+def _joined(shifts: Iterable[Shift]) -> list[Shift]:
+    """Return the shifts that are not empty, with neighbours that agree joined, up to a day's length."""
+    joined: list[Shift] = []
+    previous = None
+    for shift in shifts:
+        if shift.first == shift.end:
+            previous = None
+        elif previous and previous.seconds == shift.seconds and shift.end - previous.first <= DAY:
+            previous = joined[-1] = previous._replace(end=shift.end)
+        else:
+            joined.append(previous := shift)
+    return joined
+
+
+def _one_by_one(carried: Iterable[Shift], old: MovedSeries) -> Iterator[Shift]:
+    """Yield a shift for each original, so that none covers an instant that only a new recurrence has.
+
+    Beyond the first few thousand the shifts stay whole, and count for the new recurrence's instants among them too.
+    """
+    left = _MAX_LISTED
+    for shift in carried:
+        first = shift.first
+        if shift.end > first + 1:
+            while left and (original := old.original_from(first)) is not None and original < shift.end:
+                left, first = left - 1, original + 1
+                yield shift._replace(first=original, end=first)
+        if first < shift.end and (not left or shift.end == shift.first + 1):
+            yield shift._replace(first=first)
