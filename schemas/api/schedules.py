@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, SkipValidation
 
 from schemas.api.base import Body
-from schemas.api.definition import Definition, Labels, NamedDefinition, Recurrence, StoredZone
+from schemas.api.definition import Definition, GivenZone, Labels, NamedDefinition, Recurrence, StoredZone
 from schemas.api.views import Time, View
 from schemas.vocabulary import Action, Cause, RunState, ScheduleState
 
@@ -16,6 +16,9 @@ class SchedulePatch(Definition):
     """Each field that is named replaces the stored one. The others stay."""
 
     recurrence: Recurrence = Field(default_factory=Recurrence)
+    zone: GivenZone = Field(
+        None, description="If omitted it stays, unless a new recurrence names another. Null restores the default."
+    )
 
 
 class PauseBody(Body):
