@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 BATCH = 1000
 _BUSY_FROM = 3 * BATCH  # unfetched records: more than arrive during a batch, at any rate that the reader keeps up with
 _RETRY_POSTPONED_S = 0.5
+_RETRY_LOCKED_S = 0.05
+_LOCKED_FOR_S = 1
 _IDLE_RATIO = 3  # A tenant that is set aside sleeps this many times as long as it computes.
 
 Place = tuple[int, str]  # a partition and a tenant
@@ -41,6 +43,7 @@ class Assignment:
         self._topic = topic
         self._counts = ScheduleCounts()
         self._postponed: dict[Place, float] = {}
+        self._locked_since: dict[Place, float] = {}
         self._committing = asyncio.Lock()
 
     def ready(self) -> dict[Place, Sequence[Record]]:
@@ -103,11 +106,22 @@ class Assignment:
         finally:
             if locked:
                 self._committing.release()
-        for key in result.set_aside:
-            self.set_aside.setdefault((partition_of[key], key), False)
-        self._postponed |= {(partition_of[key], key): time.monotonic() + _RETRY_POSTPONED_S for key in result.postponed}
+        self._plan_retries(result, partition_of)
         self._report(result)
         return result, spent_s
+
+    def _plan_retries(self, result: BatchResult, partition_of: Mapping[str, int]) -> None:
+        clock = time.monotonic()
+        for key, number in partition_of.items():
+            place = number, key
+            locked_since = self._locked_since.pop(place, clock)
+            # Shared batches never wait for a lock, so a tenant that is always locked must queue for it by itself.
+            if key in result.set_aside or (key in result.locked_out and clock - locked_since > _LOCKED_FOR_S):
+                self.set_aside.setdefault(place, False)
+            elif key in result.locked_out:
+                self._locked_since[place], self._postponed[place] = locked_since, clock + _RETRY_LOCKED_S
+            elif key in result.postponed:
+                self._postponed[place] = clock + _RETRY_POSTPONED_S
 
     def _report(self, result: BatchResult) -> None:
         metrics.COMMANDS_APPLIED.inc(result.applied)

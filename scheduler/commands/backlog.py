@@ -8,12 +8,13 @@ from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from scheduler.storage.command_positions import Position
 from scheduler.storage.timer_holds import GRACE
 
 MAX_QUEUED = 2000  # records of one tenant
+_BEHIND_FROM = 200
 MAX_BYTES = 4 * 2**20  # Beyond this, a tenant's queue takes a record only while it is empty.
 
 
@@ -60,7 +61,8 @@ class Backlog:
         self._sightings: deque[_Sighting] = deque(maxlen=4000)  # those that fetching has not reached
         self._reached = _Sighting(stored.read_through, 0, stored.read_through)
         self._latest: _Sighting | None = None
-        self._resumed_at: datetime | None = None
+        self._resumed_at: datetime | None = None  # when the reader came back to the partition
+        self._backlog_end = 0  # where the partition ended when the reader last had a backlog
 
     @property
     def applied_offset(self) -> int:
@@ -127,13 +129,12 @@ class Backlog:
 
         `busy` means that the reader has a backlog, in this partition or in others.
         """
-        firsts: dict[str, _Unread | Record] = dict(self._unread)
+        waiting = {key: _waiting(unread, behind=True) for key, unread in self._unread.items()}
         queued = 0
         for key, queue in self.queues.items():
-            if (count := done.get(key, 0)) < len(queue):
-                firsts[key] = queue[count]
-                queued += len(queue) - count
-        waiting = {key: {"offset": first.offset, "read_through": first.read_through} for key, first in firsts.items()}
+            if left := len(queue) - done.get(key, 0):
+                waiting[key] = _waiting(queue[-left], behind=left >= _BEHIND_FROM or key in self._unread)
+                queued += left
         refetch = self._fetched - min((each.offset for each in self._unread.values()), default=self._fetched)
         lag = self.unfetched + queued + refetch
         return self._with_times(replace(self.stored, next_offset=self._fetched, waiting=waiting, lag=lag), busy)
@@ -141,7 +142,9 @@ class Backlog:
     def _with_times(self, position: Position, busy: bool) -> Position:
         """Return the position with the times by which timers are held."""
         attended = self._latest is not None and self._resumed_at is not None and self._reached.at >= self._resumed_at
-        behind = not attended or (busy and self.unfetched > 0)
+        if busy:
+            self._backlog_end = self._fetched + self.unfetched
+        behind = not attended or self._fetched < self._backlog_end
         # In a backlog, a timer also waits for what was published while the records before its instant were being read.
         read_through = max(self._reached.read_through, position.read_through) if behind else self._reached.at
         attended_at = self._latest.at if self._latest and attended else position.attended_at
@@ -155,3 +158,7 @@ class Backlog:
             self._bytes -= sum(len(queue.popleft().value or b"") for _ in range(count))
             if not queue:
                 del self.queues[key]
+
+
+def _waiting(first: _Unread | Record, *, behind: bool) -> dict[str, Any]:
+    return {"offset": first.offset, "read_through": first.read_through, "behind": behind}

@@ -48,6 +48,7 @@ _MAX_GROWTH = 5  # of a payload from its record to its stored form, as when 1e15
 class BatchResult:
     done: Counter[str] = field(default_factory=Counter)  # how many of each tenant's records need nothing more
     set_aside: set[str] = field(default_factory=set)  # tenants that need a transaction of their own
+    locked_out: set[str] = field(default_factory=set)  # tenants whose lock another transaction has
     postponed: set[str] = field(default_factory=set)  # tenants whose next record cannot be applied yet
     rejected: list[RejectedCommand] = field(default_factory=list)
     applied: int = 0
@@ -133,7 +134,7 @@ class CommandBatch:
                     await tenants.create_row(conn, tenant.id)
                     locked |= await tenants.lock_all(conn, [tenant.id], wait=self._alone)
         for tenant_id in self._tenants.keys() - locked:
-            self._stop(tenant_id, self._result.set_aside)
+            self._stop(tenant_id, self._result.locked_out)
 
     async def _reject_unknown_tenants(self, now: datetime) -> None:
         """Reject the commands of tenants that do not exist, once no platform event can be about to provision them."""

@@ -14,7 +14,7 @@ from schemas.errors import Unavailable
 from schemas.kafka import KafkaConnection
 
 _ANSWER_WITHIN_S = 3
-_GATHER_S = 0.02
+_GATHER_S = 0.1  # Much of what a batch costs is the same for any size.
 _CONSUMER = {
     "enable.auto.commit": False,
     "enable.auto.offset.store": False,

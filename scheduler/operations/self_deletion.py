@@ -16,7 +16,7 @@ from schemas.vocabulary import SYSTEM_ACTOR
 async def delete_finished(tx: Transaction, trigger_ids: Collection[str]) -> bool:
     """Delete the schedules that are still finished and idle, and clear `to_delete` on those that must stay.
 
-    Return whether any changed. The caller must have the tenant's lock.
+    Return whether any changed. The caller must have their tenants' locks.
     """
     conn = tx.conn
     schedules = await lifecycle.lock(conn, trigger_ids)

@@ -23,15 +23,21 @@ GRACE = timedelta(seconds=2)
 READER_AWAITED = timedelta(minutes=5)  # while no reader is heard of
 LONGEST = timedelta(minutes=15)  # while one is reading a backlog
 
-_GRACE = f"interval '{GRACE.total_seconds()} s'"
+
+def _needed(behind: str) -> str:
+    """Return SQL for the time through which commands must have been read before a timer may run."""
+    grace = f"interval '{GRACE.total_seconds()} s'"
+    return f"greatest(CASE WHEN {behind} THEN next_instant ELSE next_instant - {grace} END, commanded_at)"
+
+
 _HOLDING = f"""
     WITH p AS MATERIALIZED (SELECT * FROM command_position WHERE released_through < '{NEVER.isoformat()}')
     SELECT partition, lag, heard_at FROM p
-     WHERE greatest(next_instant, commanded_at) > released_through AND (
-           greatest(next_instant - {_GRACE}, commanded_at) > attended_at
-        OR partition = command_partition AND read_through <
-           greatest(CASE WHEN behind THEN next_instant ELSE next_instant - {_GRACE} END, commanded_at)
-        OR greatest(next_instant, commanded_at) > (waiting -> tenant_id ->> 'read_through')::timestamptz)"""
+     WHERE released_through < {_needed("true")} AND (
+           attended_at < {_needed("false")}
+        OR partition = command_partition AND read_through < {_needed("behind")}
+        OR (waiting -> tenant_id ->> 'read_through')::timestamptz
+           < {_needed("behind OR (waiting -> tenant_id -> 'behind')::bool")})"""
 # A condition on a row of `due_index_row` that is due. The row and the positions are read in one snapshot.
 NOT_HELD = f"(commanded_at IS NULL OR NOT EXISTS ({_HOLDING}))"
 

@@ -13,7 +13,7 @@ command_position = sa.Table(
     key("partition", sa.Integer),
     optional("fence", sa.Uuid),  # new at every write, and only the reader that knows it can make the next
     required("next_offset", sa.BigInteger, default="0"),
-    # The tenants that are not applied up to `next_offset`, each with an `offset` and a `read_through` of its own.
+    # The tenants that are not applied up to `next_offset`, each with its own `offset`, `read_through` and `behind`.
     required("waiting", JSONB, default="'{}'"),
     required("lag", sa.BigInteger, default="0"),
     # These say which timers are held: see `scheduler.storage.timer_holds`.

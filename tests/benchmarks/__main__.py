@@ -17,6 +17,7 @@ def cases():
     from tests.benchmarks import (
         api_calls,
         bursts,
+        commands,
         costly,
         fairness,
         memory,
@@ -39,6 +40,7 @@ def cases():
         "streams": platform_events.streams,
         "verify": verification.verify,
         "steady": punctuality.steady,
+        "commands": commands.commands,
         "reads": api_calls.reads,
         "lone": punctuality.lone,
         "million": bursts.million,
@@ -69,7 +71,7 @@ def parse_options(known):
     add("cases", nargs="*", metavar="CASE", help="all by default")
     add("--runs", type=positive(int), default=3, help="runs behind each median (3)")
     add("--scale", type=positive(float), default=1.0, help="multiplies every count, but no target (1.0)")
-    add("--minutes", type=positive(float), default=10, help="length of the steady case (10)")
+    add("--minutes", type=positive(float), default=10, help="length of the steady and commands cases (10)")
     add("--notice", type=positive(float), help="seconds by which a burst is stored ahead (6, and 12 for 100,000)")
     add("--repeated", type=positive(int), default=100_000, help="size of the ten bursts, at most 100000 (100000)")
     add("--out", type=Path, default=Path("build/bench"), help="for results.json, the plot and logs (build/bench)")

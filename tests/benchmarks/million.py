@@ -50,13 +50,19 @@ def _seeded(bench):
 
 def _seed(bench, conn):
     since = rules.history_start(datetime.now(UTC))
+    with bulk_load(conn):
+        population.store(conn, SPREAD, bench.scaled(SPREAD_COUNT), since=since)
+        population.store(conn, BIG, bench.scaled(BIG_COUNT), [BIG], since=since)
+
+
+@contextmanager
+def bulk_load(conn):
     conn.execute("SET work_mem = '256MB'; SET maintenance_work_mem = '512MB'; SET jit = off")
     # Indexes and foreign keys are several times quicker to build afterwards.
     deferred = conn.execute(_INDEXES).fetchall() + conn.execute(_FOREIGN_KEYS).fetchall()
     for drop, _ in deferred:
         conn.execute(drop)
-    population.store(conn, SPREAD, bench.scaled(SPREAD_COUNT), since=since)
-    population.store(conn, BIG, bench.scaled(BIG_COUNT), [BIG], since=since)
+    yield
     for _, create in deferred:
         conn.execute(create)
     conn.execute("CREATE INDEX ON bench_member (cohort, n)")

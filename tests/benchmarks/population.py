@@ -20,6 +20,7 @@ from schemas.api.definition import DefinitionWithoutPayload
 from schemas.placement import WORK_CHANNEL, partition_of
 from schemas.tables import trigger_version
 from tests.benchmarks import rules
+from tests.benchmarks.listeners import PARTITIONS
 from tests.support.processes import SECRET_KEYS
 
 TENANTS = [f"tenant-{number:04}" for number in range(1000)]
@@ -29,7 +30,6 @@ TARGET = "hook"
 _KEY_RING = KeyRing([SECRET_KEYS])
 _DEFINITION = DefinitionWithoutPayload.model_validate({"recurrence": {"cron": "0 0 * * *"}}).model_dump()
 _DEFAULTS = {name: value for name, value in _DEFINITION.items() if isinstance(value, int | float | str)}
-del _DEFAULTS["zone"]
 
 
 class Members(NamedTuple):
@@ -94,6 +94,7 @@ def store(
     to_target=False,
     since=None,
     rules_for=rules.at_rest,
+    commanded=False,
 ):
     """Schedules `COHORT-0` upward, dealt round the tenants. Made at `since`, they have every run due since then."""
     now = datetime.now(UTC)
@@ -119,6 +120,8 @@ def store(
             "pairs": len(resting),
             "bytes": payload_bytes,
             "target": TARGET if to_target else None,
+            "commanded": commanded,
+            "spread": PARTITIONS,
             "tzdata": TZDATA_VERSION,
         }
         for statement in _STORE:
@@ -139,9 +142,10 @@ _STORE = (
           LEFT JOIN target t ON t.tenant_id = new.tenant_id AND t.name = %(target)s""",
     """INSERT INTO due_index_row (partition_id, next_instant, trigger_id, version_id, tenant_id, computed_after,
                                   tzdata_version, next_offset_s, last_instant, last_offset_s, runs_counted,
-                                  amended, finished, to_delete)
+                                  amended, finished, to_delete, commanded_at, command_partition)
        SELECT partition_id, r.instant, trigger_id, version_id, tenant_id, coalesce(p.instant, %(since)s), %(tzdata)s,
-              r.offset_s, p.instant, p.offset_s, coalesce(run_number, 0), false, false, false
+              r.offset_s, p.instant, p.offset_s, coalesce(run_number, 0), false, false, false,
+              CASE WHEN %(commanded)s THEN %(since)s END, CASE WHEN %(commanded)s THEN partition_id %% %(spread)s END
          FROM new JOIN rule r ON pair = n %% %(pairs)s JOIN tenant USING (tenant_id)
          LEFT JOIN past p ON p.pair = r.pair AND is_last""",
     """INSERT INTO fire (tenant_id, trigger_id, scheduled_instant, sequence, version_id, origin, state, decided_at,
@@ -173,7 +177,7 @@ def _load_rules(conn, chosen):
     )
     with conn.cursor().copy("COPY rule FROM STDIN") as copy:
         for number, rule in enumerate(chosen):
-            copy.write_row((number, orjson.dumps({"cron": rule.cron}).decode(), *rule[1:]))
+            copy.write_row((number, orjson.dumps(rule.recurrence).decode(), *rule[1:]))
     conn.execute("ANALYZE rule")
 
 

@@ -5,6 +5,7 @@ from functools import cache
 from typing import NamedTuple
 
 from scheduler.recurrence import load_zone, parse, zone_names
+from schemas.times import format_instant
 
 ZONES = 300
 HISTORY_DAYS = 5
@@ -15,6 +16,11 @@ class Rule(NamedTuple):
     zone: str
     next_instant: datetime
     offset_s: int
+
+    @property
+    def recurrence(self):
+        """Without a cron expression it is a one-off."""
+        return {"cron": self.cron} if self.cron else {"at": format_instant(self.next_instant)}
 
 
 @cache

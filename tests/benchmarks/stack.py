@@ -86,7 +86,7 @@ class Stack:
 
 
 @contextmanager
-def running(bench, url, workers=2):
+def running(bench, url, workers=2, *, readers=0, commands_topic=None):
     with ExitStack() as cleanup:
         topics = unique_topics()
         cleanup.callback(delete_topics, bench.kafka, topics.names)
@@ -94,9 +94,12 @@ def running(bench, url, workers=2):
         create_topics(bench.kafka, [topics.dlq], 1)
         conn = cleanup.enter_context(psycopg.connect(url, autocommit=True))
         settings = service_settings(url, bench.kafka, topics, egress_allow=f"{HOST}/32")
+        if commands_topic:
+            settings["DUECOURSE_COMMANDS_TOPIC"] = commands_topic
         roles = {
             name: [cleanup.enter_context(Serve(name, settings, bench.log_folder)).launch() for _ in range(count)]
-            for name, count in {"worker": workers, "relay": 1, "api": 1}.items()
+            for name, count in {"worker": workers, "relay": 1, "api": 1, "commands": readers}.items()
+            if count
         }
         consumer = cleanup.enter_context(Listener(consume, bench.kafka, topics.events))
         for serves in roles.values():

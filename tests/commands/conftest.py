@@ -86,6 +86,7 @@ async def world(database_url):
 @pytest.fixture
 async def rig(world, topic, monkeypatch):
     monkeypatch.setattr(reader_module, "_IDLE_WAIT_S", 0.01)
+    monkeypatch.setattr("scheduler.commands.topic._GATHER_S", 0.01)
     async with AsyncExitStack() as stack:
         started = Rig(world, topic, stack)
         await started.start()

@@ -2,7 +2,7 @@
 
 from scheduler.operations import lifecycle, self_deletion
 from scheduler.operations.transactions import try_system_transaction
-from scheduler.storage import due_index, retention, triggers
+from scheduler.storage import due_index, retention, tenants, triggers
 from scheduler.worker.context import WorkerContext
 from schemas.loop import Loop
 from schemas.vocabulary import SYSTEM_ACTOR
@@ -20,18 +20,16 @@ class Purger(Loop):
         async with self._context.resources.database.connection() as conn:
             done = await due_index.done_with(conn, self._context.partitions, 500)
             deleted = await retention.tenants_to_purge(conn, self._context.partitions)
-        by_tenant: dict[str, list[str]] = {}
-        for tenant_id, trigger_id in done:
-            by_tenant.setdefault(tenant_id, []).append(trigger_id)
-        steps = [await self._delete_done(*each) for each in list(by_tenant.items())[:20]]
+        steps = [await self._delete_done(done)] if done else []
         steps += [await self._purge(tenant_id) for tenant_id in deleted[:5]]
         return 0 if any(steps) else 3
 
-    async def _delete_done(self, tenant_id: str, trigger_ids: list[str]) -> bool:
+    async def _delete_done(self, done: list[tuple[str, str]]) -> bool:
+        """Delete in one transaction those of the schedules, each a tenant and an id, whose tenants are not locked."""
         async with self._context.transaction() as tx:
-            return bool(await try_system_transaction(tx, tenant_id)) and await self_deletion.delete_finished(
-                tx, trigger_ids
-            )
+            locked = await tenants.lock_all(tx.conn, {tenant_id for tenant_id, _ in done}, wait=False)
+            trigger_ids = [trigger_id for tenant_id, trigger_id in done if tenant_id in locked]
+            return bool(trigger_ids) and await self_deletion.delete_finished(tx, trigger_ids)
 
     async def _purge(self, tenant_id: str) -> bool:
         """Do one step of a tenant's purge. Its schedules are deleted first, so that consumers get their events."""
