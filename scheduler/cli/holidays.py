@@ -9,8 +9,10 @@ from scheduler.cli.client import screen
 from scheduler.cli.client.commands import several
 from scheduler.cli.client.screen import Item
 from scheduler.cli.direct import with_resources
+from schemas.times import format_instant
 
 if TYPE_CHECKING:
+    from scheduler.operations.holiday_updates import HolidayUpdate
     from scheduler.operations.transactions import Resources
 
 _MAX_DAYS_SHOWN = 10
@@ -28,7 +30,7 @@ def holidays() -> None:
 @holidays.command()
 @_options
 def diff(tenant: str | None, as_json: bool) -> None:
-    """List the days that the installed package would add to calendars, or remove. It changes nothing."""
+    """List the days that the package would add or remove, and the runs that would change. It saves nothing."""
     _run(tenant, as_json, saves=False)
 
 
@@ -47,8 +49,7 @@ def _run(tenant: str | None, as_json: bool, *, saves: bool) -> None:
         async for each in holiday_updates.pending_updates(resources, tenant):
             if saves and not each.fault:
                 await holiday_updates.apply(resources, each)
-            place = {"tenant": each.tenant_id, "calendar": each.stored.name, "versions": each.versions}
-            found.append(place | {"added": each.added, "removed": each.removed, "fault": each.fault})
+            found.append(_as_item(each))
             if not as_json:
                 _print(found[-1])
         return found
@@ -64,6 +65,28 @@ def _run(tenant: str | None, as_json: bool, *, saves: bool) -> None:
         raise SystemExit(1)
 
 
+def _as_item(update: "HolidayUpdate") -> Item:
+    runs = [
+        {
+            "schedule": schedule,
+            "from": format_instant(change.before) if change.before else None,
+            "to": format_instant(change.after) if change.after else None,
+        }
+        for schedule, change in update.changes.runs
+        if change.before != change.after
+    ]
+    return {
+        "tenant": update.tenant_id,
+        "calendar": update.stored.name,
+        "versions": update.versions,
+        "added": update.added,
+        "removed": update.removed,
+        "runs": runs,
+        "runs_truncated": update.changes.truncated,
+        "fault": update.fault,
+    }
+
+
 def _print(calendar: Item) -> None:
     place = f"{calendar['tenant']}/{calendar['calendar']}"
     if calendar["fault"]:
@@ -77,3 +100,7 @@ def _print(calendar: Item) -> None:
         click.echo(f"  {sign} {day} {name}")
     if len(days) > _MAX_DAYS_SHOWN:
         click.echo(f"  and {screen.counted(len(days) - _MAX_DAYS_SHOWN, 'later day')}, which --json lists")
+    for run in calendar["runs"]:
+        click.echo(f"  {run['schedule']}: {run['from'] or 'no run'} becomes {run['to'] or 'no run'}")
+    if calendar["runs_truncated"]:
+        click.echo("  More runs may change.")

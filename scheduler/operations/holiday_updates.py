@@ -7,6 +7,7 @@ from typing import Any
 
 from scheduler.operations import calendars
 from scheduler.operations.calendar_content import holidays_in, with_installed_holidays
+from scheduler.operations.calendar_previews import Changes, changes_from, check_edit
 from scheduler.operations.transactions import Resources, tenant_transaction
 from scheduler.recurrence import parse_calendar
 from scheduler.storage import calendars as stored_calendars
@@ -25,6 +26,7 @@ class HolidayUpdate:
     versions: list[str] = field(default_factory=list)  # those that gave the stored dates
     added: dict[str, str] = field(default_factory=dict)
     removed: dict[str, str] = field(default_factory=dict)
+    changes: Changes = field(default_factory=Changes)
     fault: str | None = None  # why the calendar keeps its dates
 
 
@@ -32,11 +34,17 @@ async def pending_updates(resources: Resources, tenant_id: str | None) -> AsyncI
     """Yield the calendars whose holidays differ from the installed package's. Nothing is changed."""
     async with resources.database.connection() as conn:
         wanted = await stored_calendars.with_holidays(conn, tenant_id)
-        today = (await resources.clock.now(conn)).date()
     for owner, name in wanted:
         async with resources.database.connection() as conn:
-            stored = await stored_calendars.find(conn, owner, name)
-        if stored and (update := _update_of(owner, stored, today)):
+            stored, now = await stored_calendars.find(conn, owner, name), await resources.clock.now(conn)
+            update = _update_of(owner, stored, now.date()) if stored else None
+            if update and (update.added or update.removed):
+                try:
+                    await check_edit(conn, owner, name, parse_calendar(update.content), now)
+                    update.changes = await changes_from(conn, owner, name, update.content, now)
+                except InvalidInput as error:
+                    update.fault = error.faults[0][1]
+        if update:
             yield update
 
 

@@ -7,11 +7,11 @@ import sys
 import pytest
 from prometheus_client import REGISTRY
 
-from scheduler.operations import calendars
+from scheduler.operations import calendars, holiday_updates
 from scheduler.storage import calendars as stored_calendars
 from schemas.api.calendars import CalendarBody
 from tests.support.processes import CHECKOUT, run_duecourse
-from tests.support.world import TENANT
+from tests.support.world import TENANT, at
 
 ENGLAND = {"country": "GB", "subdivision": "ENG"}
 
@@ -49,18 +49,33 @@ async def outdated(world):
 
 
 async def test_only_the_operator_s_update_brings_in_a_new_package_s_dates(world, outdated, database_url):
-    def command(name):
-        done = run_duecourse("holidays", name, "--json", settings={"DUECOURSE_DATABASE_URL": database_url})
+    def command(*words):
+        done = run_duecourse("holidays", *words, settings={"DUECOURSE_DATABASE_URL": database_url})
         assert done.returncode == 0, done.stderr
-        return json.loads(done.stdout)["calendars"]
+        return done.stdout
 
     edited = await save(world, "uk", holidays=[{"market": "XNYS"}, ENGLAND], dates=["2090-06-01"], description="Pay")
     assert "2090-12-23" in edited.content["holiday_data"][1]["dates"]["Christmas Day"]
     await save(world, "uk", holidays=[ENGLAND], description="Pay")
-    [change] = command("diff")
+    [change] = json.loads(command("diff", "--json"))["calendars"]
     assert (change["added"], change["removed"]) == ({"2090-12-25": "Christmas Day"}, {"2090-12-23": "Christmas Day"})
-    assert (command("update"), command("diff")) == ([change], [])
+    assert "acme/uk, from holidays 0.1:\n  - 2090-12-23 Christmas Day\n  + 2090-12-25" in command("update")
+    assert "would change 0 calendars" in command("diff")
     assert await world.sql("SELECT revision, description FROM calendar") == [{"revision": 4, "description": "Pay"}]
+
+
+async def test_an_update_shows_the_runs_that_it_moves_and_explain_names_the_holiday(world):
+    await world.set_tenant()
+    await save(world, "uk", holidays=[ENGLAND], weekly=[{"days": ["sat", "sun"]}])
+    await world.sql("UPDATE calendar SET content = replace(content::text, '2027-05-31', '2027-05-30')::jsonb")
+    await world.put(cron="0 9 31 5 *", calendars=["uk"], on_excluded="previous")
+    [update] = [each async for each in holiday_updates.pending_updates(world.resources, TENANT)]
+    [(name, change)] = update.changes.runs
+    assert (name, change.before, change.after) == ("job", at("2027-05-31T09:00:00Z"), at("2027-05-28T09:00:00Z"))
+    await holiday_updates.apply(world.resources, update)
+    await world.go(to="2027-05-28T09:00:00.250Z")
+    assert [run["scheduled_instant"] for run in await world.sql("SELECT * FROM fire")] == [change.after]
+    assert "Spring Bank Holiday" in str(await world.explain("2027-05-31T09:00:00Z"))
 
 
 def test_a_worker_does_not_load_the_package():
