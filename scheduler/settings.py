@@ -65,6 +65,7 @@ class Settings(BaseSettings):
     kafka_sasl_client_id: str | None = None
     kafka_sasl_client_secret: SecretStr | None = None
     kafka_sasl_scope: str | None = None
+    kafka_sasl_audience: str | None = None
     kafka_sasl_token_provider: str | None = None
     kafka_sasl_extensions: Annotated[SaslExtensions, NoDecode] = {}
     kafka_ssl_ca_file: FilePath | None = None
@@ -244,17 +245,18 @@ class Settings(BaseSettings):
         """The one cache that all of a process's clients share."""
         from scheduler.kafka_tokens.cache import TokenCache
         from scheduler.kafka_tokens.sources import ClientCredentials, TokenProvider
+        from scheduler.targets.credentials import OAuthClient
 
         if provider := self.kafka_sasl_token_provider:
             return TokenCache(TokenProvider(provider), f"the token provider {provider}")
-        source = ClientCredentials(
+        client = OAuthClient(
             str(self.kafka_sasl_token_url),
             required(self.kafka_sasl_client_id, "kafka_sasl_client_id"),
             required(self.kafka_sasl_client_secret, "kafka_sasl_client_secret").get_secret_value(),
             self.kafka_sasl_scope,
-            self.kafka_sasl_token_ca_file,
+            self.kafka_sasl_audience,
         )
-        return TokenCache(source, "DUECOURSE_KAFKA_SASL_TOKEN_URL")
+        return TokenCache(ClientCredentials(client, self.kafka_sasl_token_ca_file), "DUECOURSE_KAFKA_SASL_TOKEN_URL")
 
 
 def required(value: T | None, name: str) -> T:

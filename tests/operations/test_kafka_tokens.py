@@ -98,10 +98,10 @@ def test_all_clients_of_a_process_share_one_token(connection, server):
     [
         ((503, "hunter2"), "answered 503"),
         ((307, {}), "answered 307"),
-        ((400, {"error": "hunter2 is wrong"}), "answered 400: check"),
-        ((200, {"token": "hunter2"}), "did not answer with an access_token"),
-        ((200, {"access_token": "hunter2\x01"}), "characters that a bearer token cannot have"),
-        ((200, {"access_token": "hunter2", "expires_in": 0}), "has expired"),
+        ((400, {"error": "hunter2 is wrong"}), "TOKEN_URL answered 400"),
+        ((200, {"token": "hunter2"}), "not a token response"),
+        ((200, {"access_token": "hunter2!"}), "characters that a bearer token cannot have"),
+        ((200, {"access_token": unsigned_token("relay", -1)[0]}), "has expired"),
     ],
 )
 def test_a_useless_answer_is_described_and_not_quoted(connection, server, answer, words):
@@ -110,7 +110,7 @@ def test_a_useless_answer_is_described_and_not_quoted(connection, server, answer
 
 
 def test_a_wrong_secret_and_a_closed_port_are_told_apart(connection):
-    assert "answered 401 invalid_client: check" in failure_of(connection(CLIENT_SECRET="hunter2"))
+    assert "TOKEN_URL answered 401 (invalid_client)" in failure_of(connection(CLIENT_SECRET="hunter2"))
     assert "TOKEN_URL cannot be reached" in failure_of(connection(TOKEN_URL=f"http://{HOST}:{free_port()}"))
 
 

@@ -49,7 +49,9 @@ class TokenServer(ThreadingHTTPServer):
         }
 
     def grant(self, authorization, form):
-        user, secret = map(unquote_plus, base64.b64decode(authorization.removeprefix("Basic ")).decode().split(":"))
+        if authorization is None:
+            return 401, {"error": "invalid_client"}
+        user, secret = map(unquote_plus, base64.b64decode(authorization.removeprefix("Basic ")).decode().split(":", 1))
         if secret != CLIENT_SECRET or form["grant_type"] != ["client_credentials"]:
             return 401, {"error": "invalid_client", "error_description": f"{secret} is wrong"}
         token, _ = unsigned_token(user, self.life_s, form["scope"][0])
