@@ -20,12 +20,14 @@ from tests.operations.operating import (
 )
 from tests.streams.rig import Rig, event
 from tests.support.api import T
+from tests.support.commands import CommandTopic, command
 from tests.support.kafka import TopicReader, create_topics, unique_topics
 from tests.support.processes import http_status, run_duecourse
 from tests.support.secured import add_acls, error_of_writing, own_secured_postgres, write_self_signed
 from tests.support.waiting import eventually, wait_until
 
 TOPICS = unique_topics()
+COMMANDS = f"commands-{TOPICS.events[-12:]}"
 GRANTED, FORGOTTEN = f"jobs-{TOPICS.events[-12:]}", f"no-acl-{TOPICS.events[-12:]}"
 
 
@@ -39,7 +41,7 @@ def owner_url():
 def as_user(secured_kafka, owner_url):
     """Sets the service up as the manual says, and gives the settings with which a Kafka user runs it."""
     add_acls(secured_kafka, "admin", "BROKER", "kafka-cluster", "DESCRIBE", "ALTER")
-    for topic in (TOPICS.events, TOPICS.dlq):
+    for topic in (TOPICS.events, TOPICS.dlq, COMMANDS):
         add_acls(secured_kafka, "admin", "TOPIC", topic, "CREATE", "DESCRIBE", "ALTER_CONFIGS")
     add_acls(secured_kafka, "relay", "TOPIC", GRANTED, "WRITE")
     create_topics(secured_kafka.broker.bootstrap_servers, [TOPICS.platform, GRANTED, FORGOTTEN])
@@ -47,10 +49,13 @@ def as_user(secured_kafka, owner_url):
         "kafka_producer_principal": "User:relay",
         "kafka_streams_principal": "User:streams",
         "kafka_reader_principals": "User:other",
+        "kafka_command_writer_principals": "User:other",
     }
-    settings = settings_for(owner_url, secured_kafka.servers, TOPICS, kafka_partitions=2, **principals)
-    for command in (["migrate"], ["topics", "apply"]):
-        result = run_duecourse(*command, settings=settings | secured_kafka.settings("admin"))
+    settings = settings_for(
+        owner_url, secured_kafka.servers, TOPICS, kafka_partitions=2, commands_topic=COMMANDS, **principals
+    )
+    for words in (["migrate"], ["topics", "apply"]):
+        result = run_duecourse(*words, settings=settings | secured_kafka.settings("admin"))
         assert result.returncode == 0, result.stdout + result.stderr
     return lambda user: settings | secured_kafka.settings(user)
 
@@ -58,7 +63,7 @@ def as_user(secured_kafka, owner_url):
 @pytest.mark.timeout(400)  # the start of both servers counts toward it
 async def test_every_role_works_with_only_the_declared_acls(secured_kafka, owner_url, as_user, serve):
     writers = serve("api,worker,relay", as_user("relay"), wait=False)
-    streams = serve("streams", as_user("streams"), wait=False)
+    streams = serve("streams,commands", as_user("streams"), wait=False)
     plain = secured_kafka.broker.bootstrap_servers
     platform = Rig(owner_url, plain, TOPICS.platform)
     platform.publish(event("provisioned", admin_emails=["ops@acme.example"]))
@@ -69,7 +74,9 @@ async def test_every_role_works_with_only_the_declared_acls(secured_kafka, owner
     async with api_of(writers) as api:
         tenant = await api.put(T, {"grants": {"topics": [GRANTED, FORGOTTEN]}})
         assert (tenant["admin_emails"], tenant["entitlement"]["entitlement_version"]) == (["ops@acme.example"], 7)
-        await created(api, f"{T}/schedules/beat", {"recurrence": EVERY_SECOND, "max_runs": 1})
+        orders = CommandTopic(plain, COMMANDS)
+        orders.producer = orders.new_producer(**secured_kafka.login("other").librdkafka())
+        orders.send(command("put", name="beat", recurrence=EVERY_SECOND, max_runs=1))
         for topic in (GRANTED, FORGOTTEN):
             await created(api, f"{T}/targets/{topic}", {"kind": "queue", "endpoint": topic})
             await created(api, f"{T}/schedules/{topic}", {"recurrence": YEARLY, "target": topic, "attempt_budget": 1})
