@@ -10,7 +10,7 @@ from schemas.api.views import Time, View
 
 class CalendarRevisionView(CalendarView):
     superseded_at: Time | None = Field(
-        None, description="It was in force from `updated_at` up to this. Absent on the current revision."
+        description="It was in force from `updated_at` up to this. Null on the current revision."
     )
 
 

@@ -176,3 +176,15 @@ async def test_stored_targets_still_get_their_json_envelopes_by_post(upgraded):
     sent = {(each.method, each.headers["content-type"]) for each in upgraded.receiver.requests}
     assert sent == {("POST", "application/json")}
     assert not any("payload_encoding" in each.data for each in upgraded.receiver.requests)
+
+
+async def test_a_stored_calendar_is_its_first_revision_and_explains_the_past_through_later_edits(upgraded):
+    api, world, path = upgraded.api, upgraded.world, f"{ACME}/calendars/tuesdays"
+    (skipped,) = await world.runs("excluded")
+    await api.put(path, {"weekly": [{"days": ["wed"]}]})
+    await api.patch(f"{ACME}/schedules/excluded", {"calendars": []})
+    await api.delete(path)
+    await api.put(path, {})
+    assert [each["weekly"] for each in await api.items(f"{path}/revisions")][-1] == [{"days": ["tue"]}]
+    assert "the calendar is tuesdays" in (await world.explain(skipped["scheduled_instant"], "excluded")).summary
+    assert await world.faults() == []

@@ -133,6 +133,7 @@ def print_run(run: Item) -> None:
             ("Dead letter", "yes, until it is redriven or dismissed" if run["dead_letter"] else None),
             ("Dismissed", run["dismissed_at"]),
             ("Scheduled", f"{run['scheduled_at']} ({run['scheduled_local']} in {run['zone']})"),
+            ("Moved from", run["moved_from"]),
             ("Missed", run["missed_from"] and f"{run['missed_from']} through {run['missed_through']}"),
             ("Blocked by", run["blocked_by"]),
             ("Origin", run["origin"]),

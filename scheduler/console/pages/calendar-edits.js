@@ -3,11 +3,12 @@
 import { h } from "../core/dom.js";
 import { stamp } from "../core/time.js";
 import { counted } from "../core/words.js";
-import { ask } from "../ui/dialog.js";
-import { muted } from "../ui/parts.js";
+import { showDetails } from "../ui/dialog.js";
+import { muted, twoLines } from "../ui/parts.js";
 import { table } from "../ui/table.js";
 
 const REVISIONS_SHOWN = 20;
+const MOVES_SHOWN = 10;
 
 const MOVE_COLUMNS = [
   { title: "Schedule", look: "lead", cell: (move) => move.schedule_name },
@@ -28,15 +29,15 @@ export function comingMoves({ outcome, schedules, moves, truncated }) {
   return h(
     "div.stack",
     h("p", h("strong", "This edit changes coming runs. "), users),
-    table(MOVE_COLUMNS, moves, (move) => `${move.schedule_name} ${move.original}`),
-    truncated && muted("More may change than is listed."),
+    table(MOVE_COLUMNS, moves.slice(0, MOVES_SHOWN), (move) => `${move.schedule_name} ${move.original}`),
+    (truncated || moves.length > MOVES_SHOWN) && muted("More may change. duecourse calendar update --dry-run lists them."),
   );
 }
 
 /** `excludes(revision)` shows what one of them excludes. */
 export async function showRevisions(view, name, excludes) {
   const { items, next } = await view.api.at("calendars", name, "revisions").get({ limit: REVISIONS_SHOWN });
-  const period = ({ updated_at: from, superseded_at: to }) => (to ? `${stamp(from)} to ${stamp(to)}` : `Since ${stamp(from)}`);
+  const period = ({ updated_at: from, superseded_at: to }) => twoLines(`Since ${stamp(from)}`, to && `until ${stamp(to)}`);
   const columns = [
     { title: "Revision", cell: ({ revision }) => String(revision) },
     { title: "In force", cell: period },
@@ -46,5 +47,5 @@ export async function showRevisions(view, name, excludes) {
     table(columns, items, ({ created_at: created, revision }) => `${created} ${revision}`),
     next && muted("duecourse calendar revisions lists the earlier ones."),
   ];
-  ask({ title: `Revisions of ${name}`, content, confirm: "Close", submit() {} });
+  showDetails(`Revisions of ${name}`, content);
 }

@@ -108,6 +108,7 @@ export const OPTION_SECTIONS = {
       name: "offset_days",
       label: "Working days to add",
       control: number,
+      signed: true,
       required: true,
       hint: "Counted from there. A negative number counts back.",
     },

@@ -41,12 +41,12 @@ function lines(spec, initial) {
 /** Its value is the digits as they were typed, so none is lost to rounding. */
 function number(spec, initial) {
   const read = (entered) => {
-    const digits = entered.trim().replace(/^0+(?=\d)/, "");
+    const digits = entered.trim().replace(/^(-?)0+(?=\d)/, "$1");
     if (!digits) return null;
-    if (!/^\d+(\.\d+)?$/.test(digits)) throw new Unreadable("must be a number, such as 60");
+    if (!(spec.signed ? /^-?\d+$/ : /^\d+(\.\d+)?$/).test(digits)) throw new Unreadable("must be a number, such as 60");
     return new JsonText(digits);
   };
-  return typed("input", spec, initial, read, { type: "text", inputmode: "decimal" });
+  return typed("input", spec, initial, read, { type: "text", inputmode: spec.signed ? "text" : "decimal" });
 }
 
 function seconds(spec, initial) {

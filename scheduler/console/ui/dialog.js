@@ -69,6 +69,11 @@ export function ask({ title, text, content, fields = [], values, confirm, danger
   const dialog = open(title, element);
 }
 
+export function showDetails(title, content) {
+  const close = button("Close", () => dialog.close());
+  const dialog = open(title, h("div.stack", content, h("footer.actions", close)));
+}
+
 function explainConflict({ message }) {
   if (message.startsWith("If-None-Match")) return new Problem(412, "That name is taken. Choose another.");
   return new Problem(

@@ -111,18 +111,23 @@ def included_instants(span: Span, calendars: Calendars, max_exclusions: int) -> 
 
 def occurrence_at(span: Span, instant: datetime, calendars: Calendars) -> Occurrence:
     """Return the occurrence for an instant that is known to be one of the span's."""
+    if span.placement is None:
+        return Occurrence(instant, span, _excluded_by(span, instant, calendars))
+    origins = span.placement.series.origins(instant_of(instant))
+    if not span.version.spec.moves:  # Its placement knows only what was carried over, and no calendars.
+        name = _excluded_by(span, instant, calendars)
+        origins = [each if each.kept else each._replace(excluded_by=name) for each in origins]
+    if running := [utc_datetime(each.original) for each in origins if not each.excluded_by]:
+        return Occurrence(instant, span, None, None if instant in running else running[0])
+    return Occurrence(instant, span, origins[0].excluded_by if origins else None)
+
+
+def _excluded_by(span: Span, instant: datetime, calendars: Calendars) -> str | None:
     spec = span.version.spec
-    if span.placement:
-        origins = span.placement.series.origins(instant_of(instant))
-        running = [utc_datetime(each.original) for each in origins if not each.excluded_by]
-        if running and (spec.moves or any(each.kept for each in origins)):
-            return Occurrence(instant, span, None, None if instant in running else running[0])
-        if spec.moves:
-            return Occurrence(instant, span, origins[0].excluded_by if origins else None)
     for name in spec.calendars:
         if name in calendars and calendars[name].excludes(instant, load_zone(spec.zone)):
-            return Occurrence(instant, span, name)
-    return Occurrence(instant, span)
+            return name
+    return None
 
 
 def _end_of_exclusion(occurrence: Occurrence, calendars: Calendars) -> datetime:

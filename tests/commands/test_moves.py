@@ -1,0 +1,21 @@
+"""Schedules that move runs, put by command. 9 January 2027 is a Saturday."""
+
+from tests.support.calendars import save_calendar
+from tests.support.world import at
+
+MOVING = {"at": "2027-01-09T09:00:00Z", "calendars": ["weekend"], "delete_when_done": True}
+
+
+async def test_a_timer_moves_through_edits_in_one_batch_and_a_repeated_command_does_not_run_it_again(rig, world):
+    await save_calendar(world, "weekend", {"weekly": [{"days": ["sat", "sun"]}]})
+    commands = [rig.command("put", **MOVING, on_excluded=roll) for roll in ("next", "previous")]
+    await rig.read(*commands)
+    assert len(await world.sql("SELECT 1 FROM trigger_placement WHERE replaced_at IS NULL")) == 1
+    world.move(to="2027-01-08T09:00:00Z")
+    await rig.read()
+    await world.settle()
+    await rig.read(rig.command("put", **MOVING, on_excluded="previous"))
+    await world.go(days=4)
+    runs = [(run["scheduled_instant"], run["moved_from"], run["state"]) for run in await world.runs()]
+    assert runs == [(at("2027-01-08T09:00:00Z"), at("2027-01-09T09:00:00Z"), "succeeded")]
+    assert (await rig.rejected(), await world.faults()) == ([], [])
