@@ -127,7 +127,6 @@ class Assignment:
         metrics.COMMANDS_APPLIED.inc(result.applied)
         metrics.COMMANDS_REPEATED.inc(result.repeated)
         metrics.COMMANDS_REJECTED.inc(len(result.rejected))
-        metrics.COMMANDS_LAG.set(sum(backlog.stored.lag for backlog in self.backlogs.values()))
         if result.rejected:
             first = result.rejected[0]
             where = {"tenant_id": first.tenant_id, "code": first.code, "partition": first.partition}

@@ -38,7 +38,7 @@ from schemas.commands import (
 )
 from schemas.errors import Conflict, DuecourseError, InvalidInput, NotFound
 
-WITHIN_S = 0.25  # After this long a batch starts no further step, so that its tenants' locks are soon free again.
+WITHIN_S = 0.5  # After this long a batch starts no further step, so that its tenants' locks are soon free again.
 PLATFORM_AWAITED = timedelta(seconds=20)
 _MAX_AWAITED_TENANTS = 200
 _MAX_GROWTH = 5  # of a payload from its record to its stored form, as when 1e15 is written out

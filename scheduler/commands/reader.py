@@ -50,6 +50,10 @@ class Reader(Loop):
         self._generation = 0  # the member's, for which `assignment` was made
         self._committed_at = 0.0
 
+    @property
+    def lag(self) -> int:
+        return sum(backlog.stored.lag for backlog in self.assignment.backlogs.values()) if self.assignment else 0
+
     async def run_once(self) -> float:
         if obstacle := self.resources.obstacle():
             raise obstacle
@@ -70,7 +74,6 @@ class Reader(Loop):
     async def leave(self) -> None:
         """Drop all that was fetched. The next pass joins the group again, and starts from the stored positions."""
         member, self._member, self.assignment, self._generation = self._member, None, None, 0
-        metrics.COMMANDS_LAG.set(0)
         if member:
             await asyncio.to_thread(member.close)
 
@@ -87,7 +90,6 @@ class Reader(Loop):
         messages = await asyncio.to_thread(member.fetch, max(1, BATCH - queued), 0 if queued else _IDLE_WAIT_S)
         if member.generation != self._generation:
             self._generation, self.assignment = member.generation, None
-            metrics.COMMANDS_LAG.set(0)
             if member.assigned is not None:
                 self.assignment, self.has_joined = await self._claim(member, member.assigned, now), True
             return None

@@ -1,10 +1,10 @@
 """One version of a schedule's definition, as decisions see it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from datetime import datetime
 from functools import lru_cache
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any, Literal, get_args
 
 import orjson
@@ -101,12 +101,16 @@ class ScheduleSpec(ScheduleOptions):
 
     # The latest results, kept because schedules that are due together need the same ones.
     _next: tuple[datetime, datetime | None] | None = field(default=None, init=False, compare=False, repr=False)
+    _one_off: Series | None = field(default=None, init=False, compare=False, repr=False)
     _offsets: dict[datetime, int] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     @property
     def series(self) -> Series:
         """The parsed recurrence. Raises `InvalidInput` if the stored rule or zone is damaged."""
-        return parse(self.recurrence.to_json(), self.zone)
+        series = self._one_off or parse(self.recurrence.to_json(), self.zone)
+        if self.recurrence.kind == "at" and not series.follows_wall_clock:
+            self._one_off = series  # Only this kind is small enough to keep outside the parser's cache.
+        return series
 
     @property
     def is_one_off(self) -> bool:
@@ -147,6 +151,10 @@ class ScheduleSpec(ScheduleOptions):
 
 
 SPEC_FIELDS = tuple(each.name for each in fields(ScheduleSpec) if each.init)
+_options_of = attrgetter(*OPTION_DEFAULTS)
+_CONVERTED_OPTIONS = [
+    option.name for option in fields(ScheduleOptions) if option.type in (float, datetime | None, Sequence[str])
+]
 _cache_key = itemgetter(*SPEC_FIELDS)
 
 
@@ -187,14 +195,16 @@ class Version:
     def to_json(self) -> dict[str, Any]:
         """Return the definition as the API shows it, without its payload and delivery."""
         spec = self.spec
-        return {
+        definition = {
             "recurrence": spec.recurrence.to_json(),
             "target": spec.target_name,
             "zone": spec.zone,
-            **{name: _option_to_json(getattr(spec, name)) for name in OPTION_DEFAULTS},
-            "description": self.description,
-            "labels": orjson.loads(self.labels),
         }
+        definition.update(zip(OPTION_DEFAULTS, _options_of(spec), strict=True))
+        for name in _CONVERTED_OPTIONS:
+            definition[name] = _option_to_json(definition[name])
+        definition["description"], definition["labels"] = self.description, orjson.loads(self.labels)
+        return definition
 
 
 def _option_to_json(value: object) -> object:

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequen
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -22,6 +22,7 @@ from scheduler.operations.calendar_warnings import CalendarWarnings
 from scheduler.operations.message_checks import check_delivery, delivery_json, payload_json, same_delivery
 from scheduler.operations.transactions import TenantTransaction
 from scheduler.recurrence import Calendar, parse
+from scheduler.recurrence.anchored import instant_in
 from scheduler.recurrence.effort import checkpoint
 from scheduler.storage import one_offs, parsed_calendars, placements, triggers, versions
 from scheduler.storage.one_offs import OneOff
@@ -204,6 +205,8 @@ def new_draft(
         draft.changed = [key for key in after if after[key] != before[key]]
     if isinstance(definition, NamedDefinition):
         draft.paused, draft.done = definition.paused, definition.done
+        if previous and (duration := definition.recurrence.in_) and not _was_set_for(previous, duration):
+            draft.warnings.append(f"it stays at {spec.recurrence.text}, because an apply counts `in` only once")
     if not previous or "starts_at" in draft.changed or "ends_at" in draft.changed:
         _check_bounds_leave_an_instant(version)
     if spec.moves:
@@ -212,6 +215,8 @@ def new_draft(
         draft.placement = Placement(version, None, revision_ids, calendars=parsed)
         if not previous or _PLACING_FIELDS.intersection(draft.changed):
             check_moves(draft.placement.series, now)
+    if asked_at:
+        return draft  # A command has no answer that could show a warning.
     if not (previous and isinstance(definition, NamedDefinition)) or {"recurrence", "zone"} & {*draft.changed}:
         draft.warnings += surprises_of(spec, now)  # An `apply` repeats no warning about the rules that it keeps.
     return draft
@@ -237,6 +242,8 @@ def _spec(
     anchored = with_anchors(
         definition.recurrence.model_dump(), now, stored_rules, starts_at=definition.starts_at, asked_at=asked_at
     )
+    if definition.recurrence.in_ and isinstance(definition, NamedDefinition):
+        anchored = _applied_timer(definition, previous) or anchored
     target = targets.get(definition.target) if definition.target else None
     if definition.target and not target:
         raise InvalidInput("target", f"there is no target {definition.target}")
@@ -252,6 +259,20 @@ def _spec(
         "calendars": tuple(dict.fromkeys(definition.calendars)),
     }
     return shared_spec(values)
+
+
+def _applied_timer(definition: NamedDefinition, previous: Version | None) -> dict[str, Any] | None:
+    """Return the stored `at` of a schedule that an `apply` gives an `in`. Applying a file again must change nothing."""
+    if definition.delete_when_done:
+        why = "does not go with delete_when_done in an apply, because each later one would set it again; use at, or PUT"
+        raise InvalidInput("recurrence.in", why)
+    return previous.spec.recurrence.to_json() if previous and previous.spec.recurrence.kind == "at" else None
+
+
+def _was_set_for(stored: Version, duration: str) -> bool:
+    """Return False if a stored `at` is not about that long after its version was saved."""
+    instant = only_instant(stored) if stored.spec.recurrence.kind == "at" else None
+    return not instant or abs(instant - instant_in(duration, stored.effective_at)).total_seconds() <= CHECK_WITHIN_S
 
 
 async def _check_past(tx: TenantTransaction, drafts: Sequence[Draft], now: datetime) -> dict[str, tuple[str, str]]:

@@ -39,6 +39,8 @@ def parse_json_with_any_text(raw: bytes) -> Any:
 
 def _check_shape(raw: bytes) -> None:
     """Refuse too many values. Counts the punctuation outside strings, before any memory is spent on values."""
+    if len(raw) <= MAX_MEMBERS and raw.count(b"{") + raw.count(b"[") <= MAX_DEPTH:
+        return
     too_many = InvalidInput("body", f"has more than {MAX_VALUES:,} JSON values")
     marks = raw.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
     if marks.count(b'"') > 4 * MAX_VALUES:

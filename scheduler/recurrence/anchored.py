@@ -77,9 +77,8 @@ class AtSeries(Series):
 
 def instant_in(duration: str, start: datetime) -> datetime:
     """Return the instant that `{"in": duration}` names. It is rounded up to a second, so a timer is never early."""
-    instant = seconds_of(start.replace(microsecond=0)) + ceil(
-        _seconds(duration, "in") + Fraction(start.microsecond, 1_000_000)
-    )
+    microseconds = start.microsecond + ceil(_seconds(duration, "in") * 1_000_000)
+    instant = seconds_of(start.replace(microsecond=0)) - (-microseconds // 1_000_000)
     if instant >= END_INSTANT:
         raise _out_of_range("recurrence.in")
     return utc_datetime(instant)

@@ -31,7 +31,10 @@ def _needed(behind: str) -> str:
 
 
 _HOLDING = f"""
-    WITH p AS MATERIALIZED (SELECT * FROM command_position WHERE released_through < '{NEVER.isoformat()}')
+    WITH p AS MATERIALIZED (
+      SELECT partition, lag, heard_at, read_through, behind, attended_at, released_through,
+             waiting || jsonb_build_object() AS waiting -- which unpacks it once, and not for each timer
+        FROM command_position WHERE released_through < '{NEVER.isoformat()}')
     SELECT partition, lag, heard_at FROM p
      WHERE released_through < {_needed("true")} AND (
            attended_at < {_needed("false")}
