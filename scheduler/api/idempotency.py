@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from datetime import timedelta
 
 import orjson
@@ -19,11 +20,16 @@ REPLAYED_HEADER = "Idempotent-Replayed"
 KEY_PATTERN = r"^[ -~]{1,255}$"
 KEPT_FOR = timedelta(hours=24)
 
+Action = Callable[[TenantTransaction], Awaitable[Response]]
+
 
 async def change_once(
-    context: RequestContext, body: BaseModel | None, act: Callable[[TenantTransaction], Awaitable[Response]]
+    context: RequestContext, body: BaseModel | None, act: Action, replay: Action | None = None
 ) -> Response:
-    """Run `act` in the tenant's transaction, unless a request with the same key has already done so."""
+    """Run `act` in the tenant's transaction, unless a request with the same key has already done so.
+
+    With `replay` the response is not stored, as it may hold a payload, and a repeat gets the response of `replay`.
+    """
     key = context.request.headers.get(HEADER)
     if key is not None and not re.fullmatch(KEY_PATTERN, key):
         raise InvalidInput(HEADER, "must be 1 to 255 printable ASCII characters")
@@ -35,11 +41,14 @@ async def change_once(
         stored = await idempotency.find(tx.conn, context.tenant_id, key, since=now - KEPT_FOR)
         if stored is None or await _is_of_a_former_schedule(tx, context, stored):
             response = await act(tx)
-            stored = idempotency.StoredResponse(fingerprint, response.status, to_json(response.body).decode())
+            text = "{}" if replay else to_json(response.body).decode()
+            stored = idempotency.StoredResponse(fingerprint, response.status, text)
             await idempotency.save(tx.conn, context.tenant_id, key, stored, now)
             return response
         if stored.fingerprint != fingerprint:
             raise KeyReused(HEADER, "was used for a different request in the last 24 hours")
+        if replay:
+            return replace(await replay(tx), status=stored.status, headers={REPLAYED_HEADER: "true"})
         return Response(orjson.Fragment(stored.response), stored.status, headers={REPLAYED_HEADER: "true"})
 
 

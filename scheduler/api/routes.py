@@ -88,9 +88,10 @@ ROUTES = [
 
     Route("GET", T + "/schedules", READ, schedules.list_schedules, "List schedules by name", {200: Page[ScheduleView]}),
     Route("PUT", S, WRITE, schedules.put_schedule,
-          "Create or replace a schedule", {200: ScheduleView | EditView, 201: ScheduleView}, conditional=True),
+          "Create or replace a schedule", {200: ScheduleView | EditView, 201: ScheduleView},
+          conditional=True, idempotent=True),
     Route("PATCH", S, WRITE, schedules.patch_schedule,
-          "Replace the named fields of a schedule", {200: ScheduleView | EditView}, conditional=True),
+          "Replace the named fields of a schedule", {200: ScheduleView | EditView}, conditional=True, idempotent=True),
     Route("GET", S, READ, schedules.get_schedule, "Show a schedule", {200: ScheduleView}),
     Route("DELETE", S, WRITE, schedules.delete_schedule, "Delete a schedule", {204: None}, conditional=True),
     Route("POST", S + "/pause", WRITE, schedules.pause_schedule,

@@ -38,7 +38,7 @@ class QueueKind(Kind):
     def new_sender(self, settings: "Settings") -> Sender:
         from scheduler.targets.queue_sender import QueueSender
 
-        return QueueSender(settings.kafka())
+        return QueueSender(settings.kafka(), settings.commands_topic)
 
 
 def check_topic(name: str, topics: Topics) -> None:

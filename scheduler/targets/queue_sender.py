@@ -46,11 +46,14 @@ class QueueSender(Sender):
     alone, through a second client, and only one that is refused then is rejected.
     """
 
-    def __init__(self, kafka: KafkaConnection) -> None:
+    def __init__(self, kafka: KafkaConnection, commands_topic: str | None = None) -> None:
         self._kafka = kafka
+        self._commands_topic = commands_topic
         self._clients: dict[bool, BackgroundProducer] = {}  # by whether it sends each record alone
 
     async def send(self, request: SendRequest) -> SendResult:
+        if request.endpoint == self._commands_topic:  # The target may be older than the setting.
+            return SendResult("rejected", error="the topic is one of the scheduler's own")
         try:
             async with asyncio.timeout(request.timeout_s):
                 error = await self._produce(request, alone=False)

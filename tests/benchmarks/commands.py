@@ -45,6 +45,7 @@ class Load(Thread):
         self._random.shuffle(self._uncancelled)
         self._kinds = [kind for kind, count in MIX.items() for _ in range(count)]
         self._random.shuffle(self._kinds)
+        self._payloads = [population.payload().decode() for _ in range(20_000)]
         self.sent = self.soon = 0
 
     def run(self):
@@ -53,25 +54,26 @@ class Load(Thread):
         while self.sent < self._rate * self._seconds:
             time.sleep(1 / _STEPS_PER_S)
             now = time.time()
+            times = format_time(rules.moment(now)), format_instant(rules.moment(math.ceil(now) + SOON_S))
             while self.sent < self._rate * min(now - began, self._seconds):
-                tenant, value = self._next(now)
+                tenant, value = self._next(*times)
                 producer.produce(self._topic.name, value, tenant)
                 self.sent += 1
             producer.poll(0)
         producer.flush()
 
-    def _next(self, now):
-        kind, moment = self._kinds[self.sent % len(self._kinds)], rules.moment(now)
+    def _next(self, occurred_at, soon):
+        kind = self._kinds[self.sent % len(self._kinds)]
         if kind in ("push", "cancel"):
             number = self._uncancelled.pop() if kind == "cancel" else self._random.choice(self._uncancelled)
             tenant, name = TENANTS[number % len(TENANTS)], f"{COHORT}-{number}"
         else:
             tenant, name = self._random.choice(TENANTS), f"{kind}-{self.sent}"
         self.soon += kind == "soon"
-        when = f'"at":"{format_instant(rules.moment(math.ceil(now) + SOON_S))}"' if kind == "soon" else '"in":"P14D"'
-        definition = "" if kind == "cancel" else _DEFINITION % (when, population.payload().decode())
+        when = f'"at":"{soon}"' if kind == "soon" else '"in":"P14D"'
+        definition = "" if kind == "cancel" else _DEFINITION % (when, self._random.choice(self._payloads))
         verb = "delete" if kind == "cancel" else "put"
-        return tenant, _ENVELOPE % (f"command-{self.sent}", verb, tenant, format_time(moment), name, definition)
+        return tenant, _ENVELOPE % (f"command-{self.sent}", verb, tenant, occurred_at, name, definition)
 
 
 def commands(bench):

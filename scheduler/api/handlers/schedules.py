@@ -5,11 +5,13 @@ from typing import Any
 
 from scheduler.api import paging
 from scheduler.api.context import NO_CONTENT, RequestContext, Response
+from scheduler.api.idempotency import Action, change_once
 from scheduler.api.preconditions import check_preconditions
 from scheduler.api.schedule_lookup import history_id, matching_schedule, named_schedule, schedule_etag
 from scheduler.api.schedule_views import add_recent_runs, schedule_views, version_views
 from scheduler.operations import lifecycle, pauses, schedules
 from scheduler.operations.schedules import Saved
+from scheduler.operations.transactions import TenantTransaction
 from scheduler.storage.database import Connection
 from scheduler.storage.listings import schedules as listing
 from schemas.api.definition import Definition
@@ -46,19 +48,31 @@ async def get_schedule(context: RequestContext) -> Response:
 
 
 async def put_schedule(context: RequestContext, body: Definition, query: DryRunQuery) -> Response:
-    async with context.tenant_transaction() as tx:
+    async def put(tx: TenantTransaction) -> Response:
         if "If-Match" in context.request.headers or "If-None-Match" in context.request.headers:
             row = await listing.find(tx.conn, context.tenant_id, context.name)
             check_preconditions(context.request, schedule_etag(row) if row else None)
         saved = await schedules.save(tx, context.name, body, dry_run=query.dry_run)
         return _edit_response(saved) if query.dry_run else await _saved_response(tx.conn, context, saved)
 
+    return await _edit(context, body, query, put)
+
 
 async def patch_schedule(context: RequestContext, body: SchedulePatch, query: DryRunQuery) -> Response:
-    async with context.tenant_transaction() as tx:
+    async def patch(tx: TenantTransaction) -> Response:
         await matching_schedule(tx.conn, context)
         saved = await schedules.patch(tx, context.name, body, dry_run=query.dry_run)
         return _edit_response(saved) if query.dry_run else await _saved_response(tx.conn, context, saved)
+
+    return await _edit(context, body, query, patch)
+
+
+async def _edit(context: RequestContext, body: Definition, query: DryRunQuery, edit: Action) -> Response:
+    """Make the edit. Only one with `in` does more when it is repeated, so only that honours `Idempotency-Key`."""
+    if body.recurrence.in_ and not query.dry_run:
+        return await change_once(context, body.recurrence, edit, lambda tx: _schedule_response(tx.conn, context))
+    async with context.tenant_transaction() as tx:
+        return await edit(tx)
 
 
 def _edit_response(saved: Saved) -> Response:

@@ -12,7 +12,7 @@ from scheduler.cli.files.times import iso_duration, to_instant, zone_of
 from scheduler.recurrence.dialects import interval_of
 from schemas.vocabulary import Completion, MissedPolicy, OnExcluded, OverlapPolicy
 
-KINDS = ("cron", "rrule", "every", "at")
+KINDS = ("cron", "rrule", "every", "at", "in")
 
 
 def recurrence_options() -> Callable[[F], F]:
@@ -34,6 +34,7 @@ def recurrence_options() -> Callable[[F], F]:
         click.option("--every", multiple=True, metavar="DURATION", help="Such as 5m, 1h30m or PT5M."),
         click.option("--anchor", metavar="TIME", help="Where --every, rate(...) or @every counts from."),
         click.option("--at", multiple=True, metavar="TIME", help="Once, such as 2027-06-01T09:00."),
+        click.option("--in", "in", multiple=True, metavar="DURATION", help="Once, this long from now, such as 14d."),
         click.option("--zone", metavar="ZONE", help="An IANA time zone.  [default: the rule's own, or UTC]"),
         click.option("--starts-at", metavar="TIME", help="No run is earlier."),
         click.option("--ends-at", metavar="TIME", help="No run is later. A date includes its whole day."),
@@ -85,7 +86,9 @@ def recurrence_of(flags: dict[str, Any], current: Mapping[str, Any] | None = Non
     With no rule among the flags, `--anchor` and `--dialect` change the `current` one. An empty result means no change.
     """
     rules = [
-        {kind: iso_duration(text) if kind == "every" else text} for kind in KINDS for text in flags.pop(kind) or ()
+        {kind: iso_duration(text) if kind in ("every", "in") else text}
+        for kind in KINDS
+        for text in flags.pop(kind) or ()
     ]
     anchor, dialect = flags.pop("anchor"), flags.pop("dialect")
     if rules:
@@ -93,7 +96,7 @@ def recurrence_of(flags: dict[str, Any], current: Mapping[str, Any] | None = Non
         if dialect is None and current and any("cron" in rule for rule in rules):
             dialect = _dialect_in_use(current)
     elif current is None:
-        raise click.UsageError("say when it runs, with --cron, --rrule, --every or --at")
+        raise click.UsageError("say when it runs, with --cron, --rrule, --every, --at or --in")
     elif anchor is None and dialect is None:
         return {}
     else:

@@ -14,6 +14,7 @@ from schemas.errors import InvalidInput
 from schemas.schedule_fields import DEFAULTS, defaults_for
 from schemas.vocabulary import SYSTEM_ACTOR
 
+_TIME_FORMS = {"every": iso_duration, "in": iso_duration, "at": joined_offset, "anchor": joined_offset}
 _TEXT_FIELDS = ("recurrence", "zone", "target", "description", "calendars", "starts_at", "ends_at", "delivery")
 
 
@@ -102,7 +103,7 @@ def _complete_times(body: dict[str, Any]) -> None:
     recurrence = body.get("recurrence")
     members = recurrence.get("any") if isinstance(recurrence, dict) else None
     for rule in members if isinstance(members, list) else [recurrence]:
-        for kind, convert in (("every", iso_duration), ("at", joined_offset), ("anchor", joined_offset)):
+        for kind, convert in _TIME_FORMS.items():
             if isinstance(rule, dict) and isinstance(rule.get(kind), str):
                 rule[kind] = convert(rule[kind])
     for bound in ("starts_at", "ends_at"):

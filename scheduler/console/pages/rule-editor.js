@@ -8,7 +8,7 @@ import { Form } from "../ui/form.js";
 
 const { oneOf, paragraph, select } = controls;
 
-const PARTS = ["cron", "dialect", "rrule", "every", "anchor", "at"];
+const PARTS = ["cron", "dialect", "rrule", "every", "anchor", "at", "in"];
 const MONTHLY =
   /^DTSTART:\d{4}0101T(\d\d)(\d\d)00 RRULE:RSCALE=GREGORIAN;FREQ=MONTHLY;BYMONTHDAY=(29|30);SKIP=BACKWARD$/;
 const FAULT_PATH = /^recurrence(?:\.any\[(\d+)\])?\.(\w+)$/;
@@ -27,6 +27,7 @@ const FIELDS = [
       ["every", "Interval"],
       ["rrule", "RRULE"],
       ["at", "Once"],
+      ["in", "Delay"],
     ],
   },
   field("cron", "cron", {
@@ -76,6 +77,11 @@ const FIELDS = [
     label: "Run at",
     placeholder: "2027-06-01T09:00:00",
     hint: "A wall time in the zone, or an instant with its offset.",
+  }),
+  field("in", "in", {
+    label: "Run in",
+    placeholder: "P14D",
+    hint: "Such as PT30M or P14D, counted from when you save. It is stored as that time, and stands alone.",
   }),
 ];
 
