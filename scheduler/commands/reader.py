@@ -27,7 +27,7 @@ from schemas.loop import Loop
 log = logging.getLogger(__name__)
 
 KAFKA_AWAITED = timedelta(seconds=30)
-_IDLE_WAIT_S = 0.1
+_IDLE_WAIT_S = 0.2
 _LOOK_EVERY_S = 0.3
 _COMMIT_EVERY_S = 1
 _RECORDS_PER_TURN = 100

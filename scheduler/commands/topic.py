@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import cached_property
+from threading import Lock
 from typing import NamedTuple
 
 from confluent_kafka import Consumer, IsolationLevel, KafkaError, KafkaException, Message, TopicPartition
@@ -84,6 +85,7 @@ class GroupMember:
         self.assigned: list[int] | None = None  # None until the group has shared out the partitions
         self.generation = 0  # It rises whenever `assigned` is set.
         self._topic = topic
+        self._in_use = Lock()  # A cancelled call goes on in its thread, and must end before `close`.
         if kafka.tokens:
             kafka.tokens.wait()
         self._consumer = new_consumer(kafka, "commands", Diagnosis(kafka), _CONSUMER | {"group.id": group})
@@ -102,13 +104,15 @@ class GroupMember:
         self._consumer.assign(self._places(offsets))
 
     def seek(self, offsets: Mapping[int, int]) -> None:
-        for place in self._places(offsets):
-            self._consumer.seek(place)
+        with self._in_use:
+            for place in self._places(offsets):
+                self._consumer.seek(place)
 
     def fetch(self, limit: int, wait_s: float) -> list[Message]:
         """Return records, and notices that a partition's end is reached. Raise if the consumer reports a fault."""
-        first = self._consumer.poll(wait_s)
-        messages = [first, *self._consumer.consume(limit - 1, _GATHER_S)] if first is not None else []
+        with self._in_use:
+            first = self._consumer.poll(wait_s)
+            messages = [first, *self._consumer.consume(limit - 1, _GATHER_S)] if first is not None else []
         for message in messages:
             if (error := message.error()) and error.code() != KafkaError._PARTITION_EOF:
                 raise Declined(f"let this process read topic {self._topic}", error)
@@ -120,7 +124,7 @@ class GroupMember:
             self._consumer.commit(offsets=self._places(offsets), asynchronous=True)
 
     def close(self) -> None:
-        with suppress(KafkaException):
+        with self._in_use, suppress(KafkaException):
             self._consumer.close()
 
     def _places(self, offsets: Mapping[int, int]) -> list[TopicPartition]:

@@ -63,6 +63,7 @@ class Draft:
     past: bool = False  # its time is over, so saving it runs nothing
     done: bool = False  # an `apply` says that its one-off has had its run
     paused: bool | None = None  # what an `apply` asks for; None leaves it as it is
+    keeps_time: bool = False  # an `apply` gives it another `in`, which does not move it
     warnings: list[str] = field(default_factory=list)
     placement: Placement | None = None
     previous_placement: Placement | None = None  # read once the schedule is locked
@@ -206,7 +207,7 @@ def new_draft(
     if isinstance(definition, NamedDefinition):
         draft.paused, draft.done = definition.paused, definition.done
         if previous and (duration := definition.recurrence.in_) and not _was_set_for(previous, duration):
-            draft.warnings.append(f"it stays at {spec.recurrence.text}, because an apply counts `in` only once")
+            draft.keeps_time = True
     if not previous or "starts_at" in draft.changed or "ends_at" in draft.changed:
         _check_bounds_leave_an_instant(version)
     if spec.moves:

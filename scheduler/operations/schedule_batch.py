@@ -74,7 +74,7 @@ class ScheduleBatch:
         self._alone = alone
         self._now = LONG_AGO
         self._schedules: dict[Key, LockedSchedule] = {}
-        self._locked_elsewhere: set[Key] = set()
+        self._must_wait: set[Key] = set()
         self._with_open_runs: Collection[str] = ()
         self._sealed: dict[str, Sealed] = {}  # by version id
         self._targets: dict[str, dict[str, Target]] = defaultdict(dict)
@@ -91,7 +91,7 @@ class ScheduleBatch:
         found = await triggers.by_keys(conn, {*deletes, *(put.key for put in puts)})
         locked = await lifecycle.lock(conn, [trigger.trigger_id for trigger in found], wait=self._alone)
         self._schedules = {(each.trigger.tenant_id, each.trigger.name): each for each in locked}
-        self._locked_elsewhere = {(trigger.tenant_id, trigger.name) for trigger in found} - self._schedules.keys()
+        self._must_wait = {(trigger.tenant_id, trigger.name) for trigger in found} - self._schedules.keys()
         self._now = await self._tx.now()
         if deleted := [self._schedules[key].trigger.trigger_id for key in deletes if key in self._schedules]:
             self._with_open_runs = (await open_runs.count(conn, deleted, 1)).keys()
@@ -100,6 +100,13 @@ class ScheduleBatch:
 
     async def _load_for_puts(self, puts: Sequence[Put], counts: ScheduleCounts) -> None:
         conn = self._tx.conn
+        named = {(put.key[0], name) for put in puts for name in put.definition.calendars}
+        for entry in (entries := await parsed_calendars.listed(conn, named)):
+            self._calendars[entry.tenant_id].add(entry.name)
+        if not self._alone:
+            parsed = {(entry.tenant_id, entry.name) for entry in entries if entry.cached()}
+            self._must_wait |= {put.key for put in puts if self._parses_a_calendar(put, parsed)}
+            puts = [put for put in puts if put.key not in self._must_wait]
         old = [(put, self._schedules[put.key].version) for put in puts if put.key in self._schedules]
         payloads = await versions.load_payloads(conn, {v.version_id for put, v in old if v.payload_bytes <= put.size})
         deliveries = await versions.load_deliveries(conn, [v for put, v in old if v.delivery_bytes <= put.size])
@@ -107,9 +114,6 @@ class ScheduleBatch:
         named = {(put.key[0], put.definition.target) for put in puts if put.definition.target}
         for target in await targets_by_keys(conn, named):
             self._targets[target.tenant_id][target.name] = target
-        named = {(put.key[0], name) for put in puts for name in put.definition.calendars}
-        for entry in (entries := await parsed_calendars.listed(conn, named)):
-            self._calendars[entry.tenant_id].add(entry.name)
         named = {(put.key[0], name) for put in puts if moves(put.definition) for name in put.definition.calendars}
         self._to_follow = await placements.calendars_to_follow(conn, entries, named)
         self._placements |= await placements.load_current(conn, [version for _, version in old])
@@ -119,6 +123,13 @@ class ScheduleBatch:
         most_added = Counter(put.key[0] for put in puts)
         room = {each: quota - added for each, added in most_added.items() if (quota := quotas[each]) is not None}
         self._counts = await counts.read(conn, room)
+
+    def _parses_a_calendar(self, put: Put, parsed: Collection[Key]) -> bool:
+        """Return whether the put, or the version that it replaces, moves by a calendar that is not in the cache."""
+        schedule = self._schedules.get(put.key)
+        names = [*put.definition.calendars] if moves(put.definition) else []
+        names += schedule.version.spec.calendars if schedule and schedule.version.placed else ()
+        return any((put.key[0], name) not in parsed for name in names)
 
     def _run_time_of(self, put: Put) -> datetime | None:
         """Return when the one-off that a put sets would run, after any move."""
@@ -191,7 +202,7 @@ class ScheduleBatch:
         await self._tx.flush()
 
     def _find(self, key: Key) -> LockedSchedule | None:
-        if key not in self._locked_elsewhere:
+        if key not in self._must_wait:
             return self._schedules.get(key)
         if self._alone:
             raise Conflict("the schedule is damaged; `duecourse verify` says how", cause="schedule_damaged")

@@ -122,6 +122,9 @@ async def _draft_changes(tx: TenantTransaction, items: Sequence[Any], applied: A
         applied.past += [draft.version.name for draft in part if draft.past]
         applied.unchanged += [draft.version.name for draft in part if draft.previous and not draft.changed]
         applied.warnings |= {draft.version.name: [warning] for draft in part if (warning := _resume_warning(draft))}
+        for version in (draft.version for draft in part if draft.keeps_time):
+            warning = f"it stays at {version.spec.recurrence.text}, because an apply counts `in` only once"
+            applied.warnings.setdefault(version.name, []).append(warning)
         drafts += [draft for draft in part if _changes_something(draft)][: MAX_CHANGES + 1 - len(drafts)]
     if faults := sorted(malformed + drafter.faults, key=lambda fault: fault.item):
         first, *others = (_describe_fault(fault, items[fault.item]) for fault in faults)

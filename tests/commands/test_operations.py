@@ -205,3 +205,14 @@ async def test_only_a_tenants_newest_rejections_are_kept_and_only_as_long_as_his
     world.move(days=91)
     await world.step("retention")
     assert await rig.rejected() == []
+
+
+async def test_a_timer_that_moves_by_a_calendar_is_set_and_pushed_back(rig, world):
+    await world.add_calendar("closed", {"dates": ["2027-01-06"]})
+    for duration in ("P1D", "PT25H"):
+        await rig.read(rig.command("put", after=duration, calendars=["closed"], on_excluded="next"))
+    world.move(days=3)
+    await rig.read()
+    await world.settle()
+    assert [each["scheduled_at"] for each in await world.data("triggered")] == ["2027-01-07T10:00:01Z"]
+    assert await rig.rejected() == await world.faults() == []

@@ -19,6 +19,8 @@ LIMITS = {
     "`payload`": "schemas.vocabulary:MAX_PAYLOAD_BYTES",
     "`cause`": "schemas.free_text:MAX_CAUSE_LENGTH",
     "Missed instants that": "scheduler.operations.pauses:MAX_INSTANTS_COUNTED",
+    "Its record": "scheduler.commands.parsing:MAX_RECORD_BYTES",
+    "Rejected ones": "scheduler.storage.rejected_commands:KEPT_PER_TENANT",
     "Targets |": "scheduler.operations.targets:MAX_TARGETS",
     "Its body": "scheduler.api.route:MAX_BODY_BYTES",
     "The body of": "scheduler.api.route:MAX_LARGE_BODY_BYTES",

@@ -28,6 +28,11 @@ async def test_an_acknowledged_record_is_on_the_topic_under_the_tenants_key(kafk
     assert [(record.key, record.value) for record in records] == [(b"acme", BODY)] * 50
 
 
+async def test_a_target_from_before_its_topic_was_the_one_for_commands_cannot_write_it(kafka_servers, topics):
+    sender = QueueSender(KafkaConnection(kafka_servers), commands_topic=topics.platform)
+    assert (await sender.send(delivery(topics.platform))).result == "rejected"
+
+
 async def test_a_missing_topic_is_named_as_the_cause_and_is_used_once_someone_creates_it(kafka_servers, topics):
     missing = f"{topics.platform}-missing"
     async with queue_sender(kafka_servers) as sender:
