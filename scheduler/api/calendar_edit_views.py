@@ -4,15 +4,13 @@ from scheduler.api.calendar_views import calendar_view
 from scheduler.api.context import instant_or_null, time_or_null
 from scheduler.operations.calendar_previews import Changes
 from scheduler.storage.calendar_revisions import Revision
-from scheduler.storage.calendars import StoredCalendar
 from schemas.api.calendar_edits import CalendarEditView, CalendarRevisionView, RunChangeView
 from schemas.times import format_instant
 
 
 def revision_view(revision: Revision) -> CalendarRevisionView:
     """Return the calendar as it was shown when the revision was saved."""
-    stored = StoredCalendar._make(getattr(revision, name) for name in StoredCalendar._fields)
-    shown = vars(calendar_view(stored, revision.updated_at))
+    shown = vars(calendar_view(revision.calendar, revision.calendar.updated_at))
     return CalendarRevisionView.model_construct(**shown, superseded_at=time_or_null(revision.superseded_at))
 
 

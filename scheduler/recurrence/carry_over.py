@@ -9,8 +9,10 @@ would be wrong for the originals that the edit moves across the present, so the 
 The result depends only on the series just before the edit, so no number of edits calls for an older one.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from zoneinfo import ZoneInfo
 
+from scheduler.recurrence.clock_changes import offset_at
 from scheduler.recurrence.epoch_seconds import DAY
 from scheduler.recurrence.moves import MovedSeries, Shift
 
@@ -26,6 +28,18 @@ def carry_over(old: MovedSeries, new: MovedSeries, since: int, edited: int) -> l
     carried = [each for each in early if each.first < each.end]
     carried = sorted([*carried, *_joined(_crossing(old, new, first, end, since, edited))])
     return carried if old.originals is new.originals else list(_one_by_one(carried, old))
+
+
+def offsets_of(shift: Shift, zone: ZoneInfo) -> tuple[int, int]:
+    """Return the zone's offsets at a shift's first original, and at its fire."""
+    return offset_at(shift.first, zone), offset_at(shift.first + (shift.seconds or 0), zone)
+
+
+def at_same_wall_times(shift: Shift, offsets: Sequence[int], zone: ZoneInfo) -> Shift:
+    """Return a shift that had these offsets when it was stored, where the installed zone rules put its wall times."""
+    original_s, fire_s = (then - now for then, now in zip(offsets, offsets_of(shift, zone), strict=True))
+    seconds = None if shift.seconds is None else shift.seconds + fire_s - original_s
+    return Shift(shift.first + original_s, shift.end + original_s, seconds)
 
 
 def _crossing(old: MovedSeries, new: MovedSeries, first: int, end: int, since: int, edited: int) -> Iterator[Shift]:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from cachetools import LRUCache
 
+from scheduler.recurrence.any_of import AnySeries
 from scheduler.recurrence.clock_changes import first_instant_from, offset_at, offsets_of_wall, rfc_instant
 from scheduler.recurrence.effort import with_checkpoints
 from scheduler.recurrence.epoch_seconds import DAY, END_INSTANT, FIRST_INSTANT, instant_of, utc_datetime
@@ -59,6 +60,8 @@ class MovedSeries(Series):
         # Successive searches look at mostly the same originals, and a longer offset has more of them.
         self._shifts = LRUCache[int, Shift](shifts := _REMEMBERED + 4 * abs(rule.offset_days))
         self.footprint = _OWN_BYTES + originals.footprint + days.footprint + _SHIFT_BYTES * (shifts + len(carried))
+        members = originals.members if isinstance(originals, AnySeries) else [originals]
+        self._makes_up = any(each.follows_wall_clock and not each.fires_in_both_passes for each in members)
         self._windows = LRUCache[int, tuple[int, int]](_REMEMBERED)
         self._origins = LRUCache[int, list[Origin]](_REMEMBERED)
         if originals.only_instant:
@@ -191,6 +194,7 @@ class MovedSeries(Series):
 
     def _follows_gap(self, instant: int) -> bool:
         """Return whether a fire at this instant may make up for a wall time that the clock skipped."""
-        earlier = offset_at(instant - DAY, self.zone)
-        before, after = offsets_of_wall(instant + earlier, self.zone)
-        return before < after and self.originals.follows_wall_clock
+        if not self._makes_up:
+            return False
+        before, after = offsets_of_wall(instant + offset_at(instant - DAY, self.zone), self.zone)
+        return before < after

@@ -18,6 +18,7 @@ from schemas.schedule_fields import MAX_MOVE_DAYS
 from schemas.vocabulary import OnExcluded
 
 _BLOCK_DAYS = 32  # so many days are looked up at once, and kept as one bit each
+_BLOCKS_PER_BAND = 96
 _MAX_BLOCKS = 16_384
 _BLOCK_BYTES = 150
 
@@ -30,7 +31,7 @@ class WorkingDays:
         self._zone = zone
         self.bands = sorted({0, *(time for each in calendars.values() for time in each.times_of_day(zone))})
         self._blocks: dict[tuple[int, int], int] = {}
-        self._most_blocks = min(_MAX_BLOCKS, _BLOCK_DAYS * len(self.bands))
+        self._most_blocks = min(_MAX_BLOCKS, _BLOCKS_PER_BAND * len(self.bands))
         self.footprint = self._most_blocks * _BLOCK_BYTES + sum(each.footprint for each in calendars.values())
 
     def band_around(self, time_of_day: int) -> tuple[int, int]:
@@ -79,6 +80,11 @@ class WorkingDays:
             elif self._count(day + step, band, -step) is not None:
                 return day + step * MAX_MOVE_DAYS
         return day + step * distance
+
+    def has_in_every_band(self, count: int, day: int, within: int) -> bool:
+        """Return whether each band has so many working days in the `within` days after this one."""
+        lasts = (self._count(day, band, count) for band in with_checkpoints(self.bands))
+        return all(last is not None and last - day <= within for last in lasts)
 
     def _roll(self, day: int, band: int, on_excluded: OnExcluded) -> int | None:
         if on_excluded == "skip":

@@ -5,7 +5,8 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from scheduler.decisions.scheduling.calendar_edits import Succession
-from scheduler.storage.database import Connection, as_json, fetch_column, fetch_rows, fetch_value
+from scheduler.storage.calendars import StoredCalendar
+from scheduler.storage.database import Connection, as_json, fetch_all, fetch_column, fetch_rows, fetch_value
 from schemas.placement import partition_of
 
 MIN_STORED_BYTES = 4096  # A small revision counts as this much, which bounds their number too.
@@ -18,13 +19,8 @@ ALL = f"""(SELECT {_SHARED}, superseded_at, xmin AS written_by FROM calendar_rev
 
 class Revision(NamedTuple):
     revision_id: int
-    name: str
-    content: dict[str, Any]
-    description: str | None
-    revision: int
-    created_at: datetime
-    updated_at: datetime
     superseded_at: datetime | None
+    calendar: StoredCalendar
 
 
 async def supersede(
@@ -46,9 +42,10 @@ async def stored_bytes(conn: Connection, tenant_id: str) -> int:
 
 async def page(conn: Connection, tenant_id: str, name: str, below_id: int | None, limit: int) -> list[Revision]:
     """Return the revisions under a name, newest first, including those of a calendar that was deleted."""
-    sql = f"""SELECT {", ".join(Revision._fields)} FROM {ALL} r
+    sql = f"""SELECT revision_id, superseded_at, {", ".join(StoredCalendar._fields)} FROM {ALL} r
                WHERE tenant_id = %s AND name = %s AND revision_id < %s ORDER BY revision_id DESC LIMIT %s"""
-    return await fetch_rows(Revision, conn, sql, [tenant_id, name, below_id or 2**63 - 1, limit])
+    rows = await fetch_all(conn, sql, [tenant_id, name, below_id or 2**63 - 1, limit])
+    return [Revision(row[0], row[1], StoredCalendar(*row[2:])) for row in rows]
 
 
 async def successions(conn: Connection, tenant_id: str, revision_ids: Collection[int]) -> dict[int, Succession]:

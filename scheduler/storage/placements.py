@@ -7,7 +7,8 @@ from datetime import datetime
 from scheduler.decisions.scheduling.placement import Placement, Placements, by_version
 from scheduler.decisions.scheduling.timeline import LONG_AGO, NEVER
 from scheduler.decisions.spec import Version
-from scheduler.recurrence import Calendar
+from scheduler.recurrence import Calendar, load_zone
+from scheduler.recurrence.carry_over import offsets_of
 from scheduler.recurrence.effort import with_checkpoints
 from scheduler.recurrence.moves import Shift
 from scheduler.storage import parsed_calendars, versions
@@ -44,7 +45,8 @@ async def read(
             placed[row["version_id"]],
             row["effective_at"],
             row["revision_ids"],
-            tuple(Shift(*each) for each in row["carried"]),
+            tuple(Shift(*each[:3]) for each in row["carried"]),
+            [each[3:] for each in row["carried"]],
             row["outdated"],
         )
         for row in with_checkpoints(await versions.select_rows(conn, sql, [as_json(rows), limit]))
@@ -111,7 +113,7 @@ async def insert(conn: Connection, placements: Placements) -> None:
             "effective_at": placement.effective_at,
             "replaced_at": following and following.effective_at,
             "revision_ids": placement.revision_ids,
-            "carried": [(shift.first, shift.end, shift.seconds) for shift in placement.carried],
+            "carried": _carried(placement),
         }
         for each in placements.values()
         for placement, following in _with_following(each)
@@ -122,6 +124,13 @@ async def insert(conn: Connection, placements: Placements) -> None:
                  SELECT * FROM json_to_recordset(%s) new(trigger_id uuid, version_id uuid, effective_at timestamptz,
                         replaced_at timestamptz, revision_ids bigint[], carried jsonb)"""
         await conn.execute(sql, [as_json(rows)])
+
+
+def _carried(placement: Placement) -> list[tuple[int | None, ...]]:
+    """Return each shift with its offsets, so that it keeps its wall times through a tzdata update."""
+    spec = placement.version.spec
+    zone = load_zone(spec.zone if placement.carried and spec.is_readable else "UTC")
+    return [(each.first, each.end, each.seconds, *offsets_of(each, zone)) for each in placement.carried]
 
 
 def _with_following(placements: Sequence[Placement]) -> Iterable[tuple[Placement, Placement | None]]:

@@ -14,6 +14,7 @@ def test_the_editor_moves_runs_and_a_calendars_form_shows_what_an_edit_moves(con
 
     console.visit("calendars")
     console.press("Edit uk")
+    console.sees("Nothing is changed yet.")
     console.fill("Dates", saved["next_run_at"][:10])
     console.sees("This edit changes coming runs.")
     console.confirm("Save calendar")

@@ -1,5 +1,6 @@
 """Runs that move, through edits of their calendars and schedules. 31 May 2027 is a Monday and a holiday."""
 
+import json
 from datetime import timedelta
 
 import pytest
@@ -290,3 +291,17 @@ async def test_a_schedule_that_never_moved_a_run_has_no_placement(world):
     await world.put(cron="0 10 * * *", calendars=["uk"])
     await closed(world, "05-31")
     assert await world.sql("SELECT 1 FROM trigger_placement") == []
+
+
+async def test_a_kept_run_keeps_its_wall_time_through_a_tzdata_update(world):
+    await world.put(**PAYROLL)
+    await live_until(world, "05-28T12:00")
+    await closed(world, "05-31")
+    # As older rules would have stored it, had they put the zone an hour ahead.
+    earlier = at("2027-05-31T08:00:00Z")
+    stored = [[int(earlier.timestamp()), int(earlier.timestamp()) + 1, 0, 3600, 3600]]
+    await world.sql("UPDATE trigger_placement SET carried = %s WHERE replaced_at IS NULL", json.dumps(stored))
+    await world.sql("UPDATE due_index_row SET next_instant = %s, tzdata_version = '2022a'", earlier)
+    await world.finish("retime")
+    await live_until(world, "06-01T12:00")
+    assert [run["scheduled_instant"] for run in await world.runs()] == [at("2027-05-31T09:00:00Z")]

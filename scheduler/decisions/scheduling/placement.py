@@ -6,25 +6,29 @@ begins no earlier than what the tick has decided. So the tick, `explain` and `ve
 a calendar and the tick interleave.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from operator import attrgetter
 from types import MappingProxyType
+from typing import TypeVar
 
 from scheduler.decisions.spec import ScheduleSpec, Version
 from scheduler.recurrence import Calendar
-from scheduler.recurrence.carry_over import carry_over
-from scheduler.recurrence.effort import current_tenant
+from scheduler.recurrence.carry_over import at_same_wall_times, carry_over
+from scheduler.recurrence.effort import current_tenant, with_checkpoints
 from scheduler.recurrence.epoch_seconds import END_INSTANT, FIRST_INSTANT, instant_of
 from scheduler.recurrence.fair_cache import FairCache
 from scheduler.recurrence.moves import MovedSeries, MoveRule, Shift
 from scheduler.recurrence.working_days import WorkingDays
 from schemas.errors import DuecourseError, InvalidInput
 
-CACHE_BYTES = 16_000_000
+CACHE_BYTES = 12_000_000
 
-_cache = FairCache[MovedSeries](CACHE_BYTES, attrgetter("footprint"))
+_series = FairCache[MovedSeries](CACHE_BYTES, attrgetter("footprint"))
+_days = FairCache[WorkingDays](CACHE_BYTES, attrgetter("footprint"))
+
+_Shared = TypeVar("_Shared", MovedSeries, WorkingDays)
 
 
 @dataclass(slots=True)
@@ -33,6 +37,7 @@ class Placement:
     effective_at: datetime | None = None  # It governs the instants after this. None if it begins with its version.
     revision_ids: Sequence[int] = ()  # of the version's calendars, in their order, if it moves runs
     carried: tuple[Shift, ...] = ()
+    stored_offsets: Sequence[Sequence[int]] = ()  # for each of `carried`, under the zone rules that stored it
     outdated: bool = False  # It is the schedule's last, and one of its calendars has been edited since.
     calendars: dict[str, Calendar] = field(default_factory=dict)  # those revisions, once they have been read
     _series: MovedSeries | None = None
@@ -43,6 +48,10 @@ class Placement:
             spec = self.version.spec
             if missing := [name for name in spec.calendars if spec.moves and name not in self.calendars]:
                 raise InvalidInput("calendars", f"a revision of the calendar {missing[0]} is missing")
+            if self.stored_offsets and spec.series.follows_wall_clock:
+                stored = with_checkpoints(zip(self.carried, self.stored_offsets, strict=True))
+                self.carried = tuple(at_same_wall_times(shift, each, spec.series.zone) for shift, each in stored)
+                self.stored_offsets = ()
             self._series = moved_series(spec, self.calendars if spec.moves else {}, self.carried)
         return self._series
 
@@ -84,9 +93,13 @@ def moved_series(spec: ScheduleSpec, calendars: Mapping[str, Calendar], carried:
         last=instant_of(spec.ends_at) if spec.ends_at else END_INSTANT,
     )
     named = {name: calendars[name] for name in spec.calendars if name in calendars}
-    key = (originals, rule, tuple(named.items()), carried)
-    if (series := _cache.get(current_tenant(), key)) is None:
-        series = MovedSeries(originals, WorkingDays(named, originals.zone), rule, carried)
-        if series.footprint <= CACHE_BYTES // 2:
-            _cache.put(current_tenant(), key, series)
-    return series
+    days = _shared(_days, (*named.items(), originals.zone), lambda: WorkingDays(named, originals.zone))
+    return _shared(_series, (originals, rule, days, carried), lambda: MovedSeries(originals, days, rule, carried))
+
+
+def _shared(cache: FairCache[_Shared], key: Hashable, build: Callable[[], _Shared]) -> _Shared:
+    if (found := cache.get(current_tenant(), key)) is None:
+        found = build()
+        if found.footprint <= CACHE_BYTES // 2:
+            cache.put(current_tenant(), key, found)
+    return found
