@@ -6,8 +6,8 @@ stored together. Any other command runs its operation in a savepoint.
 
 import time
 from collections import Counter, deque
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from itertools import takewhile
@@ -22,14 +22,13 @@ from scheduler.decisions.tenant_policy import TenantPolicy
 from scheduler.ids import parse_run_id
 from scheduler.operations import job_reports, pauses, runs
 from scheduler.operations.quotas import ScheduleCounts
-from scheduler.operations.schedule_batch import MustWait, Put, ScheduleBatch
+from scheduler.operations.schedule_batch import Delete, MustWait, Put, ScheduleBatch
 from scheduler.operations.transactions import TenantTransaction, Transaction, subtransaction
 from scheduler.storage import command_ids, outbox, rejected_commands, suspensions, tenants
 from scheduler.storage.rejected_commands import RejectedCommand
 from schemas.commands import (
     ACTOR,
     Command,
-    DeleteCommand,
     PauseCommand,
     PutCommand,
     ReportCommand,
@@ -59,6 +58,7 @@ class _Item(NamedTuple):
     record: Record
     command: Command
     digest: str
+    change: Put | Delete | None  # None for a type that runs its operation alone
 
 
 class CommandBatch:
@@ -161,28 +161,39 @@ class CommandBatch:
         items = [item for some in leading.values() for item in some if isinstance(item, _Item)]
         batch = ScheduleBatch(self._tx, self._tenants, ACTOR, alone=self._alone)
         if fresh := [item for item in items if item.digest not in self._seen]:
-            puts = [_put(record, command) for record, command, _ in fresh if isinstance(command, PutCommand)]
-            deletes = {(r.key, command.data.name) for r, command, _ in fresh if isinstance(command, DeleteCommand)}
+            puts = [item.change for item in fresh if isinstance(item.change, Put)]
+            deletes = {item.change.key for item in fresh if isinstance(item.change, Delete)}
             await batch.load(puts, deletes, self._counts)
+            for step in () if self._alone else (batch.draft_ahead, batch.plan_ahead):
+                await self._work_ahead(step, puts)
         ends_at = time.monotonic() + WITHIN_S
         for key, some in leading.items():
             for _ in some:
                 if item := self._next(key):
-                    assert isinstance(item.command, PutCommand | DeleteCommand)
-                    if not batch.has_room_for((key, item.command.data.name)):
+                    assert item.change
+                    if not batch.has_room_for(item.change.key):
                         self._stop(key)
                         break
                     with self._applying(item), self._budget.charging(key):
-                        if isinstance(item.command, PutCommand):
-                            batch.put(_put(item.record, item.command))
+                        if isinstance(item.change, Put):
+                            batch.put(item.change)
                         else:
-                            batch.delete((key, item.command.data.name))
+                            batch.delete(item.change.key)
                 await self._budget.yield_now_and_then()
                 if key not in self._queues or time.monotonic() > ends_at:
                     break
             if some and time.monotonic() > ends_at:
                 break
         await batch.store()
+
+    async def _work_ahead(self, step: Callable[[Put], None], puts: Sequence[Put]) -> None:
+        ends_at = time.monotonic() + WITHIN_S / 2
+        for put in puts:
+            with suppress(TooCostly), self._budget.charging(put.key[0]):
+                step(put)
+            await self._budget.yield_now_and_then()
+            if time.monotonic() > ends_at:
+                return
 
     async def _run_others(self) -> None:
         """Apply the commands of other types that are now first in their queues, one of each tenant in turn."""
@@ -249,16 +260,18 @@ def _parsed(record: Record, failure: DuecourseError | None) -> _Item | RejectedC
         return command
     if failure:
         return refusal(record, command, failure)
-    return _Item(record, command, command_ids.digest_of(record.key, command.id))
+    return _Item(record, command, command_ids.digest_of(record.key, command.id), _change(record, command))
 
 
 def _is_stored_together(item: _Item | RejectedCommand) -> bool:
-    return isinstance(item, RejectedCommand) or isinstance(item.command, PutCommand | DeleteCommand)
+    return isinstance(item, RejectedCommand) or item.change is not None
 
 
-def _put(record: Record, command: PutCommand) -> Put:
-    size = _MAX_GROWTH * len(record.value or b"")
-    return Put((record.key, command.data.name), command.data, size, command.occurred_at, record.partition)
+def _change(record: Record, command: Command) -> Put | Delete | None:
+    if command.type == "schedule.put":
+        size = _MAX_GROWTH * len(record.value or b"")
+        return Put((record.key, command.data.name), command.data, size, command.occurred_at, record.partition)
+    return Delete((record.key, command.data.name)) if command.type == "schedule.delete" else None
 
 
 async def _run_operation(tx: TenantTransaction, command: Command) -> None:

@@ -1,6 +1,7 @@
 """Builds the content of each event. `schemas.events` decides how it reaches Kafka."""
 
 from datetime import datetime
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import orjson
@@ -15,6 +16,7 @@ from schemas.times import format_instant, format_local, format_time
 
 Data = dict[str, Any]
 
+_published = itemgetter(*PUBLISHED_FIELDS)
 _SHORT_NAMES = {kind: kind.rpartition(".")[2] for kind in EventType}
 
 
@@ -31,15 +33,19 @@ def run_event_id(run_id: str, kind: EventType, redrives: int) -> str:
 
 
 def schedule_event(events: Publication, kind: EventType, version: Version, now: datetime, **more: Any) -> None:
-    data = {"schedule_id": version.trigger_id, "schedule_name": version.name, "schedule_version": version.number}
-    events.add(new_id(), kind, version.tenant_id, now, data | more)
+    events.add(new_id(), kind, version.tenant_id, now, _identity(version) | more)
+
+
+def _identity(version: Version) -> Data:
+    return {"schedule_id": version.trigger_id, "schedule_name": version.name, "schedule_version": version.number}
 
 
 def definition_event(events: Publication, kind: EventType, version: Version, now: datetime, actor: str) -> None:
     """Add an event that carries the definition's `PUBLISHED_FIELDS`, and no others."""
-    definition = version.to_json()
-    published = {name: definition[name] for name in PUBLISHED_FIELDS}
-    schedule_event(events, kind, version, now, actor=actor, action=version.spec.action, **published)
+    data = _identity(version)
+    data["actor"], data["action"] = actor, version.spec.action
+    data.update(zip(PUBLISHED_FIELDS, _published(version.to_json()), strict=True))
+    events.add(new_id(), kind, version.tenant_id, now, data)
 
 
 def run_fields(run: Run) -> Data:

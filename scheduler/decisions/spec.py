@@ -17,6 +17,8 @@ from schemas.schedule_fields import DEFAULTS, OPTION_DEFAULTS, ScheduleOptions, 
 from schemas.vocabulary import Action
 
 RecurrenceKind = Literal["cron", "rrule", "every", "at"]
+_KINDS_OF_RULE = get_args(RecurrenceKind)
+_TEXT_OR_NONE = str | None
 MAX_SHARED_RULE_LENGTH = 300  # A longer rule is not cached, which bounds the caches' memory.
 
 
@@ -82,9 +84,9 @@ def _single_rule(recurrence: Any) -> RecurrenceRule | None:
     if isinstance(recurrence, dict):
         texts = {name: text for name, text in recurrence.items() if text is not None}
         anchor, dialect = texts.pop("anchor", None), texts.pop("dialect", None)
-        if len(texts) == 1 and isinstance(anchor, str | None) and isinstance(dialect, str | None):
+        if len(texts) == 1 and isinstance(anchor, _TEXT_OR_NONE) and isinstance(dialect, _TEXT_OR_NONE):
             kind, text = texts.popitem()
-            if kind in get_args(RecurrenceKind) and isinstance(text, str):
+            if kind in _KINDS_OF_RULE and isinstance(text, str):
                 return RecurrenceRule(kind, text, anchor, dialect)
     return None
 
@@ -152,6 +154,8 @@ class ScheduleSpec(ScheduleOptions):
 
 SPEC_FIELDS = tuple(each.name for each in fields(ScheduleSpec) if each.init)
 _options_of = attrgetter(*OPTION_DEFAULTS)
+_SHOWN_FIELDS = ("recurrence", "target", "zone", *OPTION_DEFAULTS)
+_shown_values = attrgetter("recurrence", "target_name", "zone", *OPTION_DEFAULTS)
 _CONVERTED_OPTIONS = [
     option.name for option in fields(ScheduleOptions) if option.type in (float, datetime | None, Sequence[str])
 ]
@@ -205,6 +209,18 @@ class Version:
             definition[name] = _option_to_json(definition[name])
         definition["description"], definition["labels"] = self.description, orjson.loads(self.labels)
         return definition
+
+    def fields_changed_from(self, old: "Version") -> list[str]:
+        """Return the names of the fields of `to_json` that differ, in its order."""
+        changed = []
+        if self.spec is not old.spec:
+            pairs = zip(_SHOWN_FIELDS, _shown_values(self.spec), _shown_values(old.spec), strict=True)
+            changed = [name for name, value, was in pairs if value != was]
+        if self.description != old.description:
+            changed.append("description")
+        if self.labels != old.labels and orjson.loads(self.labels) != orjson.loads(old.labels):  # Postgres reformats.
+            changed.append("labels")
+        return changed
 
 
 def _option_to_json(value: object) -> object:

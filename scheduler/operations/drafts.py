@@ -201,9 +201,8 @@ def new_draft(
     draft = Draft(version, payload, trigger, previous, delivery)
     if definition.target and targets[definition.target].newest.method == "GET" and payload != NULL:
         draft.warnings.append(f"the payload is not sent, because the method of {definition.target} is GET")
-    if previous and not _same_definition(previous, version):
-        before, after = previous.to_json(), version.to_json()
-        draft.changed = [key for key in after if after[key] != before[key]]
+    if previous:
+        draft.changed = version.fields_changed_from(previous)
     if isinstance(definition, NamedDefinition):
         draft.paused, draft.done = definition.paused, definition.done
         if previous and (duration := definition.recurrence.in_) and not _was_set_for(previous, duration):
@@ -223,15 +222,6 @@ def new_draft(
     return draft
 
 
-def _same_definition(one: Version, other: Version) -> bool:
-    """Compare two versions faster than `to_json` would. Labels are parsed, because Postgres reformats JSON."""
-    return (
-        one.spec == other.spec
-        and one.description == other.description
-        and orjson.loads(one.labels) == orjson.loads(other.labels)
-    )
-
-
 def _spec(
     definition: Definition,
     previous: Version | None,
@@ -241,7 +231,11 @@ def _spec(
 ) -> ScheduleSpec:
     stored_rules = previous.spec.recurrence.members if previous else ()
     anchored = with_anchors(
-        definition.recurrence.model_dump(), now, stored_rules, starts_at=definition.starts_at, asked_at=asked_at
+        definition.recurrence.model_dump(exclude_none=True),
+        now,
+        stored_rules,
+        starts_at=definition.starts_at,
+        asked_at=asked_at,
     )
     if definition.recurrence.in_ and isinstance(definition, NamedDefinition):
         anchored = _applied_timer(definition, previous) or anchored

@@ -4,6 +4,7 @@ import uuid
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime
+from itertools import starmap
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -122,7 +123,8 @@ async def peek(
 async def lock(conn: Connection, trigger_ids: Collection[str], *, wait: bool = True) -> dict[str, DueRow]:
     sql = f"""SELECT {_COLUMNS} FROM due_index_row WHERE trigger_id = ANY(%s::uuid[])
                ORDER BY trigger_id FOR UPDATE {"" if wait else "SKIP LOCKED"}"""
-    return {due_row.trigger_id: due_row for due_row in await fetch_rows(_StoredRow, conn, sql, [id_array(trigger_ids)])}
+    due_rows = starmap(_StoredRow, await fetch_all(conn, sql, [id_array(trigger_ids)]))  # by position, as in `take`
+    return {due_row.trigger_id: due_row for due_row in due_rows}
 
 
 async def read(conn: Connection, trigger_ids: Collection[str]) -> dict[str, DueRow]:
