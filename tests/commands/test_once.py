@@ -14,7 +14,7 @@ from scheduler.storage.command_positions import Fenced
 from schemas.errors import DuecourseError
 from schemas.placement import partition_of
 from tests.support.commands import command
-from tests.support.costly import counted_rule
+from tests.support.costly import rule_behind_exdates
 from tests.support.kafka import create_topics, delete_topics
 from tests.support.processes import service_settings
 from tests.support.waiting import wait_until
@@ -152,12 +152,13 @@ async def test_a_timer_waits_for_its_own_tenants_locked_out_cancellation(rig, wo
 
 async def test_costly_rules_are_applied_apart_from_the_other_tenants(rig, world):
     await world.set_tenant("other")
-    costly = [rig.command("put", f"costly-{n}", recurrence={"rrule": counted_rule(n)}) for n in range(3)]
+    rules = [rule_behind_exdates(world.now.date() - timedelta(days=1), n) for n in range(2)]
+    costly = [rig.command("put", f"costly-{n}", recurrence={"rrule": rule}) for n, rule in enumerate(rules)]
     rig.topic.send(*costly, rig.command("put", tenant="other", after="P1D"), partition=0)
     await rig.until(lambda: rig.audit("other"), turns=False)
-    assert len(await rig.audit()) < 3
+    assert await rig.audit() == []
     await rig.read()
-    assert await rig.audit() == [f"create costly-{n}" for n in range(3)]
+    assert await rig.audit() == ["create costly-0", "create costly-1"]
 
 
 def test_killing_the_reader_in_mid_batch_loses_and_repeats_nothing(database_url, kafka_servers, topics, topic, serve):
