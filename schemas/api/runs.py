@@ -87,7 +87,7 @@ class RunView(View):
     schedule_version: int
     scheduled_at: Time
     scheduled_local: str
-    moved_from: Time | None = Field(description="The recurrence's own instant, if the run was moved from it.")
+    moved_from: Time | None = Field(None, description="The recurrence's own instant, if the run was moved from it.")
     zone: str
     sequence: int
     origin: Origin

@@ -14,6 +14,7 @@ def test_a_calendar_takes_holidays_and_a_file_and_an_edit_keeps_their_names(cons
     console.confirm("Save calendar")
     console.sees("Holidays of GB ENG")
     console.press("Edit closed")
+    console.sees("Nothing is changed yet.")
     console.fill("Working days", "2031-05-26")
     console.confirm("Save calendar")
     console.sees("not 2031-05-26")

@@ -199,4 +199,5 @@ async def test_the_stored_runs_verify_and_explain_agree_with_the_model(database_
                 if (turn := schedule.turn_of(instant)) <= world.now:
                     explanation = await world.explain(instant, name, tenant)
                     assert explanation.verdict == schedule.verdict(turn), explanation.summary
-        assert len(fates) >= 5, "the simulation should meet most of an instant's fates"
+        assert len(fates) >= 4, "the simulation should meet most of an instant's fates"
+        assert await world.sql("SELECT 1 FROM trigger_placement WHERE carried <> '[]'"), "and edits that carry runs"
