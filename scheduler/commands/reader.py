@@ -134,6 +134,8 @@ class Reader(Loop):
     async def _apply(self, assignment: Assignment, records: Mapping[Place, Sequence[Record]]) -> None:
         try:
             await assignment.apply(records)
+        except Fenced as notice:
+            log.warning(str(notice))
         except Exception as error:
             if not records or not _may_be_a_commands_fault(error):
                 raise

@@ -6,11 +6,9 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import psycopg
-import pytest
 from confluent_kafka.admin import AdminClient, NewPartitions
 
 from scheduler.commands import backlog
-from scheduler.storage.command_positions import Fenced
 from schemas.errors import DuecourseError
 from schemas.placement import partition_of
 from tests.support.commands import command
@@ -25,7 +23,7 @@ async def through_failures(rig, condition):
     async with asyncio.timeout(30):
         while not await condition():
             for loop in (rig.watcher, rig.reader):
-                with suppress(DuecourseError, Fenced, psycopg.OperationalError):
+                with suppress(DuecourseError, psycopg.OperationalError):
                     await loop.run_once()
 
 
@@ -87,8 +85,8 @@ async def test_a_reader_that_was_replaced_cannot_commit_what_it_fetches(rig, wor
     await rig.start()
     await rig.read(rig.command("run"))
     world.move(days=2)  # so that the id does not protect it
-    with pytest.raises(Fenced):
-        for _ in range(1000):
+    async with asyncio.timeout(30):
+        while not former.assignment.fenced:
             await former.run_once()
     assert await count_of(rig, "run.start") == 1
 
