@@ -31,7 +31,11 @@ def validated(model: type[Model], value: Any) -> Model:
     except ValidationError as error:
         if error.error_count() > _MAX_FAULTS_PER_VALUE:
             raise InvalidInput("body", f"has {error.error_count():,} unknown or invalid fields") from None
-        faults = [(_field(fault), _cause(fault)) for fault in error.errors(include_url=False, include_input=False)]
+        faults = [
+            (_field(fault), _cause(fault))
+            for fault in error.errors(include_url=False, include_input=False)
+            if fault["type"] != "default_factory_not_called"  # which only follows from another field's fault
+        ]
         raise InvalidInput(*faults[0], faults[1:]) from None
 
 

@@ -171,6 +171,7 @@ async def test_bad_records_are_kept_with_their_cause_without_their_payload_and_b
         (put("zero") | {"occurred_at": "1970-01-01T00:00:00Z"}, "zero", "data.recurrence.in: is beyond the retention"),
         (("other", json.dumps(put("key"))), "key", "key: the record's key must be its tenant_id"),
         ((None, json.dumps(put("keyless"))), "keyless", "key: the record's key must be its tenant_id"),
+        (put("name", name="a b"), "name", "data.name: must be 1 to 128"),
         (put("field", colour="red"), "field", "data.colour: is unknown"),
         (put("months", after="P1M"), "months", "data.recurrence.in: in cannot count months"),
         (put("far", after="P9999999D"), "far", "data.recurrence.in: never fires"),
@@ -182,6 +183,7 @@ async def test_bad_records_are_kept_with_their_cause_without_their_payload_and_b
     found = [(row["command_id"], row["cause"][: len(case[2])]) for row, case in zip(rows, cases, strict=True)]
     assert found == [case[1:] for case in cases]
     assert [row["tenant_id"] for row in rows if row["tenant_id"] != "acme"] == [None, "nobody"]
+    assert not any("catchup_horizon_s" in row["cause"] for row in rows)
     assert await rig.audit() == ["create job"]
     assert "hush" not in str(rows) + "".join(str(vars(each)) for each in caplog.records)
 
