@@ -57,7 +57,9 @@ class BackfillBody(Body):
     start: Timestamp = Field(alias="from")
     to: Timestamp
     dry_run: bool = False
-    allow_repeats: bool = Field(False, description="After a restore, also run instants that may have run before it.")
+    allow_repeats: bool = Field(
+        False, exclude_if=operator.not_, description="After a restore, also run instants that may have run before it."
+    )
 
 
 class AttemptView(View):
