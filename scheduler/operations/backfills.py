@@ -48,7 +48,6 @@ class Estimate(NamedTuple):
     already_ran: int
     truncated: bool
     sample: list[datetime]
-    decided_through: datetime  # later instants of the range are not counted
 
 
 async def _candidates(
@@ -75,12 +74,16 @@ def _check_range(resources: Resources, first: datetime, last: datetime, now: dat
     check_in_history(resources, "to", last, now)
 
 
+async def _decided_through(conn: Connection, trigger_id: str) -> datetime:
+    return (await due_index.read(conn, [trigger_id]))[trigger_id].decided_through
+
+
 async def estimate(
     conn: Connection, resources: Resources, tenant_id: str, name: str, first: datetime, last: datetime
 ) -> Estimate:
     trigger = await lifecycle.named(conn, tenant_id, name)
     _check_range(resources, first, last, await resources.clock.now(conn))
-    through = min(last, (await due_index.read(conn, [trigger.trigger_id]))[trigger.trigger_id].decided_through)
+    through = min(last, await _decided_through(conn, trigger.trigger_id))
     left, would_run, already_ran = ESTIMATED_INSTANTS, 0, 0
     sample: list[datetime] = []
     async for part, begins_after in TimelineParts(conn, trigger).between(first - ONE_MICROSECOND, through):
@@ -92,8 +95,8 @@ async def estimate(
             sample = (sample + wanted)[:_SAMPLE_SIZE]
             after, left = page.occurrences[-1].instant, left - len(page.occurrences)
         if any(occurrences(part.backfill_spans(), after, through)):
-            return Estimate(would_run, already_ran, True, sample, through)
-    return Estimate(would_run, already_ran, False, sample, through)
+            return Estimate(would_run, already_ran, True, sample)
+    return Estimate(would_run, already_ran, False, sample)
 
 
 async def warnings_for(
@@ -132,7 +135,8 @@ async def _possible_repeats(
     if lost is None or (first := max(first, lost.after or first)) > (last := min(last, lost.through)):
         return None
     found = await estimate(conn, resources, tenant_id, name, first, last)
-    if not (found.would_run or found.truncated or found.decided_through < last):
+    trigger = await lifecycle.named(conn, tenant_id, name)
+    if not (found.would_run or found.truncated or await _decided_through(conn, trigger.trigger_id) < last):
         return None
     return (
         f"the database was restored from a backup, so instants from {format_instant(first)} through "

@@ -35,12 +35,12 @@ async def test_the_answers_are_the_same_wherever_the_parts_end(world, monkeypatc
     assert (await world.explain("09:15:00")).verdict == "upcoming"
     assert "max_runs (2) is reached" in (await world.explain("09:20:00")).summary
     holes = [at(each) for each in ("08:59:00", "09:00:00", "09:01:00", "09:02:00", "09:08:00")]
-    assert (await ask(world, backfills.estimate, "08:59:00", "09:09:00"))[:4] == (5, 0, False, holes)
+    assert await ask(world, backfills.estimate, "08:59:00", "09:09:00") == (5, 0, False, holes)
     too_early, by_hand = await ask(world, backfills.warnings_for, "08:59:00", "09:09:00")
     assert "from 2027-01-05T08:59:00Z on" in too_early
     assert by_hand.endswith("under a new id: 2027-01-05T09:08:00Z")
     monkeypatch.setattr(backfills, "ESTIMATED_INSTANTS", 4)
-    assert (await ask(world, backfills.estimate, "08:59:00", "09:09:00"))[:4] == (4, 0, True, holes[:4])
+    assert await ask(world, backfills.estimate, "08:59:00", "09:09:00") == (4, 0, True, holes[:4])
 
 
 async def test_the_instant_before_is_found_behind_many_versions(world, monkeypatch):
