@@ -4,6 +4,7 @@ An encrypted value is a 4-byte key id, a 12-byte nonce and AES-256-GCM ciphertex
 data, so a value that is copied to another tenant cannot be decrypted.
 """
 
+import hmac
 import os
 from collections.abc import Sequence
 
@@ -35,6 +36,7 @@ class KeyRing:
         self.current_id = ids[0] if ids else b""  # commands that read no secret have no keys
         self._ciphers = {i: AESGCM(_derive(secret, b"at rest", 32)) for i, secret in zip(ids, secrets, strict=True)}
         self._signers = {i: _derive(secret, b"run tokens", 32) for i, secret in zip(ids, secrets, strict=True)}
+        self._digest_keys = [_derive(secret, b"digests", 32) for secret in secrets]
 
     def encrypt(self, tenant_id: str, clear: bytes) -> bytes:
         nonce = os.urandom(12)
@@ -50,6 +52,10 @@ class KeyRing:
             )
         except (InvalidTag, ValueError):
             raise Undecryptable("an encrypted value is damaged, or belongs to another tenant") from None
+
+    def digest(self, message: bytes) -> bytes:
+        """Return 32 bytes that follow from the message, and that nobody can work out without the first key."""
+        return hmac.digest(self._digest_keys[0], message, "sha256")
 
     def signing_key(self, key_id: bytes) -> bytes | None:
         return self._signers.get(key_id)

@@ -3,7 +3,8 @@
 import hmac
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from enum import Enum
 
 from scheduler.api.limiters import RateLimit, TenantLimiter
@@ -15,6 +16,7 @@ from scheduler.run_tokens import read_token
 from scheduler.settings import Settings
 from scheduler.storage import keys
 from schemas.errors import Forbidden, NotFound
+from schemas.times import format_time
 from schemas.vocabulary import Scope
 
 
@@ -30,13 +32,29 @@ class Access(Enum):
 @dataclass(frozen=True)
 class Caller:
     actor: str
-    tenant_id: str | None  # None for the operator
-    scope: Scope = "write"
+    tenants: Mapping[str, Scope] = field(default_factory=dict)  # empty for an operator, who may write in all
+    is_operator: bool = False
+    is_person: bool = False
+    name: str | None = None  # a person's name, or a key's description
+    expires_at: datetime | None = None
     run_id: str | None = None  # for a run token
 
     @property
-    def is_operator(self) -> bool:
-        return self.tenant_id is None
+    def tenant_id(self) -> str | None:
+        """The caller's one tenant. None for an operator, and for a person with several."""
+        return next(iter(self.tenants)) if len(self.tenants) == 1 else None
+
+    @property
+    def scope(self) -> Scope:
+        """What the caller may do in all of its tenants."""
+        return "read" if "read" in self.tenants.values() else "write"
+
+    def may_see(self, tenant_id: str) -> bool:
+        return self.is_operator or tenant_id in self.tenants
+
+    def within(self, tenant_id: str) -> "Caller":
+        """Return the caller as it is in one tenant that it may see."""
+        return replace(self, tenants={tenant_id: self.tenants[tenant_id]}) if len(self.tenants) > 1 else self
 
 
 class Authenticator:
@@ -54,7 +72,7 @@ class Authenticator:
             raise Unauthenticated("send a token in the header `Authorization: Bearer …`", cause="token_missing")
         digest = hash_token(token)
         if hmac.compare_digest(digest, self._operator_hash):
-            return Caller("operator", None)
+            return Caller("operator", is_operator=True)
         self._rate_limit.admit(digest, time.monotonic())
         async with self._lookups.take(digest.hex()):
             caller = await (
@@ -67,7 +85,11 @@ class Authenticator:
     async def _caller_with_key(self, digest: bytes) -> Caller | None:
         async with self._resources.database.connection() as conn:
             key = await keys.find(conn, digest)
-        return Caller(f"key:{key.key_id}", key.tenant_id, key.scope) if key else None
+            if key is None:
+                return None
+            if key.expires_at and key.has_expired(await self._resources.clock.now(conn)):
+                raise Unauthenticated(f"the key expired at {format_time(key.expires_at)}", cause="token_expired")
+        return Caller(f"key:{key.key_id}", {key.tenant_id: key.scope}, name=key.description, expires_at=key.expires_at)
 
     async def _caller_with_run_token(self, token: str) -> Caller | None:
         claims = read_token(self._resources.key_ring, token) if token.isascii() else None
@@ -75,7 +97,7 @@ class Authenticator:
             return None
         async with self._resources.database.connection() as conn:
             issued = await keys.attempt_has_token(conn, parse_run_id(claims.tenant_id, claims.run_id), claims.jti)
-        return Caller("run-token", claims.tenant_id, run_id=claims.run_id) if issued else None
+        return Caller("run-token", {claims.tenant_id: "write"}, run_id=claims.run_id) if issued else None
 
 
 def authorize(caller: Caller, access: Access, path: Mapping[str, str]) -> None:

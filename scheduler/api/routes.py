@@ -82,7 +82,7 @@ ROUTES = [
     Route("PUT", T + "/entitlement", OPERATOR, tenants.put_entitlement,
           "Repair the entitlement projection", {200: TenantView}, conditional=True),
 
-    Route("POST", T + "/keys", WRITE, keys.create_key, "Create a key", {201: NewKeyView}),
+    Route("POST", T + "/keys", WRITE, keys.create_key, "Create a key", {201: NewKeyView}, idempotent=True),
     Route("GET", T + "/keys", READ, keys.list_keys, "List keys", {200: Page[KeyView]}),
     Route("DELETE", T + "/keys/{id}", WRITE, keys.revoke_key, "Revoke a key", {204: None}),
 

@@ -49,6 +49,7 @@ def audit_view(row: AuditRow, read_json: Callable[[str], object] = orjson.Fragme
         id=row.audit_id,
         at=format_time(row.at),
         actor=row.actor,
+        actor_name=row.actor_name,
         action=row.action,
         subject=row.subject,
         schedule_id=row.trigger_id,

@@ -18,6 +18,7 @@ from scheduler.storage.database import (
     id_array,
 )
 from scheduler.storage.fires import day_table
+from scheduler.storage.listings.audit import COLUMNS as AUDIT_COLUMNS
 from scheduler.storage.listings.audit import AuditRow
 
 _SEEN_WITHIN = "abs(extract(epoch FROM now() - seen_at)) < %s"
@@ -112,6 +113,6 @@ async def oldest_audit_entry(conn: Connection) -> datetime | None:
 
 async def audit_entries(conn: Connection, limit: int) -> list[AuditRow]:
     """Return the installation's own entries, newest first."""
-    sql = """SELECT audit_id, at, actor, action, subject, trigger_id, prior_value::text, detail::text
+    sql = f"""SELECT {AUDIT_COLUMNS}
                FROM audit_entry WHERE tenant_id IS NULL ORDER BY tenant_id DESC, audit_id DESC LIMIT %s"""
     return await fetch_rows(AuditRow, conn, sql, [limit])

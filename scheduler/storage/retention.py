@@ -19,6 +19,7 @@ _BY_TENANT = (
     "calendar",
     "calendar_revision",
     "api_key",
+    "actor_name",
     "audit_entry",
     "idempotency_key",
     "rejected_command",

@@ -4,8 +4,8 @@ TYPE_PREFIX = "urn:duecourse:problem:"
 
 CAUSES_BY_STATUS: dict[int, tuple[str, ...]] = {
     400: ("malformed_json",),
-    401: ("token_missing", "token_unknown"),
-    403: ("forbidden", "operator_only", "read_only_key", "run_token_misused"),
+    401: ("token_missing", "token_unknown", "token_expired"),
+    403: ("forbidden", "operator_only", "read_only_key", "run_token_misused", "no_access"),
     404: ("not_found", "no_such_route"),
     405: ("method_not_allowed",),
     408: ("body_too_slow",),
@@ -38,6 +38,7 @@ CAUSES_BY_STATUS: dict[int, tuple[str, ...]] = {
         "attempt_in_flight",
         "not_a_dead_letter",
         "too_many_keys",
+        "key_not_repeatable",
         "too_many_calendars",
         "calendar_in_use",
         "run_takes_no_reports",

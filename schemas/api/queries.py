@@ -47,6 +47,12 @@ class PeriodQuery(PageQuery):
     until: Timestamp | None = Field(None, description="At or before this.")
 
 
+class AuditQuery(PeriodQuery):
+    actor: str | None = Field(
+        None, min_length=1, max_length=1024, description="An entry's `actor`, or its whole `actor_name` in any case."
+    )
+
+
 class RunsQuery(PeriodQuery):
     state: RunState | None = None
     cause: Cause | None = None

@@ -97,7 +97,8 @@ class TenantView(TenantSummary):
 
 class KeyBody(Body):
     scope: Scope = "write"
-    description: str | None = Field(None, max_length=1024)
+    description: str | None = Field(None, max_length=1024, description="The audit trail names the key by this.")
+    expires_at: Timestamp | None = Field(None, description="By default never, or when the key that asks expires.")
 
 
 class KeyView(View):
@@ -105,6 +106,8 @@ class KeyView(View):
     scope: Scope
     description: str | None
     created_at: Time
+    expires_at: Time | None
+    expired: bool
 
 
 class NewKeyView(KeyView):
@@ -114,14 +117,18 @@ class NewKeyView(KeyView):
 class IdentityView(View):
     operator: bool
     actor: str
-    tenant: str | None
-    scope: Scope
+    name: str | None = Field(description="The person's name, or the key's description.")
+    tenant: str | None = Field(description="Null for an operator, and for a person with several tenants.")
+    scope: Scope = Field(description="With several tenants, `write` only if it holds in each.")
+    tenants: dict[str, Scope] = Field(description="What the caller may do in each tenant. Empty for an operator.")
+    expires_at: Time | None = Field(description="When the token stops working.")
 
 
 class AuditView(View):
     id: int
     at: Time
     actor: str
+    actor_name: str | None = Field(description="The person's name, or the key's description.")
     action: str
     subject: str | None
     schedule_id: str | None

@@ -16,9 +16,10 @@ from schemas.tables.installation import clock_state, installation_setting, proce
 from schemas.tables.projections import projection_progress, rejected_event, tenant_entitlement, tenant_status
 from schemas.tables.runs import attempt, backfill, failure_streak, fire, open_run, work_outcome
 from schemas.tables.schedules import calendar, due_index_row, target, trigger, trigger_pause, trigger_version
-from schemas.tables.tenants import api_key, audit_entry, idempotency_key, tenant
+from schemas.tables.tenants import actor_name, api_key, audit_entry, idempotency_key, tenant
 
 __all__ = [
+    "actor_name",
     "announcement",
     "api_key",
     "attempt",

@@ -38,8 +38,22 @@ api_key = sa.Table(
     one_of("scope", Scope),
     optional("description", sa.Text),
     required("created_at", Time),
+    optional("expires_at", Time),
+    partial_index("api_key_by_expiry", "expires_at", where="expires_at IS NOT NULL"),
     sa.Index("api_key_by_hash", "key_hash", unique=True),
     sa.Index("api_key_by_tenant", "tenant_id", "key_id"),
+)
+
+# The names of people, and the descriptions of keys that are gone.
+actor_name = sa.Table(
+    "actor_name",
+    metadata,
+    key("actor", Name),
+    optional("tenant_id", Name, sa.ForeignKey("tenant.tenant_id")),  # null for a person
+    required("name", sa.Text),
+    required("saved_at", Time),
+    sa.Index("actor_name_by_tenant", "tenant_id"),
+    sa.Index("actor_name_by_age", "saved_at"),
 )
 
 audit_entry = sa.Table(
@@ -55,6 +69,8 @@ audit_entry = sa.Table(
     optional("detail", JSONB(none_as_null=True)),
     required("at", Time),
     sa.Index("audit_entry_by_tenant", "tenant_id", "audit_id"),
+    sa.Index("audit_entry_by_actor", "actor", "tenant_id", "audit_id"),
+    sa.Index("audit_entry_by_time", "at", postgresql_using="brin"),
     partial_index("audit_entry_by_trigger", "trigger_id", "audit_id", where="trigger_id IS NOT NULL"),
 )
 

@@ -68,6 +68,9 @@ async def test_a_key_is_stored_hashed_and_names_its_holder(api):
         "actor": actor,
         "tenant": "acme",
         "scope": "write",
+        "name": "ci",
+        "tenants": {"acme": "write"},
+        "expires_at": None,
     }
     await tenant.put(f"{T}/schedules/job", DAILY)
     assert (await api.items(f"{T}/audit"))[0]["actor"] == actor

@@ -3,7 +3,11 @@
 from datetime import datetime
 from typing import NamedTuple
 
+from scheduler.storage import actor_names
 from scheduler.storage.database import Connection, fetch_rows
+
+COLUMNS = f"""audit_id, at, actor, {actor_names.name_sql("audit_entry.actor")} AS actor_name, action, subject,
+              trigger_id, prior_value::text, detail::text"""
 
 
 class AuditRow(NamedTuple):
@@ -12,6 +16,7 @@ class AuditRow(NamedTuple):
     audit_id: int
     at: datetime
     actor: str
+    actor_name: str | None
     action: str
     subject: str | None
     trigger_id: str | None
@@ -19,11 +24,30 @@ class AuditRow(NamedTuple):
     detail: str | None
 
 
-async def page(
-    conn: Connection, tenant_id: str, trigger_id: str | None, below: int | None, limit: int
-) -> list[AuditRow]:
-    """Return the entries of one schedule, or else of the tenant, whose ids are below `below`."""
-    sql = f"""SELECT audit_id, at, actor, action, subject, trigger_id, prior_value::text, detail::text FROM audit_entry
-               WHERE {"trigger_id" if trigger_id else "tenant_id"} = %(owner)s
-                 AND (%(below)s::bigint IS NULL OR audit_id < %(below)s) ORDER BY audit_id DESC LIMIT %(limit)s"""
-    return await fetch_rows(AuditRow, conn, sql, {"owner": trigger_id or tenant_id, "below": below, "limit": limit})
+class AuditFilter(NamedTuple):
+    tenant_id: str
+    trigger_id: str | None = None
+    actors: list[str] | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+
+
+_CONDITIONS = {
+    "tenant_id": "tenant_id = %(tenant_id)s",
+    "trigger_id": "trigger_id = %(trigger_id)s",
+    "actors": "actor = ANY(%(actors)s)",
+    "actor": "actor = %(actor)s",
+    "since": "at >= %(since)s",
+    "until": "at <= %(until)s",
+    "below": "audit_id < %(below)s",
+}
+
+
+async def page(conn: Connection, wanted: AuditFilter, below: int | None, limit: int) -> list[AuditRow]:
+    """Return the entries that pass the filter, and whose ids are below `below`."""
+    values = {**wanted._asdict(), "below": below}
+    if wanted.actors and len(wanted.actors) == 1:  # the index gives one actor's entries in order
+        values["actor"] = values.pop("actors")[0]
+    where = " AND ".join(_CONDITIONS[name] for name, value in values.items() if value is not None)
+    sql = f"SELECT {COLUMNS} FROM audit_entry WHERE {where} ORDER BY audit_id DESC LIMIT %(limit)s"
+    return await fetch_rows(AuditRow, conn, sql, {**values, "limit": limit})

@@ -5,12 +5,14 @@ from datetime import timedelta
 from scheduler.decisions.owed import Recoverable
 from scheduler.decisions.scheduling.timeline import LONG_AGO
 from scheduler.storage import (
+    actor_names,
     audit,
     clock_state,
     command_ids,
     dead_letters,
     fires,
     installation,
+    keys,
     leases,
     retention,
     windows,
@@ -48,6 +50,8 @@ class Retention(Loop):
             history_from = now - timedelta(days=days["history_days"]) - _GRACE if "history_days" in days else LONG_AGO
             audit_from = now - timedelta(days=days["audit_days"]) if "audit_days" in days else LONG_AGO
             removed = await audit.expire(conn, audit_from, _BATCH)
+            removed += await keys.forget_expired(conn, audit_from, _BATCH)
+            removed += await actor_names.expire(conn, audit_from, _BATCH)
             removed += await retention.expire_leftovers(conn, now, history_from, _BATCH)
             removed += await retention.expire_calendar_history(conn, min(history_from, now - _CATCH_UP), _BATCH)
             await command_ids.expire(conn, now)
