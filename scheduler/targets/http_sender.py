@@ -233,7 +233,7 @@ def _excerpt(request: SendRequest, exchange: HttpExchange) -> str | None:
     if request.credentials and request.credentials.auth:
         secrets.append(request.credentials.auth.client_secret)
     content_type, encoding = answer.headers.get("Content-Type"), answer.headers.get("Content-Encoding")
-    return excerpt_of(bytes(exchange.body), content_type, encoding, [*secrets, *request.secrets])
+    return excerpt_of(bytes(exchange.body), content_type, encoding, [*secrets, *request.secrets, request.report_token])
 
 
 def _with_token(request: SendRequest, token: str) -> SendRequest:

@@ -30,6 +30,7 @@ class SendRequest:
     target_id: str = ""
     credentials: Credentials | None = None
     retry_statuses: tuple[int, ...] = ()
+    report_token: str = field(default="", repr=False)  # if the envelope has one
 
 
 @dataclass(frozen=True, slots=True)

@@ -75,6 +75,7 @@ class Senders:
             }
         if target.body == "envelope" and target.method != "GET":
             request = resolved.request(run_id, events.target_envelope(run, fields, payload, now, report), now)
+            request = replace(request, report_token=report["token"]) if report else request
         else:
             request = _without_envelope(run, resolved, payload, report, now)
         if target.method != "POST" or target.content_type or delivery is not NO_DELIVERY:
