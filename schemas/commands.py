@@ -40,7 +40,7 @@ class _Envelope(BaseModel):
     model_config = ConfigDict(strict=True)
 
     id: str = Field(pattern=ID_PATTERN, description="A tenant's repeated id is ignored for 24 hours.")
-    tenant_id: Name = Field(description="The record's key must be the same.")
+    tenant_id: Name = Field(description="The record's key, if it has one, must be the same.")
     occurred_at: Timestamp = Field(description="The time from which `in` counts.")
 
 

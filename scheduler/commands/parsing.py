@@ -27,9 +27,10 @@ _INSIDE_PAYLOAD = re.compile(r"(?<=\bpayload)[.\[].*", re.DOTALL)
 _REPEATED_KEY = re.compile(r"the duplicate key .*", re.DOTALL)
 
 
-def tenant_of_key(key: bytes | None) -> str:
-    """Return the tenant id that a record's key holds, or an empty string."""
-    return _matching(_NAME, (key or b"").decode(errors="replace")) or ""
+def tenant_of(key: bytes | None, value: bytes | None) -> str:
+    """Return the tenant id in a record's key or, if it has none, in its envelope. Return "" if that is no id."""
+    named = key.decode(errors="replace") if key else _whatever_is_readable(value).get("tenant_id")
+    return _matching(_NAME, named) or ""
 
 
 def parse_record(record: Record) -> Command | RejectedCommand:

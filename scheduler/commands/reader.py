@@ -15,7 +15,7 @@ from scheduler import metrics
 from scheduler.commands.assignment import BATCH, Assignment, Place
 from scheduler.commands.backlog import Backlog, Record
 from scheduler.commands.cpu_budget import CREDIT_S, FREE_S
-from scheduler.commands.parsing import tenant_of_key
+from scheduler.commands.parsing import tenant_of
 from scheduler.commands.topic import GroupMember, TopicAdmin, TopicMissing
 from scheduler.operations.transactions import Resources
 from scheduler.storage import command_positions, timer_holds
@@ -233,7 +233,7 @@ def _take(assignment: Assignment, messages: Sequence[Message], now: datetime) ->
         if message.error():
             backlog.move_cursor(offset)
         else:
-            backlog.add(offset, tenant_of_key(message.key()), message.value(), now)
+            backlog.add(offset, tenant_of(message.key(), message.value()), message.value(), now)
     assignment.has_news |= bool(messages)
 
 

@@ -14,6 +14,7 @@ from scheduler.commands.topic import TopicAdmin
 from scheduler.storage.database import Database
 from schemas.kafka import KafkaConnection
 from tests.support.commands import command, command_topic
+from tests.support.receiver import receiving
 from tests.support.world import TENANT, open_world
 
 
@@ -81,6 +82,12 @@ async def world(database_url):
     async with open_world(database_url) as opened:
         await opened.set_tenant()
         yield opened
+
+
+@pytest.fixture
+async def receiver():
+    async with receiving() as started:
+        yield started
 
 
 @pytest.fixture

@@ -170,7 +170,7 @@ async def test_bad_records_are_kept_with_their_cause_without_their_payload_and_b
         (put("ahead", occurred_at=world.now + timedelta(days=2)), "ahead", "occurred_at: is more than 24 hours"),
         (put("zero") | {"occurred_at": "1970-01-01T00:00:00Z"}, "zero", "data.recurrence.in: is beyond the retention"),
         (("other", json.dumps(put("key"))), "key", "key: the record's key must be its tenant_id"),
-        ((None, json.dumps(put("keyless"))), "keyless", "key: the record's key must be its tenant_id"),
+        ((None, json.dumps(put("keyless") | {"tenant_id": 7})), "keyless", "tenant_id: must be a valid string"),
         (put("name", name="a b"), "name", "data.name: must be 1 to 128"),
         (put("field", colour="red"), "field", "data.colour: is unknown"),
         (put("months", after="P1M"), "months", "data.recurrence.in: in cannot count months"),
@@ -182,10 +182,38 @@ async def test_bad_records_are_kept_with_their_cause_without_their_payload_and_b
     rows = sorted(await rig.rejected(), key=lambda row: row["offset"])
     found = [(row["command_id"], row["cause"][: len(case[2])]) for row, case in zip(rows, cases, strict=True)]
     assert found == [case[1:] for case in cases]
-    assert [row["tenant_id"] for row in rows if row["tenant_id"] != "acme"] == [None, "nobody"]
+    assert [row["tenant_id"] for row in rows if row["tenant_id"] != "acme"] == [None, None, "nobody"]
     assert not any("catchup_horizon_s" in row["cause"] for row in rows)
     assert await rig.audit() == ["create job"]
     assert "hush" not in str(rows) + "".join(str(vars(each)) for each in caplog.records)
+
+
+async def test_a_record_without_a_key_is_applied_in_order_with_its_tenants_others(rig):
+    put, pause, delete = rig.command("put", after="P1D"), rig.command("pause"), rig.command("delete")
+    await rig.read((None, json.dumps(put)), pause, (b"", json.dumps(delete)), put, partition=0)
+    assert (await rig.audit(), await rig.rejected()) == (["create job", "pause job", "delete job"], [])
+
+
+async def test_a_text_payload_and_a_delivery_are_checked_sealed_and_sent_as_over_http(rig, world, receiver):
+    await world.add_target(receiver.url, "crm")
+    await world.sql("UPDATE target SET method = 'PUT', body = 'payload'")
+
+    def put(name, path, payload="héllo"):
+        delivery = {"path": path, "headers": {"X-Trace": "hush"}}
+        fields = {"target": "crm", "payload": payload, "payload_encoding": "text", "delivery": delivery}
+        return rig.command("put", name, after="PT5S", **fields)
+
+    await rig.read(put("job", "/customers/6"))
+    await rig.read(put("job", "/customers/6"), put("job", "/customers/7"), put("up", "/../x"), put("number", "/7", 7))
+    world.move(10)
+    await rig.read()
+    await world.settle()
+    [sent] = receiver.requests
+    assert (sent.method, sent.body, sent.headers["x-trace"]) == ("PUT", "héllo".encode(), "hush")
+    assert sent.path.endswith("/customers/7")
+    assert (await rig.audit())[-2:] == ["create job", "update job"]
+    assert [row["cause"].partition(":")[0] for row in await rig.rejected()] == ["data.delivery.path", "data.payload"]
+    assert "hush" not in str([await world.events(), await world.sql("SELECT * FROM audit_entry, trigger_version")])
 
 
 async def test_a_command_that_postgres_refuses_is_rejected_alone(rig, world):
