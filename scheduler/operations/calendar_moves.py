@@ -11,13 +11,13 @@ from functools import partial
 from scheduler.decisions.scheduling.calendar_edits import follow, placements_after, waited_for_batch
 from scheduler.decisions.scheduling.due_row import DueRow
 from scheduler.decisions.scheduling.placement import Placement
-from scheduler.decisions.scheduling.timeline import NEVER
+from scheduler.decisions.scheduling.timeline import NEVER, Pause
 from scheduler.decisions.spec import Version
 from scheduler.operations import lifecycle
 from scheduler.operations.lifecycle import LockedSchedule
 from scheduler.operations.transactions import TenantTransaction, Transaction
 from scheduler.pacing import Pacer
-from scheduler.storage import calendar_revisions, due_index, placements
+from scheduler.storage import calendar_revisions, due_index, placements, triggers
 from scheduler.storage.keep_alive import pacer_for
 from schemas.errors import DuecourseError
 
@@ -63,12 +63,16 @@ async def move(tx: Transaction, trigger_ids: Collection[str], pacer: Pacer, with
         and (following := placements_after(current[version.version_id], due_row, successions))
     }
     await placements.add_calendars(conn, [placement for each in new.values() for placement in each])
+    pauses = await triggers.pauses_since(conn, {each[0].version.trigger_id: each[0].since for each in new.values()})
 
     done, due_rows, late = {}, [], []
     for schedule in (each for each in schedules if each.version.version_id in new):
         version_id = schedule.version.version_id
         done[version_id] = following = new[version_id]
-        due_rows.append(due_row := await _moved_row(schedule, current[version_id], following, pacer))
+        own_pauses = pauses.get(schedule.trigger.trigger_id, ())
+        due_rows.append(
+            due_row := await _moved_row(schedule.due_row, current[version_id], following, own_pauses, pacer)
+        )
         lifecycle.wake_for(tx, due_row)
         if waited_for_batch(schedule.due_row, due_row, following[0].since, now):
             late.append(due_row.trigger_id)
@@ -81,9 +85,10 @@ async def move(tx: Transaction, trigger_ids: Collection[str], pacer: Pacer, with
     return {due_row.trigger_id for due_row in due_rows}
 
 
-async def _moved_row(schedule: LockedSchedule, current: Placement, new: Sequence[Placement], pacer: Pacer) -> DueRow:
-    paused = schedule.trigger.state == "paused"
+async def _moved_row(
+    row: DueRow, current: Placement, new: Sequence[Placement], pauses: Sequence[Pause], pacer: Pacer
+) -> DueRow:
     try:
-        return await pacer.run(partial(follow, schedule.due_row, current, new, paused=paused))
+        return await pacer.run(partial(follow, row, current, new, pauses))
     except DuecourseError:  # It is damaged, and the tick pauses it when it is due.
-        return schedule.due_row
+        return row

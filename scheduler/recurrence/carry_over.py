@@ -19,14 +19,20 @@ from scheduler.recurrence.moves import MovedSeries, Shift
 _MAX_LISTED = 3000
 
 
-def carry_over(old: MovedSeries, new: MovedSeries, since: int, edited: int) -> list[Shift]:
-    """Return in order what `new` must carry. `old` gave the fires after `since`, up to and including `edited`."""
+def carry_over(
+    old: MovedSeries, new: MovedSeries, since: int, edited: int, backfilled: Sequence[range] = ()
+) -> list[Shift]:
+    """Return in order what `new` must carry.
+
+    `old` gave the fires after `since`, up to and including `edited`. Its earlier fires count only in `backfilled`.
+    """
+    decided = [range(since + 1, edited + 1), *backfilled]
     windows = [old.window(edited), new.window(edited), *((each.first, each.end) for each in old.carried)]
     first, end = min(window[0] for window in windows), max(window[1] for window in windows)
     # An original that ran ahead of its time is remembered until that time, because a later edit may put it there.
     early = [each._replace(first=max(each.first, edited + 1)) for each in old.carried if each.seconds is None]
     carried = [each for each in early if each.first < each.end]
-    carried = sorted([*carried, *_joined(_crossing(old, new, first, end, since, edited))])
+    carried = sorted([*carried, *_joined(_crossing(old, new, first, end, decided, edited))])
     return carried if old.originals is new.originals else list(_one_by_one(carried, old))
 
 
@@ -42,19 +48,22 @@ def at_same_wall_times(shift: Shift, offsets: Sequence[int], zone: ZoneInfo) -> 
     return Shift(shift.first + original_s, shift.end + original_s, seconds)
 
 
-def _crossing(old: MovedSeries, new: MovedSeries, first: int, end: int, since: int, edited: int) -> Iterator[Shift]:
+def _crossing(
+    old: MovedSeries, new: MovedSeries, first: int, end: int, decided: Sequence[range], edited: int
+) -> Iterator[Shift]:
     """Yield what to carry of the originals in a range, and an empty shift in place of the others."""
     while (original := old.original_from(first)) is not None and original < end:
         before, after = old.shift_from(original), new.shift_from(original)
         old_s, new_s = before.seconds or 0, after.seconds or 0
         # No comparison below may change its result within one shift.
-        limits = (edited + 1, edited + 1 - old_s, since + 1 - old_s, edited + 1 - new_s)
+        edges = (edge - old_s for fires in decided for edge in (fires.start, fires.stop))
+        limits = (edited + 1, edited + 1 - new_s, *edges)
         first = min(before.end, after.end, *(limit for limit in limits if limit > original))
         lands_in_the_past = original + new_s <= edited
         if before.seconds is not None and original + old_s > edited:
             seconds, carries = old_s, lands_in_the_past
         elif original > edited:
-            seconds, carries = None, before.seconds is not None and original + old_s > since
+            seconds, carries = None, before.seconds is not None and any(original + old_s in fires for fires in decided)
         else:
             seconds, carries = None, not lands_in_the_past
         yield Shift(original, old.last_original(original, first) + 1 if carries else original, seconds)

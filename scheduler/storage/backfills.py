@@ -3,9 +3,12 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 from scheduler.storage.database import Connection, as_json, fetch_column, fetch_row, fetch_rows, fetch_value, id_array
 from schemas.vocabulary import BackfillState
+
+_RANGES_PER_SCHEDULE = 16
 
 
 @dataclass(slots=True)
@@ -24,6 +27,12 @@ class Backfill:
     runs_created: int = 0
     already_ran: int = 0
     finished_at: datetime | None = None
+
+
+class BackfilledRange(NamedTuple):
+    trigger_id: str
+    first: datetime
+    last: datetime
 
 
 _COLUMNS = ", ".join(Backfill.__slots__)
@@ -65,6 +74,17 @@ async def running_among(conn: Connection, trigger_ids: Collection[str]) -> list[
     """Return those of the schedules that have a running backfill."""
     sql = "SELECT DISTINCT trigger_id FROM backfill WHERE trigger_id = ANY(%s::uuid[]) AND state = 'running'"
     return await fetch_column(conn, sql, [id_array(trigger_ids)])
+
+
+async def ranges_before_creation(conn: Connection, trigger_ids: Collection[str]) -> list[BackfilledRange]:
+    """Return the latest few ranges before each schedule's creation that its backfills have run, or will."""
+    sql = f"""SELECT t.trigger_id, found.* FROM trigger t, LATERAL (
+                SELECT DISTINCT from_instant AS first,
+                       least(t.created_at, CASE state WHEN 'cancelled' THEN done_through ELSE to_instant END) AS last
+                  FROM backfill b WHERE b.trigger_id = t.trigger_id AND from_instant <= t.created_at
+                 ORDER BY last DESC, first LIMIT {_RANGES_PER_SCHEDULE}) found
+               WHERE t.trigger_id = ANY(%s::uuid[])"""
+    return await fetch_rows(BackfilledRange, conn, sql, [id_array(trigger_ids)]) if trigger_ids else []
 
 
 async def longest_waiting(

@@ -5,13 +5,14 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 
 from scheduler.decisions.scheduling.placement import Placement, Placements, by_version
-from scheduler.decisions.scheduling.timeline import LONG_AGO, NEVER
+from scheduler.decisions.scheduling.timeline import LONG_AGO, NEVER, ONE_MICROSECOND
 from scheduler.decisions.spec import Version
 from scheduler.recurrence import Calendar, load_zone
 from scheduler.recurrence.carry_over import offsets_of
 from scheduler.recurrence.effort import with_checkpoints
+from scheduler.recurrence.epoch_seconds import instant_of
 from scheduler.recurrence.moves import Shift
-from scheduler.storage import parsed_calendars, versions
+from scheduler.storage import backfills, parsed_calendars, versions
 from scheduler.storage.database import Connection, as_json, fetch_value
 from scheduler.storage.keep_alive import pacer_for
 from scheduler.storage.parsed_calendars import CalendarRevision
@@ -66,8 +67,13 @@ async def load(
 
 
 async def load_current(conn: Connection, wanted: Iterable[Version]) -> dict[str, Placement]:
-    """Return by version id the last placement of each current version that has one."""
-    return {version_id: each[-1] for version_id, each in (await load(conn, wanted, NEVER)).items()}
+    """Return by version id the last placement of each current version that has one, with all that an edit needs."""
+    current = {version_id: each[-1] for version_id, each in (await load(conn, wanted, NEVER)).items()}
+    by_schedule = {placement.version.trigger_id: placement for placement in current.values()}
+    for trigger_id, first, last in await backfills.ranges_before_creation(conn, by_schedule):
+        seconds = range(instant_of(first - ONE_MICROSECOND) + 1, instant_of(last) + 1)
+        by_schedule[trigger_id].backfilled = [*by_schedule[trigger_id].backfilled, seconds]
+    return current
 
 
 async def add_calendars(conn: Connection, placements: Collection[Placement]) -> None:

@@ -5,9 +5,10 @@ from datetime import timedelta
 
 import pytest
 
-from scheduler.operations import calendar_moves, calendars
+from scheduler.operations import calendar_moves, calendars, lifecycle
 from scheduler.storage import calendars as stored_calendars
 from schemas.errors import Conflict, InvalidInput
+from schemas.vocabulary import SYSTEM_ACTOR
 from tests.support.calendars import save_calendar
 from tests.support.world import TENANT, at, open_world
 
@@ -305,3 +306,68 @@ async def test_a_kept_run_keeps_its_wall_time_through_a_tzdata_update(world):
     await world.finish("retime")
     await live_until(world, "06-01T12:00")
     assert [run["scheduled_instant"] for run in await world.runs()] == [at("2027-05-31T09:00:00Z")]
+
+
+async def test_a_run_that_was_overdue_at_the_system_s_pause_is_not_lost_by_the_batch(world, monkeypatch):
+    await world.put(cron="0 9 21 * *", calendars=["uk"], on_excluded="next")
+    with monkeypatch.context() as patch:
+        patch.setattr(calendar_moves, "BATCH", 0)
+        await closed(world, "12-24")
+    world.move(to=at("2027-05-21T09:00:05Z"))
+    async with world.change() as tx:
+        await lifecycle.pause_all(tx, [await lifecycle.lock_named(tx, "job")], SYSTEM_ACTOR, "breaker")
+    await world.finish("calendar_moves")
+    await world.go(1)
+    assert await story(world) == ["05-21 succeeded"]
+
+
+@pytest.mark.parametrize(
+    ("on_excluded", "before", "during", "expected"),
+    [
+        ("previous", (), ("05-31",), "05-28 succeeded from 05-31"),
+        ("previous", ("05-31",), (), "05-31 succeeded"),
+        ("next", (), ("05-31",), "06-01 succeeded from 05-31"),
+    ],
+)
+async def test_a_pause_that_is_caught_up_runs_once_what_an_edit_moved_during_it(
+    world, on_excluded, before, during, expected
+):
+    await closed(world, *before)
+    await world.put(**PAYROLL | {"on_excluded": on_excluded}, missed_policy="all", catchup_horizon_s=30 * 86_400)
+    await world.pause()
+    await world.go(days=2)
+    await closed(world, *during)
+    await world.go(to=at("2027-06-02T12:00:00Z"))
+    await closed(world, *before)
+    await world.resume(catch_up=True)
+    await world.go(60)
+    await world.backfill(at("2027-05-20T12:00:00Z"), world.now)
+    await live_until(world, "06-04T12:00")
+    assert await story(world) == [expected]
+
+
+async def test_a_schedule_deletes_itself_only_after_its_last_run_has_moved_and_run(world):
+    terms = PAYROLL | {"on_excluded": "next", "ends_at": "2027-05-31T12:00:00Z"}
+    await world.put(**terms, delete_when_done=True)
+    await closed(world, "05-31")
+    await live_until(world, "05-31T18:00")
+    await closed(world, "05-31", "06-01")
+    await live_until(world, "06-01T18:00")
+    assert (await world.trigger())["state"] == "live"
+    await live_until(world, "06-02T12:00")
+    assert await story(world) == ["06-02 succeeded from 05-31"]
+    assert (await world.trigger())["state"] == "deleted"
+
+
+@pytest.mark.parametrize("edit", ["calendar", "schedule"])
+@pytest.mark.parametrize(("last", "expected"), [("29", "05-28 succeeded from 05-31"), ("27", "05-31 succeeded")])
+async def test_no_edit_repeats_a_run_that_was_backfilled_from_before_the_creation(world, edit, last, expected):
+    await closed(world, "05-31")
+    await live_until(world, "05-29T12:00")
+    await world.put(**PAYROLL)
+    await world.backfill(at("2027-05-20T00:00:00Z"), at(f"2027-05-{last}T12:00:00Z"))
+    await world.go(60)
+    await closed(world, "05-31", "12-24")
+    await (closed(world) if edit == "calendar" else world.put(cron=PAYROLL["cron"]))
+    await live_until(world, "06-01T12:00")
+    assert await story(world) == [expected]

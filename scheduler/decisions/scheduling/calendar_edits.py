@@ -37,13 +37,13 @@ def placements_after(current: Placement, row: DueRow, successions: Mapping[int, 
     return placements
 
 
-def follow(row: DueRow, current: Placement, new: Sequence[Placement], *, paused: bool) -> DueRow:
+def follow(row: DueRow, current: Placement, new: Sequence[Placement], pauses: Sequence[Pause]) -> DueRow:
     """Carry runs over from each placement to the next, and return the row at its next instant under the new ones."""
     for previous, placement in zip([current, *new], new, strict=False):
         placement.carry_over_from(previous, placement.since)
     if row.deferred_after:
         return row  # The end of the deferral recomputes it.
-    timeline = Timeline([current.version], [Pause(LONG_AGO, None, "", None)] if paused else (), None, by_version(new))
+    timeline = Timeline([current.version], pauses, None, by_version(new))
     return after_change(row, timeline, new[0].since)
 
 

@@ -39,6 +39,7 @@ class Placement:
     carried: tuple[Shift, ...] = ()
     stored_offsets: Sequence[Sequence[int]] = ()  # for each of `carried`, under the zone rules that stored it
     outdated: bool = False  # It is the schedule's last, and one of its calendars has been edited since.
+    backfilled: Sequence[range] = ()  # the seconds before the schedule's creation that backfills cover, if read
     calendars: dict[str, Calendar] = field(default_factory=dict)  # those revisions, once they have been read
     _series: MovedSeries | None = None
 
@@ -61,9 +62,10 @@ class Placement:
 
     def carry_over_from(self, previous: "Placement", edited_at: datetime) -> None:
         """Take over from the placement before an edit, so that no run is repeated or lost."""
+        self.backfilled = previous.backfilled
         try:
             since, edited = instant_of(previous.since), instant_of(edited_at)
-            self.carried = tuple(carry_over(previous.series, self.series, since, edited))
+            self.carried = tuple(carry_over(previous.series, self.series, since, edited, self.backfilled))
         except DuecourseError:  # One of the two is damaged, so all that is known is what was carried before.
             self.carried = previous.carried
         self._series = None
