@@ -25,7 +25,7 @@ PROGRESS_EVERY_S = 2
 def verify(tenant: str | None, since: datetime | None, as_json: bool) -> None:
     """Prove that every instant that was due has exactly one record.
 
-    It recomputes the instants from versions and pauses, lists holes and strays, and exits with 1 if there are any.
+    It recomputes the instants from versions, pauses and calendars, lists the faults, and exits with 1 if there are any.
     A long check reports its progress on standard error.
     """
     from scheduler.operations import verify as checking

@@ -7,13 +7,14 @@ from datetime import datetime
 from typing import NamedTuple
 
 from scheduler.decisions.installation.clock_steps import SMALLEST_STEP
+from scheduler.decisions.scheduling.calendar_check import COMMITS_WITHIN
 from scheduler.decisions.scheduling.due_row import DueRow
 from scheduler.decisions.scheduling.schedule_check import CheckStart, ScheduleCheck
 from scheduler.decisions.scheduling.timeline import ONE_MICROSECOND
 from scheduler.decisions.scheduling.verifier import Discrepancy, InstantRecord
 from scheduler.ids import FIRST_ID, LAST_ID, id_range_of_tenant
 from scheduler.operations.transactions import Resources, existing_tenant
-from scheduler.storage import clock_repair, due_index, instant_records, leases, triggers
+from scheduler.storage import clock_repair, due_index, instant_records, leases, parsed_calendars, triggers
 from scheduler.storage.database import Connection
 from scheduler.storage.tenants import load_policies
 from scheduler.storage.triggers import Trigger
@@ -90,6 +91,9 @@ async def _begin_checks(
     due_rows = await due_index.read(conn, ids)
     counts.overdue += sum(due_row.next_instant <= now for due_row in due_rows.values())
     timelines = await triggers.timelines(conn, ids, since)
+    specs = [(version.tenant_id, version.spec) for timeline in timelines.values() for version in timeline.versions]
+    named = {(tenant_id, name) for tenant_id, spec in specs if not spec.moves for name in spec.calendars}
+    calendars = await parsed_calendars.histories(conn, named, since - COMMITS_WITHIN)
 
     older = [t for t in page if t.trigger_id in timelines and timelines[t.trigger_id].versions[0].effective_at < since]
     limited = [t for t in older if any(version.spec.max_runs for version in timelines[t.trigger_id].versions)]
@@ -102,6 +106,7 @@ async def _begin_checks(
     return {
         trigger: ScheduleCheck(
             timelines.get(trigger_id),
+            calendars.get(trigger.tenant_id, {}),
             due_rows.get(trigger_id),
             CheckStart(since, earlier.get(trigger_id), counted.get(trigger_id, 0)),
             now,

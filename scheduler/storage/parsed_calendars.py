@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from scheduler.decisions.scheduling.calendar_check import DatedRevision
+from scheduler.decisions.scheduling.timeline import NEVER
 from scheduler.pacing import Pacer
 from scheduler.recurrence import Calendar, parse_calendar
 from scheduler.recurrence.fair_cache import FairCache
@@ -21,7 +23,7 @@ CACHE_BYTES = 40_000_000
 
 _cache = FairCache[Calendar](CACHE_BYTES, attrgetter("footprint"))
 # The id of the writing transaction is part of the key, to tell apart a revision that was repaired by hand.
-_COLUMNS = "tenant_id, name, revision_id, written_by::text, updated_at, superseded_at"
+_COLUMNS = "tenant_id, name, revision, revision_id, written_by::text, updated_at, superseded_at"
 _SMALL_CONTENT = f"CASE WHEN NOT {is_large('content')} THEN content::text END AS content"
 
 
@@ -53,6 +55,7 @@ class CalendarRevision(NamedTuple):
 
     tenant_id: str
     name: str
+    revision: int
     revision_id: int
     written_by: str
     updated_at: datetime
@@ -134,15 +137,36 @@ async def calendars_of(
 
     With `since`, each answers for any instant from then on by the revision that was in force at that instant.
     """
-    keys, pacer = {(tenant_id, name) for name in names}, Pacer("")
-    current = await listed(conn, keys)
-    revisions = await superseded(conn, dict.fromkeys(keys, since)) if since else {}
-    for entry in current:
-        revisions.setdefault((tenant_id, entry.name), []).append(entry)
-    calendars = {}
-    for (_, name), entries in revisions.items():
+    calendars, pacer = {}, Pacer("")
+    for (_, name), entries in (await _listed_since(conn, {(tenant_id, name) for name in names}, since)).items():
         calendars[name] = through_edits([(entry, await load(conn, entry, pacer)) for entry in entries])
     return calendars
+
+
+async def histories(
+    conn: Connection, wanted: Collection[tuple[str, str]], since: datetime
+) -> dict[str, dict[str, list[DatedRevision]]]:
+    """Return by tenant and then by name, oldest first, the readable revisions that govern from a time on."""
+    found: dict[str, dict[str, list[DatedRevision]]] = {}
+    pacer = Pacer("")
+    for (tenant_id, name), entries in (await _listed_since(conn, wanted, since)).items():
+        found.setdefault(tenant_id, {})[name] = [
+            DatedRevision(entry.updated_at, entry.superseded_at or NEVER, entry.revision, calendar)
+            for entry in entries
+            if (calendar := await load(conn, entry, pacer)) and not isinstance(calendar, DamagedCalendar)
+        ]
+    return found
+
+
+async def _listed_since(
+    conn: Connection, wanted: Collection[tuple[str, str]], since: datetime | None
+) -> dict[tuple[str, str], list[CalendarRevision]]:
+    """Return by tenant and name the revisions that govern from a time on, or else only the current ones."""
+    current = await listed(conn, wanted)
+    revisions = await superseded(conn, dict.fromkeys(wanted, since)) if since else {}
+    for entry in current:
+        revisions.setdefault((entry.tenant_id, entry.name), []).append(entry)
+    return revisions
 
 
 async def calendars_at(

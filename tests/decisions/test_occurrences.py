@@ -80,11 +80,11 @@ def test_a_backfill_stops_where_the_schedule_has_no_room():
 
 
 def record(clock, through=None, version_id="v1"):
-    return InstantRecord(at(clock), through and at(through), version_id, None, TZDATA_VERSION, 0)
+    return InstantRecord(at(clock), through and at(through), version_id, None, TZDATA_VERSION, 0, "succeeded", None)
 
 
 def discrepancies(*records, **options):
-    verifier = HistoryVerifier(timeline(**options), at("08:30"), at("12:30"), 0)
+    verifier = HistoryVerifier(timeline(**options), {}, at("08:30"), at("12:30"), 0)
     for each in records:
         verifier.check(each)
     verifier.finish()

@@ -12,7 +12,8 @@ from tests.support.calendars import save_calendar
 from tests.support.world import open_world
 from tests.worker.model import FIRST_DAY, FOREVER, GRID, Closed, Schedule, Terms
 
-SEEDS = range(int(os.environ.get("SIMULATION_SEEDS", "2")))
+USUAL_SEEDS = 2
+SEEDS = range(int(os.environ.get("SIMULATION_SEEDS", USUAL_SEEDS)))
 ZONES = ["America/New_York", "Europe/Berlin", "Australia/Lord_Howe", "UTC"]
 TENANTS = ["acme", "globex"]
 DUTIES = ["suspension", "tick", "throttled_tick", "backfill", "dispatch"]
@@ -199,5 +200,6 @@ async def test_the_stored_runs_verify_and_explain_agree_with_the_model(database_
                 if (turn := schedule.turn_of(instant)) <= world.now:
                     explanation = await world.explain(instant, name, tenant)
                     assert explanation.verdict == schedule.verdict(turn), explanation.summary
-        assert len(fates) >= 4, "the simulation should meet most of an instant's fates"
-        assert await world.sql("SELECT 1 FROM trigger_placement WHERE carried <> '[]'"), "and edits that carry runs"
+        if seed < USUAL_SEEDS:
+            assert len(fates) >= 5, "the simulation should meet most of an instant's fates"
+            assert await world.sql("SELECT 1 FROM trigger_placement WHERE carried <> '[]'"), "and edits that carry runs"

@@ -3,8 +3,9 @@
 from datetime import datetime
 from typing import NamedTuple
 
+from scheduler.decisions.scheduling.calendar_check import CalendarHistories
 from scheduler.decisions.scheduling.due_row import DueRow
-from scheduler.decisions.scheduling.occurrences import is_occurrence
+from scheduler.decisions.scheduling.occurrences import occurrences
 from scheduler.decisions.scheduling.timeline import ONE_MICROSECOND, Timeline
 from scheduler.decisions.scheduling.verifier import Discrepancy, HistoryVerifier, InstantRecord
 from scheduler.recurrence import TZDATA_VERSION
@@ -22,7 +23,14 @@ class CheckStart(NamedTuple):
 class ScheduleCheck:
     """Collects one schedule's discrepancies. A definition that cannot be read is one, and ends the check."""
 
-    def __init__(self, timeline: Timeline | None, due_row: DueRow | None, start: CheckStart, now: datetime) -> None:
+    def __init__(
+        self,
+        timeline: Timeline | None,
+        calendars: CalendarHistories,
+        due_row: DueRow | None,
+        start: CheckStart,
+        now: datetime,
+    ) -> None:
         self.due_row = due_row
         self._of_backfills: list[Discrepancy] = []
         self._unreadable = None if timeline else "it has no version"
@@ -33,7 +41,7 @@ class ScheduleCheck:
         if start.last_record and start.last_record.missed_through:
             after = max(after, start.last_record.missed_through)
         through = min(due_row.change_time(now), due_row.decided_through) if due_row else max(now, timeline.last_change)
-        self._verifier = HistoryVerifier(timeline, after, through, start.runs_counted)
+        self._verifier = HistoryVerifier(timeline, calendars, after, through, start.runs_counted)
 
     def check(self, record: InstantRecord, ran_on_time: bool | None) -> None:
         """Check the next record. `ran_on_time` is None unless it is a backfilled run's."""
@@ -44,8 +52,8 @@ class ScheduleCheck:
                 # One that was decided ahead is checked once its catch-up has ended.
                 if not (self.due_row and self.due_row.is_decided_ahead(record.instant)):
                     self._verifier.check(record)
-            elif why := self._why_not_backfilled(record, ran_on_time):
-                self._of_backfills.append(Discrepancy("stray", record.instant, record.instant, why))
+            else:
+                self._check_backfilled(record, ran_on_time)
         except (DuecourseError, KeyError) as error:
             self._unreadable = str(error)
 
@@ -67,11 +75,15 @@ class ScheduleCheck:
             )
         return discrepancies
 
-    def _why_not_backfilled(self, record: InstantRecord, ran_on_time: bool) -> str | None:
+    def _check_backfilled(self, record: InstantRecord, ran_on_time: bool) -> None:
+        instant, why = record.instant, None
         if ran_on_time:
-            return "it was backfilled although it had run"
-        if record.tzdata_version == TZDATA_VERSION and not is_occurrence(
-            self._timeline.backfill_spans(), record.instant
-        ):
-            return "it was backfilled, but the schedule has no such instant"
-        return None
+            why = "it was backfilled although it had run"
+        elif record.tzdata_version == TZDATA_VERSION:
+            spans = self._timeline.backfill_spans()
+            if occurrence := next(occurrences(spans, instant - ONE_MICROSECOND, instant), None):
+                self._verifier.check_calendars(record, occurrence)
+            else:
+                why = "it was backfilled, but the schedule has no such instant"
+        if why:
+            self._of_backfills.append(Discrepancy("stray", instant, instant, why))

@@ -4,10 +4,12 @@ from datetime import datetime, timedelta
 from itertools import islice
 from typing import Literal, NamedTuple
 
+from scheduler.decisions.scheduling.calendar_check import CalendarHistories, why_not_run, why_not_skipped
 from scheduler.decisions.scheduling.due_row import lived_through
 from scheduler.decisions.scheduling.occurrences import Occurrence, next_occurrence, occurrences
 from scheduler.decisions.scheduling.timeline import ONE_MICROSECOND, Timeline
 from scheduler.recurrence import TZDATA_VERSION
+from schemas.vocabulary import Cause, RunState
 
 
 class InstantRecord(NamedTuple):
@@ -19,10 +21,12 @@ class InstantRecord(NamedTuple):
     run_number: int | None
     tzdata_version: str
     utc_offset_s: int
+    state: RunState
+    non_dispatch_cause: Cause | None
 
 
 class Discrepancy(NamedTuple):
-    kind: Literal["hole", "stray", "wrong_version", "unreadable"]
+    kind: Literal["hole", "stray", "wrong_version", "wrong_calendar", "unreadable"]
     first: datetime | None
     last: datetime | None
     detail: str
@@ -31,9 +35,12 @@ class Discrepancy(NamedTuple):
 class HistoryVerifier:
     """Checks records, given in order, against the instants after `after`, up to and including `through`."""
 
-    def __init__(self, timeline: Timeline, after: datetime, through: datetime, runs_counted: int) -> None:
+    def __init__(
+        self, timeline: Timeline, calendars: CalendarHistories, after: datetime, through: datetime, runs_counted: int
+    ) -> None:
         self.discrepancies: list[Discrepancy] = []
         self._timeline = timeline
+        self._calendars = calendars
         self._accounted_through = after
         self._through = through
         self._runs_counted = runs_counted
@@ -50,6 +57,19 @@ class HistoryVerifier:
             self._unexpected(record, "another record already covers it")
         else:
             self._match(record, self._holes_before(record.instant))
+
+    def check_calendars(self, record: InstantRecord, occurrence: Occurrence) -> None:
+        """Note a run that a calendar excluded, or a skip for a calendar that none excluded."""
+        spec = occurrence.version.spec
+        if record.non_dispatch_cause == "calendar":
+            why = why_not_skipped(occurrence, self._calendars)
+        elif spec.calendars and record.state not in ("skipped", "cancelled"):
+            why = why_not_run(occurrence, self._calendars)
+        else:
+            return
+        # Under other zone rules, the instant had another local time.
+        if why and record.utc_offset_s == spec.offset_s(record.instant):
+            self.discrepancies.append(Discrepancy("wrong_calendar", record.instant, record.instant, why))
 
     def finish(self) -> None:
         self._holes_before(self._through + ONE_MICROSECOND)
@@ -68,6 +88,7 @@ class HistoryVerifier:
         if record.version_id != expected.version.version_id:
             detail = f"version {expected.version.number} governed it, but the record names another"
             self.discrepancies.append(Discrepancy("wrong_version", record.instant, record.instant, detail))
+        self.check_calendars(record, expected)
         last = record.missed_through or record.instant
         if last > min(expected.span.through, self._through):
             self._unexpected(record, "its missed stretch runs past the time that it can cover")
