@@ -56,12 +56,16 @@ class DefinitionData(ScheduleData, _PublishedFields):
     actor: Actor
 
 
-class PauseData(ScheduleData):
+class _StateData(ScheduleData):
     actor: Actor
     reason: str | None
 
 
-class ResumeData(PauseData):
+class PauseData(_StateData):
+    until: AwareDatetime | None = Field(None, description="Only if the pause ends by itself.")
+
+
+class ResumeData(_StateData):
     catch_up: bool = Field(False, description="The instants of the pause count as missed, and follow `missed_policy`.")
 
 

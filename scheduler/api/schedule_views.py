@@ -40,6 +40,9 @@ async def schedule_views(
     **more: Any,
 ) -> list[ScheduleView]:
     """Return a view of each row. `more` has the fields that `model` adds to `ScheduleView`."""
+    if any(row.paused_until for row in rows):
+        now = await resources.clock.now(conn)
+        rows = [row._replace(state="live") if row.paused_until and row.paused_until <= now else row for row in rows]
     loaded = await _load(conn, [row.current_version for row in rows])
     names = {name for version, _ in loaded.values() for name in version.spec.calendars}
     calendars = await calendars_of(conn, tenant_id, names)
@@ -108,9 +111,13 @@ def _schedule(
     if row.state == "live" and row.deferred_after:
         warnings.append("a due instant waits because the tenant is blocked; it follows missed_policy when that ends")
     upcoming = None
-    if row.state == "live" and row.next_instant:
-        upcoming = next_run_at(version, row.next_instant, calendars, placed.get(version.version_id))
-    pause = PauseView(actor=row.pause_actor or "", reason=row.pause_reason) if row.state == "paused" else None
+    if row.next_instant and (row.state == "live" or row.paused_until):
+        upcoming = next_run_at(version, row.next_instant, calendars, placed.get(version.version_id), row.paused_until)
+    pause = None
+    if row.state == "paused":
+        pause = PauseView(actor=row.pause_actor or "", reason=row.pause_reason)
+        if row.paused_until:
+            pause.until = format_time(row.paused_until)
     return model.model_construct(
         id=row.trigger_id,
         name=row.name,

@@ -277,7 +277,7 @@ def _change(record: Record, command: Command) -> Put | Delete | None:
 async def _run_operation(tx: TenantTransaction, command: Command) -> None:
     match command:
         case PauseCommand():
-            await pauses.pause(tx, command.data.name, command.data.reason)
+            await pauses.pause(tx, command.data.name, command.data.reason, command.data.until)
         case ResumeCommand():
             await pauses.resume(tx, command.data.name, catch_up=command.data.catch_up)
         case RunCommand():

@@ -17,7 +17,7 @@ from scheduler.decisions.scheduling.due_row import (
     make_dormant,
     wake,
 )
-from scheduler.decisions.scheduling.timeline import LONG_AGO, NEVER, ONE_MICROSECOND, Timeline
+from scheduler.decisions.scheduling.timeline import LONG_AGO, NEVER, ONE_MICROSECOND, Pause, Timeline
 from scheduler.decisions.spec import Version
 from scheduler.operations import run_writer
 from scheduler.operations.transactions import TenantTransaction, Transaction
@@ -28,8 +28,10 @@ from scheduler.storage.keep_alive import pacer_for
 from scheduler.storage.triggers import Trigger
 from schemas.errors import DuecourseError, NotFound
 from schemas.events import EventType
+from schemas.times import format_time
 from schemas.vocabulary import SYSTEM_ACTOR, DeferralCause
 
+PAUSE_EXPIRED = "pause_expired"  # the reason of the resume at a pause's `until`
 _RUNS_PER_BATCH = 2000
 
 
@@ -113,7 +115,12 @@ async def delete(tx: TenantTransaction, name: str) -> None:
 
 
 async def pause_all(
-    tx: Transaction, schedules: Sequence[LockedSchedule], actor: str, reason: str | None, now: datetime | None = None
+    tx: Transaction,
+    schedules: Sequence[LockedSchedule],
+    actor: str,
+    reason: str | None,
+    now: datetime | None = None,
+    until: datetime | None = None,
 ) -> StoppedRuns:
     """Pause the schedules. What that does to their runs and instants depends on who pauses: see `pause_effect`."""
     now = now or await tx.now()
@@ -124,11 +131,64 @@ async def pause_all(
     else:
         stopped = [_stop(tx, schedule, now, deleted=False) for schedule in schedules]
         moments, due_rows = {row.trigger_id: at for at, row, _ in stopped}, [each.due_row for each in stopped]
+        if until:
+            due_rows = await _past_pause(tx, stopped, until)
     await due_index.save(tx.conn, due_rows)
-    await _write_pause(tx, schedules, moments, actor, reason, now)
+    await _write_pause(tx, schedules, moments, actor, reason, now, until)
     if effect is PauseEffect.CANCELS:
         return await _end_waiting_runs(tx, moments, "paused", now)
     return StoppedRuns(0, 0)
+
+
+async def _past_pause(tx: Transaction, stopped: Sequence[Stopped], until: datetime) -> list[DueRow]:
+    """Return the rows at their first instant from `until` on, so that the tick needs nobody to end the pause."""
+    placed = await placements.load(tx.conn, [each.version for each in stopped], NEVER)
+    pacer = pacer_for(tx.conn, stopped[0].version.tenant_id if stopped else "")
+    due_rows = []
+    for moment, due_row, version in stopped:
+        timeline = Timeline([version], [Pause(moment, None, "", None, until=until)], placements=placed)
+        try:
+            due_rows.append(await pacer.run(partial(after_change, due_row, timeline, moment)))
+        except DuecourseError:
+            due_rows.append(due_row)  # It is damaged, which the end of the pause brings before the tick.
+        wake_for(tx, due_rows[-1])
+    return due_rows
+
+
+async def end_expired_pauses(tx: Transaction, schedules: Sequence[LockedSchedule], now: datetime) -> bool:
+    """Record the end of those pauses that have reached their `until`, as of that time. Return whether any had."""
+    expired = [each for each in schedules if each.trigger.pause_has_expired(now)]
+    if not expired:
+        return False
+    moments = {each.trigger.trigger_id: each.trigger.paused_until or now for each in expired}
+    await triggers.set_state(tx.conn, moments, "live")
+    await failure_streaks.delete(tx.conn, moments)
+    # The tick settles whether a dormant row is finished or damaged.
+    unsettled = [each.due_row for each in expired if each.due_row.dormant and not each.due_row.finished]
+    due_rows = [
+        replace(wake(row, row.change_time(moments[row.trigger_id] - ONE_MICROSECOND)), amended=True)
+        for row in unsettled
+    ]
+    await due_index.save(tx.conn, due_rows)
+    for due_row in due_rows:
+        wake_for(tx, due_row)
+    for schedule in expired:
+        _announce_expiry(tx, schedule, now)
+    return True
+
+
+def _announce_expiry(tx: Transaction, schedule: LockedSchedule, now: datetime) -> None:
+    """If the pause has expired, add the event and the audit entry of its end."""
+    if schedule.trigger.pause_has_expired(now):
+        _announce_resume(tx, schedule, SYSTEM_ACTOR, PAUSE_EXPIRED, schedule.trigger.paused_until or now, False)
+
+
+def _announce_resume(
+    tx: Transaction, schedule: LockedSchedule, actor: str, reason: str | None, at: datetime, catch_up: bool
+) -> None:
+    detail = {"reason": reason, "catch_up": catch_up}
+    events.schedule_event(tx.events, EventType.RESUMED, schedule.version, at, actor=actor, **detail)
+    _audit(tx, schedule, actor, "schedule.resume", at, detail)
 
 
 async def pause_undecidable(tx: Transaction, trigger_ids: Collection[str], now: datetime) -> None:
@@ -156,12 +216,15 @@ async def _write_pause(
     actor: str,
     reason: str | None,
     now: datetime,
+    until: datetime | None = None,
 ) -> None:
     catch_up = pause_effect(actor, reason) is PauseEffect.DEFERS
-    await triggers.set_state(tx.conn, moments, "paused", actor, reason, catch_up=catch_up)
+    await triggers.set_state(tx.conn, moments, "paused", actor, reason, catch_up=catch_up, until=until)
+    detail = {"reason": reason} | ({"until": format_time(until)} if until else {})
     for schedule in schedules:
-        events.schedule_event(tx.events, EventType.PAUSED, schedule.version, now, actor=actor, reason=reason)
-        _audit(tx, schedule, actor, "schedule.pause", now, {"reason": reason})
+        _announce_expiry(tx, schedule, now)
+        events.schedule_event(tx.events, EventType.PAUSED, schedule.version, now, actor=actor, **detail)
+        _audit(tx, schedule, actor, "schedule.pause", now, detail)
 
 
 async def resume_all(
@@ -178,6 +241,8 @@ async def resume_all(
     `activated_at` is when their tenant's suspension ended. Later instants do not count as part of the suspension.
     """
     now = now or await tx.now()
+    if await end_expired_pauses(tx, schedules, now):
+        schedules = [each for each in schedules if not each.trigger.pause_has_expired(now)]
     moments = {schedule.trigger.trigger_id: schedule.due_row.change_time(now) for schedule in schedules}
     await triggers.set_state(tx.conn, moments, "live")
     # A whole tenant's rules may be costly, so the tick ends these deferrals, within the tenant's share.
@@ -207,9 +272,7 @@ async def resume_all(
             due_row = wake(due_row, moment)  # The tick will pause it as undecidable.
         due_rows.append(due_row)
         wake_for(tx, due_row)
-        data = {"actor": actor, "reason": reason, "catch_up": catch_up}
-        events.schedule_event(tx.events, EventType.RESUMED, schedule.version, now, **data)
-        _audit(tx, schedule, actor, "schedule.resume", now, {"reason": reason, "catch_up": catch_up})
+        _announce_resume(tx, schedule, actor, reason, now, catch_up)
     await due_index.save(tx.conn, due_rows)
     await failure_streaks.delete(tx.conn, moments)
 
@@ -230,6 +293,7 @@ async def delete_all(tx: Transaction, schedules: Sequence[LockedSchedule], actor
 
 def plan_deletion(tx: Transaction, schedule: LockedSchedule, actor: str, now: datetime) -> Stopped:
     """Add the event and the audit entry of a deletion, which `store_deletions` must then store."""
+    _announce_expiry(tx, schedule, now)
     events.definition_event(tx.events, EventType.DELETED, schedule.version, now, actor)
     _audit(tx, schedule, actor, "schedule.delete", now, None, schedule.version.to_json())
     return _stop(tx, schedule, now, deleted=True)

@@ -14,9 +14,10 @@ from scheduler.operations import calendar_moves, lifecycle
 from scheduler.operations.dead_letters import requeue, select
 from scheduler.operations.lifecycle import LockedSchedule, StoppedRuns
 from scheduler.operations.transactions import TenantTransaction
-from scheduler.storage import dead_letters, fires, open_runs, triggers
+from scheduler.storage import dead_letters, fires, open_runs, outbox, triggers
 from scheduler.storage.parsed_calendars import calendars_of
 from scheduler.storage.timeline_parts import TimelineParts
+from schemas.errors import InvalidInput, Unavailable
 from schemas.times import format_time
 from schemas.vocabulary import SYSTEM_ACTOR
 
@@ -34,15 +35,29 @@ class Resumed(NamedTuple):
     resumed_at: str | None = None
 
 
-async def pause(tx: TenantTransaction, name: str, reason: str | None) -> StoppedRuns:
-    """Pause a schedule. A user's pause replaces the system's, so that the system does not undo it."""
+async def pause(tx: TenantTransaction, name: str, reason: str | None, until: datetime | None = None) -> StoppedRuns:
+    """Pause a schedule. A user's pause replaces the system's, so that the system does not undo it.
+
+    It replaces a user's pause only to give it another end, and then keeps the reason unless it has its own.
+    """
     schedule = await calendar_moves.lock_up_to_date(tx, name)
-    if schedule.trigger.paused_by_owner:
-        return StoppedRuns(0, 0)
-    return await lifecycle.pause_all(tx, [schedule], tx.actor, reason)
+    trigger, now = schedule.trigger, await tx.now()
+    check_until(until, now)
+    if trigger.paused_by_owner and not trigger.pause_has_expired(now):
+        if trigger.paused_until == until:
+            return StoppedRuns(0, 0)
+        if until and await outbox.is_overflowing(tx.conn, tx.tenant_id):  # else this could add events without end
+            raise Unavailable("a pause's end cannot be moved while events wait for Kafka", cause="outbox_full")
+        reason = reason or trigger.pause_reason
+    return await lifecycle.pause_all(tx, [schedule], tx.actor, reason, now, until)
 
 
-async def resume(tx: TenantTransaction, name: str, *, catch_up: bool = False) -> Resumed:
+def check_until(until: datetime | None, now: datetime) -> None:
+    if until and until <= now:
+        raise InvalidInput("until", "must be in the future")
+
+
+async def resume(tx: TenantTransaction, name: str, *, catch_up: bool = False, reason: str | None = None) -> Resumed:
     """Resume a schedule from now or, with `catch_up`, as if the pause had been an outage."""
     tx.refuse_if_blocked("resume a schedule")
     schedule = await calendar_moves.lock_up_to_date(tx, name)
@@ -50,6 +65,8 @@ async def resume(tx: TenantTransaction, name: str, *, catch_up: bool = False) ->
     if trigger.state != "paused":
         return Resumed()
     conn, now = tx.conn, await tx.now()
+    if await lifecycle.end_expired_pauses(tx, [schedule], now):
+        return Resumed()
     paused_at = await triggers.paused_since(conn, trigger.trigger_id)
     after = max(paused_at, due_row.last_instant or LONG_AGO)
     missed, truncated = await _count_instants(tx, schedule, after, now)
@@ -57,7 +74,7 @@ async def resume(tx: TenantTransaction, name: str, *, catch_up: bool = False) ->
         await triggers.catch_up_pauses(conn, trigger.trigger_id, after)
         due_row.deferred_for = due_row.deferred_for if due_row.deferred_after else "paused"
         due_row.deferred_after = min(due_row.timeline_since, after)
-    await lifecycle.resume_all(tx, [schedule], tx.actor, None, now)
+    await lifecycle.resume_all(tx, [schedule], tx.actor, reason, now)
 
     selection = replace(await select(tx), trigger_id=trigger.trigger_id, dead_letters=False, paused_since=paused_at)
     cancelled = sum((await dead_letters.count_by_version(conn, selection)).values())

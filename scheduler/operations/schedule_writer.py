@@ -12,7 +12,7 @@ from typing import NamedTuple
 from scheduler.decisions import events
 from scheduler.decisions.scheduling.due_row import DueRow, after_change, first_due_row
 from scheduler.decisions.scheduling.placement import NO_PLACEMENTS, Placement, Placements, by_version
-from scheduler.decisions.scheduling.timeline import LONG_AGO, ONE_MICROSECOND, Pause, Timeline
+from scheduler.decisions.scheduling.timeline import LONG_AGO, ONE_MICROSECOND, Timeline
 from scheduler.decisions.scheduling.zone_changes import zone_change_warnings
 from scheduler.key_ring import KeyRing
 from scheduler.operations import lifecycle
@@ -164,10 +164,8 @@ def _edit(draft: Draft, schedule: LockedSchedule, now: datetime) -> DueRow:
     if draft.replaces:
         version.effective_at = min(version.effective_at, draft.replaces - ONE_MICROSECOND)
     draft.warnings += zone_change_warnings(previous, version, due_row.last_instant, version.effective_at)
-    pauses = []
-    if trigger.state == "paused":
-        # A deferred row stays dormant until the resume. Any other wakes for a one-off, which gets a cancelled run.
-        pauses = [Pause(LONG_AGO, None, "", None, records_one_offs=due_row.deferred_after is None)]
+    # A deferred row stays dormant until the resume. Any other wakes for a one-off, which gets a cancelled run.
+    pauses = trigger.open_pauses(records_one_offs=due_row.deferred_after is None)
     due_row = after_change(due_row, Timeline([previous, version], pauses, None, _place(draft)), version.effective_at)
     if not version.spec.is_one_off:
         due_row.commanded_at = due_row.command_partition = None

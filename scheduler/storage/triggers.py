@@ -5,13 +5,14 @@ from datetime import datetime
 from itertools import chain
 from typing import NamedTuple
 
-from scheduler.decisions.scheduling.timeline import NEVER, Pause, Timeline
+from scheduler.decisions.scheduling.timeline import LONG_AGO, NEVER, Pause, Timeline
 from scheduler.decisions.spec import Version
 from scheduler.storage import placements, versions
 from scheduler.storage.database import (
     Connection,
     as_json,
     copy_rows,
+    fetch_column,
     fetch_row,
     fetch_rows,
     fetch_value,
@@ -31,6 +32,17 @@ class Trigger(NamedTuple):
     pause_reason: str | None
     created_at: datetime
     deleted_at: datetime | None
+    paused_until: datetime | None = None
+
+    def pause_has_expired(self, now: datetime) -> bool:
+        """Return whether its pause has reached its `until`, which has yet to be recorded."""
+        return self.paused_until is not None and self.paused_until <= now
+
+    def open_pauses(self, *, records_one_offs: bool = True) -> list[Pause]:
+        """Return its present pause, if any, in a form that serves for computing instants from now on."""
+        if self.state != "paused":
+            return []
+        return [Pause(LONG_AGO, None, "", None, records_one_offs=records_one_offs, until=self.paused_until)]
 
     @property
     def paused_by_owner(self) -> bool:
@@ -98,6 +110,23 @@ async def paused_for_suspension(conn: Connection, tenant_id: str, limit: int) ->
     return await fetch_rows(Trigger, conn, sql, [tenant_id, SYSTEM_ACTOR, limit])
 
 
+async def tenants_with_expired_pauses(conn: Connection, partitions: Collection[int], now: datetime) -> list[str]:
+    """Return the tenants with a pause that has reached its `until`. It probes the index once for each that may."""
+    earliest = """SELECT tenant_id, paused_until FROM trigger WHERE paused_until IS NOT NULL {}
+                   ORDER BY tenant_id, paused_until LIMIT 1"""
+    sql = f"""WITH RECURSIVE head AS (
+                ({earliest.format("")}) UNION ALL
+                SELECT found.* FROM head, LATERAL ({earliest.format("AND tenant_id > head.tenant_id")}) found)
+              SELECT tenant_id FROM head WHERE paused_until <= %s
+                 AND (SELECT partition_id FROM tenant WHERE tenant_id = head.tenant_id) = ANY(%s)"""
+    return await fetch_column(conn, sql, [now, list(partitions)])
+
+
+async def with_expired_pause(conn: Connection, tenant_id: str, now: datetime, limit: int) -> list[str]:
+    sql = "SELECT trigger_id FROM trigger WHERE tenant_id = %s AND paused_until <= %s ORDER BY paused_until LIMIT %s"
+    return await fetch_column(conn, sql, [tenant_id, now, limit])
+
+
 async def insert(conn: Connection, firsts: Sequence[Version], now: datetime) -> None:
     columns = ("trigger_id", "tenant_id", "name", "state", "current_version", "created_at", "updated_at")
     at = time_text(now)
@@ -128,25 +157,29 @@ async def set_state(
     reason: str | None = None,
     *,
     catch_up: bool = False,
+    until: datetime | None = None,
 ) -> None:
     """Set each trigger's state as of its time in `moments`. Any state but `deleted` ends the current pause."""
     values = {"moments": _moments(moments), "state": state, "actor": actor, "reason": reason, "catch_up": catch_up}
+    values["until"] = time_text(until)
     await conn.execute(
         f"""UPDATE trigger t SET state = %(state)s, pause_actor = %(actor)s, pause_reason = %(reason)s,
-                   updated_at = moment.at, deleted_at = CASE WHEN %(state)s = 'deleted' THEN moment.at END
+                   paused_until = %(until)s, updated_at = moment.at,
+                   deleted_at = CASE WHEN %(state)s = 'deleted' THEN moment.at END
               FROM {_MOMENTS} WHERE t.trigger_id = moment.id""",
         values,
     )
     if state != "deleted":
         await conn.execute(
-            f"""UPDATE trigger_pause p SET resumed_at = greatest(moment.at, paused_at)
+            f"""UPDATE trigger_pause p SET resumed_at = greatest(least(moment.at, until), paused_at)
                   FROM {_MOMENTS} WHERE p.trigger_id = moment.id AND resumed_at IS NULL""",
             values,
         )
     if state == "paused":
         await conn.execute(
-            f"""INSERT INTO trigger_pause (trigger_id, paused_at, actor, reason, catch_up_after)
-                SELECT id, at, %(actor)s, %(reason)s, CASE WHEN %(catch_up)s THEN at END FROM {_MOMENTS}""",
+            f"""INSERT INTO trigger_pause (trigger_id, paused_at, actor, reason, catch_up_after, until)
+                SELECT id, at, %(actor)s, %(reason)s, CASE WHEN %(catch_up)s THEN at END, %(until)s
+                  FROM {_MOMENTS}""",
             values,
         )
 
@@ -157,10 +190,11 @@ async def paused_since(conn: Connection, trigger_id: str) -> datetime:
         conn,
         """SELECT paused_at FROM (
              SELECT pause_id, paused_at, lag(resumed_at) OVER (ORDER BY pause_id) AS live_from,
-                    lag(actor) OVER (ORDER BY pause_id) AS earlier_actor
+                    lag(actor) OVER (ORDER BY pause_id) = %s
+                      OR lag(until) OVER (ORDER BY pause_id) IS DISTINCT FROM until AS may_replace
                FROM trigger_pause WHERE trigger_id = %s) pauses
-            WHERE (live_from = paused_at AND earlier_actor = %s) IS NOT TRUE ORDER BY pause_id DESC LIMIT 1""",
-        [trigger_id, SYSTEM_ACTOR],
+            WHERE (live_from = paused_at AND may_replace) IS NOT TRUE ORDER BY pause_id DESC LIMIT 1""",
+        [SYSTEM_ACTOR, trigger_id],
     )
     return since
 

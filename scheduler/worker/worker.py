@@ -27,6 +27,7 @@ from scheduler.worker.scheduling.backfill import Backfills
 from scheduler.worker.scheduling.calendar_moves import CalendarMoves
 from scheduler.worker.scheduling.clock_repair import ClockRepair
 from scheduler.worker.scheduling.deferrals import Deferrals
+from scheduler.worker.scheduling.pause_ends import PauseEnds
 from scheduler.worker.scheduling.prefetch import Prefetcher
 from scheduler.worker.scheduling.suspension import Suspension
 from scheduler.worker.scheduling.throttled_tick import THROTTLED_TICK_NAMES, ThrottledTick
@@ -70,6 +71,7 @@ class Worker:
             OutboxMonitor(context),
             Failover(context),
             TimerRelease(context, self.poll_now),
+            PauseEnds(context),
             Suspension(context),
             Deferrals(context),
             ClockRepair(context),

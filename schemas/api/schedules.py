@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, SkipValidation
 
-from schemas.api.base import Body
+from schemas.api.base import Body, Timestamp
 from schemas.api.definition import Definition, GivenZone, Labels, NamedDefinition, Recurrence, StoredZone
 from schemas.api.views import Time, View
 from schemas.vocabulary import Action, Cause, RunState, ScheduleState
@@ -23,6 +23,7 @@ class SchedulePatch(Definition):
 
 class PauseBody(Body):
     reason: str | None = Field(None, max_length=1024)
+    until: Timestamp | None = Field(None, description="When the pause ends by itself. An instant right then runs.")
 
 
 class ResumeBody(Body):
@@ -68,6 +69,7 @@ class EditView(View):
 class PauseView(View):
     actor: str
     reason: str | None
+    until: Time | None = Field(None, description="Only if the pause ends by itself.")
 
 
 class RecentRun(View):

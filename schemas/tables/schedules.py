@@ -35,6 +35,7 @@ trigger = sa.Table(
     ),
     optional("pause_actor", sa.Text),
     optional("pause_reason", sa.Text),
+    optional("paused_until", Time),
     required("created_at", Time),
     required("updated_at", Time),
     optional("deleted_at", Time),
@@ -42,6 +43,7 @@ trigger = sa.Table(
     sa.Index("trigger_by_version", "current_version"),  # for the foreign key's check when a version is deleted
     partial_index("trigger_live", "tenant_id", where="state = 'live'"),
     partial_index("trigger_paused", "tenant_id", "pause_actor", "pause_reason", where="state = 'paused'"),
+    partial_index("trigger_paused_until", "tenant_id", "paused_until", where="paused_until IS NOT NULL"),
     partial_index("trigger_deleted", "tenant_id", "name", "deleted_at", where="state = 'deleted'"),
 )
 
@@ -101,6 +103,7 @@ trigger_pause = sa.Table(
     required("trigger_id", sa.Uuid, sa.ForeignKey("trigger.trigger_id", ondelete="CASCADE")),
     required("paused_at", Time),
     optional("resumed_at", Time),
+    optional("until", Time),  # it drops no instant from this time on, even before `resumed_at` is set
     required("actor", sa.Text),
     optional("reason", sa.Text),
     optional("catch_up_after", Time),  # the instants after this are owed after all, and count as missed

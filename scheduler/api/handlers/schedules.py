@@ -34,7 +34,8 @@ async def list_schedules(context: RequestContext, query: SchedulesQuery) -> Resp
         return row.size + query.recent * _RECENT_RUN_BYTES + len(further) * _CALENDAR_BYTES
 
     async with context.read_connection() as conn:
-        rows = await listing.page(conn, context.tenant_id, query, (name, trigger_id) if name else None, query.limit + 1)
+        after, now = (name, trigger_id) if name else None, await context.resources.clock.now(conn)
+        rows = await listing.page(conn, context.tenant_id, query, after, query.limit + 1, now)
         page = paging.page_of(rows, query.limit, lambda row: f"{row.name} {row.trigger_id}", size)
         views = await schedule_views(conn, context.resources, context.tenant_id, page.rows)
         if query.recent:
@@ -105,7 +106,7 @@ async def delete_schedule(context: RequestContext) -> Response:
 async def pause_schedule(context: RequestContext, body: PauseBody) -> Response:
     async with context.tenant_transaction() as tx:
         await matching_schedule(tx.conn, context)
-        stopped = await pauses.pause(tx, context.name, body.reason)
+        stopped = await pauses.pause(tx, context.name, body.reason, body.until)
         return await _schedule_response(
             tx.conn, context, PausedView, runs_cancelled=stopped.cancelled, runs_in_flight=stopped.in_flight
         )

@@ -230,11 +230,11 @@ def _advance_in_place(row: DueRow, timeline: Timeline, after: datetime) -> DueRo
             version.version_id,
             version.spec.offset_s(instant),
         )
-        row.amended = timeline.paused or (row.amended and instant <= timeline.last_change)
+        row.amended = timeline.paused_at(after) or (row.amended and instant <= timeline.last_change)
         row.finished = row.to_delete = False
     else:
         row.next_instant, row.version_id, row.amended = NEVER, timeline.current.version_id, False
-        exhausted = not timeline.paused or _is_exhausted(timeline, after, row.runs_counted)
+        exhausted = not timeline.paused_at(after) or _is_exhausted(timeline, after, row.runs_counted)
         row.finished = exhausted and row.deferred_after is None
         row.to_delete = row.finished and timeline.current.spec.delete_when_done
     return row

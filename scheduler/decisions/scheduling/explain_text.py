@@ -68,8 +68,10 @@ def of_pause(pause: Pause) -> str:
         why = " " + _SYSTEM_PAUSES.get(pause.reason or "", "")
     else:
         why = f' with the reason "{pause.reason}"' if pause.reason else ""
-    until = f", and it was resumed at {format_instant(pause.resumed_at)}" if pause.resumed_at else ""
-    return f"{pause.actor} paused the schedule at {format_instant(pause.paused_at)}{why}{until}"
+    end = f", until {format_instant(pause.until)}" if pause.until else ""
+    if pause.resumed_at and pause.resumed_at != pause.until:
+        end += f", and it was resumed at {format_instant(pause.resumed_at)}"
+    return f"{pause.actor} paused the schedule at {format_instant(pause.paused_at)}{why}{end}"
 
 
 def _attempts(run: Run) -> str:

@@ -49,7 +49,7 @@ def plan_tick(due_row: DueRow, timeline: Timeline, others: OpenRuns, context: Ti
     """
     # Once its owner has stopped the schedule, there is no point in waiting for the tenant.
     blocked_reason = context.tenant.blocked_reason
-    blocked_reason = None if blocked_reason and timeline.stopped_by_owner else blocked_reason
+    blocked_reason = None if blocked_reason and timeline.stopped_by_owner(context.now) else blocked_reason
     return _Planner(due_row, timeline, others.copy(), context, blocked_reason, []).plan(limit)
 
 
@@ -220,7 +220,7 @@ class _Planner:
             run.skip("calendar", now)
         elif timeline.deleted_at:
             run.cancel("deleted", now)
-        elif timeline.pauses and (timeline.stopped_by_owner or any(p.drops(run.instant) for p in timeline.pauses)):
+        elif timeline.pauses and (timeline.stopped_by_owner(now) or any(p.drops(run.instant) for p in timeline.pauses)):
             run.cancel("paused", now)
         else:
             return False

@@ -149,15 +149,20 @@ def _unsaved_version(spec: ScheduleSpec, effective_at: datetime) -> Version:
 
 
 def next_run_at(
-    version: Version, next_instant: datetime, calendars: Calendars, placement: Placement | None = None
+    version: Version,
+    next_instant: datetime,
+    calendars: Calendars,
+    placement: Placement | None = None,
+    paused_until: datetime | None = None,
 ) -> datetime | None:
-    """Return the due row's instant or, if a calendar excludes that, the first later one that none does."""
+    """Return the due row's instant or, if a calendar or the pause excludes that, the first later one that runs."""
     if next_instant == NEVER:
         return None
-    if not any(name in calendars for name in version.spec.calendars):
+    earliest = max(next_instant, paused_until or next_instant)
+    if earliest == next_instant and not any(name in calendars for name in version.spec.calendars):
         return next_instant
     try:
-        span = span_of(version, next_instant - ONE_MICROSECOND, placement=placement)
+        span = span_of(version, earliest - ONE_MICROSECOND, placement=placement)
         return next(included_instants(span, calendars, _NEXT_RUN_EXCLUSIONS), None)
     except DuecourseError:
         return next_instant

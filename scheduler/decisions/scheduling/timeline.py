@@ -3,6 +3,7 @@
 A version governs the instants after it took effect, up to and including the moment at which a later one did. A pause
 and a deletion cut the same way: an instant at the very moment of a change belongs to the time before it. A pause that
 is caught up cuts nothing, and a one-off stays in the timeline through any pause, so that it gets a run.
+A pause with an `until` is over at that time, whether or not its end has been recorded, so an instant right then runs.
 
 A version that has placements has a span for each. Its instants are the times to which its runs have moved.
 """
@@ -28,13 +29,18 @@ class Pause(NamedTuple):
     reason: str | None
     catch_up_after: datetime | None = None  # its instants after this are owed, and count as missed
     records_one_offs: bool = True  # a one-off that it drops has a cancelled run
+    until: datetime | None = None  # when it ends by itself
+
+    @property
+    def lasts_through(self) -> datetime:
+        return min(self.resumed_at or NEVER, self.until - ONE_MICROSECOND if self.until else NEVER)
 
     @property
     def drops_through(self) -> datetime:
-        return min(self.catch_up_after or NEVER, self.resumed_at or NEVER)
+        return min(self.catch_up_after or NEVER, self.lasts_through)
 
     def covers(self, instant: datetime) -> bool:
-        return self.paused_at < instant <= (self.resumed_at or NEVER)
+        return self.paused_at < instant <= self.lasts_through
 
     def drops(self, instant: datetime) -> bool:
         return self.paused_at < instant <= self.drops_through
@@ -98,15 +104,16 @@ class Timeline:
         placements = self.placements.get(self.current.version_id)
         return placements[-1] if placements else None
 
-    @property
-    def paused(self) -> bool:
-        return bool(self.pauses) and self.pauses[-1].resumed_at is None
+    def paused_at(self, moment: datetime) -> bool:
+        """Return whether the last pause has not been resumed, and has not reached its `until` by that time."""
+        return bool(self.pauses) and (last := self.pauses[-1]).resumed_at is None and moment < (last.until or NEVER)
 
-    @property
-    def stopped_by_owner(self) -> bool:
+    def stopped_by_owner(self, now: datetime) -> bool:
         if self.deleted_at:
             return True
-        return self.paused and pause_effect(self.pauses[-1].actor, self.pauses[-1].reason) is PauseEffect.CANCELS
+        return (
+            self.paused_at(now) and pause_effect(self.pauses[-1].actor, self.pauses[-1].reason) is PauseEffect.CANCELS
+        )
 
     @property
     def last_change(self) -> datetime:

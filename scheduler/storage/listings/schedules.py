@@ -34,6 +34,7 @@ class ScheduleRow(NamedTuple):
     current_version: str
     pause_actor: str | None
     pause_reason: str | None
+    paused_until: datetime | None
     created_at: datetime
     updated_at: datetime
     # From its current version.
@@ -85,24 +86,36 @@ async def find(conn: Connection, tenant_id: str, name: str) -> ScheduleRow | Non
 
 
 async def page(
-    conn: Connection, tenant_id: str, query: SchedulesQuery, after: tuple[str, str] | None, limit: int
+    conn: Connection, tenant_id: str, query: SchedulesQuery, after: tuple[str, str] | None, limit: int, now: datetime
 ) -> list[ScheduleRow]:
     """Return schedules in order of name and then of id, since deleted schedules can share a name."""
-    in_state = _t.state == query.state if query.state else _t.state != "deleted"
-    triggers = _TRIGGERS.where(_t.tenant_id == tenant_id, in_state)
+    triggers = await matching(conn, tenant_id, query, now)
     if after:
         triggers = triggers.where(_t.name >= after[0], sa.or_(_t.name > after[0], _t.trigger_id > after[1]))
+    order = (_t.name, _t.trigger_id) if query.state == "deleted" else (_t.name,)
+    return await fetch_rows(ScheduleRow, conn, _with_version_and_due_row(triggers.order_by(*order).limit(limit)))
+
+
+def in_state(state: ScheduleState | None, now: datetime) -> sa.ColumnElement[bool]:
+    """Return the condition for a state, or for any but deleted. A pause is over at its `until`, recorded or not."""
+    if state == "live":
+        return (_t.state != "deleted") & ((_t.state == "live") | (_t.paused_until <= now))
+    if state == "paused":
+        return (_t.state == "paused") & (_t.paused_until.is_(None) | (_t.paused_until > now))
+    return _t.state == "deleted" if state else _t.state != "deleted"
+
+
+async def matching(conn: Connection, tenant_id: str, query: SchedulesQuery, now: datetime) -> sa.Select[Any]:
+    """Return the statement for the triggers that pass the list's filters. Bulk jobs select through it too."""
+    triggers = _TRIGGERS.where(_t.tenant_id == tenant_id, in_state(query.state, now))
     conditions = _version_conditions(query)
     if query.target and query.state != "deleted":
         # Filter by the target's id as well, because that column has an index.
         target = await targets.find(conn, tenant_id, query.target)
         if target is None:
-            return []
+            return triggers.where(sa.false())
         conditions += [_v.target_id == target.target_id, _v.trigger_id == _t.trigger_id]
-    if conditions:
-        triggers = triggers.join(trigger_version, _CURRENT).where(*conditions)
-    order = (_t.name, _t.trigger_id) if query.state == "deleted" else (_t.name,)
-    return await fetch_rows(ScheduleRow, conn, _with_version_and_due_row(triggers.order_by(*order).limit(limit)))
+    return triggers.join(trigger_version, _CURRENT).where(*conditions) if conditions else triggers
 
 
 def _version_conditions(query: SchedulesQuery) -> list[sa.ColumnElement[bool]]:
