@@ -55,3 +55,5 @@ TransportResult = Literal[
     "aborted",  # the run was cancelled, or the worker stopped, during the attempt
     "lost",  # the process died between committing the attempt and recording its result
 ]
+
+USAGE_COLUMNS = ("tenant", "day", "succeeded", "failed", "skipped", "attempts", "cancelled", "unknown")  # in CSV

@@ -29,6 +29,7 @@ POOL_SIZE = ORDINARY_SLOTS + COSTLY_SLOTS + 2  # The last two are for looking up
 # After this wait, a request releases its locks and starts again. Otherwise a frozen API could be granted a lock long
 # after it froze, and only from then on would it count as stalled.
 LOCK_WAIT_S = 2
+CSV = "text/csv"
 MAX_FILE_READERS = 2  # processes that read `.ics` files
 
 
@@ -114,6 +115,7 @@ class Response:
     status: int = 200
     etag: str | None = None
     headers: Mapping[str, str] = field(default_factory=dict)
+    csv: str | None = None  # in place of `body`
 
     def to_http(self) -> web.Response:
         headers = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff", **self.headers}
@@ -121,6 +123,8 @@ class Response:
             headers["ETag"] = f'"{self.etag}"'
         if self.status == 204:
             return web.Response(status=204, headers=headers)
+        if self.csv is not None:
+            return web.Response(status=self.status, text=self.csv, content_type=CSV, headers=headers)
         body = to_json(self.body)
         return web.Response(status=self.status, body=body, content_type="application/json", headers=headers)
 

@@ -12,6 +12,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_jso
 from pydantic_core import core_schema
 
 from scheduler.api import idempotency, problems
+from scheduler.api.context import CSV
 from scheduler.api.route import Route
 from schemas.api.base import Body
 from schemas.api.calendars import CalendarView
@@ -106,7 +107,7 @@ def openapi_document(routes: Sequence[Route]) -> _Json:
 
 
 def _views(response: Any) -> tuple[type[BaseModel], ...]:
-    return () if response is None else get_args(response) or (response,)
+    return () if response in (None, CSV) else get_args(response) or (response,)
 
 
 def _operation(route: Route, references: _References) -> _Json:
@@ -150,6 +151,8 @@ def _success(route: Route, status: int, references: _References) -> _Json:
     response: _Json = {"description": HTTPStatus(status).phrase, "headers": _header_references(headers)}
     if schemas := [references[view] for view in views]:
         response["content"] = {"application/json": {"schema": schemas[0] if len(schemas) == 1 else {"oneOf": schemas}}}
+    elif route.responses[status] == CSV:
+        response["content"] = {CSV: {"schema": {"type": "string"}}}
     return response
 
 

@@ -1,6 +1,7 @@
 """Every route. This one table drives routing, access, validation and the OpenAPI document."""
 
 from scheduler.api.access import Access
+from scheduler.api.context import CSV
 from scheduler.api.handlers import (
     apply,
     audit,
@@ -18,6 +19,7 @@ from scheduler.api.handlers import (
     schedules,
     targets,
     tenants,
+    usage,
 )
 from scheduler.api.route import MAX_BODY_BYTES, MAX_LARGE_BODY_BYTES, Route
 from scheduler.operations.json_limits import parse_json_with_any_text
@@ -40,6 +42,7 @@ from schemas.api.runs import (
 from schemas.api.schedules import AppliedView, EditView, PausedView, ResumedView, ScheduleView, VersionView
 from schemas.api.targets import TargetView
 from schemas.api.tenants import AuditView, IdentityView, KeyView, NewKeyView, TenantSummary, TenantView
+from schemas.api.usage import TenantDayUsageView, UsageView
 from schemas.api.views import Page
 
 READ, WRITE, REPORT, OPERATOR = Access.READ, Access.WRITE, Access.REPORT, Access.OPERATOR
@@ -70,6 +73,11 @@ ROUTES = [
           "List unreadable platform events, newest first", {200: Page[RejectedEventView]}),
     Route("GET", "/v1/rejected-commands", OPERATOR, rejected_commands.list_all_rejected_commands,
           "List all rejected commands, also those of no known tenant, newest first", {200: Page[RejectedCommandView]}),
+
+    Route("GET", T + "/usage", READ, usage.get_usage, "Count runs and attempts by day", {200: UsageView}),
+    Route("GET", "/v1/usage", OPERATOR, usage.list_all_usage,
+          "Count every tenant's runs and attempts by day", {200: Page[TenantDayUsageView]}),
+    Route("GET", "/v1/usage.csv", OPERATOR, usage.export_all_usage, "Export every tenant's counts", {200: CSV}),
 
     Route("GET", "/v1/tenants", OPERATOR, tenants.list_tenants, "List tenants", {200: Page[TenantSummary]}),
     Route("PUT", T, OPERATOR, tenants.put_tenant,

@@ -25,6 +25,7 @@ TENANT_COMMANDS = {
     "key": ("key:key", "Create and revoke API keys."),
     "commands": ("rejected_commands:commands", "List the commands from Kafka that were rejected."),
     "audit": ("history:audit", "List who changed what."),
+    "usage": ("usage:usage", "Count runs and attempts by day."),
     "apply": ("apply:apply", "Make the schedules match a YAML or JSON file."),
     "export": ("export:export", "Print the schedules as a file for `apply`."),
     "whoami": ("key:whoami", "Show which API and token are in use."),

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from scheduler.decisions.run import Run
 from scheduler.ids import RunKey
+from scheduler.storage import usage
 from scheduler.storage.database import Connection, as_json, copy_rows, fetch_row, fetch_value, time_text
 from scheduler.storage.fires import KEY, KEY_TYPES, by_day, day_table, same_key
 from schemas.vocabulary import TransportResult
@@ -59,6 +60,7 @@ async def insert(conn: Connection, attempts: Sequence[NewAttempt], now: datetime
         for attempt_id, run, endpoint, jti in attempts
     )
     await copy_rows(conn, "attempt", columns, rows)
+    await usage.add(conn, [(each.run.version.tenant_id, each.run.instant, "attempts") for each in attempts])
 
 
 async def record(conn: Connection, results: Sequence[AttemptResult], now: datetime) -> None:
@@ -94,8 +96,10 @@ async def delete(conn: Connection, unsent: Iterable[tuple[RunKey, int]]) -> None
     rows = ({**key._asdict(), "n": n} for key, n in unsent)
     for day, of_day in by_day(rows).items():
         await conn.execute(
-            f"""DELETE FROM {day_table("attempt", day)} a USING json_to_recordset(%s) old({KEY_TYPES}, n int)
-                 WHERE {same_key("a", "old")} AND a.n = old.n""",
+            f"""WITH deleted AS (
+                  DELETE FROM {day_table("attempt", day)} a USING json_to_recordset(%s) old({KEY_TYPES}, n int)
+                   WHERE {same_key("a", "old")} AND a.n = old.n RETURNING a.tenant_id, a.scheduled_instant)
+                {usage.counting("SELECT *, 'attempts'::text, -1 FROM deleted")}""",
             [as_json(of_day)],
         )
 

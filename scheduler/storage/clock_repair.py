@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from datetime import datetime
 
+from scheduler.storage import usage
 from scheduler.storage.database import Connection, fetch_column, fetch_value, id_array
 
 _OF_SCHEDULE = "tenant_id = %(tenant)s AND trigger_id = %(id)s AND sequence = 0"
@@ -42,7 +43,9 @@ async def undo_unsent(conn: Connection, tenant_id: str, trigger_id: str, now: da
         conn,
         f"""WITH undone AS (
               DELETE FROM fire WHERE {_OF_SCHEDULE} AND state IN ('skipped', 'failed') AND started_at IS NULL
-                 AND greatest(scheduled_instant, missed_through) > %(now)s RETURNING scheduled_instant)
+                 AND greatest(scheduled_instant, missed_through) > %(now)s
+              RETURNING tenant_id, scheduled_instant, state),
+                 uncounted AS ({usage.counting("SELECT *, -1 FROM undone")})
             SELECT min(scheduled_instant) FROM undone""",
         {"tenant": tenant_id, "id": trigger_id, "now": now},
     )

@@ -8,7 +8,7 @@ from psycopg.errors import UniqueViolation
 
 from scheduler.decisions.run import Run
 from scheduler.ids import BACKFILLED, FIRST_MANUAL, SCHEDULED, RunKey
-from scheduler.storage import versions, windows
+from scheduler.storage import usage, versions, windows
 from scheduler.storage.database import (
     Connection,
     as_json,
@@ -105,6 +105,7 @@ async def insert(conn: Connection, runs: Sequence[Run], now: datetime) -> Sequen
         known = await existing(conn, [run.key for run in runs])
         runs = [run for run in runs if run.key not in known]
         await copy_rows(conn, "fire", _INSERTED, (_row(run, decided_at) for run in runs))
+    await usage.add(conn, [(run.version.tenant_id, run.instant, run.state) for run in runs])
     return runs
 
 
@@ -134,11 +135,19 @@ def updating(day: date, source: str) -> str:
 
 
 async def update(conn: Connection, runs: Iterable[Run]) -> None:
-    """Store the changes to runs that are not on the queue."""
+    """Store the changes to locked runs that are not on the queue."""
     rows = (run.key._asdict() | {name: getattr(run, name) for name in CHANGING} for run in runs)
     source = f"ROWS FROM (json_to_recordset(%s) AS ({KEY_TYPES}, {declared(CHANGING)}))"
     for day, changed in by_day(rows).items():
-        await conn.execute(updating(day, source), [as_json(changed)])
+        # All parts of a statement share its snapshot, so this reads the states from before the update.
+        differences = f"""SELECT new.tenant_id, new.scheduled_instant, side.* FROM changed new, LATERAL (
+                            SELECT state, -1 FROM {day_table("fire", day)} f WHERE {same_key("f", "new")}
+                            UNION ALL SELECT new.state, 1) side"""
+        await conn.execute(
+            f"""WITH changed AS (SELECT * FROM {source}), recorded AS ({updating(day, "changed")})
+                {usage.counting(differences)}""",
+            [as_json(changed)],
+        )
 
 
 _RUN_COLUMNS = (

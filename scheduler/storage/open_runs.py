@@ -17,7 +17,7 @@ from scheduler.decisions.run import Phase, Run
 from scheduler.decisions.scheduling.overlap import OpenRuns
 from scheduler.decisions.spec import Version
 from scheduler.ids import BACKFILLED, FIRST_ID, RunKey, run_id
-from scheduler.storage import fires
+from scheduler.storage import fires, usage
 from scheduler.storage.database import (
     Connection,
     as_json,
@@ -314,6 +314,7 @@ _CHANGING = {
 }
 _UPDATE = f"UPDATE open_run o SET {', '.join(f'{name} = new.{name}' for name in _CHANGING)} FROM new"
 _DELETE = "DELETE FROM open_run o USING new"
+_COUNT_ENDED = f", counted AS ({usage.counting('SELECT tenant_id, scheduled_instant, state, 1 FROM queued')})"
 
 
 async def save_open(conn: Connection, runs: Sequence[Run]) -> None:
@@ -323,10 +324,12 @@ async def save_open(conn: Connection, runs: Sequence[Run]) -> None:
 
 async def save_ended(conn: Connection, runs: Sequence[Run]) -> None:
     """Store how locked runs ended, and take them off the queue."""
-    await _write(conn, runs, _DELETE, fires.CHANGING)
+    await _write(conn, runs, _DELETE, fires.CHANGING, _COUNT_ENDED)
 
 
-async def _write(conn: Connection, runs: Sequence[Run], queue_statement: str, columns: dict[str, str]) -> None:
+async def _write(
+    conn: Connection, runs: Sequence[Run], queue_statement: str, columns: dict[str, str], also: str = ""
+) -> None:
     """Change the runs' rows of both `open_run` and `fire`, in one statement for each day.
 
     The runs of a batch mostly change in the same way, so each distinct change is sent once, and a run only as the
@@ -347,7 +350,7 @@ async def _write(conn: Connection, runs: Sequence[Run], queue_statement: str, co
                          JOIN json_to_recordset(%s) change(kind int, {fires.declared(columns)}) USING (kind)),
                      queued AS ({queue_statement} WHERE o.ctid = new.at
                                 RETURNING o.tenant_id, o.trigger_id, o.scheduled_instant, o.sequence, new.*),
-                     recorded AS ({fires.updating(day, "queued")})
+                     recorded AS ({fires.updating(day, "queued")}){also}
                 SELECT count(*) FROM queued""",
             [as_json(members), as_json(changes)],
         )

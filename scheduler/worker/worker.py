@@ -23,6 +23,7 @@ from scheduler.worker.maintenance.retention import Retention
 from scheduler.worker.maintenance.stall_reaper import StallReaper
 from scheduler.worker.maintenance.timer_release import TimerRelease
 from scheduler.worker.maintenance.url_encryption import UrlEncryption
+from scheduler.worker.maintenance.usage_totals import UsageTotals
 from scheduler.worker.scheduling.backfill import Backfills
 from scheduler.worker.scheduling.calendar_moves import CalendarMoves
 from scheduler.worker.scheduling.clock_repair import ClockRepair
@@ -88,6 +89,7 @@ class Worker:
             CalendarMonitor(context),
             Purger(context),
             UrlEncryption(context),
+            UsageTotals(context),
             Retention(context),
         ]
         self.by_name = {loop.name: loop for loop in (*self.loops, self.leases, self.in_flight)}

@@ -17,6 +17,7 @@ from schemas.tables.projections import projection_progress, rejected_event, tena
 from schemas.tables.runs import attempt, backfill, failure_streak, fire, open_run, work_outcome
 from schemas.tables.schedules import calendar, due_index_row, target, trigger, trigger_pause, trigger_version
 from schemas.tables.tenants import actor_name, api_key, audit_entry, idempotency_key, tenant
+from schemas.tables.usage import uncounted_day, usage_change, usage_day
 
 __all__ = [
     "actor_name",
@@ -54,6 +55,9 @@ __all__ = [
     "trigger_pause",
     "trigger_placement",
     "trigger_version",
+    "uncounted_day",
+    "usage_change",
+    "usage_day",
     "work_outcome",
     "worker",
 ]

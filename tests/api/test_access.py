@@ -14,6 +14,8 @@ OPERATOR_PATHS = {
     "/v1/clock/confirm",
     "/v1/rejected-events",
     "/v1/rejected-commands",
+    "/v1/usage",
+    "/v1/usage.csv",
     "/v1/tenants",
     "/v1/tenants/{tenant}",
     "/v1/tenants/{tenant}/status",

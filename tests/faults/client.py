@@ -58,6 +58,13 @@ class Client:
         statuses, answer = await self.call("PUT", path, body)
         assert statuses[-1] < 300, answer
 
+    async def usage(self):
+        """Return every count of every tenant, by tenant, day and name."""
+        _, page = await self.call("GET", "/v1/usage?limit=1000")
+        assert page["next"] is None
+        names = ("succeeded", "failed", "skipped", "attempts", "cancelled", "unknown")
+        return {(item["tenant"], item["day"], name): item[name] for item in page["items"] for name in names}
+
     async def dead_letters(self, tenant):
         """Return the ids on every page of the tenant's list."""
         ids, cursor = [], ""

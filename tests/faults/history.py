@@ -183,6 +183,7 @@ class History:
     commands: list[Command] = field(default_factory=list)
     requests: list[Request] = field(default_factory=list)
     dead_letters: list[str] = field(default_factory=list)  # the ids that the API listed at the end
+    usage: dict[tuple[str, str, str], int] = field(default_factory=dict)  # the same, by tenant, day and count
     # Postgres.
     schedules: list[Schedule] = field(default_factory=list)
     versions: list[Version] = field(default_factory=list)

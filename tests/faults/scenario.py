@@ -80,6 +80,7 @@ async def play(plan, seed, folder, say=lambda _line: None):
         say("Gathering the history")
         for tenant in TENANTS:
             history.dead_letters += await client.dead_letters(tenant)
+        history.usage = await client.usage()
         await in_threads(lambda: gathering.gather(rig, history))
     return history
 

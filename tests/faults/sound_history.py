@@ -6,6 +6,7 @@ is a dead letter, and a manual one succeeds while it is paused.
 """
 
 from tests.faults.checks.events import DEAD_LETTER, FAILED, STARTED, SUCCEEDED, TRIGGERED
+from tests.faults.checks.usage import usage_of_history
 from tests.faults.history import (
     Attempt,
     Command,
@@ -89,6 +90,7 @@ def sound_history():
         Fault("outage", "kafka", 1.5, 5, "no broker listened"),
     ]
     _add_timers(history)
+    history.usage = dict(usage_of_history(history))
     return history
 
 

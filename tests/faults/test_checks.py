@@ -54,6 +54,13 @@ def of_timers(damage):
     return lambda history: damage(history.timers)
 
 
+def miscount(name, by):
+    def damage(history):
+        history.usage[next(key for key in history.usage if key[2] == name)] += by
+
+    return damage
+
+
 BREAKAGES = {
     # `test_lost_runs.py` has the ways in which a stop loses a run.
     "no_owed_run_vanishes": {
@@ -222,6 +229,12 @@ BREAKAGES = {
         "a state comes from nowhere": add("projected", Standing("other", "status", (4,), "active", 5)),
     },
     "projections_end_at_the_newest_event": {"the last event is not applied": drop("projected", value="active")},
+    "usage_equals_the_history": {
+        "a success is counted twice": miscount("succeeded", 1),
+        "an attempt is not counted": miscount("attempts", -1),
+        "a timer's run is not counted": of_timers(copy("runs", {"schedule": "far"}, sequence=3)),
+        "a day without runs is counted": lambda history: history.usage.update({("acme", "1970-01-02", "failed"): 1}),
+    },
     "every_fault_took_effect": {
         "a fault has no proof": change("faults", {"kind": "sigkill"}, proof=""),
         "there is no fault": lambda history: history.faults.clear(),

@@ -38,6 +38,7 @@ def test_the_promises_hold_while_processes_and_servers_fail(tmp_path):
     assert acknowledged >= {"put", "pause", "resume", "delete", "run", "backfill", "redrive"}
     assert history.dead_letters
     assert history.reports
+    assert any(history.usage.values())
     assert history.projected
     assert history.rejections
     assert len(history.commands) > len({command.id for command in history.commands})

@@ -125,7 +125,9 @@ def _check_against_document(method, path, reply):
                 assert header not in reply.headers or header in response["headers"], f"{header} is not declared"
             if reply.status >= 400:
                 assert f"`{reply.json['type']}`" in response["description"], f"{reply.json['type']} is not declared"
-            if "content" in response:
+            if "text/csv" in response.get("content", ()):
+                assert reply.headers["Content-Type"] == "text/csv; charset=utf-8"
+            elif "content" in response:
                 schema = response["content"][reply.headers["Content-Type"]]["schema"]
                 Draft202012Validator({**schema, "components": document()["components"]}).validate(reply.json)
 

@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 
 from scheduler.decisions.installation.clock_steps import ClockState, Reading, observe
+from tests.support.usage import exact_usage
 from tests.support.world import at
 
 START = at("09:00:00")
@@ -95,6 +96,7 @@ async def test_schedules_from_the_future_are_reported_and_then_run_in_their_time
         await world.go(to=time)
     assert (await world.story())[:2] == ["09:05:00 succeeded", "09:10:00 succeeded"]
     assert await world.story("once") == ["09:07:00 succeeded"]
+    assert await exact_usage(world)
     assert await world.faults() == []
 
 

@@ -21,6 +21,7 @@ from tests.faults.population import instant_text
 from tests.support.api import running_api
 from tests.support.processes import SECRET_KEYS, TOKEN
 from tests.support.receiver import receiving
+from tests.support.usage import exact_usage
 from tests.support.world import open_world
 
 SEEDS = range(int(os.environ.get("SIMULATION_SEEDS", "2")))
@@ -206,6 +207,7 @@ async def simulate(database_url, seed):
             await simulation.live()
             await simulation.recover()
             await simulation.gather()
+            assert await exact_usage(world)
         finally:
             await client.close()
     return history

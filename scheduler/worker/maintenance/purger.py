@@ -2,7 +2,7 @@
 
 from scheduler.operations import lifecycle, self_deletion
 from scheduler.operations.transactions import try_system_transaction
-from scheduler.storage import due_index, retention, tenants, triggers
+from scheduler.storage import due_index, retention, tenants, triggers, uncounted_days
 from scheduler.worker.context import WorkerContext
 from schemas.loop import Loop
 from schemas.vocabulary import SYSTEM_ACTOR
@@ -38,6 +38,8 @@ class Purger(Loop):
                 return False
             if schedules := await lifecycle.lock_batch(tx.conn, await triggers.undeleted(tx.conn, tenant_id, 500)):
                 await lifecycle.delete_all(tx, schedules, SYSTEM_ACTOR)
+            elif await uncounted_days.between(tx.conn):
+                return False  # Its usage outlasts it, and must be counted first.
             else:
                 await retention.purge_some(tx.conn, tenant_id, await tx.now(), 5000)
         return True

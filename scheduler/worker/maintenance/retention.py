@@ -15,6 +15,8 @@ from scheduler.storage import (
     keys,
     leases,
     retention,
+    uncounted_days,
+    usage,
     windows,
 )
 from scheduler.worker.context import WorkerContext
@@ -25,6 +27,7 @@ _BATCH = 5000
 # A write that was checked against the start of history just before it moved has long committed by then.
 _GRACE = timedelta(minutes=10)
 _CATCH_UP = timedelta(days=31)  # An instant as old as this never runs, whatever its horizon.
+_USAGE_KEPT = timedelta(days=3660)  # longer than any history
 
 
 class Retention(Loop):
@@ -54,11 +57,15 @@ class Retention(Loop):
             removed += await actor_names.expire(conn, audit_from, _BATCH)
             removed += await retention.expire_leftovers(conn, now, history_from, _BATCH)
             removed += await retention.expire_calendar_history(conn, min(history_from, now - _CATCH_UP), _BATCH)
+            removed += await usage.expire(conn, (now - _USAGE_KEPT).date(), audit_from, _BATCH)
             await command_ids.expire(conn, now)
             await leases.forget_workers(conn)
             ended_from = Recoverable.at(now - _GRACE, now - _GRACE - history_from).ended_from
+            uncounted = await uncounted_days.between(conn)
             for day in await windows.history_days(conn):
-                if day >= history_from.date() or await retention.day_is_needed(conn, day, history_from):
+                if day >= history_from.date() or day in uncounted:
+                    continue
+                if await retention.day_is_needed(conn, day, history_from):
                     continue
                 if not await dead_letters.any_ended_since(conn, day, ended_from):
                     await retention.drop_day(conn, day)

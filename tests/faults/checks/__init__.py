@@ -1,6 +1,17 @@
 """The promises, as pure functions from a history to the ways in which it breaks them."""
 
-from tests.faults.checks import commands, course, decisions, deliveries, events, limits, owed, projections, writes
+from tests.faults.checks import (
+    commands,
+    course,
+    decisions,
+    deliveries,
+    events,
+    limits,
+    owed,
+    projections,
+    usage,
+    writes,
+)
 
 CHECKS = [
     owed.no_owed_run_vanishes,
@@ -36,6 +47,7 @@ CHECKS = [
     commands.timers_have_their_events,
     projections.projections_never_go_back,
     projections.projections_end_at_the_newest_event,
+    usage.usage_equals_the_history,
     course.every_fault_took_effect,
     course.takeover_is_prompt,
     course.work_goes_on_without_kafka,
