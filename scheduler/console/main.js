@@ -1,14 +1,14 @@
 // Starts the console, and shows the page that the address names.
 
-import { Problem, resource } from "./core/api.js";
+import { forgetLostAnswers, Problem, resource } from "./core/api.js";
 import { show } from "./core/dom.js";
-import { here, href } from "./core/locations.js";
+import { here, href, rememberPlace } from "./core/locations.js";
 import { applyTheme } from "./core/preferences.js";
 import { session } from "./core/session.js";
 import { View } from "./core/view.js";
 import { signInPage } from "./pages/sign-in.js";
 import { findRoute } from "./routes.js";
-import { closeDialogs } from "./ui/dialog.js";
+import { closeDialogs, dialogHasUnsavedWork, dialogShowsSecret } from "./ui/dialog.js";
 import { errorState } from "./ui/notices.js";
 import { pageHeader } from "./ui/parts.js";
 import { createShell } from "./ui/shell.js";
@@ -42,13 +42,19 @@ function enter() {
   showPage();
 }
 
+function hasUnsavedWork() {
+  return view?.hasUnsavedWork() || dialogHasUnsavedWork();
+}
+
 function mayLeave() {
-  return !view?.hasUnsavedWork() || confirm("Leave this page and lose your changes?");
+  return !hasUnsavedWork() || confirm("Leave this page and lose your changes?");
 }
 
 function leavePage() {
   if (view) view.closed = true;
   view = null;
+  rememberPlace();
+  forgetLostAnswers();
   closeDialogs();
 }
 
@@ -64,7 +70,7 @@ async function showPage() {
     if (!segments.length) return location.replace(await home());
     checkAccess(route);
     if (route.params.tenant) session.pickTenant(route.params.tenant);
-    content = await route.page(visit);
+    [content] = await Promise.all([route.page(visit), checkTenant(route.params.tenant)]);
   } catch (error) {
     content = [
       pageHeader({ title: error.status === 404 ? "Not found" : "Cannot show this page" }),
@@ -82,6 +88,18 @@ function checkAccess(route) {
   if (!operator && route.params.tenant !== tenant) throw new Problem(403, `Your key sees only the tenant ${tenant}.`);
 }
 
+/** The operator may open a tenant that is gone, which must then not stay the chosen one. */
+async function checkTenant(tenant) {
+  if (!tenant || !session.identity.operator) return;
+  try {
+    await resource("tenants", tenant, "calendars").get({ limit: 1 });
+  } catch (error) {
+    if (error.status !== 404) return;
+    if (session.tenant === tenant) session.pickTenant(null);
+    throw error;
+  }
+}
+
 async function home() {
   if (session.tenant) return href("t", session.tenant, "schedules");
   const { items } = await resource("tenants").get({ limit: 2 });
@@ -94,9 +112,10 @@ addEventListener("hashchange", (event) => {
   else history.pushState(null, "", event.oldURL);
 });
 addEventListener("beforeunload", (event) => {
-  if (view?.hasUnsavedWork()) event.preventDefault();
+  if (hasUnsavedWork() || dialogShowsSecret()) event.preventDefault();
 });
 addEventListener("signedout", (event) => askForToken(event.detail));
 
+history.scrollRestoration = "manual";
 applyTheme();
 start();

@@ -15,7 +15,7 @@ from tests.support.servers import new_database
 
 PATIENCE_MS = 30_000
 # Chromium logs each refusal of the API, and the console shows those to the user.
-REFUSAL = re.compile(r"Failed to load resource: (the server responded with a status of 4|net::ERR_INTERNET_DISCONN)")
+REFUSAL = re.compile(r"Failed to load resource: (the server responded with a status of 4|net::ERR_(INTERNET|FAILED))")
 
 
 @pytest.fixture(scope="module")

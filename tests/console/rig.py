@@ -115,6 +115,18 @@ class Console:
     def sees_state(self, state):
         self.sees(state, ".page-header .title")
 
+    def lose_answer(self, method, ending):
+        """The next such request that is no dry run reaches the server, and its answer is lost."""
+
+        def lose(route):
+            if route.request.method != method or "dry_run" in route.request.url:
+                return route.fallback()
+            route.fetch()
+            route.abort()
+            return self.page.unroute(f"**{ending}", lose)
+
+        self.page.route(f"**{ending}", lose)
+
     def take_secret(self):
         secret = self.page.locator(".secret-value").inner_text()
         expect(self.page.locator("dialog")).to_have_count(1)

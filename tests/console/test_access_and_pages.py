@@ -58,7 +58,7 @@ def test_a_read_only_key_is_offered_nothing_that_writes(console, receiver):
     for path in [*showing, *others]:
         console.visit(path)
         offered = set(console.page.locator("main .button").all_inner_texts())
-        assert offered <= {"Explain", "Filters", "Its schedules", "Its dead letters"}, path
+        assert offered <= {"Explain", "Filters", "Its schedules", "Its dead letters", "Revisions"}, path
     for path, reason in [
         ("new-schedule", "needs a write key"),
         ("/overview", "needs the operator's token"),

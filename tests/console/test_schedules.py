@@ -33,7 +33,7 @@ def test_a_new_schedule_is_previewed_with_its_clock_change_and_then_runs(console
     expect(console.field("Name")).to_be_focused()
     console.sees("Name is required")
     console.fill("Name", "pulse")
-    console.page.keyboard.press("Enter")
+    console.press("Create schedule")
     console.sees("Succeeded", ".table")
     expect(console.page.locator(".plot .bar.good").first).to_be_visible()
 

@@ -1,15 +1,25 @@
 // The one way out of the page: requests to the public API.
 
+import { plainWords } from "./faults.js";
 import { readAnswer, writeJson } from "./json.js";
 import { withQuery } from "./locations.js";
 import { session } from "./session.js";
 import { noteServerTime } from "./time.js";
+import { capitalised } from "./words.js";
 
 // Longer than the API lets itself take.
 const ANSWER_WITHIN_MS = 100_000;
 
+// These are posted, but change nothing.
+const ONLY_READS = /\/(preview|calendar-files)$/;
+// The server cannot tell whether it committed.
+const DOUBTFUL_CAUSES = /(database.unavailable|internal.error)$/;
+
 /** A refusal. `status` is 0 if the server did not answer, and `errors` lists the fields at fault. */
 export class Problem extends Error {
+  /** The change may have been made all the same. */
+  inDoubt = false;
+
   constructor(status, detail, errors = []) {
     super(detail);
     this.status = status;
@@ -18,13 +28,20 @@ export class Problem extends Error {
 }
 
 const etags = new WeakMap();
+/** The `Idempotency-Key` of each change whose answer was lost, by its method and path. */
+const lostAnswers = new Map();
+
+/** From now on, a change is a new one and not a repeat. For when the user leaves a page or a dialog. */
+export function forgetLostAnswers() {
+  lostAnswers.clear();
+}
 
 /** The header that makes a write fail if `answer` is no longer current. With no answer, if the name is taken. */
 export function unchangedSince(answer) {
   return answer ? { "If-Match": etags.get(answer) } : { "If-None-Match": "*" };
 }
 
-/** The header under which a repeated request acts only once. */
+/** The header under which a repeated request acts only once. A change that names none gets one by itself. */
 export function onlyOnce() {
   return { "Idempotency-Key": crypto.getRandomValues(new Uint32Array(4)).join("-") };
 }
@@ -42,7 +59,44 @@ export function resource(...segments) {
   };
 }
 
-async function request(method, path, { body, query, headers, token = session.token }) {
+function request(method, path, options) {
+  const reads = method === "GET" || ONLY_READS.test(path) || options.query?.dry_run || options.body?.dry_run;
+  return (reads ? exchange : change)(method, path, options);
+}
+
+/** After a lost answer, the same change is sent under the same key, so the server makes it only once. */
+async function change(method, path, options) {
+  const id = `${method} ${path}`;
+  const repeated = lostAnswers.has(id);
+  const key = lostAnswers.get(id) ?? onlyOnce();
+  try {
+    const answer = await exchange(method, path, { ...options, headers: { ...key, ...options.headers } });
+    lostAnswers.delete(id);
+    return answer;
+  } catch (problem) {
+    if (problem.unanswered) {
+      lostAnswers.set(id, key);
+      throw doubt(problem.status, `It may have gone through. ${problem.message} It is safe to send it again.`);
+    }
+    if (!repeated) throw problem;
+    if (method === "DELETE" && problem.status === 404) return null;
+    if (problem.errors[0]?.field === "Idempotency-Key")
+      throw doubt(409, "Your earlier try went through, with the values that it had then. These were not saved.");
+    if (problem.status === 412)
+      throw doubt(409, "Your earlier try has probably gone through, so this one changed nothing. Go back and check.");
+    throw problem;
+  }
+}
+
+function doubt(status, detail) {
+  return Object.assign(new Problem(status, detail), { inDoubt: true });
+}
+
+function unanswered(status, detail) {
+  return Object.assign(new Problem(status, detail), { unanswered: true });
+}
+
+async function exchange(method, path, { body, query, headers, token = session.token }) {
   let response, text;
   try {
     response = await fetch(withQuery(path, query), {
@@ -54,7 +108,7 @@ async function request(method, path, { body, query, headers, token = session.tok
     });
     text = await response.text();
   } catch {
-    throw new Problem(0, "The server does not answer. Check that Duecourse is running and that you are online.");
+    throw unanswered(0, "The server does not answer. Check that Duecourse is running and that you are online.");
   }
   noteServerTime(response.headers.get("Date"));
   if (response.status === 204) return null;
@@ -63,7 +117,9 @@ async function request(method, path, { body, query, headers, token = session.tok
   if (response.status === 401 && token === session.token) session.end("Your token is no longer accepted.");
   if (!response.ok || !answer) {
     const detail = answer?.detail ?? `The server answered with status ${response.status}, and gave no reason.`;
-    throw new Problem(response.status, detail, answer?.errors);
+    if (answer ? DOUBTFUL_CAUSES.test(answer.type) : response.ok || response.status >= 500)
+      throw unanswered(response.status, `${capitalised(detail).replace(/\.$/, "")}.`);
+    throw new Problem(response.status, plainWords(detail), answer?.errors);
   }
   etags.set(answer, response.headers.get("ETag"));
   return answer;

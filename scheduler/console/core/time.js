@@ -1,6 +1,7 @@
 // Times and durations as people read them.
 
 import { preferences } from "./preferences.js";
+import { isKnownZone, wallIn } from "./zones.js";
 
 const UNITS = [
   ["d", 86400],
@@ -35,18 +36,17 @@ export function displayZone() {
 
 /** An instant as `YYYY-MM-DDTHH:MM:SS` in the display zone. */
 export function toWall(instant) {
-  const date = new Date(instant);
-  const offsetMinutes = preferences.clock === "utc" ? 0 : date.getTimezoneOffset();
-  return new Date(date - offsetMinutes * 60_000).toISOString().slice(0, 19);
+  return wallIn(displayZone(), instant);
 }
 
-/** The reverse of `toWall`. Null if the text is no time. */
-export function fromWall(wall) {
-  return new Date(preferences.clock === "utc" ? `${wall}Z` : wall).toJSON();
+/** The wall time and the name of its zone: `zone` if this browser knows it, and otherwise the display zone. */
+export function wallAndZone(instant, zone) {
+  const used = typeof zone === "string" && isKnownZone(zone) ? zone : displayZone();
+  return [wallIn(used, instant).replace("T", " "), used];
 }
 
-export function stamp(instant) {
-  return toWall(instant).replace("T", " ");
+export function stamp(instant, zone) {
+  return wallAndZone(instant, zone).join(" ");
 }
 
 /** The wall time that the server wrote, whatever this browser's own zone rules say. */

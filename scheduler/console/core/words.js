@@ -49,7 +49,9 @@ export function spaced(code) {
   return code.replaceAll("_", " ").replace(/^(http|tls)\b/, (acronym) => acronym.toUpperCase());
 }
 
+/** A name from the API, such as `max_runs`, stays as it is. */
 export function capitalised(text) {
+  if (/^[a-z]+_/.test(text)) return text;
   return text.charAt(0).toUpperCase() + text.slice(1);
 }
 

@@ -1,6 +1,5 @@
 // A schedule's backfills: starting one after a dry run, following it, and cancelling it.
 
-import { onlyOnce } from "../core/api.js";
 import { h, show } from "../core/dom.js";
 import { now, stamp } from "../core/time.js";
 import { counted, number } from "../core/words.js";
@@ -13,9 +12,9 @@ import { badge, chips, time, twoLines } from "../ui/parts.js";
 import { table } from "../ui/table.js";
 
 const DAY_MS = 86_400_000;
-const RANGE = [
-  { name: "from", label: "From", control: controls.time, required: true },
-  { name: "to", label: "Through", control: controls.time, required: true },
+const rangeFields = (zone) => [
+  { name: "from", label: "From", control: controls.time, zone, required: true },
+  { name: "to", label: "Through", control: controls.time, zone, through: true, past: true, required: true },
   {
     name: "allow_repeats",
     label: "Allow repeats",
@@ -27,13 +26,14 @@ const RANGE = [
 
 export async function backfillsTab(view, api) {
   const backfills = api.at("backfills");
+  const [{ zone }] = (await api.at("versions").get({ limit: 1 })).items;
   const warnings = h("div.stack", { role: "status" });
   const onStart = (started) => show(warnings, warningNotices(started.warnings));
   const start = () =>
-    writeButton("Backfill…", () => askToBackfill(view, backfills, lastDay(), onStart), { look: "primary" });
+    writeButton("Backfill…", () => askToBackfill(view, backfills, { zone, ...lastDay() }, onStart), { look: "primary" });
   const list = await listing(view, {
     load: backfills.get,
-    render: (items) => [h("div.actions", start()), table(columns(view, backfills), items)],
+    render: (items) => [h("div.actions", start()), table(columns(view, backfills, zone), items)],
     empty: () =>
       emptyState("redrive", "No backfills", "A backfill runs the past instants that never ran, each once.", start()),
     everyMs: 1500,
@@ -46,36 +46,36 @@ function lastDay() {
   return { from: new Date(end - DAY_MS).toJSON(), to: new Date(end).toJSON() };
 }
 
-export function askToBackfill(view, backfills, values, onStart) {
-  const headers = onlyOnce();
+export function askToBackfill(view, backfills, { zone, ...values }, onStart) {
   ask({
     title: "Backfill",
     text: "Runs the instants in this range that never ran, each under the version that was then in force.",
-    fields: RANGE,
+    fields: rangeFields(zone),
     values,
     confirm: "Start backfill",
-    preview: async (range) => estimate(await backfills.post({ ...range, dry_run: true })),
+    preview: async (range) => estimate(await backfills.post({ ...range, dry_run: true }), zone),
     async submit(range) {
-      onStart(await backfills.post(range, { headers }));
+      onStart(await backfills.post(range));
       await view.refresh();
     },
   });
 }
 
-function estimate({ would_run: count, already_ran: ran, truncated, sample, warnings }) {
+function estimate({ would_run: count, already_ran: ran, truncated, sample, warnings }, zone) {
   const title = `${truncated ? "At least " : ""}${counted(count, "instant")} would run.`;
-  const counts = notice("info", title, `${number(ran)} already ran.`, chips(sample.slice(0, 3).map(stamp)));
+  const first = sample.slice(0, 3).map((instant) => stamp(instant, zone));
+  const counts = notice("info", title, `${number(ran)} already ran. `, chips(first));
   return h("div.stack", counts, warningNotices(warnings));
 }
 
-function columns(view, backfills) {
+function columns(view, backfills, zone) {
   async function cancel({ id }) {
     await backfills.at(id).delete();
     toast("Cancelled. The runs that it has already made go on.");
     await view.refresh();
   }
   return [
-    { title: "Range", cell: (each) => twoLines(time(each.from), ["through ", time(each.to)]) },
+    { title: "Range", cell: (each) => twoLines(time(each.from, zone), ["through ", time(each.to, zone)]) },
     { title: "State", cell: (each) => badge(each.state) },
     { title: "Progress", cell: progress },
     { title: "Started", cell: (each) => twoLines(time(each.created_at), each.created_by) },

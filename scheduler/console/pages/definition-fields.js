@@ -37,6 +37,7 @@ const ENCODINGS = [
   ["base64", "Base64"],
 ];
 const BREAKER_HINT = "Leave empty to never pause.";
+const ownZone = (of) => of("zone").trim() || "UTC";
 
 /** The options, by the title of their folded section in the editor. */
 export const OPTION_SECTIONS = {
@@ -92,8 +93,8 @@ export const OPTION_SECTIONS = {
     { name: "disable_after_s", label: "Failing for at least", control: seconds, hint: BREAKER_HINT },
   ],
   "Bounds, jitter and calendars": [
-    { name: "starts_at", label: "Starts", control: time },
-    { name: "ends_at", label: "Ends", control: time },
+    { name: "starts_at", label: "Starts", control: time, zone: ownZone },
+    { name: "ends_at", label: "Ends", control: time, zone: ownZone, through: true },
     { name: "max_runs", label: "Most runs", control: number, hint: "Skipped runs do not count." },
     {
       name: "jitter_s",
@@ -163,11 +164,11 @@ export function describeDefinition(definition) {
   const rule = (recurrence.any ?? [recurrence]).flatMap(Object.entries).filter(([, text]) => text !== null);
   return [
     ["Rule", rule.map(([part, text]) => `${part}: ${text}`).join("\n")],
-    ...TERM_FIELDS.map((field) => [field.label, describeValue(field, definition[field.name])]),
+    ...TERM_FIELDS.map((field) => [field.label, describeValue(field, definition[field.name], definition.zone)]),
   ];
 }
 
-function describeValue({ control, options }, value) {
+function describeValue({ control, options }, value, zone) {
   if (value === null || value === false || writeJson(value) === "null") return "";
   switch (control) {
     case json:
@@ -183,7 +184,7 @@ function describeValue({ control, options }, value) {
     case seconds:
       return duration(value, 4);
     case time:
-      return stamp(value);
+      return stamp(value, zone);
     case lines:
       return value.join("\n");
     case checkbox:

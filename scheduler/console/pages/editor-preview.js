@@ -16,12 +16,15 @@ const SEARCHED = 400;
 const CLOCK_CHANGES_SHOWN = 2;
 
 export function previewPanel(view, draft) {
-  const start = new Form([{ name: "after", label: "Look ahead from another time", control: controls.time }]);
+  const start = new Form([
+    { name: "after", label: "Look ahead from another time", control: controls.time, zone: () => draft.zone },
+  ]);
   const headline = h("div", { "aria-live": "polite" });
   const body = h("div.stack");
 
   async function ask() {
     await draft.followRuleZone();
+    start.update();
     const terms = { ...draft.previewTerms(), ...start.read(), count: SEARCHED };
     const [preview, edit] = await Promise.all([view.api.at("preview").post(terms), dryRun(draft)]);
     return { preview, edit };

@@ -9,6 +9,7 @@ import { ask } from "../ui/dialog.js";
 import { Form } from "../ui/form.js";
 import { notice, toast, warningNotices } from "../ui/notices.js";
 import { card, pageHeader } from "../ui/parts.js";
+import { ignoreEnter } from "../ui/presses.js";
 import { editorFields, OPTION_SECTIONS, TERM_FIELDS } from "./definition-fields.js";
 import { previewPanel } from "./editor-preview.js";
 import { RuleEditor } from "./rule-editor.js";
@@ -90,7 +91,7 @@ export async function editorPage(view) {
     pageHeader({ title: name ? `Edit ${name}` : "New schedule", trail }),
     h(
       "form.editor",
-      { novalidate: true, onsubmit, oninput: preview.update },
+      { novalidate: true, onsubmit, onkeydown: ignoreEnter, oninput: preview.update },
       card("When", h("div.fields", form.elements(["name"]), rules.element, form.elements(["zone"]))),
       preview.element,
       h("div.stack", card("What", group(["target", "payload", "description", "labels"])), message, folded),
@@ -129,6 +130,10 @@ class Draft {
     Object.assign(this, { view, form, rules, original });
     this.#firstZone = this.#filledZone = form.read(["zone"]).zone;
     this.#followedRule = JSON.stringify(rules.readForPreview(original?.recurrence));
+  }
+
+  get zone() {
+    return this.form.read(["zone"]).zone ?? "UTC";
   }
 
   previewTerms() {

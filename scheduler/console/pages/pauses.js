@@ -51,7 +51,7 @@ export function askToResume(view, api, { name, pause, missed_policy: policy }, r
 function resumeNotices(view, api, resumed) {
   const { instants_missed: missed, runs_requeued: requeued, runs_cancelled: cancelled, catch_up: catchUp } = resumed;
   const instants = `${resumed.truncated ? "at least " : ""}${counted(missed, "instant")}`;
-  const pause = { from: resumed.paused_at, to: resumed.resumed_at };
+  const pause = { zone: resumed.zone, from: resumed.paused_at, to: resumed.resumed_at };
   const policy = resumed.missed_policy;
   const someDoNotRun = catchUp ? missed > { skip: 0, latest: 1, all: Infinity }[policy] : missed > 0;
   const left = catchUp ? "A backfill runs the rest." : `Passed over ${instants} of the pause.`;

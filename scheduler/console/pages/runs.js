@@ -20,7 +20,7 @@ const choice = (name, label, options) => ({
 
 export const PERIOD_FIELDS = [
   { name: "since", label: "Since", control: controls.time },
-  { name: "until", label: "Until", control: controls.time },
+  { name: "until", label: "Until", control: controls.time, through: true },
 ];
 const FILTERS = [
   choice("state", "State", named(RUN_STATES)),

@@ -1,7 +1,7 @@
 // What a write key can do to a schedule.
 
-import { onlyOnce, unchangedSince } from "../core/api.js";
-import { go, withQuery } from "../core/locations.js";
+import { unchangedSince } from "../core/api.js";
+import { go, returnTo, withQuery } from "../core/locations.js";
 import { counted } from "../core/words.js";
 import { writeButton } from "../ui/buttons.js";
 import { controls } from "../ui/controls.js";
@@ -16,7 +16,7 @@ export function scheduleActions(view, api, schedule, report) {
   // The system's pause can be replaced by a user's, so that the system does not undo it.
   const canPause = schedule.state === "live" || schedule.pause?.reason === "tenant_suspended";
   return [
-    writeButton("Run now", () => askToRun(view, api, name), { icon: "play" }),
+    writeButton("Run now", () => askToRun(view, api, schedule), { icon: "play" }),
     canPause && writeButton("Pause", () => askToPause(view, api, name, report), { icon: "pause" }),
     schedule.state === "paused" && writeButton("Resume", resume, { look: "primary" }),
     writeButton("Edit", view.href("schedules", name, "edit"), { icon: "edit" }),
@@ -25,8 +25,7 @@ export function scheduleActions(view, api, schedule, report) {
   ];
 }
 
-function askToRun(view, api, name) {
-  const headers = onlyOnce();
+function askToRun(view, api, { name, zone }) {
   ask({
     title: `Run ${name} now`,
     text: "This starts one extra run. The schedule's own instants stay as they are.",
@@ -35,13 +34,14 @@ function askToRun(view, api, name) {
         name: "scheduled_at",
         label: "For a past instant",
         control: controls.time,
+        zone,
         wide: true,
         hint: "Leave empty for the current second.",
       },
     ],
     confirm: "Start run",
     async submit(values) {
-      const run = await api.at("run").post(values, { headers });
+      const run = await api.at("run").post(values);
       go(view.href("runs", run.id));
     },
   });
@@ -65,7 +65,7 @@ async function askToDelete(view, api, schedule) {
     async submit() {
       await api.delete({ headers: unchangedSince(schedule) });
       toast(`Deleted ${schedule.name}.`);
-      go(view.href("schedules"));
+      returnTo(view.href("schedules"));
     },
   });
 }

@@ -3,7 +3,7 @@
 import { Problem } from "../core/api.js";
 import { h, show } from "../core/dom.js";
 import { go } from "../core/locations.js";
-import { relative, stamp } from "../core/time.js";
+import { displayZone, relative, stamp } from "../core/time.js";
 import { pauseSentence, ruleInWords, ruleText, scheduleState } from "../core/words.js";
 import { notice, warningNotices } from "../ui/notices.js";
 import { badge, card, codeBlock, facts, labelChips, pageHeader, tile } from "../ui/parts.js";
@@ -87,11 +87,16 @@ function summary(view, api, schedule, report) {
     h(
       "div.tiles.wordy",
       tile("Rule", ruleInWords(schedule), [h("code", ruleText(schedule.recurrence)), " · ", schedule.zone]),
-      tile("Next run", next ? relative(next) : "None", next && stamp(next)),
+      tile("Next run", next ? relative(next) : "None", next && nextRun(next, schedule.zone)),
       tile("Delivers to", destination, target ? `${schedule.action} target` : "schedule.triggered"),
       tile("Version", schedule.version, `changed ${relative(schedule.updated_at)}`),
     ),
   ];
+}
+
+/** In the zone of the rule beside it, and then in the reader's. */
+function nextRun(instant, zone) {
+  return [...new Set([zone, displayZone()])].map((each) => h("div", stamp(instant, each)));
 }
 
 async function runsTab(view, api) {

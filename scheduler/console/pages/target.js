@@ -2,7 +2,7 @@
 
 import { unchangedSince } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { go, withQuery } from "../core/locations.js";
+import { returnTo, withQuery } from "../core/locations.js";
 import { duration } from "../core/time.js";
 import { capitalised } from "../core/words.js";
 import { button, writeButton } from "../ui/buttons.js";
@@ -153,7 +153,7 @@ function askToDelete(view, api, target) {
     async submit() {
       await api.delete({ headers: unchangedSince(target) });
       toast(`Deleted ${target.name}.`);
-      go(view.href("targets"));
+      returnTo(view.href("targets"));
     },
   });
 }

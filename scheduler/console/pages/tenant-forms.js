@@ -1,7 +1,7 @@
 // What the operator can change about a tenant.
 
 import { Problem, resource, unchangedSince } from "../core/api.js";
-import { go, href } from "../core/locations.js";
+import { go, href, returnTo } from "../core/locations.js";
 import { session } from "../core/session.js";
 import { controls } from "../ui/controls.js";
 import { ask } from "../ui/dialog.js";
@@ -130,7 +130,7 @@ export function askToDelete(view, tenant) {
       if (id !== tenant.id) throw new Problem(422, `That is not its id, which is ${tenant.id}.`);
       await view.api.delete({ headers: unchangedSince(tenant) });
       session.pickTenant(null);
-      go(href("tenants"));
+      returnTo(href("tenants"));
     },
   });
 }

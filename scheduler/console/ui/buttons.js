@@ -5,8 +5,12 @@ import { session } from "../core/session.js";
 import { capitalised } from "../core/words.js";
 import { icon } from "./icons.js";
 import { toast } from "./notices.js";
+import { coverPress } from "./presses.js";
 
-/** `action` is an address or a function. `look` is any of primary, danger, small and quiet. */
+/**
+ * `action` is an address or a function. `look` is any of primary, danger, small and quiet, and repeatable for a
+ * button that people press several times in a row.
+ */
 export function button(label, action, { look = "", icon: iconName, describe } = {}) {
   const attributes = { class: `button ${look}`, "data-key": label, "aria-label": describe };
   const content = [iconName && icon(iconName), label];
@@ -31,5 +35,6 @@ export async function whileBusy(element, work) {
     toast(capitalised(error.message), "bad");
   } finally {
     element.removeAttribute("aria-busy");
+    coverPress(element);
   }
 }

@@ -2,10 +2,11 @@
 
 import { h, newId } from "../core/dom.js";
 import { indent, JsonText } from "../core/json.js";
-import { duration, fromWall, toWall } from "../core/time.js";
+import { duration } from "../core/time.js";
+import { time } from "./time-control.js";
+import { Unreadable } from "./unreadable.js";
 
-/** What was typed cannot be turned into a value. */
-export class Unreadable extends Error {}
+export { Unreadable };
 
 function typed(tag, spec, initial, read, attributes = {}) {
   const input = h(tag, {
@@ -58,16 +59,6 @@ function seconds(spec, initial) {
   };
   spell();
   return { ...control, element: h("div.with-unit", { oninput: spell }, control.input, unit) };
-}
-
-function time(spec, initial) {
-  const read = (wall) => {
-    if (control.input.validity.badInput) throw new Unreadable("needs a whole date and time");
-    return wall ? fromWall(wall) : null;
-  };
-  const wall = Number.isNaN(Date.parse(initial)) ? "" : toWall(initial);
-  const control = typed("input", spec, wall, read, { type: "datetime-local", step: 1, max: "8999-12-31T23:59:59" });
-  return { ...control, state: () => (control.input.validity.badInput ? "incomplete" : control.input.value) };
 }
 
 /** It starts from a JsonText and gives one. */

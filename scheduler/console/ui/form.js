@@ -6,6 +6,7 @@
 
 import { Problem } from "../core/api.js";
 import { h, newId, show } from "../core/dom.js";
+import { placeInField, plainWords } from "../core/faults.js";
 import { capitalised } from "../core/words.js";
 import { controls, Unreadable } from "./controls.js";
 import { notice } from "./notices.js";
@@ -58,11 +59,11 @@ export class Form {
       const field = new Field(spec, values[spec.name]);
       field.element.addEventListener("input", () => {
         field.showFault(null);
-        this.#showWhatApplies();
+        this.update();
       });
       this.#fields.set(spec.name, field);
     }
-    this.#showWhatApplies();
+    this.update();
   }
 
   /** The named fields, or all. */
@@ -102,6 +103,21 @@ export class Form {
     return values;
   }
 
+  /** The values that can be read. Each other field shows its fault, and gives what was typed under `unreadable`. */
+  readEach() {
+    const [values, unreadable] = [{}, {}];
+    for (const [name, field] of this.#fields) {
+      try {
+        Object.assign(values, this.read([name]));
+      } catch (problem) {
+        if (!problem.errors) throw problem;
+        field.showFault(problem.message);
+        unreadable[name] = field.control.input?.value;
+      }
+    }
+    return { values, unreadable };
+  }
+
   clearFaults() {
     show(this.faults);
     for (const field of this.#fields.values()) field.showFault(null);
@@ -112,16 +128,22 @@ export class Form {
     if (problem.status === undefined) console.error(problem);
     this.clearFaults();
     const errors = problem.errors ?? [];
+    const labels = new Map([...this.#fields].map(([name, { spec }]) => [name, spec.label]));
     const placed = [];
+    const unplaced = [];
     for (const { field: path, detail } of errors) {
       const field = this.#fieldAt(path);
-      if (!field) continue;
-      field.showFault(field.spec.name === path ? detail : `${path}: ${detail}`);
+      const words = plainWords(detail, labels);
+      if (!field) {
+        unplaced.push(path ? `${labels.get(path) ?? path}: ${words}` : words);
+        continue;
+      }
+      field.showFault(field.spec.name === path ? words : `${placeInField(path, field.spec)}: ${words}`);
       field.element.closest("details")?.setAttribute("open", "");
       placed.push(field);
     }
-    if (!errors.length || placed.length < errors.length)
-      show(this.faults, notice("bad", null, capitalised(problem.message)));
+    const rest = errors.length ? unplaced.join("; ") : plainWords(problem.message, labels);
+    if (rest) show(this.faults, notice(problem.inDoubt ? "warn" : "bad", null, capitalised(rest)));
     placed[0]?.element.querySelector("input, textarea, select")?.focus();
   }
 
@@ -130,9 +152,11 @@ export class Form {
     return shown.find(({ spec }) => [".", "["].some((mark) => `${path}.`.startsWith(spec.name + mark)));
   }
 
-  #showWhatApplies() {
+  /** Shows the fields that apply, and lets controls follow the fields that they depend on. */
+  update() {
     const stateOf = (name) => this.#fields.get(name).control.state();
-    for (const { spec, element } of this.#fields.values()) {
+    for (const { spec, element, control } of this.#fields.values()) {
+      control.follow?.(stateOf);
       if (spec.when) element.hidden = !spec.when(stateOf);
     }
   }

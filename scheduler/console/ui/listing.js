@@ -7,20 +7,27 @@ import { button } from "./buttons.js";
 import { Form } from "./form.js";
 import { emptyState } from "./notices.js";
 
+const REPEATABLE = { look: "repeatable" };
+// The cursors of the pages before each page that was shown, by its address, so that Previous works after Back.
+const trails = new Map();
+
 /**
  * `load(query)` asks for a page, `render(items)` shows it, and `empty()` explains a list with nothing in it.
- * Gives the `element`, and the current `filters()`.
+ * Gives the `element`, and the current `filters()`. One that cannot be read is given as it was typed, so that an
+ * action on all that match is refused and not widened.
  */
 export async function listing(view, { filters = [], load, render, empty, limit = 50, everyMs }) {
   const given = filters.filter(({ name }) => view.query.has(name));
   let chosen = Object.fromEntries(given.map(({ name }) => [name, view.query.get(name)]));
   let cursor = view.query.get("cursor");
-  let earlierCursors = [];
+  let earlierCursors = [...(trails.get(location.hash) ?? [])];
+  let unreadable = {};
   const form = new Form(filters, chosen);
 
   async function reload() {
     if (view.closed) return;
     rememberQuery({ ...chosen, cursor });
+    trails.set(location.hash, [...earlierCursors]);
     await view.refresh({ anew: true });
   }
 
@@ -45,8 +52,8 @@ export async function listing(view, { filters = [], load, render, empty, limit =
     return h(
       "nav.pager",
       { "aria-label": "Pages" },
-      cursor && button(earlierCursors.length ? "Previous" : "First page", back),
-      next && button("Next", forward),
+      cursor && button(earlierCursors.length ? "Previous" : "First page", back, REPEATABLE),
+      next && button("Next", forward, REPEATABLE),
     );
   }
 
@@ -69,15 +76,15 @@ export async function listing(view, { filters = [], load, render, empty, limit =
     return [items.length || next ? render(items) : nothing(), pager(next)];
   }
 
-  // A time that is only half typed is not yet a filter.
-  const oninput = latestOnly(
-    () => form.read(),
-    applyFilters,
-    () => {},
-  );
+  // A filter that cannot be read says so, and the others apply.
+  function onRead(read) {
+    unreadable = read.unreadable;
+    applyFilters(read.values);
+  }
+  const oninput = latestOnly(() => form.readEach(), onRead, console.error);
   const bar = filters.length > 0 && filterBar(form, oninput, given.length > 0);
   const element = h("div.stack.listing", bar, await view.live(showPage, { everyMs }));
-  return { element, filters: () => chosen };
+  return { element, filters: () => ({ ...chosen, ...unreadable }) };
 }
 
 /** On a phone the filters fold away, except a search box. */

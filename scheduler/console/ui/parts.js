@@ -1,7 +1,8 @@
 // The small pieces that pages are made of.
 
 import { h } from "../core/dom.js";
-import { relative, stamp } from "../core/time.js";
+import { asLeft, returnTo } from "../core/locations.js";
+import { relative, wallAndZone } from "../core/time.js";
 import { capitalised, spaced } from "../core/words.js";
 
 const TONES = {
@@ -21,7 +22,7 @@ export function badge(state, tone = toneOf(state)) {
 
 /** `trail` holds the label and address of each page above this one. */
 export function pageHeader({ title, trail = [], badges, lead, actions }) {
-  const crumbs = trail.map(([label, href]) => h("a", { href }, label));
+  const crumbs = trail.map(crumb);
   return h(
     "header.page-header",
     h(
@@ -32,6 +33,15 @@ export function pageHeader({ title, trail = [], badges, lead, actions }) {
     ),
     h("div.actions", actions),
   );
+}
+
+function crumb([label, address]) {
+  function onclick(event) {
+    if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    returnTo(address);
+  }
+  return h("a", { href: asLeft(address), onclick }, label);
 }
 
 export function card(title, content, aside) {
@@ -59,8 +69,11 @@ export function twoLines(first, second) {
   return h("div.two-lines", h("div", first), second && h("div.second", second));
 }
 
-export function time(instant) {
-  return instant && h("time", { datetime: instant, title: instant }, stamp(instant));
+/** In `zone`, or else in the display zone. */
+export function time(instant, zone) {
+  if (!instant) return instant;
+  const [wall, name] = wallAndZone(instant, zone);
+  return h("time", { datetime: instant, title: instant }, wall, " ", h("span.zone", name));
 }
 
 export function timeAndAge(instant) {

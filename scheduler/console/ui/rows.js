@@ -39,7 +39,7 @@ export function rows(spec, initial) {
     }
   }
 
-  const add = button(`Add ${spec.noun}`, addEmptyRow, { look: "small", icon: "plus" });
+  const add = button(`Add ${spec.noun}`, addEmptyRow, { look: "small repeatable", icon: "plus" });
   for (const values of initial ?? []) addRow(values);
   return { element: [list, add], state: () => [...forms].map((form) => form.state()).join(), value };
 }

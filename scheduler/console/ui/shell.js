@@ -1,7 +1,7 @@
 // The frame around every page: navigation, the tenant, preferences and signing out.
 
 import { h, show } from "../core/dom.js";
-import { href } from "../core/locations.js";
+import { href, restorePlace } from "../core/locations.js";
 import { patch } from "../core/patch.js";
 import { preferences } from "../core/preferences.js";
 import { session } from "../core/session.js";
@@ -54,7 +54,7 @@ export function createShell({ mayLeave, reload }) {
       main.removeAttribute("aria-busy");
       const heading = main.querySelector("h1");
       document.title = `${heading.textContent} · Duecourse`;
-      scrollTo(0, 0);
+      restorePlace();
       heading.focus({ preventScroll: true });
     },
   };

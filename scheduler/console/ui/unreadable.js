@@ -1,0 +1,2 @@
+/** What was typed cannot be turned into a value. */
+export class Unreadable extends Error {}
