@@ -7,7 +7,7 @@ offsets. A queue that grows too long stops taking records, and they are fetched 
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from scheduler.storage.command_positions import Position
@@ -15,6 +15,7 @@ from scheduler.storage.timer_holds import GRACE
 
 MAX_QUEUED = 2000  # records of one tenant
 _BEHIND_FROM = 200
+_OTHERS_WAIT = timedelta(minutes=1)  # how long a reader that is catching up holds the timers of other partitions
 MAX_BYTES = 4 * 2**20  # Beyond this, a tenant's queue takes a record only while it is empty.
 
 
@@ -22,7 +23,7 @@ MAX_BYTES = 4 * 2**20  # Beyond this, a tenant's queue takes a record only while
 class Record:
     partition: int
     offset: int
-    key: str  # the tenant's id, or empty if the key cannot be one
+    key: str  # the tenant's id, or empty if the record names none
     value: bytes | None
     read_through: datetime  # Its tenant's records from before this time have lower offsets.
     fetched_at: datetime
@@ -66,8 +67,7 @@ class Backlog:
 
     @property
     def applied_offset(self) -> int:
-        """The offset below which every record has been applied."""
-        return min([self.stored.next_offset, *(each["offset"] for each in self.stored.waiting.values())])
+        return self.stored.applied_offset
 
     @property
     def unfetched(self) -> int:
@@ -147,8 +147,13 @@ class Backlog:
         behind = not attended or self._fetched < self._backlog_end
         # In a backlog, a timer also waits for what was published while the records before its instant were being read.
         read_through = max(self._reached.read_through, position.read_through) if behind else self._reached.at
-        attended_at = self._latest.at if self._latest and attended else position.attended_at
-        return replace(position, read_through=read_through, behind=behind, attended_at=attended_at)
+        position = replace(position, read_through=read_through, behind=behind)
+        if self._latest and self._resumed_at:
+            if attended or self._latest.at - self._resumed_at > _OTHERS_WAIT:
+                position = replace(position, attended_at=self._latest.at)
+            if position.applied_offset > self.applied_offset:
+                position = replace(position, advanced_at=self._latest.at)
+        return position
 
     def commit(self, position: Position, done: Mapping[str, int]) -> None:
         """Drop the applied records, now that their position is stored."""

@@ -24,7 +24,7 @@ from scheduler.operations import job_reports, pauses, runs
 from scheduler.operations.quotas import ScheduleCounts
 from scheduler.operations.schedule_batch import Delete, MustWait, Put, ScheduleBatch
 from scheduler.operations.transactions import TenantTransaction, Transaction, subtransaction
-from scheduler.storage import command_ids, outbox, rejected_commands, suspensions, tenants
+from scheduler.storage import command_ids, outbox, rejected_commands, suspensions, tenants, timer_holds
 from scheduler.storage.rejected_commands import RejectedCommand
 from schemas.commands import (
     ACTOR,
@@ -85,6 +85,8 @@ class CommandBatch:
         await self._parse(records, failure)
         now = await self._tx.now()
         await self._lock_tenants()
+        locked = self._queues.keys() & self._tenants.keys()
+        await timer_holds.note_sources(conn, {key: records[key][0].partition for key in locked})
         await self._reject_unknown_tenants(now)
         items = [item for queue in self._queues.values() for item in queue if isinstance(item, _Item)]
         self._seen = await command_ids.seen(conn, {item.digest for item in items}, now)
@@ -270,7 +272,7 @@ def _is_stored_together(item: _Item | RejectedCommand) -> bool:
 def _change(record: Record, command: Command) -> Put | Delete | None:
     if command.type == "schedule.put":
         size = _MAX_GROWTH * len(record.value or b"")
-        return Put((record.key, command.data.name), command.data, size, command.occurred_at, record.partition)
+        return Put((record.key, command.data.name), command.data, size, command.occurred_at)
     return Delete((record.key, command.data.name)) if command.type == "schedule.delete" else None
 
 

@@ -18,6 +18,7 @@ from scheduler.operations.lifecycle import LockedSchedule
 from scheduler.operations.transactions import TenantTransaction, Transaction
 from scheduler.pacing import Pacer
 from scheduler.storage import calendar_revisions, due_index, placements, triggers
+from scheduler.storage.database import Connection
 from scheduler.storage.keep_alive import pacer_for
 from schemas.errors import DuecourseError
 
@@ -34,9 +35,14 @@ async def move_batch(tx: Transaction, tenant_id: str, pacer: Pacer, within_s: fl
 
 async def move_now(tx: Transaction, current: Sequence[Version]) -> bool:
     """Let one tenant's schedules follow their calendars' edits before a change. Return whether any had to."""
-    found = await placements.read(tx.conn, current, NEVER)
-    outdated = [each[-1].version.trigger_id for each in found.values() if each[-1].outdated]
-    return bool(outdated and await move(tx, outdated, pacer_for(tx.conn, current[0].tenant_id)))
+    trigger_ids = await outdated(tx.conn, current)
+    return bool(trigger_ids and await move(tx, trigger_ids, pacer_for(tx.conn, current[0].tenant_id)))
+
+
+async def outdated(conn: Connection, current: Sequence[Version]) -> set[str]:
+    """Return the ids of those schedules that have yet to follow an edit of a calendar."""
+    found = await placements.read(conn, current, NEVER)
+    return {each[-1].version.trigger_id for each in found.values() if each[-1].outdated}
 
 
 async def lock_up_to_date(tx: TenantTransaction, name: str) -> LockedSchedule:

@@ -166,7 +166,7 @@ class _Explainer:
                 "deferred",
                 "waits, because a command that cancels or moves it may still be unread: partition "
                 f"{hold.partition} had {hold.lag:,} unread records when its reader was last heard of, at "
-                f"{format_instant(hold.heard_at)}; it waits for {timer_holds.LONGEST.seconds // 60} minutes at most",
+                f"{format_instant(hold.heard_at)}",
             )
         return verdict
 

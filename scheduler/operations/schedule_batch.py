@@ -18,7 +18,7 @@ from scheduler.decisions.scheduling.due_row import DueRow
 from scheduler.decisions.scheduling.placement import Placement
 from scheduler.decisions.scheduling.timeline import LONG_AGO
 from scheduler.decisions.tenant_policy import TenantPolicy
-from scheduler.operations import lifecycle
+from scheduler.operations import calendar_moves, lifecycle
 from scheduler.operations.drafts import Draft, Referents, Sealed, check_sealed, mark_past, new_draft, only_instant
 from scheduler.operations.lifecycle import LockedSchedule, Stopped
 from scheduler.operations.quotas import ScheduleCounts, check_quota
@@ -49,7 +49,6 @@ class Put(NamedTuple):
     definition: Definition
     size: int  # its encrypted parts are no longer than this
     asked_at: datetime
-    partition: int
 
 
 class Delete(NamedTuple):
@@ -102,7 +101,7 @@ class ScheduleBatch:
     async def load(self, puts: Sequence[Put], deletes: Collection[Key], counts: ScheduleCounts) -> None:
         conn = self._tx.conn
         found = await triggers.by_keys(conn, {*deletes, *(put.key for put in puts)})
-        locked = await lifecycle.lock(conn, [trigger.trigger_id for trigger in found], wait=self._alone)
+        locked = await self._lock([trigger.trigger_id for trigger in found])
         self._schedules = {(each.trigger.tenant_id, each.trigger.name): each for each in locked}
         self._must_wait = {(trigger.tenant_id, trigger.name) for trigger in found} - self._schedules.keys()
         self._now = await self._tx.now()
@@ -110,6 +109,17 @@ class ScheduleBatch:
             self._with_open_runs = (await open_runs.count(conn, deleted, 1)).keys()
         if puts:
             await self._load_for_puts(puts, counts)
+
+    async def _lock(self, trigger_ids: Collection[str]) -> list[LockedSchedule]:
+        """Lock the schedules once they have followed their calendars' edits. Leave out those that must wait."""
+        conn = self._tx.conn
+        locked = await lifecycle.lock(conn, trigger_ids, wait=self._alone)
+        current = [each.version for each in locked]
+        if self._alone:
+            moved = await calendar_moves.move_now(self._tx, current)
+            return await lifecycle.lock(conn, trigger_ids) if moved else locked
+        outdated = await calendar_moves.outdated(conn, current)
+        return [each for each in locked if each.trigger.trigger_id not in outdated]
 
     async def _load_for_puts(self, puts: Sequence[Put], counts: ScheduleCounts) -> None:
         conn = self._tx.conn
@@ -246,7 +256,7 @@ class ScheduleBatch:
             return Delete(put.key)
         planned = plan_version(key_ring, draft, schedule, self._now)
         if draft.version.spec.is_one_off:
-            planned.due_row.commanded_at, planned.due_row.command_partition = self._now, put.partition
+            planned.due_row.commanded_at = self._now
         return planned
 
     def _find(self, key: Key) -> LockedSchedule | None:

@@ -78,6 +78,7 @@ async def _store(tx: TenantTransaction, ready: Sequence[PlannedVersion], now: da
 def plan_version(key_ring: KeyRing, draft: Draft, schedule: LockedSchedule | None, now: datetime) -> PlannedVersion:
     """Set when the draft's version takes effect, and return it with its schedule's new due row."""
     due_row = _edit(draft, schedule, now) if schedule else _create(draft, now)
+    due_row.commanded_at = (due_row.commanded_at or LONG_AGO) if draft.version.spec.is_one_off else None
     tenant_id = draft.version.tenant_id
     payload = None if draft.payload == NULL else key_ring.encrypt(tenant_id, draft.payload)
     return PlannedVersion(
@@ -166,7 +167,4 @@ def _edit(draft: Draft, schedule: LockedSchedule, now: datetime) -> DueRow:
     draft.warnings += zone_change_warnings(previous, version, due_row.last_instant, version.effective_at)
     # A deferred row stays dormant until the resume. Any other wakes for a one-off, which gets a cancelled run.
     pauses = trigger.open_pauses(records_one_offs=due_row.deferred_after is None)
-    due_row = after_change(due_row, Timeline([previous, version], pauses, None, _place(draft)), version.effective_at)
-    if not version.spec.is_one_off:
-        due_row.commanded_at = due_row.command_partition = None
-    return due_row
+    return after_change(due_row, Timeline([previous, version], pauses, None, _place(draft)), version.effective_at)

@@ -3,6 +3,7 @@
 A webhook is verified by a challenge, or because the operator vouches for it or has granted its host. Once it is, a new
 URL waits as `pending_endpoint` with its own credentials, method and body, and runs still go to the old one as before.
 A failed challenge never takes a verification away. What only a grant verifies is revoked when the grant is withdrawn.
+The operator vouches for a URL together with its method and body, so a tenant cannot change those on that word alone.
 """
 
 from collections.abc import Collection
@@ -57,7 +58,7 @@ def validate(body: TargetBody, own_topics: Topics, *, by_operator: bool) -> Vali
 
 
 async def save(
-    tx: TenantTransaction, name: str, body: ValidTargetBody, stored: Target | None
+    tx: TenantTransaction, name: str, body: ValidTargetBody, stored: Target | None, *, by_operator: bool = False
 ) -> tuple[Target, str | None]:
     """Create the target, or replace the locked `stored` one. Return it, and its signing secret if that is new."""
     kind, secret = KINDS[body.kind], None
@@ -83,7 +84,8 @@ async def save(
         if not target.secret:
             secret = new_secret()
             target = replace(target, secret=key_ring.encrypt(target.tenant_id, secret.encode()))
-        target = _under_granted_hosts(_with_url(key_ring, target, body, now), tenant.granted_hosts, now)
+        wanted = _under_granted_hosts(_with_url(key_ring, target, body, now), tenant.granted_hosts, now)
+        target = wanted if by_operator else _within_vouching(target, wanted, tenant.granted_hosts)
     elif kind.grant and body.endpoint not in tenant.grants[kind.grant]:
         raise InvalidInput("endpoint", f"the operator has not granted this tenant the {kind.grant} {body.endpoint}")
     else:
@@ -105,6 +107,19 @@ def _with_url(key_ring: KeyRing, target: Target, body: TargetBody, now: datetime
     if target.verification_state != "verified":
         return replace(target.sending_to(wanted), verification_state="pending")
     return target.with_pending(wanted)
+
+
+def _within_vouching(before: Target, wanted: Target, hosts: Collection[str]) -> Target:
+    """Return the webhook after its tenant's edit, or refuse a method or a body that nothing verifies."""
+    changed = [field for field in ("method", "body") if getattr(before, field) != getattr(wanted, field)]
+    if not changed or wanted.verification_state != "verified" or wanted.passed_challenge:
+        return wanted
+    if is_granted(wanted.endpoint, hosts):
+        return replace(wanted, verified_by_grant=True)
+    raise Forbidden(
+        f"{changed[0]}: only the operator may change it, because the target is not known to have passed a challenge; "
+        "if the endpoint can answer one, call its /verify first"
+    )
 
 
 def _under_granted_hosts(target: Target, hosts: Collection[str], now: datetime) -> Target:
@@ -132,6 +147,7 @@ def _verified(target: Target, endpoint: StoredEndpoint, now: datetime) -> Target
         verification_state="verified",
         verified_at=target.verified_at if same and target.verification_state == "verified" else now,
         verified_by_grant=False,
+        passed_challenge=same and target.passed_challenge,
         verification_error=None,
     )
 
@@ -140,7 +156,7 @@ async def record_verification(tx: TenantTransaction, stored: Target, error: str 
     """Store the result of a challenge to the target's newest endpoint."""
     now = await tx.now()
     if error is None:
-        target = replace(_verified(stored, stored.newest, now), verified_at=now)
+        target = replace(_verified(stored, stored.newest, now), verified_at=now, passed_challenge=True)
     elif stored.verification_state == "verified":
         target = replace(stored, verification_error=error)
     else:

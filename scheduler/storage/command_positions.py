@@ -24,6 +24,12 @@ class Position:
     read_through: datetime
     behind: bool
     attended_at: datetime
+    advanced_at: datetime
+
+    @property
+    def applied_offset(self) -> int:
+        """The offset below which every record has been applied."""
+        return min([self.next_offset, *(each["offset"] for each in self.waiting.values())])
 
 
 _COLUMNS = ", ".join(Position.__slots__)
@@ -56,9 +62,9 @@ async def advance(conn: Connection, topic_id: str, positions: Sequence[Position]
         f"""UPDATE command_position p
                SET fence = %(fence)s, next_offset = new.next_offset, waiting = new.waiting, lag = new.lag,
                    read_through = new.read_through, behind = new.behind, attended_at = new.attended_at,
-                   heard_at = %(now)s, {_ENDS_RELEASE}
+                   advanced_at = new.advanced_at, heard_at = %(now)s, {_ENDS_RELEASE}
               FROM json_to_recordset(%(new)s) new(partition int, fence uuid, next_offset bigint, waiting jsonb,
-                   lag bigint, read_through timestamptz, behind bool, attended_at timestamptz)
+                   lag bigint, read_through timestamptz, behind bool, attended_at timestamptz, advanced_at timestamptz)
              WHERE p.topic_id = %(topic)s AND p.partition = new.partition AND p.fence = new.fence""",
         _TIMES | {"topic": topic_id, "new": as_json(positions), "fence": fence, "now": now},
     )

@@ -53,7 +53,6 @@ _MOVING = {
     "catch_up_through": "timestamptz",
     "ahead_through": "timestamptz",
     "commanded_at": "timestamptz",
-    "command_partition": "int",
 }
 _SAVE = f"""
     UPDATE due_index_row d SET {", ".join(f"{name} = moved.{name}" for name in _MOVING)}

@@ -21,6 +21,7 @@ _BY_TENANT = (
     "api_key",
     "actor_name",
     "audit_entry",
+    "command_source",
     "idempotency_key",
     "rejected_command",
     "tenant_status",

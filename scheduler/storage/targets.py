@@ -67,6 +67,7 @@ class Target:
     tls: bytes | None = None
     pending_tls: bytes | None = None
     verified_by_grant: bool = False
+    passed_challenge: bool = False
     rate_per_s: float | None = None
     max_inflight: int | None = None
     retry_statuses: list[int] = field(default_factory=list)

@@ -1,18 +1,19 @@
 """Which due timers wait because a command that cancels or moves them may still be unread.
 
-A timer is an `at` schedule that a command has set. Its due row says when, and from which partition. No other schedule
-is ever held. A timer is held while any of these times in `command_position` is before its instant, or before the
-moment at which it was set:
+A timer is a one-off, however it was set. No other schedule is ever held, and nothing of a tenant that has sent no
+command. `command_source` has the partitions from which each tenant's commands have come. A timer is held while any of
+these times in `command_position` is before its instant, or before the moment at which a command last set it:
 
-- `read_through` of its own partition. Every record that was published by then has been applied.
+- `read_through` of one of its tenant's partitions. Every record that was published by then has been applied.
 - `read_through` of its tenant, where that is `waiting`.
-- `attended_at` of any partition. That stands still from when the reader stops until it has read what it missed.
-  Producers differ in where they put a key, so after downtime the cancellation can be anywhere.
+- `attended_at` of any partition. That stands still from when the reader stops until it has read what it missed, or has
+  tried to for a minute. Producers differ in where they put a key, so after downtime the cancellation can be anywhere.
 
 A reader that is not `behind` may trail an instant by `GRACE`, so that a steady stream delays nothing.
-No partition holds a timer up to its `released_through`, which bounds the wait.
+No partition holds a timer up to its `released_through`, which bounds the wait for a reader that is absent or stuck.
 """
 
+from collections.abc import Mapping
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -21,7 +22,7 @@ from scheduler.storage.database import Connection, fetch_row, fetch_value
 
 GRACE = timedelta(seconds=2)
 READER_AWAITED = timedelta(minutes=5)  # while no reader is heard of
-LONGEST = timedelta(minutes=15)  # while one is reading a backlog
+PROGRESS_AWAITED = timedelta(minutes=15)  # while one is heard of, and its position stands still
 
 
 def _needed(behind: str) -> str:
@@ -30,6 +31,7 @@ def _needed(behind: str) -> str:
     return f"greatest(CASE WHEN {behind} THEN next_instant ELSE next_instant - {grace} END, commanded_at)"
 
 
+_SOURCES = "SELECT FROM command_source source WHERE source.tenant_id = due_index_row.tenant_id"
 _HOLDING = f"""
     WITH p AS MATERIALIZED (
       SELECT partition, lag, heard_at, read_through, behind, attended_at, released_through,
@@ -37,8 +39,8 @@ _HOLDING = f"""
         FROM command_position WHERE released_through < '{NEVER.isoformat()}')
     SELECT partition, lag, heard_at FROM p
      WHERE released_through < {_needed("true")} AND (
-           attended_at < {_needed("false")}
-        OR partition = command_partition AND read_through < {_needed("behind")}
+           attended_at < {_needed("false")} AND EXISTS ({_SOURCES})
+        OR read_through < {_needed("behind")} AND EXISTS ({_SOURCES} AND source.partition = p.partition)
         OR (waiting -> tenant_id ->> 'read_through')::timestamptz
            < {_needed("behind OR (waiting -> tenant_id -> 'behind')::bool")})"""
 # A condition on a row of `due_index_row` that is due. The row and the positions are read in one snapshot.
@@ -52,6 +54,14 @@ class Hold(NamedTuple):
     partition: int
     lag: int
     heard_at: datetime
+
+
+async def note_sources(conn: Connection, partitions: Mapping[str, int]) -> None:
+    """Note the partition from which each of these tenants' commands came. The caller must have their locks."""
+    if partitions:
+        sql = """INSERT INTO command_source (tenant_id, partition)
+                 SELECT * FROM unnest(%s::text[], %s::int[]) ON CONFLICT DO NOTHING"""
+        await conn.execute(sql, [list(partitions), list(partitions.values())])
 
 
 async def hold_on(conn: Connection, trigger_id: str) -> Hold | None:
@@ -73,9 +83,9 @@ async def release_silent(conn: Connection, silent_since: datetime) -> int:
     return await _release(conn, NEVER, "heard_at", silent_since)
 
 
-async def release_through(conn: Connection, moment: datetime) -> int:
-    """Release the timers that were due by then. Return how many partitions could have held one."""
-    return await _release(conn, moment, _OLDEST, moment)
+async def release_stuck(conn: Connection, moment: datetime) -> int:
+    """Release the timers that were due by then, in the partitions that have not advanced since. Return how many."""
+    return await _release(conn, moment, f"greatest(advanced_at, {_OLDEST})", moment)
 
 
 async def _release(conn: Connection, through: datetime, time: str, before: datetime) -> int:

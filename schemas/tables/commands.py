@@ -20,9 +20,13 @@ command_position = sa.Table(
     required("read_through", Time, default="'epoch'"),
     required("behind", sa.Boolean, default="true"),
     required("attended_at", Time, default="'epoch'"),
+    required("advanced_at", Time, default="'epoch'"),
     required("heard_at", Time),
     required("released_through", Time, default="'epoch'"),
 )
+
+# The partitions from which a tenant's commands have come. Its timers wait for a backlog in any of them.
+command_source = sa.Table("command_source", metadata, key("tenant_id", Name), key("partition", sa.Integer))
 
 # Digests of the ids of applied commands. Each table takes them for 12 hours in turn, and is later emptied whole.
 command_ids = [

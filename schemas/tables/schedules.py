@@ -139,9 +139,8 @@ due_index_row = sa.Table(
     optional("catch_up_through", Time),
     optional("ahead_through", Time),
     optional("replay_through", Time),
-    # When a command last set this one-off, and from which partition: see `scheduler.storage.timer_holds`.
+    # Only for a one-off: when a command last set it, or long ago. See `scheduler.storage.timer_holds`.
     optional("commanded_at", Time),
-    optional("command_partition", sa.Integer),
     partial_index(
         "due_index_row_deferred", "tenant_id", "deferred_for", "trigger_id", where="deferred_after IS NOT NULL"
     ),
@@ -173,6 +172,7 @@ target = sa.Table(
     optional("pending_tls", sa.LargeBinary),
     one_of("verification_state", VerificationState),
     optional("verified_at", Time),
+    required("passed_challenge", sa.Boolean, default="false"),  # at its current URL, so its tenant owns that
     required("verified_by_grant", sa.Boolean, default="false"),  # so a webhook is revoked with its host's grant
     optional("verification_error", sa.Text),
     optional("secret", sa.LargeBinary),

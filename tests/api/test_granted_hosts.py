@@ -1,3 +1,4 @@
+from scheduler.localstack.receiver import Receiver
 from tests.support.api import T
 
 GRANTED, OTHER = "https://api.example.com/v2", "https://other.example.com/v2"
@@ -62,3 +63,29 @@ async def test_a_granted_target_is_never_challenged_and_still_passes_the_address
     await world.settle()
     [run] = await api.items(f"{T}/runs")
     assert (run["attempts"][0]["transport_result"], receiver.requests) == ("refused_address", [])
+
+
+async def test_a_tenant_changes_the_method_or_body_of_a_vouched_target_only_while_its_host_is_granted(api):
+    user = api.using((await api.post(f"{T}/keys", {}))["key"])
+    await put(api, "hook", GRANTED, verified=True)
+    for field, value in (("method", "DELETE"), ("body", "payload")):
+        assert (await put(user, "hook", GRANTED, **{field: value})).refused(403).startswith(field)
+    assert (await put(user, "hook", GRANTED, timeout_s=3))["method"] == "POST"
+    assert (await put(user, "hook", f"{GRANTED}/new", method="DELETE"))["pending_method"] == "DELETE"
+    assert (await put(api, "hook", GRANTED, method="PUT"))["method"] == "PUT"
+    await grant(api, "api.example.com")
+    assert (await put(user, "hook", GRANTED, method="DELETE"))["method"] == "DELETE"
+    await grant(api)
+    assert await states(api) == {"hook": "revoked"}
+
+
+async def test_a_tenant_chooses_the_method_once_its_target_has_passed_a_challenge_at_that_url(live):
+    api, _, _ = live
+    user = api.using((await api.post(f"{T}/keys", {}))["key"])
+    with Receiver("127.0.0.1", 0, lambda _: None) as endpoint:
+        url = f"http://127.0.0.1:{endpoint.port}"
+        endpoint.secret = (await put(api, "crm", url, verified=True))["secret"]
+        assert (await user.post(f"{T}/targets/crm/verify"))["verification_error"] is None
+    assert (await put(user, "crm", url, method="PUT"))["method"] == "PUT"
+    await put(api, "crm", OTHER, verified=True)
+    (await put(user, "crm", OTHER, method="PUT")).refused(403)

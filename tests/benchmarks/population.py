@@ -20,7 +20,6 @@ from schemas.api.definition import DefinitionWithoutPayload
 from schemas.placement import WORK_CHANNEL, partition_of
 from schemas.tables import trigger_version
 from tests.benchmarks import rules
-from tests.benchmarks.listeners import PARTITIONS
 from tests.support.processes import SECRET_KEYS
 
 TENANTS = [f"tenant-{number:04}" for number in range(1000)]
@@ -121,7 +120,6 @@ def store(
             "bytes": payload_bytes,
             "target": TARGET if to_target else None,
             "commanded": commanded,
-            "spread": PARTITIONS,
             "tzdata": TZDATA_VERSION,
         }
         for statement in _STORE:
@@ -142,10 +140,10 @@ _STORE = (
           LEFT JOIN target t ON t.tenant_id = new.tenant_id AND t.name = %(target)s""",
     """INSERT INTO due_index_row (partition_id, next_instant, trigger_id, version_id, tenant_id, computed_after,
                                   tzdata_version, next_offset_s, last_instant, last_offset_s, runs_counted,
-                                  amended, finished, to_delete, commanded_at, command_partition)
+                                  amended, finished, to_delete, commanded_at)
        SELECT partition_id, r.instant, trigger_id, version_id, tenant_id, coalesce(p.instant, %(since)s), %(tzdata)s,
               r.offset_s, p.instant, p.offset_s, coalesce(run_number, 0), false, false, false,
-              CASE WHEN %(commanded)s THEN %(since)s END, CASE WHEN %(commanded)s THEN partition_id %% %(spread)s END
+              CASE WHEN %(commanded)s THEN %(since)s END
          FROM new JOIN rule r ON pair = n %% %(pairs)s JOIN tenant USING (tenant_id)
          LEFT JOIN past p ON p.pair = r.pair AND is_last""",
     """INSERT INTO fire (tenant_id, trigger_id, scheduled_instant, sequence, version_id, origin, state, decided_at,

@@ -1,5 +1,7 @@
 """Timers that are read late, and timers that wait for a backlog."""
 
+import asyncio
+
 import pytest
 
 from scheduler.commands import reader
@@ -98,6 +100,46 @@ async def test_a_timer_does_not_fire_while_its_cancellation_or_push_back_waits_i
     assert await world.faults() == []
 
 
+@pytest.mark.parametrize("restarted", [False, True])
+async def test_a_timer_that_was_set_over_http_waits_for_its_tenants_cancellation_by_command(rig, world, restarted):
+    await rig.read(*filler(rig, 1), partition=0)
+    for name, tenant in (("cancelled", "acme"), ("kept", "acme"), ("unrelated", "sends-no-commands")):
+        await world.put(name, at="2027-01-05T09:00:20Z", tenant=tenant)
+    rig.topic.send(*filler(rig, 2100), rig.command("delete", "cancelled"), partition=0)
+    world.move(30)
+    if restarted:
+        await rig.start()
+    await world.settle(["tick"])
+    assert [each["schedule_name"] for each in await world.data("triggered")] == ["unrelated"]
+    await read_while_the_worker_runs(rig)
+    assert [each["schedule_name"] for each in await world.data("triggered")] == ["unrelated", "kept"]
+    assert await world.faults() == []
+
+
+async def test_a_timer_waits_for_a_backlog_in_any_partition_that_its_tenant_uses(rig, world):
+    await world.set_tenant("busy")
+    await rig.read(*filler(rig, 1), partition=1)
+    await rig.read(rig.command("put", after="PT0.5S"), partition=0)
+    rig.topic.send(*filler(rig, 6000, "busy"), rig.command("delete"), partition=1)
+    world.move(1)
+    await read_while_the_worker_runs(rig)
+    assert await world.story() == ["09:00:01 cancelled deleted"]
+
+
+async def test_a_backlog_holds_a_timer_for_as_long_as_its_reader_advances(rig, world, monkeypatch):
+    monkeypatch.setattr(reader, "BATCH", 10)
+    await rig.read(rig.command("put", after="PT5S"), partition=0)
+    rig.topic.send(*filler(rig, 250), rig.command("delete"), partition=0)
+    async with asyncio.timeout(30):
+        while "delete job" not in await rig.audit():
+            world.move(55)
+            await rig.step()
+            await world.step("timer_release", "tick", "tick")
+    await world.settle()
+    assert world.now > at("09:20:00")
+    assert await world.story() == ["09:00:06 cancelled deleted"]
+
+
 async def test_a_reader_that_was_up_to_date_holds_the_timers_of_a_sudden_backlog_and_of_no_other_partition(rig, world):
     await world.set_tenant("quiet")
     await rig.read(rig.command("put", "own", after="PT0.5S"), partition=0)
@@ -121,6 +163,21 @@ async def test_after_downtime_a_cancellation_is_awaited_in_every_partition(rig, 
     assert await world.story() == ["09:00:06 cancelled deleted"]
 
 
+async def test_a_restart_in_a_long_backlog_holds_the_tenants_of_other_partitions_for_a_minute(rig, world, monkeypatch):
+    monkeypatch.setattr(reader, "BATCH", 10)
+    await world.set_tenant("busy")
+    await rig.read(rig.command("put", after="PT5S"), partition=0)
+    rig.topic.send(*filler(rig, 2000, "busy"), partition=1)
+    world.move(30)
+    await rig.start()
+    async with asyncio.timeout(30):
+        while not await world.story():
+            world.move(1.9)
+            await rig.step()
+            await world.settle(["tick"])
+    assert await world.sql("SELECT 1 FROM command_position WHERE lag > 1000")
+
+
 async def test_a_small_lag_delays_no_timer(rig, world):
     await rig.read(rig.command("put", at="2027-01-05T09:00:05Z"))
     world.move(to="09:00:03.500")
@@ -131,11 +188,11 @@ async def test_a_small_lag_delays_no_timer(rig, world):
 
 
 async def test_without_a_reader_only_timers_wait_and_only_for_five_minutes_of_a_running_worker(rig, world):
-    await world.put("by-api", at="2027-01-05T09:01:00Z")
+    await world.put("by-api", at="2027-01-05T09:01:00Z", tenant="other")
     await rig.read(rig.command("put", at="2027-01-05T09:01:00Z"), rig.command("put", "cron", cron="1 9 * * *"))
     world.move(hours=2)
     await run_worker_for(world, 300)
-    assert await world.story("by-api") == await world.story("cron") == ["09:01:00 succeeded"]
+    assert await world.story("by-api", tenant="other") == await world.story("cron") == ["09:01:00 succeeded"]
     assert await world.story() == []
     explained = await world.explain("09:01:00")
     assert (explained.verdict, "may still be unread" in explained.summary) == ("deferred", True)
@@ -149,7 +206,7 @@ async def test_without_a_reader_only_timers_wait_and_only_for_five_minutes_of_a_
     assert await world.story("next") == []
 
 
-async def test_a_backlog_that_never_ends_holds_a_timer_for_fifteen_minutes(rig, world):
+async def test_a_reader_that_is_stuck_holds_a_timer_for_fifteen_minutes(rig, world):
     await rig.read(rig.command("put", at="2027-01-05T09:00:10Z"))
     for minutes in range(16):
         assert await world.story() == [], minutes

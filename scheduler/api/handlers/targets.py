@@ -39,7 +39,7 @@ async def put_target(context: RequestContext, body: TargetBody) -> Response:
     async with context.tenant_transaction() as tx:
         stored = await stored_targets.find(tx.conn, context.tenant_id, context.name, lock=True)
         check_preconditions(context.request, _etag(stored) if stored else None)
-        saved, secret = await targets.save(tx, context.name, valid, stored)
+        saved, secret = await targets.save(tx, context.name, valid, stored, by_operator=context.caller.is_operator)
         return await _respond(tx.conn, context, saved, 200 if stored else 201, secret)
 
 

@@ -48,9 +48,8 @@ class DueRow:
     ahead_through: datetime | None = None  # the instants after that catch-up are decided up to this one
     replay_through: datetime | None = None  # after a restore: instants up to this may have run, and all run again
 
-    # Set for a one-off that came by command, which may be held: see `scheduler.storage.timer_holds`.
+    # Only for a one-off, which may be held: when a command last set it, or long ago. See `storage.timer_holds`.
     commanded_at: datetime | None = None
-    command_partition: int | None = None
 
     def copy(self) -> Self:
         """Return a copy. The tick makes one for each run, and this is many times quicker than `replace`."""
@@ -139,7 +138,7 @@ def after_stop(row: DueRow, current: Version, at: datetime, *, deleted: bool) ->
     """
     row = wake(row, at) if row.deferred_after else row.copy()
     if deleted:
-        row.commanded_at = row.command_partition = None
+        row.commanded_at = None
     if row.next_instant <= at or (current.spec.is_one_off and not deleted and not row.dormant):
         row.amended = True
     else:

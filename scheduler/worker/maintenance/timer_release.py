@@ -26,7 +26,7 @@ class TimerRelease(Loop):
         self._running: tuple[datetime, datetime] | None = None  # from when to when
         self._on_progress = on_progress
         self._held_since: datetime | None = None  # at the last pass, if timers were held then
-        self._overdue = False
+        self._stuck = False
 
     async def run_once(self) -> float:
         resources = self._context.resources
@@ -44,8 +44,10 @@ class TimerRelease(Loop):
             if waited >= timer_holds.READER_AWAITED:
                 if await timer_holds.release_silent(conn, now - timer_holds.READER_AWAITED):
                     log.warning("no process reads the topic of commands, so timers no longer wait for it")
-                overdue = waited >= timer_holds.LONGEST
-                if overdue and await timer_holds.release_through(conn, now - timer_holds.LONGEST) and not self._overdue:
-                    log.warning("the reader of commands is far behind, so timers run although commands are unread")
-                self._overdue = overdue
+                stuck = waited >= timer_holds.PROGRESS_AWAITED and bool(
+                    await timer_holds.release_stuck(conn, now - timer_holds.PROGRESS_AWAITED)
+                )
+                if stuck and not self._stuck:
+                    log.warning("the reader of commands does not advance, so timers run although commands are unread")
+                self._stuck = stuck
         return 1 if held_since else 5
