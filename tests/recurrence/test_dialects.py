@@ -45,7 +45,7 @@ MEANINGS = [
     ("spring", "@Weekly", "At 00:00, on Sunday"),
     ("ncrontab", "0 6 2 * 1", "At 06:00, on the 2nd day of the month when that is Monday"),
     ("ncrontab", "0 0 6 * * 5-3", "At 06:00, on Wednesday through Friday"),
-    ("ncrontab", "0 5/1 6 * * *", "At 06:05, every day"),
+    ("ncrontab", "0 0 6 * * 3/1", "At 06:00, on Wednesday through Saturday"),
     ("ncrontab", "0 0 6 * * 3/2", "At 06:00, on Wednesday and Friday"),
     ("ncrontab", "0 0 6 * Ma,Sept T,Th", "At 06:00, on Tuesday and Thursday, in March and September"),
     ("quartz", "0 0 6 ? * 3", "At 06:00, on Tuesday"),

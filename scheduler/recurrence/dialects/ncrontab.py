@@ -20,8 +20,8 @@ def read(text: str, zone: ZoneInfo) -> CronFields:
 
 
 def _expand(field: Field, item: str) -> range:
-    """Return an item's values. A backwards range is turned round, `a/1` is `a` alone, and a step of 0 counts as 1."""
+    """Return an item's values. A backwards range is turned round, and a step of 0 counts as 1."""
     first, last, step = field.split(item, least_step=0)
     if last is None:
-        last = first if step in (None, 1) else field.high
+        last = first if step is None else field.high
     return range(min(first, last), max(first, last) + 1, step or 1)
