@@ -29,7 +29,7 @@ def zone_names() -> tuple[str, ...]:
 
 def load_zone(name: str) -> ZoneInfo:
     """Return the zone of this name in any letter case. Its `key` is the IANA spelling."""
-    key = _spelling(name)
+    key = iana_spelling(name)
     if key is None:
         raise InvalidInput("zone", f"{quoted(name)} is not an IANA time zone; use a name such as Europe/Paris or UTC")
     return _load(key)
@@ -40,33 +40,15 @@ def require_same_zone(name: str, zone: ZoneInfo, field: str, source: str) -> Non
 
     Every parser passes such a name here, and that is also how `zone_for` learns of it.
     """
-    key = _spelling(name)
+    key = iana_spelling(name)
     if key is None:
         raise InvalidInput(field, f"{source} names {quoted(name)}, which is not an IANA time zone")
     if key != zone.key and _rules(key) != _rules(zone.key):
         raise OtherZone(field, f"{source} names the zone {key}, but the schedule's zone is {zone.key}", key)
 
 
-def require_same_zone_id(name: str, zone: ZoneInfo, field: str, source: str) -> None:
-    """Do as `require_same_zone` for a TZID, which may also be a Windows name.
-
-    Such a name stands for several zones. The schedule may have any of them, and by default has the principal one.
-    """
-    if _spelling(name) is not None:
-        return require_same_zone(name, zone, field, source)
-    from tzlocal.windows_tz import tz_win, win_tz  # Unicode's CLDR table
-
-    windows_name = next((each for each in win_tz if each.lower() == name.lower()), None)
-    if windows_name is None:
-        examples = "such as Europe/Berlin or W. Europe Standard Time"
-        raise InvalidInput(field, f"{source} names {quoted(name)}, which is not an IANA or Windows zone, {examples}")
-    if tz_win.get(zone.key) != windows_name:
-        require_same_zone(_present_name(win_tz[windows_name]), zone, field, f"{source}, {windows_name},")
-    return None
-
-
 @cache
-def _present_name(key: str) -> str:
+def present_name(key: str) -> str:
     """Return today's name of a renamed zone, such as Asia/Kolkata for Asia/Calcutta."""
     lines = files("tzdata").joinpath("zoneinfo/tzdata.zi").read_text(encoding="utf-8").splitlines()
     if key in files("tzdata").joinpath("zoneinfo/zone.tab").read_text(encoding="utf-8").split():
@@ -74,7 +56,8 @@ def _present_name(key: str) -> str:
     return next((line.split()[1] for line in lines if line.startswith("L ") and line.endswith(f" {key}")), key)
 
 
-def _spelling(name: object) -> str | None:
+def iana_spelling(name: object) -> str | None:
+    """Return the name as IANA spells it, or None if it is not a zone's."""
     return _spellings().get(name.lower()) if isinstance(name, str) and name.isascii() else None
 
 

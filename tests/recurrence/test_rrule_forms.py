@@ -38,6 +38,12 @@ def fires(text, zone="Europe/Paris", limit=40):
             "01-04 08:00, 01-05 08:00, 01-18 08:00",
         ),
         ('DTSTART;X-NOTE="a: b;TZID=c";X-É=1:20270104T090000 RRULE;X-A=1:FREQ=DAILY;X-B=2;COUNT=1', "01-04 08:00"),
+        (
+            "EXDATE;TZID=Asia/Tokyo:20270105T170000 EXDATE;TZID=UTC:20270106T080000 EXDATE:20270107T080000Z "
+            "DTSTART;TZID=Europe/Paris:20270104T090000 RRULE:FREQ=DAILY;COUNT=5 EXDATE;TZID=Asia/Tokyo:20270108 "
+            'RDATE;TZID="Eastern Standard Time":20270314T023000,20271107T013000',
+            "01-04 08:00, 03-14 07:30, 11-07 05:30",
+        ),
         ("FREQ=DAILY;COUNT=1;DTSTART=20270104T090000", "01-04 08:00"),
         ("dtstart=20270104T090000;tzid=Europe/Paris;freq=daily;count=1", "01-04 08:00"),
         (f"{START}\nFREQ=DAILY;COUNT=1", "01-04 08:00"),
@@ -68,6 +74,27 @@ def test_a_windows_name_gives_its_principal_zone_and_agrees_with_its_others():
         zone_of("GMT Standard Time", "UTC")
 
 
+@pytest.mark.parametrize(
+    ("label", "zone"),
+    [
+        ("(UTC+01:00) Amsterdam, Berlin, Bern, Rome, Stockholm, Vienna", "Europe/Berlin"),
+        ("(GMT+01.00) Amsterdam / Berlin / Bern / Rome / Stockholm / Vienna", "Europe/Berlin"),
+        ("(UTC) Dublin, Edinburgh, Lisbon, London", "Europe/London"),
+        ("(GMT) Greenwich Mean Time : Dublin, Edinburgh, Lisbon, London", "Europe/London"),
+        ("(UTC-05:00) Eastern Time (US & Canada)", "America/New_York"),
+        ("(UTC-08:00) Pacific Time (US & Canada)", "America/Los_Angeles"),
+        ("(UTC-07:00) Arizona", "America/Phoenix"),
+        ("(UTC-07:00) Chihuahua, La Paz, Mazatlan", "America/Mazatlan"),
+        ("(UTC+05:30) Chennai, Kolkata, Mumbai, New Delhi", "Asia/Kolkata"),
+        ("(UTC+10:00) Canberra, Melbourne, Sydney", "Australia/Sydney"),
+        ("(UTC+08:00) Beijing, Chongqing, Hong Kong, Urumqi", "Asia/Shanghai"),
+    ],
+)
+def test_outlook_s_label_for_a_zone_stands_for_that_zone(label, zone):
+    text = f'RDATE;TZID=Asia/Tokyo:20270105T090000 DTSTART;TZID="{label}":20270104T090000'
+    assert parse({"rrule": text}).zone.key == zone
+
+
 def test_an_rdate_in_a_gap_says_that_it_is_made_up():
     series = parse({"rrule": f"{START} RDATE:20270328T023000"}, "Europe/Paris")
     assert "02:30 does not exist" in series.clock_note(datetime(2027, 3, 28, 1, 30, tzinfo=UTC))
@@ -87,7 +114,9 @@ def test_an_rdate_in_a_gap_says_that_it_is_made_up():
         (f"{START} RRULE:FREQ=YEARLY;RSCALE=GREGORIAN;SKIP=FORWARD;BYYEARDAY=366", "BYYEARDAY=-1"),
         (f"{START} RRULE;LANGUAGE=en:FREQ=DAILY", "LANGUAGE"),
         (START + " RRULE:FREQ=DAILY" * 21, "limit is 20"),
-        ('DTSTART;TZID="(UTC+01:00) Brussels, Paris":20270104T090000 RRULE:FREQ=DAILY', "Brussels.*not an IANA"),
+        ('DTSTART;TZID="(UTC+07:00) Brussels, Paris":20270104T090000 RRULE:FREQ=DAILY', "Brussels.*not an IANA"),
+        ("DTSTART;TZID=Europe/Paris:20270104T090000 RDATE;TZID=Mars:20270105T090000", "RDATE names 'Mars'"),
+        ("DTSTART;TZID=Europe/Paris:20270104T090000 RDATE;TZID=Asia/Tokyo:00010101T000000", "RDATE.*out of range"),
         ("RRULE; " * 9000, "cannot read"),
     ],
     ids=lambda value: value[:70],
