@@ -7,14 +7,14 @@ from typing import Any
 from scheduler.operations.calendar_content import holidays_in
 from scheduler.recurrence.calendar_ends import end_of
 from scheduler.storage.calendars import StoredCalendar
-from schemas.api.calendars import CalendarBody, CalendarView
+from schemas.api.calendars import CalendarFields, CalendarView
 from schemas.times import format_time
 
 _COMING = timedelta(days=731)
 
 
 def calendar_view(calendar: StoredCalendar, now: datetime) -> CalendarView:
-    given = CalendarBody().model_dump(exclude={"description"})
+    given = CalendarFields().model_dump(exclude={"description"})
     given |= {field: value for field, value in calendar.content.items() if field in given}
     return CalendarView.model_construct(
         name=calendar.name,

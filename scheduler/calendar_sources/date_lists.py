@@ -7,7 +7,7 @@ from collections import Counter
 from datetime import date
 from typing import NamedTuple
 
-from scheduler.calendar_sources.found_dates import FoundDates, bad_file
+from scheduler.calendar_sources.found_dates import SAVE_AS_UTF_8, UNREADABLE, FoundDates, bad_file
 from scheduler.calendar_sources.written_dates import WEEKDAY, TwoReadings, WrittenDate, written_date
 from scheduler.recurrence.effort import checkpoint, with_checkpoints
 from scheduler.recurrence.wording import listed, quoted
@@ -41,7 +41,7 @@ def read_date_list(text: str, order: DateOrder | None, date_column: str | None) 
     columns = _date_columns(rows)
     if not columns:
         start = f"; it starts with {quoted(rows[0].cell(0))}" if rows else ""
-        raise bad_file(f"is neither an .ics file nor a list of dates such as 2027-12-25{start}")
+        raise bad_file(f"is neither an .ics file nor a list of dates such as 2027-12-25{start}{_encoding_advice(text)}")
     if len(rows) == 1 and not date_column:
         for column in columns:
             day = _read(rows[0], column, order)
@@ -161,12 +161,16 @@ def _name_column(rows: list[_Row], header: _Row | None, date_columns: list[int])
     return max(words, key=rank, default=None)
 
 
+def _encoding_advice(text: str) -> str:
+    return f"; some of it is in another encoding, so {SAVE_AS_UTF_8}" if UNREADABLE in text else ""
+
+
 def _read(row: _Row, column: int, order: DateOrder | None) -> date:
     place = f"line {row.line}: {quoted(row.cell(column))}"
     if not row.cell(column):
         raise bad_file(f"line {row.line}, {quoted(next(filter(None, row.cells)))}, has no date in column {column + 1}")
     if column not in row.dates:
-        raise bad_file(f"{place} is not a date; write it as 2027-12-25")
+        raise bad_file(f"{place} is not a date; write it as 2027-12-25{_encoding_advice(row.cell(column))}")
     try:
         return row.dates[column].read(order)
     except TwoReadings as error:

@@ -5,7 +5,11 @@ from datetime import date, timedelta
 
 from scheduler.recurrence.calendars import MAX_ITEMS, MAX_NAME_LENGTH
 from scheduler.recurrence.effort import with_checkpoints
+from scheduler.recurrence.wording import counted
 from schemas.errors import InvalidInput
+
+UNREADABLE = "\ufffd"  # what a decoder puts in place of bytes that are not UTF-8
+SAVE_AS_UTF_8 = 'save the file as UTF-8, which Excel calls "CSV UTF-8"'
 
 
 def bad_file(cause: str) -> InvalidInput:
@@ -38,12 +42,15 @@ class FoundDates:
     def to_json(self) -> dict[str, object]:
         if not self._days and not self._ranges:
             raise bad_file("; ".join(["has no dates", *self.notes]))
-        named = [pair for pair in (*self._days.items(), *self._range_names.items()) if pair[1]][: MAX_ITEMS["dates"]]
+        given = [pair for pair in (*self._days.items(), *self._range_names.items()) if pair[1]][: MAX_ITEMS["dates"]]
+        named, notes = [(day, name) for day, name in given if UNREADABLE not in name], self.notes
+        if lost := len(given) - len(named):
+            notes = [*notes, f"read the dates, but not {counted(lost, 'name')} in another encoding; {SAVE_AS_UTF_8}"]
         return {
             "dates": [day.isoformat() for day in sorted(self._days)],
             "ranges": [{"from": start, "to": end} for start, end in sorted(self._ranges)],
             "names": {day.isoformat(): name for day, name in sorted(dict(reversed(named)).items())},
-            "notes": self.notes,
+            "notes": notes,
         }
 
 

@@ -27,9 +27,12 @@ _MAX_CHOICES_SHOWN = 30
 _QUALIFIER = re.compile(r" \(.*\)")  # such as "(observed)" and "(estimated)"
 
 
-def expand(source: HolidaySource, field: str, this_year: int) -> dict[str, Any]:
-    """Return the source's entry in a calendar's `holiday_data`, with its dates listed under their names."""
-    days = _open(source, field)
+def expand(source: HolidaySource, prefix: str, this_year: int) -> dict[str, Any]:
+    """Return the source's entry in a calendar's `holiday_data`, with its dates listed under their names.
+
+    A refusal names a field with `prefix` in front.
+    """
+    days = _open(source, prefix)
     last_year = min(LAST_YEAR, days.end_year)
     for year in range(FIRST_YEAR, last_year + 1):
         checkpoint()
@@ -62,32 +65,32 @@ def _first_to_end(days: HolidayBase, this_year: int, last_year: int) -> tuple[in
     )
 
 
-def _open(source: HolidaySource, field: str) -> HolidayBase:
+def _open(source: HolidaySource, prefix: str) -> HolidayBase:
     kind = "country" if source.country else "market"
-    code = _code(kind, source.country or source.market or "", f"{field}.{kind}")
+    code = _code(kind, source.country or source.market or "", f"{prefix}{kind}")
     load = holidays.country_holidays if source.country else holidays.financial_holidays
     entity = load(code)
     subdivision = None
     if source.subdivision:
         spellings = {f"{code}-{each}": each for each in entity.subdivisions} | entity.subdivisions_aliases
         choices = {each: each for each in entity.subdivisions} | spellings
-        subdivision = _choose(source.subdivision, choices, f"{field}.subdivision", f"subdivision of {code}")
+        subdivision = _choose(source.subdivision, choices, f"{prefix}subdivision", f"subdivision of {code}")
     # Alone, a category such as `bank` has only the days that the usual holidays lack.
     categories = {entity.default_category}
     for index, text in enumerate(source.categories or ()):
         choices = {each: each for each in entity.supported_categories}
-        categories.add(_choose(text, choices, f"{field}.categories[{index}]", f"category of {code}"))
-    return load(code, subdiv=subdivision, categories=tuple(categories), language=_language(entity, source, field))
+        categories.add(_choose(text, choices, f"{prefix}categories[{index}]", f"category of {code}"))
+    return load(code, subdiv=subdivision, categories=tuple(categories), language=_language(entity, source, prefix))
 
 
-def _language(entity: HolidayBase, source: HolidaySource, field: str) -> str | None:
+def _language(entity: HolidayBase, source: HolidaySource, prefix: str) -> str | None:
     """Return the language of the names, by default English. Given none, the package would follow the locale."""
     own, supported = entity.default_language, entity.supported_languages
     english = "en_US" if "en_US" in supported and not (own or "").startswith("en") else own
     if source.language in (None, "en"):
         return english
     what = f"language of the names for {source.country or source.market}"
-    return _choose(source.language or "", {each: each for each in supported}, f"{field}.language", what)
+    return _choose(source.language or "", {each: each for each in supported}, f"{prefix}language", what)
 
 
 def _code(kind: str, text: str, field: str) -> str:

@@ -138,8 +138,9 @@ def _use_dates(events: list[_Event]) -> None:
     for rule in _all(main, "RRULE"):
         if "UNTIL" in rule:
             rule["UNTIL"] = [day(moment) for moment in rule["UNTIL"]]
-    if excluded := [day(each.dt) for line in _all(main, "EXDATE") for each in line.dts]:
-        main["EXDATE"] = icalendar.vDDDLists(excluded)
+    for name in ("EXDATE", "RDATE"):
+        for value in (each for line in _all(main, name) for each in line.dts if isinstance(each.dt, datetime)):
+            value.dt = day(value.dt)
     for event in events[1:]:
         replaced = event["RECURRENCE-ID"]
         event["RECURRENCE-ID"] = icalendar.vDDDTypes(day(replaced.dt))

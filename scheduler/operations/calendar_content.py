@@ -15,11 +15,10 @@ from schemas.errors import InvalidInput
 def content_of(body: CalendarBody, stored: Mapping[str, Any] | None, this_year: int) -> dict[str, Any]:
     """Return the content to store. A source of holidays that the `stored` content has already keeps its dates."""
     content = body.content()
-    if body.holidays:
+    if sources := body.holiday_sources():
         kept = _data_by_source(stored or {})
         content["holiday_data"] = [
-            kept.get(_key(source)) or _expand(source, f"holidays[{index}]", this_year)
-            for index, source in enumerate(body.holidays)
+            kept.get(_key(source)) or _expand(source, prefix, this_year) for prefix, source in sources.items()
         ]
     return content
 
@@ -56,7 +55,7 @@ def _key(source: HolidaySource) -> str:
     return repr((*places, sorted(source.categories or ()))).casefold()
 
 
-def _expand(source: HolidaySource, field: str, this_year: int) -> dict[str, Any]:
+def _expand(source: HolidaySource, prefix: str, this_year: int) -> dict[str, Any]:
     from scheduler.calendar_sources.holiday_lists import expand  # Only a process that needs the package loads it.
 
-    return expand(source, field, this_year)
+    return expand(source, prefix, this_year)

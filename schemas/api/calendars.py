@@ -13,6 +13,7 @@ DateOrder = Literal["day_first", "month_first"]
 Date = Annotated[str, Field(json_schema_extra={"format": "date"})]
 
 MAX_FILE_LENGTH = 2_000_000
+MAX_HOLIDAY_SOURCES = 8
 
 
 class CalendarRange(Body):
@@ -48,11 +49,11 @@ class HolidaySource(Body):
         return self
 
 
-class CalendarBody(Body):
+class CalendarFields(Body):
     dates: list[str] = Field(default_factory=list, max_length=5000, examples=[["2027-01-01"]])
     ranges: list[CalendarRange] = Field(default_factory=list, max_length=1000)
     weekly: list[WeeklyWindow] = Field(default_factory=list, max_length=100)
-    holidays: list[HolidaySource] = Field(default_factory=list, max_length=8)
+    holidays: list[HolidaySource] = Field(default_factory=list, max_length=MAX_HOLIDAY_SOURCES)
     working_dates: list[str] = Field(
         default_factory=list, max_length=5000, description="Days on which this calendar excludes nothing."
     )
@@ -67,13 +68,31 @@ class CalendarBody(Body):
     )
     description: str | None = Field(None, max_length=4096)
 
+
+class CalendarBody(CalendarFields):
+    market: Code | None = Field(None, description="Short for one more entry of `holidays`, which is how it is stored.")
+
+    @model_validator(mode="after")
+    def _has_room_for_market(self) -> Self:
+        if len(self.holiday_sources()) > MAX_HOLIDAY_SOURCES:
+            raise ValueError(f"takes at most {MAX_HOLIDAY_SOURCES} entries of holidays, and market counts as one")
+        return self
+
+    def holiday_sources(self) -> dict[str, HolidaySource]:
+        """Return each source of holidays by what its fields' paths start with, which for `market` is nothing."""
+        sources = {f"holidays[{index}].": source for index, source in enumerate(self.holidays)}
+        if self.market and self.market.casefold() not in [(each.market or "").casefold() for each in self.holidays]:
+            sources[""] = HolidaySource(market=self.market)
+        return sources
+
     def content(self) -> dict[str, Any]:
         """Return all but the description: always `dates`, `ranges` and `weekly`, and the others unless empty."""
-        fields = self.model_dump(by_alias=True, exclude_none=True, exclude={"description"})
+        fields = self.model_dump(by_alias=True, exclude_none=True, exclude={"description", "market"})
+        fields["holidays"] = [source.model_dump(exclude_none=True) for source in self.holiday_sources().values()]
         return {field: value for field, value in fields.items() if value or field in ("dates", "ranges", "weekly")}
 
 
-class CalendarView(CalendarBody, View):
+class CalendarView(CalendarFields, View):
     name: str
     revision: int
     created_at: Time

@@ -30,6 +30,16 @@ async def test_a_bad_source_of_holidays_is_named_and_nothing_is_stored(api):
     (await api.get(UK)).refused(404)
 
 
+async def test_a_market_may_stand_beside_the_holidays_and_is_stored_as_one_of_them(api):
+    saved = await api.put(UK, {"market": "NYSE"})
+    assert (saved["holidays"], saved["coming_holidays"]["2027-03-26"]) == ([{"market": "NYSE"}], "Good Friday")
+    assert (await api.put(UK, {"market": "nyse", "holidays": saved["holidays"]}))["revision"] == 1
+    assert (await api.put(UK, ENGLAND | {"market": "XECB"}))["holidays"] == [*ENGLAND["holidays"], {"market": "XECB"}]
+    refusal = (await api.put(UK, {"market": "Camden"})).refused(422)
+    assert "market: 'Camden'" in refusal
+    assert "holidays[" not in refusal
+
+
 async def test_a_calendar_warns_before_it_runs_out_of_dates(api):
     [warning] = (await api.put(UK, {"dates": ["2027-02-01"]}))["warnings"]
     assert "uk runs out of dates on 1 February 2027" in warning

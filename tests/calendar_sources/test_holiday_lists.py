@@ -6,7 +6,7 @@ from schemas.errors import InvalidInput
 
 
 def data(**source):
-    return expand(HolidaySource(**source), "holidays[0]", 2026)
+    return expand(HolidaySource(**source), "holidays[0].", 2026)
 
 
 def in_2026(**source):

@@ -46,12 +46,12 @@ def test_moved_and_cancelled_occurrences_leave_their_days():
 
 @pytest.mark.parametrize(("day", "time"), [(-1, "T230000Z"), (0, "T050000Z"), (0, "T000000"), (0, "")])
 def test_a_local_midnight_stands_for_the_day_of_an_all_day_event(day, time):
-    second, third, fourth = (f"202703{number + day:02}{time}" for number in (8, 15, 22))
+    second, third, fourth, added = (f"202703{number + day:02}{time}" for number in (8, 15, 22, 25))
     found = read(
-        f"UID:a DTSTART;VALUE=DATE:20270301 RRULE:FREQ=WEEKLY;UNTIL={fourth} EXDATE:{second}",
+        f"UID:a DTSTART;VALUE=DATE:20270301 RRULE:FREQ=WEEKLY;UNTIL={fourth} EXDATE:{second} RDATE:{added}",
         f"UID:a RECURRENCE-ID:{third} STATUS:CANCELLED",
     )
-    assert found["dates"] == ["2027-03-01", "2027-03-22"]
+    assert found["dates"] == ["2027-03-01", "2027-03-22", "2027-03-25"]
 
 
 def test_events_that_share_an_id_are_all_read_unless_one_is_a_later_version():

@@ -22,3 +22,16 @@ def test_a_calendar_is_read_from_an_ics_file_or_a_spreadsheet(cli):
     assert all(part in refusal for part in ("closed.txt", "line 2", "03/04/2031", "--date-order"))
     shown = cli.json("calendar update closed -f closed.txt --date-order day-first")
     assert (shown["dates"], shown["names"], len(shown["weekly"])) == (["2031-04-03"], {"2031-04-03": "Fête"}, 1)
+
+
+def test_a_list_in_a_windows_code_page_gives_its_dates_and_says_how_to_keep_its_names(cli):
+    (cli.folder / "feries.csv").write_text("Fête;Date\r\nNoël;25/12/2031\r\nToussaint;2031-11-01\r\n", "cp1252")
+    assert "CSV UTF-8" in cli("calendar create feries -f feries.csv").stderr
+    shown = cli.json("calendar show feries")
+    assert (shown["dates"], shown["names"]) == (["2031-11-01", "2031-12-25"], {"2031-11-01": "Toussaint"})
+    (cli.folder / "feries.csv").write_text("2031-11-01\r\n25\xa0Dec\xa02031\r\n", "cp1252")
+    assert "CSV UTF-8" in cli("calendar update feries -f feries.csv", code=5).stderr
+    (cli.folder / "feries.yaml").write_text("description: Fériés\n", "cp1252")
+    assert "line 1: the byte 0xE9 is not UTF-8" in cli("calendar update feries -f feries.yaml", code=5).stderr
+    (cli.folder / "feries.xlsx").write_bytes(b"PK\x03\x04\x14\x00\xe9")
+    assert "CSV UTF-8" in cli("calendar update feries -f feries.xlsx", code=5).stderr

@@ -12,7 +12,7 @@ from scheduler.cli.client.commands import ParsedType, several
 from scheduler.cli.client.exits import InputRefused
 from scheduler.cli.client.screen import Item
 from scheduler.cli.client.session import Session
-from scheduler.cli.files.text import Source, read_source
+from scheduler.cli.files.text import BadFile, Source, decode, read_bytes
 from schemas.errors import InvalidInput
 
 CONTENT: dict[str, Any] = {
@@ -23,7 +23,7 @@ _SHOWN_ONLY = (
     *("name", "revision", "created_at", "updated_at"),
     *("coming_holidays", "holidays_versions", "last_date", "warnings"),
 )
-_DOCUMENT = re.compile(rf"""\A\s*[{{\[]|^\s*["']?({"|".join(CONTENT)})["']? *:(\s|$)""", re.MULTILINE)
+_DOCUMENT = re.compile(rf"""\A\s*[{{\[]|^\s*["']?({"|".join(CONTENT)}|market)["']? *:(\s|$)""", re.MULTILINE)
 _FILE_FLAGS = {"date_order": "with --date-order day-first or month-first", "date_column": "with --date-column"}
 
 
@@ -125,9 +125,13 @@ def named_by(session: Session, flags: dict[str, Any]) -> Named:
     names = {day: name for day, _, name in dates if name}
     if not file:
         return Named(fields, names)
-    source = read_source(file)
+    name, raw = read_bytes(file)
+    if Path(name).suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
+        raise BadFile(name, 'is a workbook; save its sheet as CSV in UTF-8, which Excel calls "CSV UTF-8"')
+    # Dates are ASCII in every code page, so a file of them loses at most some names, and a note says so.
+    source = decode(name, raw, errors="replace")
     if _is_document(source):
-        return Named(_read_document(source) | fields, names)
+        return Named(_read_document(decode(name, raw)) | fields, names)
     found = _read_dates(session, source, order and order.replace("-", "_"), column)
     listed = {field: found[field] + fields.get(field, []) for field in ("dates", "ranges") if found[field]}
     return Named(fields | listed, found["names"] | names)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import webencodings
 
@@ -54,12 +55,12 @@ def read_bytes(path: str) -> tuple[str, bytes]:
         raise BadFile(path, f"cannot be read: {error.strerror}") from None
 
 
-def decode(name: str, raw: bytes) -> Source:
-    """Return the text of a file in UTF-8, or in UTF-16 with a byte-order mark."""
+def decode(name: str, raw: bytes, errors: Literal["strict", "replace"] = "strict") -> Source:
+    """Return the text of a file in UTF-8, or in UTF-16 with a byte-order mark. `errors` is as for `bytes.decode`."""
     if len(raw) > MAX_BYTES:
         raise BadFile(name, f"is larger than the limit of {MAX_BYTES // 2**20} MiB; split it")
     try:
-        source = Source(name, _tidied(webencodings.decode(raw, "utf-8", errors="strict")[0]))
+        source = Source(name, _tidied(webencodings.decode(raw, "utf-8", errors=errors)[0]))
     except UnicodeDecodeError as error:
         before = Source(name, _tidied(error.object[: error.start].decode(error.encoding)))
         cause = f"the byte 0x{error.object[error.start]:02X} is not {error.encoding.upper()}; save the file as UTF-8"

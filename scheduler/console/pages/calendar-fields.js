@@ -56,7 +56,7 @@ async function textOf(file) {
     reader.onerror = () => reject(reader.error);
     reader.readAsText(file);
   });
-  if (/[\0\ufffd]/.test(text)) throw new Error("the file is not UTF-8 text; save it as .ics or as CSV UTF-8");
+  if (text.includes("\0")) throw new Error("the file is not UTF-8 text; save it as .ics or as CSV UTF-8");
   return text;
 }
 
