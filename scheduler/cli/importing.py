@@ -72,4 +72,4 @@ def import_file(
         if target:
             schedule["target"] = target
         schedule["payload"] = schedule.pop("payload")  # last, as in an export
-    print_file(session, converted.schedules)
+    print_file(session, {"schedules": converted.schedules})

@@ -29,7 +29,7 @@ async def get(conn: Connection, tenant_id: str, name: str) -> StoredCalendar:
 
 
 async def save(tx: TenantTransaction, name: str, body: CalendarBody, stored: StoredCalendar | None) -> StoredCalendar:
-    content = await _checked_content(tx, name, body, stored)
+    content = await checked_content(tx, name, body, stored)
     if content is None:
         return await get(tx.conn, tx.tenant_id, name)
     return await revise(tx, name, content, body.description, stored)
@@ -39,11 +39,11 @@ async def dry_run(
     tx: TenantTransaction, name: str, body: CalendarBody, stored: StoredCalendar | None
 ) -> Changes | None:
     """Refuse what `save` would, and return the coming runs that it would change. None if it would not save anything."""
-    content = await _checked_content(tx, name, body, stored)
+    content = await checked_content(tx, name, body, stored)
     return None if content is None else await changes_from(tx.conn, tx.tenant_id, name, content, await tx.now())
 
 
-async def _checked_content(
+async def checked_content(
     tx: TenantTransaction, name: str, body: CalendarBody, stored: StoredCalendar | None
 ) -> dict[str, Any] | None:
     """Return the content to store, or None if nothing differs from the stored calendar."""

@@ -11,6 +11,7 @@ from scheduler.decisions.scheduling.preview import coming_instants, instants_not
 from scheduler.decisions.scheduling.timeline import ONE_MICROSECOND
 from scheduler.decisions.spec import warnings_of
 from scheduler.operations import calendar_moves, lifecycle
+from scheduler.operations.apply_items import describe_fault
 from scheduler.operations.drafts import Draft, Drafter, ItemFault
 from scheduler.operations.quotas import check_quota
 from scheduler.operations.schedule_writer import DRAFTS_PER_PART, write_versions
@@ -50,6 +51,7 @@ class Applied:
     changed: dict[str, list[str]] = field(default_factory=dict)
     warnings: dict[str, list[str]] = field(default_factory=dict)
     runs_cancelled: int = 0
+    replaces: list[str] = field(default_factory=list)  # the current versions of what it edits, pauses or deletes
 
 
 async def save(tx: TenantTransaction, name: str, definition: Definition, *, dry_run: bool = False) -> Saved:
@@ -103,13 +105,6 @@ def _valid_items(items: Sequence[Any], faults: list[ItemFault]) -> Iterator[tupl
             yield index, definition.name, definition
 
 
-def _describe_fault(fault: ItemFault, item: Any) -> tuple[str, str]:
-    """Return the fault's path in the request, and its cause with the schedule's name."""
-    name = item.get("name") if isinstance(item, dict) else None
-    path = f"schedules[{fault.item}]" if fault.field == "body" else f"schedules[{fault.item}].{fault.field}"
-    return path, f"{fault.cause} (schedule {name[:128]})" if isinstance(name, str) else fault.cause
-
-
 async def _draft_changes(tx: TenantTransaction, items: Sequence[Any], applied: Applied) -> list[Draft]:
     """Return the drafts that change something, at most one more than the limit, and note the others in `applied`.
 
@@ -127,7 +122,7 @@ async def _draft_changes(tx: TenantTransaction, items: Sequence[Any], applied: A
             applied.warnings.setdefault(version.name, []).append(warning)
         drafts += [draft for draft in part if _changes_something(draft)][: MAX_CHANGES + 1 - len(drafts)]
     if faults := sorted(malformed + drafter.faults, key=lambda fault: fault.item):
-        first, *others = (_describe_fault(fault, items[fault.item]) for fault in faults)
+        first, *others = (describe_fault("schedules", at, items[at], *fault) for at, *fault in faults)
         raise InvalidInput(*first, others)
     return drafts
 
@@ -186,6 +181,8 @@ async def apply(
     for draft in drafts:
         if draft.warnings:
             applied.warnings.setdefault(draft.version.name, []).extend(draft.warnings)
+    applied.replaces = [draft.previous.version_id for draft in drafts if draft.previous]
+    applied.replaces += [trigger.current_version for trigger in pruned]
     applied.runs_cancelled = sum(each.waiting for each in open_now)
     return applied
 

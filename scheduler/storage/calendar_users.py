@@ -14,6 +14,12 @@ async def count(conn: Connection, tenant_id: str, name: str) -> int:
     return int(await fetch_value(conn, f"SELECT count(*) {_USERS}", [tenant_id, name]))
 
 
+async def digest_of_recurring(conn: Connection, tenant_id: str, name: str) -> str:
+    """Return a value that changes with the versions of all but the one-offs, which come and go by themselves."""
+    sql = f"SELECT sum(hashtextextended(version_id::text, 0)) {_USERS} AND NOT recurrence ? 'at'"
+    return str(await fetch_value(conn, sql, [tenant_id, name]))
+
+
 async def by_name(conn: Connection, tenant_id: str, name: str, limit: int) -> list[Version]:
     """Return the versions of the first schedules, in the order of their names."""
     return await _versions(conn, f"SELECT version_id {_USERS} ORDER BY t.name LIMIT %s", tenant_id, name, limit)

@@ -2,7 +2,7 @@ import pytest
 import yaml
 
 from scheduler.cli.files.documents import read_documents
-from scheduler.cli.files.schedule_file import read_schedules
+from scheduler.cli.files.schedule_file import read_sections
 from scheduler.cli.files.text import MAX_BYTES, BadFile, decode
 from scheduler.cli.files.times import iso_duration, parse_seconds
 from scheduler.cli.files.yaml_writer import write_yaml
@@ -19,7 +19,7 @@ BOMB = "x-0: &a0 [x, x, x, x, x, x, x, x]\n" + "".join(
 
 def bodies(content):
     return [
-        entry.body for entry in read_schedules(decode("f", content if type(content) is bytes else content.encode()))
+        entry.body for entry in read_sections(decode("f", content if type(content) is bytes else content.encode()))["schedules"]
     ]
 
 

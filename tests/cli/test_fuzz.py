@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scheduler.cli.files.cronjobs import convert_cronjobs
 from scheduler.cli.files.crontab import convert_crontab
 from scheduler.cli.files.documents import read_documents
-from scheduler.cli.files.schedule_file import read_schedules
+from scheduler.cli.files.schedule_file import read_sections
 from scheduler.cli.files.text import BadFile, decode
 from scheduler.cli.files.yaml_writer import write_yaml
 from schemas.api.definition import NamedDefinition
@@ -34,13 +34,13 @@ def damaged(content, chance):
 
 
 def check_schedules(source):
-    return dump_json([entry.body for entry in read_schedules(source)])
+    return dump_json([entry.body for entry in read_sections(source).get("schedules", [])])
 
 
 def check_conversion(converted):
     names = [schedule["name"] for schedule in converted.schedules]
     assert len(set(names)) == len(names)
-    for entry in read_schedules(decode("out", write_yaml({"schedules": converted.schedules}).encode())):
+    for entry in read_sections(decode("out", write_yaml({"schedules": converted.schedules}).encode()))["schedules"]:
         NamedDefinition.model_validate(entry.body)
 
 

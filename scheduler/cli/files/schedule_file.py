@@ -1,6 +1,5 @@
 """The file that `apply` reads and that `export` and `import` write."""
 
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -9,72 +8,84 @@ from scheduler.cli.files.documents import read_documents
 from scheduler.cli.files.nodes import Node
 from scheduler.cli.files.text import Source
 from scheduler.cli.files.times import iso_duration, joined_offset, to_instant, zone_of
-from scheduler.recurrence.dialects import is_one_off
 from schemas.errors import InvalidInput
-from schemas.schedule_fields import DEFAULTS, defaults_for
-from schemas.vocabulary import SYSTEM_ACTOR
+from schemas.schedule_fields import DEFAULTS
+from schemas.secret_fields import SECTIONS, Section
 
 _TIME_FORMS = {"every": iso_duration, "in": iso_duration, "at": joined_offset, "anchor": joined_offset}
 _TEXT_FIELDS = ("recurrence", "zone", "target", "description", "calendars", "starts_at", "ends_at", "delivery")
+_TARGET_NUMBERS = ("timeout_s", "rate_per_s", "max_inflight", "retry_statuses")
 
 
 @dataclass(frozen=True)
 class Entry:
+    section: Section
     body: dict[str, Any]  # as the API takes it
     source: Source
     node: Node
 
     def fault(self, field: str, cause: str) -> tuple[str, str]:
         name = self.body.get("name")
-        subject = f"schedule {name[:128]}: " if isinstance(name, str) and name else ""
+        subject = f"{self.section.removesuffix('s')} {name[:128]}: " if isinstance(name, str) and name else ""
         return self.source.place(self.node.line_of(field)), subject + (f"{field}: {cause}" if field else cause)
 
 
-def read_schedules(source: Source) -> list[Entry]:
-    documents = read_documents(source)
-    if not documents:
-        raise source.fault(None, "is empty; to say that there are no schedules, write `schedules: []`")
-    return [_entry(source, node) for document in documents for node in _listed(source, document)]
+Sections = dict[Section, list[Entry]]
 
 
-def exported(schedule: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the fields of a schedule that differ from the defaults."""
-    entry = {"name": schedule["name"], "recurrence": without_nulls(schedule["recurrence"])}
-    entry |= {field: schedule[field] for field, default in defaults_for(schedule).items() if schedule[field] != default}
-    if schedule["pause"] and schedule["pause"]["actor"] != SYSTEM_ACTOR:
-        entry["paused"] = True
-    rule = entry["recurrence"]
-    if schedule["finished"] and ("at" in rule or is_one_off(rule.get("cron", ""), rule.get("dialect"))):
-        entry["done"] = True
-    return entry
+def read_sections(*sources: Source) -> Sections:
+    """Return the entries of all the files, for each section that any of them has."""
+    sections: Sections = {}
+    for source in sources:
+        documents = read_documents(source)
+        if not documents:
+            raise source.fault(None, "is empty; to say that there are no schedules, write `schedules: []`")
+        for document in documents:
+            for section, nodes in _listed(source, document).items():
+                sections.setdefault(section, []).extend(_entry(section, source, node) for node in nodes)
+    return sections
 
 
-def without_nulls(mapping: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in mapping.items() if value is not None}
-
-
-def _listed(source: Source, document: Node) -> list[Node]:
+def _listed(source: Source, document: Node) -> dict[Section, list[Node]]:
     members = document.members()
     if isinstance(document.value, list):
-        return document.elements()
+        return {"schedules": document.elements()}
     if members.keys() & {"name", "recurrence"}:
-        return [document]
-    if "schedules" not in members:
+        return {"schedules": [document]}
+    present = [section for section in SECTIONS if section in members]
+    if not present:
         foreign = "kind" in members or document.text is not None
-        advice = "; `duecourse import` converts crontabs and CronJobs" if foreign else ""
+        advice = "; `duecourse import` converts crontabs and CronJobs" if foreign else ", or `targets:` or `calendars:`"
         raise source.fault(document.line, f"expected `schedules:` and a list of schedules{advice}")
     for key, node in members.items():
-        if key != "schedules" and not key.startswith("x-"):
-            advice = (
-                "pass --prune KEY=VALUE instead" if key == "prune" else "a key that only defines anchors starts with x-"
-            )
-            raise source.fault(node.line, f"the key {key[:80]!r} does not belong beside `schedules`; {advice}")
-    if not isinstance(members["schedules"].value, list):
-        raise source.fault(members["schedules"].line, "`schedules` must be a list, each item starting with `- name:`")
-    return members["schedules"].elements()
+        if key not in SECTIONS and not key.startswith("x-"):
+            advice = "a file has targets, calendars and schedules, and a key that only defines anchors starts with x-"
+            advice = "pass --prune KEY=VALUE instead" if key == "prune" else advice
+            raise source.fault(node.line, f"the key {key[:80]!r} does not belong beside `{present[-1]}`; {advice}")
+        if key in SECTIONS and not isinstance(node.value, list):
+            raise source.fault(node.line, f"`{key}` must be a list, each item starting with `- name:`")
+    return {section: members[section].elements() for section in present}
 
 
-def _entry(source: Source, node: Node) -> Entry:
+def _entry(section: Section, source: Source, node: Node) -> Entry:
+    if section == "schedules":
+        return _schedule(source, node)
+    if not isinstance(node.value, dict):
+        raise source.fault(node.line, f"a {section.removesuffix('s')} must be a mapping with `name`")
+    if section == "targets":
+        body = {field: _target_field(field, value) for field, value in node.members().items()}
+    else:
+        body = {field: value.as_text() for field, value in node.members().items() if value.value is not None}
+    return Entry(section, body, source, node)
+
+
+def _target_field(field: str, node: Node) -> Any:
+    if field in ("held", "verified") and node.as_switch() is not None:
+        return node.as_switch()
+    return node.plain() if field in _TARGET_NUMBERS else node.as_text()
+
+
+def _schedule(source: Source, node: Node) -> Entry:
     if not isinstance(node.value, dict):
         raise source.fault(node.line, "a schedule must be a mapping with `name` and `recurrence`")
     body = {field: _field(field, value) for field, value in node.members().items()}
@@ -83,7 +94,7 @@ def _entry(source: Source, node: Node) -> Entry:
     if not isinstance(body.get("paused"), bool | None):
         raise source.fault(node.at("paused").line, "`paused` must be true or false")
     _complete_times(body)
-    return Entry(body, source, node)
+    return Entry("schedules", body, source, node)
 
 
 def _field(field: str, node: Node) -> Any:
