@@ -2,13 +2,13 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import asdict
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import orjson
 
 from scheduler.api import paging
 from scheduler.api.context import RequestContext, Response
-from scheduler.api.handlers.schedules import page_of_schedules
+from scheduler.api.handlers.schedules import list_schedules
 from scheduler.exports import exported_schedule, without_nulls, without_target_secrets
 from scheduler.key_ring import KeyRing, Undecryptable
 from scheduler.operations.target_credentials import decrypt_credentials
@@ -22,6 +22,7 @@ from scheduler.targets.registry import KINDS
 from schemas.api.calendars import CalendarBody
 from schemas.api.queries import PageQuery, SchedulesQuery
 from schemas.api.schedules import ScheduleView
+from schemas.api.views import Page
 from schemas.errors import Conflict
 
 Stored = TypeVar("Stored", Target, StoredCalendar)
@@ -36,8 +37,10 @@ async def export_calendars(context: RequestContext, query: PageQuery) -> Respons
 
 
 async def export_schedules(context: RequestContext, query: PageQuery) -> Response:
-    page, views = await page_of_schedules(context, SchedulesQuery(limit=query.limit, cursor=query.cursor))
-    return page.response([orjson.Fragment(orjson.dumps(_schedule(view))) for view in views])
+    listed = await list_schedules(context, SchedulesQuery(limit=query.limit, cursor=query.cursor))
+    page = cast("Page[ScheduleView]", listed.body)
+    items = [orjson.Fragment(orjson.dumps(_schedule(view))) for view in page.items]
+    return paging.PageOfRows(items, page.next).response(items)
 
 
 async def _page(
