@@ -1,18 +1,26 @@
-// Saving many schedules from one JSON document, after showing what that would do.
+// Saving targets, calendars and schedules from one JSON document. Only the plan that was shown is ever applied.
 
 import { Problem } from "../core/api.js";
 import { h, show } from "../core/dom.js";
 import { JsonText, membersOf } from "../core/json.js";
-import { counted, number } from "../core/words.js";
+import { capitalised, counted, number } from "../core/words.js";
 import { button } from "../ui/buttons.js";
 import { controls } from "../ui/controls.js";
+import { showSecret } from "../ui/dialog.js";
 import { Form } from "../ui/form.js";
 import { notice, warningNotices } from "../ui/notices.js";
 import { badge, card, chips, facts, muted, pageHeader } from "../ui/parts.js";
+import { movesTable } from "./calendar-edits.js";
+import { exportButton } from "./export.js";
+import { showTargetSecret } from "./target-form.js";
 
 const MAX_BYTES = 16 * 2 ** 20;
 const LISTED = 100;
 const CHANGES = ["created", "updated", "deleted", "paused", "resumed"];
+const PLAN_CHANGED = "Something changed after the check, so nothing was saved. This is the new plan.";
+const MAY_BE_APPLIED =
+  "The plan no longer holds, perhaps because the first try went through. This is what is left to do. " +
+  "If that try created a target, rotate its signing secret to see one.";
 const EXAMPLE = `{
   "schedules": [
     {"name": "nightly", "recurrence": {"cron": "0 2 * * *"}, "labels": {"team": "data"}}
@@ -26,7 +34,9 @@ const FIELD = {
   rows: 16,
   required: true,
   placeholder: EXAMPLE,
-  hint: 'With "prune", the schedules that have those labels and are not listed are deleted.',
+  hint:
+    'It may also have "targets" and "calendars". ' +
+    'With "prune", the schedules that have those labels and are not listed are deleted.',
 };
 
 export function applyPage(view) {
@@ -38,20 +48,36 @@ export function applyPage(view) {
     show(result, h("p.muted", "Check the document to see what it would change. Nothing is saved until you apply it."));
   }
 
-  async function send(dryRun) {
+  async function check(remark) {
     form.clearFaults();
     const sent = form.state();
+    let shown;
     try {
-      const answer = await view.api.at("apply").post({ ...bodyOf(form.read().document), dry_run: dryRun });
-      if (!dryRun) applied = sent;
-      // A plan is only for the text that it was made from.
-      if (sent === form.state())
-        show(
-          result,
-          outcome(answer, () => send(false)),
-        );
+      const body = bodyOf(form.read().document);
+      const answer = await view.api.at("apply").post({ ...body, dry_run: true, plan: undefined });
+      const planned = { sent, body: { ...body, dry_run: false, plan: answer.plan } };
+      if (!countOf(answer)) applied = sent;
+      shown = [remark && notice("warn", null, remark), outcome(answer, () => apply(planned))];
     } catch (problem) {
-      show(result, faults(problem));
+      shown = [remark && notice("warn", null, remark), faults(problem, remark ? null : "Nothing was saved.")];
+    }
+    // A plan is only for the text that it was made from.
+    if (sent === form.state()) show(result, shown);
+  }
+
+  /** A repeat is safe: once a plan has been applied, the API refuses it. */
+  async function apply(planned, repeat = false) {
+    try {
+      const answer = await view.api.at("apply").post(planned.body);
+      applied = planned.sent;
+      show(result, outcome(answer));
+      showNewSecrets(answer);
+    } catch (problem) {
+      const refused = problem.status >= 400 && problem.status < 500;
+      if (refused && repeat) await check(MAY_BE_APPLIED);
+      else if (problem.status === 409 && problem.message.startsWith("the plan has changed")) await check(PLAN_CHANGED);
+      else if (refused) show(result, faults(problem, "Nothing was saved."));
+      else show(result, unanswered(problem, () => apply(planned, true)));
     }
   }
 
@@ -64,19 +90,20 @@ export function applyPage(view) {
   reset();
   view.hasUnsavedWork = () => form.state() !== applied;
   const file = h("label.field", "Or open a file", h("input", { type: "file", accept: ".json", onchange: openFile }));
-  const check = h(
+  const actions = h(
     "div.actions",
-    button("Check", () => send(true), { look: "primary" }),
+    button("Check", () => check(), { look: "primary" }),
   );
   return [
     pageHeader({
       title: "Apply JSON",
       trail: [["Schedules", view.href("schedules")]],
-      lead: "Creates, updates, pauses and prunes many schedules, all or nothing.",
+      lead: "Creates, updates, pauses and prunes schedules, targets and calendars, all or nothing.",
+      actions: exportButton(view),
     }),
     h(
       "div.columns",
-      h("div.card.stack", { oninput: reset }, form.elements(), file, form.faults, check),
+      h("div.card.stack", { oninput: reset }, form.elements(), file, form.faults, actions),
       card("Changes", result),
     ),
   ];
@@ -92,28 +119,52 @@ function bodyOf({ text }) {
   return body;
 }
 
+/** Each target and calendar of an answer, with a `title` that names its kind. */
+function othersOf({ targets = [], calendars = [] }) {
+  const titled = (kind) => (item) => ({ ...item, title: `${kind} ${item.name}` });
+  return [...targets.map(titled("target")), ...calendars.map(titled("calendar"))];
+}
+
+function countOf(answer) {
+  const others = othersOf(answer).filter((item) => item.outcome !== "unchanged");
+  return others.length + new Set(CHANGES.flatMap((kind) => answer[kind])).size;
+}
+
 function outcome(answer, apply) {
-  const count = new Set(CHANGES.flatMap((kind) => answer[kind])).size;
+  const count = countOf(answer);
+  const others = othersOf(answer);
   const group = (kind) => {
-    const names = answer[kind];
-    const named = (name) => (kind === "updated" ? `${name}: ${answer.changed[name].join(", ")}` : name);
+    const named = (name, changed) => (kind === "updated" ? `${name}: ${changed.join(", ")}` : name);
+    const names = [
+      ...others.filter((item) => item.outcome === kind).map((item) => named(item.title, item.changed)),
+      ...answer[kind].map((name) => named(name, answer.changed[name])),
+    ];
     const caption = muted(" ", number(names.length), kind === "past" && " · Time is over, so applying runs nothing.");
     const rest = names.length > LISTED && muted(` and ${number(names.length - LISTED)} more`);
-    return names.length > 0 && h("div", badge(kind), caption, h("div", chips(names.slice(0, LISTED).map(named)), rest));
+    return names.length > 0 && h("div", badge(kind), caption, h("div", chips(names.slice(0, LISTED)), rest));
   };
-  const groups = [consequences(answer), [...CHANGES, "past", "unchanged"].map(group)];
+  const groups = [consequences(answer), [...CHANGES, "past", "unchanged"].map(group), others.map(movedRuns)];
   if (!answer.dry_run) return [notice("good", `Applied ${counted(count, "change")}.`), groups];
   if (!count) return [notice("good", "Nothing to change."), groups];
-  const look = answer.deleted.length || answer.runs_cancelled ? "destructive" : "primary";
+  const destroys = answer.deleted.length || answer.runs_cancelled || others.some((item) => item.outcome === "deleted");
   return [
     notice("info", "Nothing is saved yet."),
     groups,
-    h("div.actions", button(`Apply ${counted(count, "change")}`, apply, { look })),
+    h("div.actions", button(`Apply ${counted(count, "change")}`, apply, { look: destroys ? "destructive" : "primary" })),
   ];
 }
 
-function consequences({ dry_run: dryRun, runs_cancelled: cancelled, warnings }) {
-  const all = Object.entries(warnings).flatMap(([name, texts]) => texts.map((text) => `schedule ${name}: ${text}`));
+function movedRuns({ name, moves = [], truncated }) {
+  if (!moves.length && !truncated) return null;
+  return h("div.stack", h("strong", `The edit of ${name} changes coming runs.`), movesTable(moves, truncated));
+}
+
+function consequences(answer) {
+  const { dry_run: dryRun, runs_cancelled: cancelled, warnings } = answer;
+  const all = [
+    ...othersOf(answer).flatMap((item) => item.warnings.map((text) => `${item.title}: ${text}`)),
+    ...Object.entries(warnings).flatMap(([name, texts]) => texts.map((text) => `schedule ${name}: ${text}`)),
+  ];
   return warningNotices([
     ...(cancelled ? [`It ${dryRun ? "would cancel" : "cancelled"} ${counted(cancelled, "waiting run")}.`] : []),
     ...all.slice(0, LISTED),
@@ -121,8 +172,23 @@ function consequences({ dry_run: dryRun, runs_cancelled: cancelled, warnings }) 
   ]);
 }
 
-function faults({ message, errors = [] }) {
-  if (errors.length < 2) return notice("bad", "Nothing was saved.", message);
+function showNewSecrets({ targets = [] }) {
+  const created = targets.filter((target) => target.secret);
+  if (created.length === 1) showTargetSecret(created[0]);
+  if (created.length < 2) return;
+  const text = "Each endpoint needs its secret to check signatures and to answer the verification challenge.";
+  showSecret("Signing secrets", text, created.map(({ name, secret }) => `${name} ${secret}`).join("\n"));
+}
+
+function unanswered({ message }, repeat) {
+  return [
+    notice("warn", "It may have gone through.", `${capitalised(message)} Trying again is safe: it applies at most once.`),
+    h("div.actions", button("Try again", repeat, { look: "primary" })),
+  ];
+}
+
+function faults({ message, errors = [] }, title) {
+  if (errors.length < 2) return notice("bad", title, message);
   const listed = errors.slice(0, LISTED).map(({ field, detail }) => [field, detail]);
-  return [notice("bad", "Nothing was saved.", `The document has ${counted(errors.length, "fault")}.`), facts(listed)];
+  return [notice("bad", title, `The document has ${counted(errors.length, "fault")}.`), facts(listed)];
 }
