@@ -29,9 +29,16 @@ export function comingMoves({ outcome, schedules, moves, truncated }) {
   return h(
     "div.stack",
     h("p", h("strong", "This edit changes coming runs. "), users),
+    movesTable(moves, truncated),
+  );
+}
+
+/** The first of the runs that an edit moves. */
+export function movesTable(moves, truncated) {
+  return [
     table(MOVE_COLUMNS, moves.slice(0, MOVES_SHOWN), (move) => `${move.schedule_name} ${move.original}`),
     (truncated || moves.length > MOVES_SHOWN) && muted("More may change. duecourse calendar update --dry-run lists them."),
-  );
+  ];
 }
 
 /** `excludes(revision)` shows what one of them excludes. */

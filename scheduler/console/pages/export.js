@@ -13,7 +13,7 @@ export function exportButton(view) {
     const sections = {};
     for (const section of SECTIONS) sections[section] = await allItems(view.api.at("export", section));
     const href = URL.createObjectURL(new Blob([indent(writeJson(sections)), "\n"], { type: "application/json" }));
-    h("a", { href, download: `${view.tenant}.json` }).click();
+    h("a", { href, download: `${view.params.tenant}.json` }).click();
     URL.revokeObjectURL(href);
     toast("Exported. Payloads are in the clear, and each secret is the name of an environment variable.");
   });
