@@ -63,7 +63,9 @@ def apply(
     if variables := resolve_references(entries, session.api.address.token):
         screen.note(f"From the environment: {screen.abridged(', '.join(variables), 2000)}")
     scope = {"labels": labels, "targets": prune_targets, "calendars": prune_calendars}
-    options = {"prune": {key: value for key, value in scope.items() if value} or None} | ({"plan": plan} if plan else {})
+    options = {"prune": {key: value for key, value in scope.items() if value} or None} | (
+        {"plan": plan} if plan else {}
+    )
 
     result = planned = _send(session, sections, options, dry_run=True)
     before = _current(session, result["updated"])

@@ -49,7 +49,9 @@ async def _save(tx: TenantTransaction, item: NamedCalendar, compare: bool) -> Ap
         # The edit moves the runs of these schedules, so a change to them is a change of the plan.
         result.replaces = f"{result.replaces} {await calendar_users.digest_of_recurring(conn, tenant_id, name)}"
         if isinstance(tx, DryRun):
-            result.changes = await changes_from(conn, tenant_id, name, content, now) if compare else Changes(0, [], True)
+            result.changes = (
+                await changes_from(conn, tenant_id, name, content, now) if compare else Changes(0, [], True)
+            )
     await calendars.revise(tx, name, content, item.description, stored)
     await tx.flush()  # An audit entry has the whole earlier content.
     return result

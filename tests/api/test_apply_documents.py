@@ -55,7 +55,9 @@ async def test_one_bad_item_changes_nothing_and_each_is_named(api):
     assert fields == ["targets[1].name", "targets[2].headers.X-Key", "targets[3]", "calendars[0].dates[0]"]
     assert "hush" not in refusal.text
     writer = api.using((await api.post(f"{T}/keys"))["key"])
-    assert (await apply(writer, {"targets": [HOOK | {"verified": True}]})).refused(403).startswith("targets[0].verified")
+    assert (
+        (await apply(writer, {"targets": [HOOK | {"verified": True}]})).refused(403).startswith("targets[0].verified")
+    )
     assert await export(api) == {"targets": [], "calendars": [], "schedules": []}
 
 
@@ -104,7 +106,9 @@ async def test_names_that_look_alike_in_upper_case_get_variables_of_their_own(ap
     names = ["a-b", "a_b", "a.b", "A-b", "a", "a-header-x"]
     headers = {"X-Endpoint": "1", "X.Endpoint": "2"}
     await apply(api, {"targets": [HOOK | {"name": name, "headers": headers} for name in names]})
-    variables = [each.value["env"] for item in (await export(api))["targets"] for each in secret_fields("targets", item)]
+    variables = [
+        each.value["env"] for item in (await export(api))["targets"] for each in secret_fields("targets", item)
+    ]
     assert len(set(variables)) == len(variables) == 18
 
 
@@ -119,7 +123,7 @@ async def test_a_target_keeps_secrets_that_its_item_omits_and_a_new_url_waits(ap
 
 
 async def test_a_dry_run_shows_the_runs_that_a_calendar_edit_moves(api):
-    await apply(api, DOCUMENT | {"schedules": [JOB | {"on_excluded": "following"}]})
+    await apply(api, DOCUMENT | {"schedules": [JOB | {"on_excluded": "next"}]})
     day = (await api.get(f"{T}/schedules/job"))["next_run_at"]
     edit = {"calendars": [DAYS | {"dates": [day[:10], *DAYS["dates"]]}]}
     [calendar] = (await apply(api, edit, dry_run=True))["calendars"]

@@ -19,7 +19,8 @@ BOMB = "x-0: &a0 [x, x, x, x, x, x, x, x]\n" + "".join(
 
 def bodies(content):
     return [
-        entry.body for entry in read_sections(decode("f", content if type(content) is bytes else content.encode()))["schedules"]
+        entry.body
+        for entry in read_sections(decode("f", content if type(content) is bytes else content.encode()))["schedules"]
     ]
 
 

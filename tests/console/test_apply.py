@@ -57,7 +57,7 @@ def test_a_mistake_in_the_json_has_its_line(console):
 
 def test_targets_and_calendars_are_applied_with_their_moves_and_exported_without_secrets(console):
     console.api.put("/calendars/days", {})
-    job = console.api.put("/schedules/job", YEARLY | {"calendars": ["days"], "on_excluded": "following"})
+    job = console.api.put("/schedules/job", YEARLY | {"calendars": ["days"], "on_excluded": "next"})
     targets = [{"name": name, "endpoint": "http://127.0.0.1:1/hush"} for name in ("a", "b")]
     console.enter("apply")
     check(console, {"targets": targets, "calendars": [{"name": "days", "dates": [job["next_run_at"][:10]]}]})

@@ -39,6 +39,8 @@ def _calendar_view(item: AppliedItem, deleted_schedules: Collection[str]) -> App
         outcome=item.outcome,
         changed=item.changed,
         warnings=item.warnings,
-        moves=[each for each in edit_view(item.changes, exists=True).moves if each.schedule_name not in deleted_schedules],
+        moves=[
+            each for each in edit_view(item.changes, exists=True).moves if each.schedule_name not in deleted_schedules
+        ],
         truncated=item.changes.truncated,
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import asdict
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import orjson
@@ -51,12 +52,13 @@ async def _page(
 ) -> Response:
     after = paging.position(query, paging.NAME)
 
-    async def read(last: tuple[str, bytes] | None, count: int) -> list[tuple[str, bytes]]:
+    async def read(conn: Connection, last: tuple[str, bytes] | None, count: int) -> list[tuple[str, bytes]]:
         found = await read_page(conn, context.tenant_id, last[0] if last else after, count)
         return [(each.name, orjson.dumps(item_of(each))) for each in found]
 
     async with context.read_connection() as conn:
-        page = await paging.page_in_steps(read, query.limit, lambda item: item[0], lambda item: len(item[1]))
+        steps = partial(read, conn)
+        page = await paging.page_in_steps(steps, query.limit, lambda item: item[0], lambda item: len(item[1]))
     return page.response([orjson.Fragment(text) for _, text in page.rows])
 
 
@@ -97,5 +99,8 @@ def _schedule(view: ScheduleView) -> dict[str, Any]:
     checkpoint()
     if unreadable := [each for each in view.warnings if each.startswith(("the payload cannot", "the delivery cannot"))]:
         raise Conflict(f"cannot export the schedule {view.name}: {unreadable[0]}", cause="secret_unreadable")
-    shown = vars(view) | {"pause": view.pause and vars(view.pause), "delivery": orjson.loads(orjson.dumps(view.delivery))}
+    shown = vars(view) | {
+        "pause": view.pause and vars(view.pause),
+        "delivery": orjson.loads(orjson.dumps(view.delivery)),
+    }
     return exported_schedule(shown, all_headers=True)

@@ -28,7 +28,9 @@ def resolve_references(entries: Sequence[Entry], token: str) -> list[str]:
                     field.holder[field.key] = _value_of(field, own)
                     names.add(given["env"])
                 elif entry.section == "targets" and isinstance(given, str) and _SHELL_STYLE.search(given):
-                    raise InvalidInput(field.path, "has a $variable; write {env: NAME}, which stands for the whole value")
+                    raise InvalidInput(
+                        field.path, "has a $variable; write {env: NAME}, which stands for the whole value"
+                    )
             except InvalidInput as error:
                 faults.append(entry.fault(*error.faults[0]))
     refuse_all(faults)
@@ -43,7 +45,9 @@ def _value_of(field: SecretField, own_secrets: Collection[str]) -> str:
         raise InvalidInput(field.path, f"cannot be {name}: a file may not read Duecourse's own settings")
     value = os.environ.get(name, "").strip()
     if not value:
-        raise InvalidInput(field.path, f"the environment variable {name} is {'empty' if name in os.environ else 'not set'}")
+        raise InvalidInput(
+            field.path, f"the environment variable {name} is {'empty' if name in os.environ else 'not set'}"
+        )
     if UNSTORABLE.search(value):
         raise InvalidInput(field.path, f"the environment variable {name} is not UTF-8")
     if any(secret == value or (len(secret) >= _SHORTEST_OWN_SECRET and secret in value) for secret in own_secrets):
