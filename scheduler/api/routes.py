@@ -9,6 +9,7 @@ from scheduler.api.handlers import (
     calendar_files,
     calendars,
     dead_letters,
+    exports,
     installation,
     keys,
     overview,
@@ -23,6 +24,7 @@ from scheduler.api.handlers import (
 )
 from scheduler.api.route import MAX_BODY_BYTES, MAX_LARGE_BODY_BYTES, Route
 from scheduler.operations.json_limits import parse_json_with_any_text
+from schemas.api.apply import AppliedView, ExportedItem
 from schemas.api.calendar_edits import CalendarEditView, CalendarRevisionView
 from schemas.api.calendars import CalendarFileView, CalendarView
 from schemas.api.commands import RejectedCommandView
@@ -39,7 +41,7 @@ from schemas.api.runs import (
     RunView,
     StartedBackfillView,
 )
-from schemas.api.schedules import AppliedView, EditView, PausedView, ResumedView, ScheduleView, VersionView
+from schemas.api.schedules import EditView, PausedView, ResumedView, ScheduleView, VersionView
 from schemas.api.targets import TargetView
 from schemas.api.tenants import AuditView, IdentityView, KeyView, NewKeyView, TenantSummary, TenantView
 from schemas.api.usage import TenantDayUsageView, UsageView
@@ -109,7 +111,14 @@ ROUTES = [
     Route("GET", S + "/versions", READ, schedules.list_versions,
           "List a schedule's versions, newest first", {200: Page[VersionView]}),
     Route("POST", T + "/apply", WRITE, apply.apply_schedules,
-          "Save many schedules, all or nothing", {200: AppliedView}, max_body_bytes=MAX_LARGE_BODY_BYTES),
+          "Save many targets, calendars and schedules, all or nothing", {200: AppliedView},
+          max_body_bytes=MAX_LARGE_BODY_BYTES),
+    Route("GET", T + "/export/targets", READ, exports.export_targets,
+          "List targets as `apply` takes them, without secrets", {200: Page[ExportedItem]}),
+    Route("GET", T + "/export/calendars", READ, exports.export_calendars,
+          "List calendars as `apply` takes them", {200: Page[ExportedItem]}),
+    Route("GET", T + "/export/schedules", READ, exports.export_schedules,
+          "List schedules as `apply` takes them, without secrets", {200: Page[ExportedItem]}),
 
     Route("GET", T + "/runs", READ, runs.list_runs, "List runs, newest first", {200: Page[RunView]}),
     Route("GET", S + "/runs", READ, runs.list_schedule_runs,

@@ -41,6 +41,7 @@ CAUSES_BY_STATUS: dict[int, tuple[str, ...]] = {
         "key_not_repeatable",
         "too_many_calendars",
         "calendar_in_use",
+        "plan_changed",
         "run_takes_no_reports",
         "run_not_dispatched",
         "outcome_already_reported",
