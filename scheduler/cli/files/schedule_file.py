@@ -62,8 +62,9 @@ def _listed(source: Source, document: Node) -> dict[Section, list[Node]]:
             advice = "a file has targets, calendars and schedules, and a key that only defines anchors starts with x-"
             advice = "pass --prune KEY=VALUE instead" if key == "prune" else advice
             raise source.fault(node.line, f"the key {key[:80]!r} does not belong beside `{present[-1]}`; {advice}")
-        if key in SECTIONS and not isinstance(node.value, list):
-            raise source.fault(node.line, f"`{key}` must be a list, each item starting with `- name:`")
+    for key in present:
+        if not isinstance(members[key].value, list):
+            raise source.fault(members[key].line, f"`{key}` must be a list, each item starting with `- name:`")
     return {section: members[section].elements() for section in present}
 
 
