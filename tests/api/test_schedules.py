@@ -152,6 +152,7 @@ async def test_apply_prunes_only_within_its_labels(api, prune):
     await api.post(f"{T}/apply", {"schedules": [item("a"), item("b"), item("c"), item("manual", labels={})]})
     wanted = {"schedules": [item("a"), item("b", jitter_s=1), item("d")], "prune": prune}
     plan = (await api.post(f"{T}/apply", {**wanted, "dry_run": True})).json
+    assert plan.pop("plan").startswith("plan_")
     assert plan == {
         "dry_run": True,
         "created": ["d"],

@@ -62,10 +62,8 @@ def test_targets_and_calendars_are_applied_with_their_moves_and_exported_without
     console.enter("apply")
     check(console, {"targets": targets, "calendars": [{"name": "days", "dates": [job["next_run_at"][:10]]}]})
     console.sees("The edit of days changes coming runs")
-    console.page.screenshot(path="/tmp/team/try/files/1.png")
     console.press("Apply 3 changes")
     expect(console.page.locator(".secret-value")).to_be_visible()
-    console.page.screenshot(path="/tmp/team/try/files/2.png")
     assert console.take_secret().count("whsec_") == 2
 
     with console.page.expect_download() as download:

@@ -2,6 +2,7 @@
 
 import { h, newId } from "../core/dom.js";
 import { indent, JsonText } from "../core/json.js";
+import { syntaxFault } from "../core/json-syntax.js";
 import { duration } from "../core/time.js";
 import { time } from "./time-control.js";
 import { Unreadable } from "./unreadable.js";
@@ -67,8 +68,8 @@ function json(spec, initial) {
     if (!entered.trim()) return null;
     try {
       JSON.parse(entered);
-    } catch (error) {
-      throw new Unreadable(`is not valid JSON: ${error.message}`);
+    } catch {
+      throw new Unreadable(`is not valid JSON at ${syntaxFault(entered)}`);
     }
     return new JsonText(entered.trim());
   };
