@@ -29,6 +29,8 @@ RunState = Literal["pending", "running", "succeeded", "skipped", "failed", "canc
 StoredPhase = Literal["blocked", "ready", "sending", "working"]  # of an open run
 ReportedState = Literal["succeeded", "failed"]
 BackfillState = Literal["running", "done", "cancelled"]
+BulkAction = Literal["pause", "resume", "delete", "run", "backfill"]
+BulkState = Literal["running", "done", "cancelled"]
 OutboxDestination = Literal["events", "dlq"]
 
 Status = Literal["active", "suspended"]  # of a tenant

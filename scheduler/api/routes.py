@@ -6,6 +6,7 @@ from scheduler.api.handlers import (
     apply,
     audit,
     backfills,
+    bulk,
     calendar_files,
     calendars,
     dead_letters,
@@ -25,6 +26,7 @@ from scheduler.api.handlers import (
 from scheduler.api.route import MAX_BODY_BYTES, MAX_LARGE_BODY_BYTES, Route
 from scheduler.operations.json_limits import parse_json_with_any_text
 from schemas.api.apply import AppliedView, ExportedItem
+from schemas.api.bulk import BulkEstimateView, BulkJobView
 from schemas.api.calendar_edits import CalendarEditView, CalendarRevisionView
 from schemas.api.calendars import CalendarFileView, CalendarView
 from schemas.api.commands import RejectedCommandView
@@ -119,6 +121,12 @@ ROUTES = [
           "List calendars as `apply` takes them", {200: Page[ExportedItem]}),
     Route("GET", T + "/export/schedules", READ, exports.export_schedules,
           "List schedules as `apply` takes them, without secrets", {200: Page[ExportedItem]}),
+
+    Route("POST", T + "/bulk", WRITE, bulk.start_bulk_job, "Pause, resume, delete, run or backfill many schedules",
+          {200: BulkJobView | BulkEstimateView, 202: BulkJobView}, idempotent=True),
+    Route("GET", T + "/bulk", READ, bulk.list_bulk_jobs, "List bulk jobs, newest first", {200: Page[BulkJobView]}),
+    Route("GET", T + "/bulk/{id}", READ, bulk.get_bulk_job, "Show a bulk job's progress", {200: BulkJobView}),
+    Route("DELETE", T + "/bulk/{id}", WRITE, bulk.cancel_bulk_job, "Cancel a bulk job", {200: BulkJobView}),
 
     Route("GET", T + "/runs", READ, runs.list_runs, "List runs, newest first", {200: Page[RunView]}),
     Route("GET", S + "/runs", READ, runs.list_schedule_runs,

@@ -19,6 +19,7 @@ TENANT_COMMANDS = {
     "schedule": ("schedule:schedule", "Create, change, run and explain schedules."),
     "run": ("run:run", "See runs, and cancel, redrive, dismiss or report on one."),
     "backfill": ("backfill:backfill", "Run past instants that never ran."),
+    "bulk": ("bulk:bulk", "Pause, resume, delete, run or backfill many schedules."),
     "dlq": ("dlq:dlq", "List, redrive and dismiss the runs that could not be delivered."),
     "target": ("target:target", "Say where runs are delivered."),
     "calendar": ("calendar:calendar", "Keep the times at which schedules do not run."),

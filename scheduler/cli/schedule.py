@@ -23,7 +23,7 @@ from scheduler.cli.client.definition_flags import (
 from scheduler.cli.client.message_flags import is_delivery_part, message_fields
 from scheduler.cli.client.screen import Item
 from scheduler.cli.client.session import Session
-from scheduler.cli.files.times import to_instant
+from scheduler.cli.files.times import to_future_instant, to_instant
 from scheduler.cli.run import wait_for_end, wait_option
 from schemas.errors import Conflict, PreconditionFailed
 from schemas.schedule_fields import DEFAULTS, defaults_for
@@ -143,9 +143,16 @@ def delete(session: Session, name: str, yes: bool) -> None:
 @schedule.command()
 @schedule_name
 @click.option("--reason", help="Why, for whoever looks later.")
-def pause(session: Session, name: str, reason: str | None) -> None:
-    """Pause a schedule, and cancel its runs that still wait."""
-    session.show(session.api.post(session.path("schedules", name, "pause"), {"reason": reason}), _print_paused)
+@click.option("--until", metavar="TIME", help="When it ends by itself: a time, or a duration such as 2h.")
+def pause(session: Session, name: str, reason: str | None, until: str | None) -> None:
+    """Pause a schedule, and cancel its runs that still wait.
+
+    A time without an offset is in the schedule's zone.
+    """
+    path, body = session.path("schedules", name), {"reason": reason}
+    if until is not None:
+        body["until"] = to_future_instant(until, session.api.get(path)["zone"])
+    session.show(session.api.post(f"{path}/pause", body), _print_paused)
 
 
 @schedule.command()
@@ -206,12 +213,13 @@ def _field_named(text: str) -> str:
 
 def _next_run(saved: Item) -> str:
     if saved["state"] == "paused":
-        return "It is paused."
+        return f"It is paused until {saved['pause']['until']}." if saved["pause"].get("until") else "It is paused."
     return f"Next run: {saved['next_run_at']}" if saved["next_run_at"] else "It has no run to come."
 
 
 def _print_paused(paused: Item) -> None:
-    text = f"Paused {paused['name']}. Cancelled {screen.counted(paused['runs_cancelled'], 'waiting run')}."
+    end = f" until {until}" if (until := paused["pause"].get("until")) else ""
+    text = f"Paused {paused['name']}{end}. Cancelled {screen.counted(paused['runs_cancelled'], 'waiting run')}."
     if paused["runs_in_flight"]:
         text += f" {screen.counted(paused['runs_in_flight'], 'run')} in flight will go on, but without retries."
     screen.say(text)

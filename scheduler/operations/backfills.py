@@ -67,7 +67,7 @@ async def _candidates(
     return Candidates(found, ran, unstarted)
 
 
-def _check_range(resources: Resources, first: datetime, last: datetime, now: datetime) -> None:
+def check_range(resources: Resources, first: datetime, last: datetime, now: datetime) -> None:
     if last < first:
         raise InvalidInput("to", "is before from: the range is reversed")
     check_in_history(resources, "from", first, now)
@@ -82,7 +82,7 @@ async def estimate(
     conn: Connection, resources: Resources, tenant_id: str, name: str, first: datetime, last: datetime
 ) -> Estimate:
     trigger = await lifecycle.named(conn, tenant_id, name)
-    _check_range(resources, first, last, await resources.clock.now(conn))
+    check_range(resources, first, last, await resources.clock.now(conn))
     through = min(last, await _decided_through(conn, trigger.trigger_id))
     left, would_run, already_ran = ESTIMATED_INSTANTS, 0, 0
     sample: list[datetime] = []
@@ -149,7 +149,7 @@ async def start(
 ) -> Backfill:
     trigger, due_row, _ = await calendar_moves.lock_up_to_date(tx, name)
     now = await tx.now()
-    _check_range(tx.resources, first, last, now)
+    check_range(tx.resources, first, last, now)
     tx.refuse_if_blocked("start a backfill")
     if await backfills.count_running(tx.conn, tx.tenant_id) >= MAX_RUNNING:
         raise Conflict(f"the tenant already has {MAX_RUNNING} backfills running", cause="too_many_backfills")

@@ -47,8 +47,14 @@ async def outdated(conn: Connection, current: Sequence[Version]) -> set[str]:
 
 async def lock_up_to_date(tx: TenantTransaction, name: str) -> LockedSchedule:
     """Lock a schedule, and return it once it has followed the edits of its calendars."""
-    schedule = await lifecycle.lock_named(tx, name)
-    return await lifecycle.lock_named(tx, name) if await move_now(tx, [schedule.version]) else schedule
+    return (await brought_up_to_date(tx, [await lifecycle.lock_named(tx, name)]))[0]
+
+
+async def brought_up_to_date(tx: Transaction, schedules: Sequence[LockedSchedule]) -> Sequence[LockedSchedule]:
+    """Return one tenant's locked schedules once they have followed the edits of their calendars."""
+    if await move_now(tx, [each.version for each in schedules]):
+        return await lifecycle.lock(tx.conn, [each.trigger.trigger_id for each in schedules])
+    return schedules
 
 
 async def move(tx: Transaction, trigger_ids: Collection[str], pacer: Pacer, within_s: float = math.inf) -> set[str]:

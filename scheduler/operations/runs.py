@@ -1,9 +1,11 @@
 """What users do with runs: list them, start one by hand, and cancel one."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from scheduler.decisions.run import Run
 from scheduler.decisions.scheduling.overlap import MAX_WAITING, OpenRuns, admit
+from scheduler.decisions.spec import Version
 from scheduler.ids import RunKey
 from scheduler.operations import lifecycle, run_writer, self_deletion
 from scheduler.operations.transactions import Resources, TenantTransaction
@@ -60,18 +62,28 @@ def enqueue_requested(run: Run, policy: OverlapPolicy, others: OpenRuns, now: da
 async def run_now(tx: TenantTransaction, name: str, scheduled_at: datetime | None) -> RunKey:
     """Start a manual run under the schedule's current version. A pause does not prevent it."""
     tx.refuse_if_blocked("start a run")
-    trigger, _, version = await lifecycle.lock_named(tx, name)
+    return (await run_all(tx, [(await lifecycle.lock_named(tx, name)).version], scheduled_at))[0]
+
+
+async def run_all(
+    tx: TenantTransaction, current: Sequence[Version], scheduled_at: datetime | None, *, paced: bool = False
+) -> list[RunKey]:
+    """Start a manual run of each of these locked schedules, or of none if one refuses."""
     now = await tx.now()
     instant = (scheduled_at or now).replace(microsecond=0)
     check_in_history(tx.resources, "scheduled_at", instant, now)
-    sequence = await fires.next_manual_sequence(tx.conn, tx.tenant_id, trigger.trigger_id, instant)
-    run = Run(version, instant, sequence, version.spec.offset_s(instant), due_at=now)
-    others = (await open_runs.count(tx.conn, [trigger.trigger_id])).get(trigger.trigger_id, OpenRuns())
-    enqueue_requested(run, version.spec.overlap_policy, others, now)
-    await run_writer.record_new(tx, [run], {}, now)
-    await self_deletion.reconsider(tx.conn, [run])
-    tx.audit("run.start", now, name, trigger_id=trigger.trigger_id, detail={"run_id": run.id})
-    return run.key
+    counts = await open_runs.count(tx.conn, [version.trigger_id for version in current])
+    started = []
+    for version in current:
+        sequence = await fires.next_manual_sequence(tx.conn, tx.tenant_id, version.trigger_id, instant)
+        run = Run(version, instant, sequence, version.spec.offset_s(instant), due_at=now, paced=paced)
+        enqueue_requested(run, version.spec.overlap_policy, counts.get(version.trigger_id, OpenRuns()), now)
+        started.append(run)
+    await run_writer.record_new(tx, started, {}, now)
+    await self_deletion.reconsider(tx.conn, started)
+    for run in started:
+        tx.audit("run.start", now, run.version.name, trigger_id=run.version.trigger_id, detail={"run_id": run.id})
+    return [run.key for run in started]
 
 
 async def cancel(tx: TenantTransaction, key: RunKey) -> None:

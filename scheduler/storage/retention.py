@@ -23,6 +23,7 @@ _BY_TENANT = (
     "audit_entry",
     "command_source",
     "idempotency_key",
+    "bulk_job",
     "rejected_command",
     "tenant_status",
     "tenant_entitlement",
@@ -80,6 +81,7 @@ async def expire_leftovers(conn: Connection, now: datetime, history_from: dateti
         + await _delete_some(conn, "rejected_event", "rejected_at < %s", [history_from], limit)
         + await _delete_some(conn, "rejected_command", "rejected_at < %s", [history_from], limit)
         + await _delete_some(conn, "backfill", "finished_at < %s", [history_from], limit)
+        + await _delete_some(conn, "bulk_job", "finished_at < %s", [history_from], limit)
         + await _expire_schedules(conn, history_from, limit)
     )
 

@@ -13,7 +13,7 @@ from schemas.placement import WORK_CHANNEL
 
 _CHECK_SERVER_EVERY_S = 3
 
-LoopName = Literal["announcements", "backfill", "breaker", "calendar_moves", "leases"]
+LoopName = Literal["announcements", "backfill", "breaker", "bulk", "calendar_moves", "leases"]
 
 
 class Lane(NamedTuple):

@@ -25,6 +25,7 @@ from scheduler.worker.maintenance.timer_release import TimerRelease
 from scheduler.worker.maintenance.url_encryption import UrlEncryption
 from scheduler.worker.maintenance.usage_totals import UsageTotals
 from scheduler.worker.scheduling.backfill import Backfills
+from scheduler.worker.scheduling.bulk import BulkJobs
 from scheduler.worker.scheduling.calendar_moves import CalendarMoves
 from scheduler.worker.scheduling.clock_repair import ClockRepair
 from scheduler.worker.scheduling.deferrals import Deferrals
@@ -81,6 +82,7 @@ class Worker:
             Prefetcher(context, self.tick),
             self.tick,
             *self.throttled_ticks,
+            BulkJobs(context),
             Backfills(context),
             self.dispatch,
             Rescuer(context, self.in_flight),

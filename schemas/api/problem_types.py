@@ -17,6 +17,8 @@ CAUSES_BY_STATUS: dict[int, tuple[str, ...]] = {
         "quota_triggers",
         "too_many_targets",
         "too_many_backfills",
+        "too_many_bulk_jobs",
+        "selection_changed",
         "may_have_run",
         "too_many_edits",
         "target_in_use",

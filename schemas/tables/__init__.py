@@ -1,6 +1,7 @@
 """Every table, as the migrations must yield it."""
 
 from schemas.tables.base import metadata
+from schemas.tables.bulk import bulk_job, bulk_part
 from schemas.tables.calendar_history import calendar_revision, trigger_placement
 from schemas.tables.commands import command_ids, command_position, rejected_command
 from schemas.tables.coordination import (
@@ -26,6 +27,8 @@ __all__ = [
     "attempt",
     "audit_entry",
     "backfill",
+    "bulk_job",
+    "bulk_part",
     "calendar",
     "calendar_revision",
     "clock_state",

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import click
 
 from scheduler.cli.client.session import Session
-from scheduler.cli.files.times import parse_seconds, to_instant
+from scheduler.cli.files.times import parse_seconds, to_future_instant, to_instant
 from schemas.errors import DuecourseError, InvalidInput
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -151,6 +151,11 @@ def names_of(collection: str) -> Callable[[click.Context, click.Parameter, str],
 schedule_name = click.argument("name", shell_complete=names_of("schedules"))
 dry_run_option = click.option("--dry-run", is_flag=True, help="Say what would happen, and change nothing.")
 yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
+until_option = click.option(
+    "--until",
+    type=ParsedType("time", to_future_instant),
+    help="When the pause ends by itself: a time, or a duration such as 2h. UTC without an offset.",
+)
 idempotency_option = click.option(
     "--idempotency-key", "key", type=ParsedType("key", _header_text), help="A repeat with this key does nothing new."
 )

@@ -96,6 +96,7 @@ def print_schedule(schedule: Item) -> None:
             ("Name", schedule["name"]),
             ("Description", schedule["description"]),
             ("State", state_of(schedule)),
+            ("Paused until", pause and pause.get("until")),
             ("Paused by", pause and with_cause(pause["actor"], pause["reason"])),
             ("Runs", schedule["summary"]),
             ("Rule", rule_of(schedule)),

@@ -55,6 +55,16 @@ def zone_of(definition: Mapping[str, Any], otherwise: str = "UTC") -> str:
     return zone_for(definition.get("recurrence") or {}, otherwise) if zone is None else zone
 
 
+def to_future_instant(text: str, zone: str = "UTC") -> str:
+    """Convert what `to_instant` takes, or a duration from now, to RFC 3339."""
+    if not (_SHORT.fullmatch(text) or _ISO.fullmatch(text)):
+        return to_instant(text, zone, "--until")
+    try:
+        return format_instant(datetime.now(UTC) + timedelta(seconds=parse_seconds(text)))
+    except OverflowError:
+        raise InvalidInput("--until", f"{text!r} is outside the calendar") from None
+
+
 def to_instant(text: str, zone: str, field: str, *, end: bool = False, ages: bool = False) -> str:
     """Convert an instant, or a wall time or date in `zone`, to RFC 3339. With `end`, a date is its last second."""
     from scheduler.recurrence import load_zone, parse_moment
