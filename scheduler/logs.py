@@ -15,7 +15,10 @@ _NOISY = {
     "aiohttp.access": logging.WARNING,
     "aiokafka": logging.CRITICAL,
     "alembic": logging.WARNING,
+    "authlib": logging.WARNING,
     "faust": logging.ERROR,
+    "httpx2": logging.WARNING,
+    "httpcore2": logging.WARNING,
     "mode": logging.ERROR,
     "psycopg": logging.ERROR,
 }

@@ -20,6 +20,8 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, SettingsError
 
+from scheduler.sign_in.options import SafeUrl, SignInOptions
+from scheduler.sign_in.rules import Rule
 from schemas.api.base import Name
 from schemas.errors import Misconfigured
 from schemas.kafka import KafkaConnection, SaslMechanism, SecurityProtocol, Tokens, Topics
@@ -91,6 +93,16 @@ class Settings(BaseSettings):
     platform_type_entitlements: str = PlatformTypes.entitlements
     platform_type_verdict: str = PlatformTypes.verdict
 
+    oidc_issuer: SafeUrl | None = None
+    oidc_client_id: str | None = None
+    oidc_client_secret: SecretStr | None = None
+    oidc_redirect_url: SafeUrl | None = None
+    oidc_rules: list[Rule] = []
+    oidc_scopes: str = "openid email profile"
+    oidc_audiences: Annotated[list[str], NoDecode] = []
+    oidc_session_hours: int = Field(12, ge=1, le=720)
+    oidc_ca_file: FilePath | None = None
+
     egress_allow: Annotated[list[IPv4Network | IPv6Network], NoDecode] = []
     exec_commands: dict[Name, ExecCommand] = {}
 
@@ -143,7 +155,7 @@ class Settings(BaseSettings):
             return ranges
         return [ip_network(part.strip(), strict=False) for part in ranges.split(",") if part.strip()]
 
-    @field_validator("kafka_unmanaged_settings", mode="before")
+    @field_validator("kafka_unmanaged_settings", "oidc_audiences", mode="before")
     @classmethod
     def _split_names(cls, names: Any) -> Any:
         return [name.strip() for name in names.split(",") if name.strip()] if isinstance(names, str) else names
@@ -210,6 +222,23 @@ class Settings(BaseSettings):
 
     def operator_token(self) -> str:
         return required(self.token, "token").get_secret_value()
+
+    def sign_in(self) -> SignInOptions | None:
+        """Return how people sign in, or None if they cannot."""
+        if not (self.oidc_issuer or self.oidc_client_id or self.oidc_rules):
+            return None
+        issuer, client_id = required(self.oidc_issuer, "oidc_issuer"), required(self.oidc_client_id, "oidc_client_id")
+        return SignInOptions(
+            issuer=issuer,
+            client_id=client_id,
+            client_secret=self.oidc_client_secret.get_secret_value() if self.oidc_client_secret else None,
+            redirect_url=required(self.oidc_redirect_url, "oidc_redirect_url"),
+            scopes=list(dict.fromkeys(["openid", *self.oidc_scopes.replace(",", " ").split()])),
+            audiences=self.oidc_audiences or [client_id],
+            rules=required(self.oidc_rules or None, "oidc_rules"),
+            session_hours=self.oidc_session_hours,
+            ca_file=self.oidc_ca_file,
+        )
 
     def topics(self) -> Topics:
         return Topics(self.events_topic, self.dlq_topic, self.platform_topic, self.commands_topic)

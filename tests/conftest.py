@@ -33,6 +33,23 @@ def secured_kafka(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def oidc_package(tmp_path_factory):
+    """The folder in which the OpenID Connect provider is installed."""
+    from tests.support.oidc import install
+
+    return install(tmp_path_factory.mktemp("oidc"))
+
+
+@pytest.fixture(scope="session")
+def provider(oidc_package):
+    """An `OidcProvider` that no test may stop."""
+    from tests.support.oidc import OidcProvider
+
+    with OidcProvider(oidc_package) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
 def template_database_url(postgres_url):
     """A migrated database to copy. Nothing may connect to it."""
     from scheduler.storage.schema import migrate

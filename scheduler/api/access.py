@@ -3,58 +3,38 @@
 import hmac
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from datetime import datetime
 from enum import Enum
 
+from scheduler.api.caller import Caller as Caller
 from scheduler.api.limiters import RateLimit, TenantLimiter
+from scheduler.api.people import SESSION_PREFIX, People
 from scheduler.api.problems import Unauthenticated
 from scheduler.ids import parse_run_id
 from scheduler.operations.keys import KEY_PREFIX, hash_token
 from scheduler.operations.transactions import Resources
 from scheduler.run_tokens import read_token
 from scheduler.settings import Settings
+from scheduler.sign_in.errors import Refused
 from scheduler.storage import keys
 from schemas.errors import Forbidden, NotFound
 from schemas.times import format_time
-from schemas.vocabulary import Scope
 
 
 class Access(Enum):
     """The least permission that a route needs. The operator's token passes all."""
 
+    PUBLIC = "no token"
     READ = "any key"
     WRITE = "a write key"
     REPORT = "a write key, or the token of one of the run's attempts"
     OPERATOR = "the operator's token"
 
 
-@dataclass(frozen=True)
-class Caller:
-    actor: str
-    tenants: Mapping[str, Scope] = field(default_factory=dict)  # empty for an operator, who may write in all
-    is_operator: bool = False
-    is_person: bool = False
-    name: str | None = None  # a person's name, or a key's description
-    expires_at: datetime | None = None
-    run_id: str | None = None  # for a run token
-
-    @property
-    def tenant_id(self) -> str | None:
-        """The caller's one tenant. None for an operator, and for a person with several."""
-        return next(iter(self.tenants)) if len(self.tenants) == 1 else None
-
-    @property
-    def scope(self) -> Scope:
-        """What the caller may do in all of its tenants."""
-        return "read" if "read" in self.tenants.values() else "write"
-
-    def may_see(self, tenant_id: str) -> bool:
-        return self.is_operator or tenant_id in self.tenants
-
-    def within(self, tenant_id: str) -> "Caller":
-        """Return the caller as it is in one tenant that it may see."""
-        return replace(self, tenants={tenant_id: self.tenants[tenant_id]}) if len(self.tenants) > 1 else self
+def bearer_token(authorization: str) -> str:
+    scheme, _, token = authorization.partition(" ")
+    if scheme.lower() != "bearer" or not token.strip():
+        raise Unauthenticated("send a token in the header `Authorization: Bearer …`", cause="token_missing")
+    return token.strip()
 
 
 class Authenticator:
@@ -63,24 +43,37 @@ class Authenticator:
         self._resources = resources
         self._rate_limit = RateLimit(settings.api_rate_limit)
         self._lookups = TenantLimiter(2)  # for each token, so that one caller's burst does not queue on the pool
+        self.anonymous_queries = TenantLimiter(1)
+        self.people: People | None = None
+        if options := settings.sign_in():
+            from scheduler.sign_in.provider import Provider  # its libraries are loaded only where they are needed
+
+            self.people = People(Provider(options), resources)
 
     async def identify(self, authorization: str) -> Caller:
         """Return the caller. A key is looked up on every request, so that a revocation takes effect at once."""
-        scheme, _, token = authorization.partition(" ")
-        token = token.strip()
-        if scheme.lower() != "bearer" or not token:
-            raise Unauthenticated("send a token in the header `Authorization: Bearer …`", cause="token_missing")
+        token = bearer_token(authorization)
         digest = hash_token(token)
         if hmac.compare_digest(digest, self._operator_hash):
             return Caller("operator", is_operator=True)
         self._rate_limit.admit(digest, time.monotonic())
         async with self._lookups.take(digest.hex()):
-            caller = await (
-                self._caller_with_key(digest) if token.startswith(KEY_PREFIX) else self._caller_with_run_token(token)
-            )
+            caller = await self._look_up(token, digest)
         if caller is None:
             raise Unauthenticated("the token is not known, or has been revoked")
         return caller
+
+    async def _look_up(self, token: str, digest: bytes) -> Caller | None:
+        if token.startswith(KEY_PREFIX):
+            return await self._caller_with_key(digest)
+        if self.people and token.startswith(SESSION_PREFIX):
+            return await self.people.with_session(token)
+        if self.people and self.people.provider.is_named_in(token):
+            try:
+                return await self.people.with_bearer(token)
+            except Refused as refusal:
+                raise Unauthenticated(str(refusal), cause=refusal.cause) from None
+        return await self._caller_with_run_token(token)
 
     async def _caller_with_key(self, digest: bytes) -> Caller | None:
         async with self._resources.database.connection() as conn:
@@ -100,18 +93,28 @@ class Authenticator:
         return Caller("run-token", {claims.tenant_id: "write"}, run_id=claims.run_id) if issued else None
 
 
-def authorize(caller: Caller, access: Access, path: Mapping[str, str]) -> None:
-    """Refuse a caller that may not use the route. This reads nothing, so a refusal cannot reveal what exists."""
+def authorize(caller: Caller, access: Access, path: Mapping[str, str]) -> Caller:
+    """Return the caller as it is in the path's tenant, or refuse it.
+
+    This reads nothing, so a refusal cannot reveal what exists.
+    """
     if caller.is_operator:
-        return
+        return caller
     if caller.run_id is not None:
         if access is not Access.REPORT or (path["tenant"], path["id"]) != (caller.tenant_id, caller.run_id):
             raise Forbidden(
                 "a run token is good only for its own run's outcome and heartbeat", cause="run_token_misused"
             )
-    elif access is Access.OPERATOR:
-        raise Forbidden("this route needs the operator's token", cause="operator_only")
-    elif path.get("tenant", caller.tenant_id) != caller.tenant_id:
-        raise NotFound(f"this key sees only the tenant {caller.tenant_id}")
-    elif access is not Access.READ and caller.scope != "write":
-        raise Forbidden("this key may only read; the route needs a write key", cause="read_only_key")
+        return caller
+    if access is Access.OPERATOR:
+        needed = "role" if caller.is_person else "token"
+        raise Forbidden(f"this route needs the operator's {needed}", cause="operator_only")
+    if "tenant" in path:
+        if not caller.may_see(path["tenant"]):
+            own = f"this key sees only the tenant {caller.tenant_id}"
+            raise NotFound("that is none of your tenants; /v1/whoami lists them" if caller.is_person else own)
+        caller = caller.within(path["tenant"])
+    if access is not Access.READ and caller.scope != "write":
+        own = "this key may only read; the route needs a write key"
+        raise Forbidden("you may only read in this tenant" if caller.is_person else own, cause="read_only_key")
+    return caller

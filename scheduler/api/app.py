@@ -22,11 +22,13 @@ def add_api(app: web.Application, settings: Settings, resources: Resources) -> N
     """Add the routes and the console. The caller opens and closes the database."""
     api = ApiContext(settings, resources)
 
-    async def close_sender(_: web.Application) -> None:
+    async def close_clients(_: web.Application) -> None:
         await api.sender.close()
+        if api.authenticator.people:
+            api.authenticator.people.provider.close()
 
     app.middlewares.extend([drop_unread_compressed, as_problems])
-    app.on_cleanup.append(close_sender)
+    app.on_cleanup.append(close_clients)
     app.add_routes([web.get("/openapi.json", _openapi), web.get("/asyncapi.json", _asyncapi)])
     add_console(app)
     for route in ROUTES:

@@ -12,6 +12,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_jso
 from pydantic_core import core_schema
 
 from scheduler.api import idempotency, problems
+from scheduler.api.access import Access
 from scheduler.api.context import CSV
 from scheduler.api.route import Route
 from schemas.api.base import Body
@@ -28,7 +29,7 @@ _References = dict[Any, _Json]  # by model
 
 _PROBLEMS = {
     400: "The body is not JSON.",
-    401: "The token is missing, unknown or revoked.",
+    401: "The token is missing, unknown, expired or revoked.",
     403: "The token is not good for this.",
     404: "It does not exist, or is another tenant's.",
     408: "The body did not arrive in time.",
@@ -115,7 +116,7 @@ def _operation(route: Route, references: _References) -> _Json:
     for status in _PROBLEMS:
         if (status != 412 or route.conditional) and (status != 409 or route.method != "GET"):
             responses[str(status)] = {"$ref": f"#/components/responses/{status}"}
-    operation = {
+    operation: _Json = {
         "operationId": route.handler.__name__,
         "tags": [route.handler.__module__.rpartition(".")[2].replace("_", " ")],
         "summary": route.summary,
@@ -124,6 +125,8 @@ def _operation(route: Route, references: _References) -> _Json:
         "parameters": [*_path_parameters(route), *_query_parameters(route), *_header_parameters(route)],
         "responses": responses,
     }
+    if route.access is Access.PUBLIC:
+        operation["security"] = [{}, {"bearer": []}]
     if route.body is None:
         return operation
     required = any(field.is_required() for field in route.body.model_fields.values())

@@ -14,6 +14,7 @@ from pydantic import BaseModel
 
 from scheduler.api.access import Access, authorize
 from scheduler.api.bodies import BufferReservation, read_body, reserve_parsing_memory, send_response
+from scheduler.api.caller import ANONYMOUS
 from scheduler.api.context import ApiContext, RequestContext, Response
 from scheduler.api.inputs import check_path, read_document, read_query
 from scheduler.api.metering import RequestMeter
@@ -27,6 +28,7 @@ from schemas.errors import Unavailable
 # Room for a payload of 256 KiB in which every character is escaped.
 MAX_BODY_BYTES = 2 * 2**20
 MAX_LARGE_BODY_BYTES = 16 * 2**20
+MAX_PUBLIC_BODY_BYTES = 32 * 2**10
 ANSWER_WITHIN_S = 90
 DEADLOCK_RETRIES = 4
 
@@ -56,11 +58,14 @@ class Route:
 
 
 async def respond(route: Route, api: ApiContext, request: web.Request) -> web.Response:
-    caller = await api.authenticator.identify(request.headers.get("Authorization", ""))
-    authorize(caller, route.access, request.match_info)
+    caller = ANONYMOUS
+    if route.access is not Access.PUBLIC:
+        caller = await api.authenticator.identify(request.headers.get("Authorization", ""))
+        caller = authorize(caller, route.access, request.match_info)
     check_path(request)
     query = read_query(request, route.query or Query)
-    tenant_id = caller.tenant_id or request.match_info.get("tenant", "")
+    # A caller with no single tenant must not spend the operator's share. No tenant's id has brackets.
+    tenant_id = caller.tenant_id or request.match_info.get("tenant", "" if caller.is_operator else f"({caller.actor})")
     # Jobs' reports have an account of their own, so that they never wait behind the tenant's other requests.
     account = f"{tenant_id} reports" if route.access is Access.REPORT else tenant_id
     meter = RequestMeter(api.debts, api.cpu_queue, tenant_id, account, f"{route.method} {route.path}")

@@ -19,11 +19,12 @@ from scheduler.api.handlers import (
     run_actions,
     runs,
     schedules,
+    sign_in,
     targets,
     tenants,
     usage,
 )
-from scheduler.api.route import MAX_BODY_BYTES, MAX_LARGE_BODY_BYTES, Route
+from scheduler.api.route import MAX_BODY_BYTES, MAX_LARGE_BODY_BYTES, MAX_PUBLIC_BODY_BYTES, Route
 from scheduler.operations.json_limits import parse_json_with_any_text
 from schemas.api.apply import AppliedView, ExportedItem
 from schemas.api.bulk import BulkEstimateView, BulkJobView
@@ -44,12 +45,14 @@ from schemas.api.runs import (
     StartedBackfillView,
 )
 from schemas.api.schedules import EditView, PausedView, ResumedView, ScheduleView, VersionView
+from schemas.api.sign_in import SessionView, SignInView, StartedView
 from schemas.api.targets import TargetView
 from schemas.api.tenants import AuditView, IdentityView, KeyView, NewKeyView, TenantSummary, TenantView
 from schemas.api.usage import TenantDayUsageView, UsageView
 from schemas.api.views import Page
 
 READ, WRITE, REPORT, OPERATOR = Access.READ, Access.WRITE, Access.REPORT, Access.OPERATOR
+PUBLIC = Access.PUBLIC
 
 T = "/v1/tenants/{tenant}"
 S = T + "/schedules/{name}"
@@ -59,6 +62,14 @@ CALENDAR = T + "/calendars/{name}"
 
 # fmt: off
 ROUTES = [
+    Route("GET", "/v1/sign-in", PUBLIC, sign_in.get_sign_in,
+          "Say whether people can sign in", {200: SignInView}, max_body_bytes=MAX_PUBLIC_BODY_BYTES),
+    Route("POST", "/v1/sign-in/start", PUBLIC, sign_in.start_sign_in,
+          "Start a sign-in at the provider", {200: StartedView}, max_body_bytes=MAX_PUBLIC_BODY_BYTES),
+    Route("POST", "/v1/sign-in/finish", PUBLIC, sign_in.finish_sign_in,
+          "Finish a sign-in, and open a session", {200: SessionView}, max_body_bytes=MAX_PUBLIC_BODY_BYTES),
+    Route("POST", "/v1/sign-out", PUBLIC, sign_in.sign_out,
+          "End the session whose token is sent", {204: None}, max_body_bytes=MAX_PUBLIC_BODY_BYTES),
     Route("GET", "/v1/whoami", READ, keys.whoami, "Say whose token this is", {200: IdentityView}),
     Route("GET", "/v1/zones", READ, previews.list_zones, "List the time zones", {200: ZonesView}),
     Route("POST", "/v1/preview", READ, previews.preview_recurrence,

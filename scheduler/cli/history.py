@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from scheduler.cli.client import screen, views
-from scheduler.cli.client.commands import ClientCommand, names_of, paging, schedule_name
+from scheduler.cli.client.commands import ClientCommand, names_of, paging, period, schedule_name
 from scheduler.cli.client.screen import Columns, Item
 from scheduler.cli.client.session import Session
 from scheduler.cli.files.times import to_instant
@@ -15,6 +15,7 @@ from schemas.schedule_fields import DEFAULTS
 _AUDIT_COLUMNS: Columns = {
     "AT": "at",
     "ACTOR": "actor",
+    "NAME": lambda entry: screen.abridged(entry["actor_name"] or "", 60),
     "ACTION": "action",
     "SUBJECT": "subject",
     "DETAIL": lambda entry: screen.abridged(screen.shown(_told(entry["detail"])), 120),
@@ -58,6 +59,8 @@ def versions(session: Session, name: str, limit: int, cursor: str | None) -> Non
 
 @click.command(cls=ClientCommand)
 @click.argument("name", required=False, shell_complete=names_of("schedules"))
+@click.option("--actor", help="An actor, a person's name or a key's description.")
+@period()
 @paging(50)
 def audit(session: Session, name: str | None, **query: Any) -> None:
     """List who changed what, in the tenant or in the schedule NAME."""

@@ -29,6 +29,8 @@ TENANT_COMMANDS = {
     "usage": ("usage:usage", "Count runs and attempts by day."),
     "apply": ("apply:apply", "Make the schedules match a YAML or JSON file."),
     "export": ("export:export", "Print the schedules as a file for `apply`."),
+    "login": ("login:login", "Sign in as yourself, with a browser."),
+    "logout": ("login:logout", "End that session."),
     "whoami": ("key:whoami", "Show which API and token are in use."),
 }
 OFFLINE_COMMANDS = {

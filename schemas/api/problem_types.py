@@ -4,7 +4,7 @@ TYPE_PREFIX = "urn:duecourse:problem:"
 
 CAUSES_BY_STATUS: dict[int, tuple[str, ...]] = {
     400: ("malformed_json",),
-    401: ("token_missing", "token_unknown", "token_expired"),
+    401: ("token_missing", "token_unknown", "token_expired", "sign_in_failed"),
     403: ("forbidden", "operator_only", "read_only_key", "run_token_misused", "no_access"),
     404: ("not_found", "no_such_route"),
     405: ("method_not_allowed",),
@@ -48,13 +48,22 @@ CAUSES_BY_STATUS: dict[int, tuple[str, ...]] = {
         "run_not_dispatched",
         "outcome_already_reported",
         "clock_steady",
+        "sign_in_off",
     ),
     412: ("etag_mismatch", "already_exists", "does_not_exist"),
     413: ("body_too_large",),
     422: ("invalid_input", "idempotency_key_reused", "event_too_large"),
     429: ("rate_limited", "too_many_waiting", "too_many_bytes"),
     500: ("internal_error",),
-    503: ("unavailable", "database_unavailable", "outbox_full", "timed_out", "clock_step", "overloaded"),
+    503: (
+        "unavailable",
+        "database_unavailable",
+        "outbox_full",
+        "timed_out",
+        "clock_step",
+        "overloaded",
+        "provider_unavailable",
+    ),
 }
 
 

@@ -17,7 +17,7 @@ from schemas.tables.installation import clock_state, installation_setting, proce
 from schemas.tables.projections import projection_progress, rejected_event, tenant_entitlement, tenant_status
 from schemas.tables.runs import attempt, backfill, failure_streak, fire, open_run, work_outcome
 from schemas.tables.schedules import calendar, due_index_row, target, trigger, trigger_pause, trigger_version
-from schemas.tables.tenants import actor_name, api_key, audit_entry, idempotency_key, tenant
+from schemas.tables.tenants import actor_name, api_key, audit_entry, idempotency_key, person_session, tenant
 from schemas.tables.usage import uncounted_day, usage_change, usage_day
 
 __all__ = [
@@ -45,6 +45,7 @@ __all__ = [
     "outbox_overflow",
     "outbox_shard",
     "partition_lease",
+    "person_session",
     "process",
     "projection_progress",
     "rejected_command",

@@ -56,6 +56,21 @@ actor_name = sa.Table(
     sa.Index("actor_name_by_age", "saved_at"),
 )
 
+person_session = sa.Table(
+    "person_session",
+    metadata,
+    key("token_hash", sa.LargeBinary),
+    required("actor", Name),
+    required("name", sa.Text),
+    required("claims", JSONB),
+    optional("refresh_token", sa.LargeBinary),  # encrypted with the session's token, not with the secret keys
+    required("vouched_until", Time),
+    required("expires_at", Time),
+    optional("renewing_until", Time),
+    sa.Index("person_session_by_actor", "actor"),
+    sa.Index("person_session_by_expiry", "expires_at"),
+)
+
 audit_entry = sa.Table(
     "audit_entry",
     metadata,

@@ -9,11 +9,16 @@ __all__ = ["api", "clock"]
 
 
 @pytest.fixture
-async def live(database_url):
+def live_settings():
+    return {}
+
+
+@pytest.fixture
+async def live(database_url, live_settings):
     """The API, a worker on the same clock, and the receiver behind the verified target `hook`."""
     async with (
         open_world(database_url, START) as world,
-        running_api(database_url, world.clock, secret_keys=SECRET_KEYS) as started,
+        running_api(database_url, world.clock, secret_keys=SECRET_KEYS, **live_settings) as started,
         receiving() as receiver,
     ):
         await started.put(T, {})

@@ -5,7 +5,9 @@ import pytest
 from scheduler.api.limiters import RateLimit
 from scheduler.api.problems import TooManyRequests
 from tests.support.api import T, running_api
+from tests.support.oidc import sign_in
 
+PUBLIC_PATHS = {"/v1/sign-in", "/v1/sign-in/start", "/v1/sign-in/finish", "/v1/sign-out"}
 OPERATOR_PATHS = {
     "/v1/overview",
     "/v1/dispatch/hold",
@@ -23,7 +25,37 @@ OPERATOR_PATHS = {
 }
 
 
-async def test_every_route_lets_in_only_the_tokens_that_it_should(live):
+@pytest.fixture
+def live_settings(provider):
+    return provider.settings()
+
+
+async def keys(api, _provider):
+    """Give a token that has ended, one that reads `acme`, and one that writes `rival`."""
+    revoked = await api.post(f"{T}/keys")
+    assert (await api.using(revoked["key"]).get("/v1/whoami")).status == 200
+    await api.delete(f"{T}/keys/{revoked['id']}")
+    reader, rival = await api.post(f"{T}/keys", {"scope": "read"}), await api.post("/v1/tenants/rival/keys")
+    return revoked["key"], reader["key"], rival["key"]
+
+
+async def tokens_of_the_provider(_api, provider):
+    """The reader may write elsewhere, which must not help them in `acme`."""
+    reader = provider.token("reader", "acme/readers", "rival/writers")
+    return provider.token("late", "sre", exp=1), reader, provider.token("rival", "rival/writers")
+
+
+async def sessions(api, provider):
+    tokens = []
+    for login, *groups in (("gone", "sre"), ("reader", "acme/readers", "rival/writers"), ("rival", "rival/writers")):
+        provider.enrol(login, *groups)
+        tokens.append((await sign_in(api, provider, login))["token"])
+    await api.using(tokens[0]).post("/v1/sign-out")
+    return tokens
+
+
+@pytest.mark.parametrize("make_tokens", [keys, tokens_of_the_provider, sessions])
+async def test_every_route_lets_in_only_the_tokens_that_it_should(live, provider, make_tokens):
     api, world, receiver = live
     job = {"recurrence": {"cron": "0 0 * * *"}, "target": "hook", "completion": "reported"}
     await api.put(f"{T}/schedules/hook", job)
@@ -31,21 +63,19 @@ async def test_every_route_lets_in_only_the_tokens_that_it_should(live):
     run_id = (await api.post(f"{T}/schedules/hook/run"))["id"]
     await world.go()
     await api.put("/v1/tenants/rival", {})
-    revoked = await api.post(f"{T}/keys")
-    assert (await api.using(revoked["key"]).get("/v1/whoami")).status == 200
-    await api.delete(f"{T}/keys/{revoked['id']}")
-    reader = api.using((await api.post(f"{T}/keys", {"scope": "read"}))["key"])
-    rival = api.using((await api.post("/v1/tenants/rival/keys"))["key"])
+    ended, reader, rival = map(api.using, await make_tokens(api, provider))
+    unmapped = api.using(provider.token("unmapped", "canteen"))
     runner = api.using(receiver.requests[0].data["report"]["token"])
     audited = await api.items(f"{T}/audit")
 
     paths = (await api.using(None).get("/openapi.json"))["paths"]
-    assert set(paths) > OPERATOR_PATHS
-    operations = [(template, method.upper()) for template in paths for method in paths[template]]
-    for template, method in operations:
+    assert set(paths) > OPERATOR_PATHS | PUBLIC_PATHS
+    operations = [(template, method.upper()) for template in paths.keys() - PUBLIC_PATHS for method in paths[template]]
+    for template, method in sorted(operations):
         path = template.format(tenant="acme", name="hook", id=run_id)
-        for token in (None, "wrong", revoked["key"]):
+        for token in (None, "wrong", ended.token):
             assert (await api.using(token).request(method, path)).status == 401, path
+        assert "no rule gives you" in (await unmapped.request(method, path)).refused(403), path
 
         may_read = template not in OPERATOR_PATHS and (method == "GET" or path.endswith("/preview"))
         assert ((await reader.request(method, path)).status not in (401, 403)) == may_read, path

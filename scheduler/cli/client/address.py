@@ -1,4 +1,4 @@
-"""Finding the API's URL and token: in flags, then the environment, then a local stack. There is no default."""
+"""Finding the API's URL and token: in flags, then the environment, then a login or a local stack. No default."""
 
 import os
 import re
@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from scheduler.cli.client import saved_sessions
 from schemas.errors import Misconfigured
 
 STACK_FILE = Path(".duecourse/env")
@@ -42,21 +43,26 @@ def read_stack_file(path: Path | None) -> dict[str, str]:
     return {name: value.strip("\"'") for name, _, value in pairs if name.startswith("DUECOURSE_")}
 
 
-def find_address(flags: Mapping[str, str]) -> Address:
-    url, token = setting(flags, "url"), setting(flags, "token")
-    stack_file = None
-    if url is None:
-        stack_file = find_stack_file()
-        stack = read_stack_file(stack_file)
-        url, token = stack.get("DUECOURSE_URL"), token or stack.get("DUECOURSE_TOKEN")
+def find_url(flags: Mapping[str, str]) -> tuple[str, Path | None]:
+    """Return the API's URL, and the local stack's file if that named it."""
+    url = setting(flags, "url")
+    stack_file = None if url else find_stack_file()
+    url = url or read_stack_file(stack_file).get("DUECOURSE_URL")
     if not url:
         raise Misconfigured(
             "no API is named: set DUECOURSE_URL and DUECOURSE_TOKEN (or pass --url and --token), "
             "or work in a folder where `duecourse dev` runs"
         )
-    url = _checked_url(url)
+    return _checked_url(url), stack_file
+
+
+def find_address(flags: Mapping[str, str]) -> Address:
+    url, stack_file = find_url(flags)
+    token = setting(flags, "token") or saved_sessions.load(url) or read_stack_file(stack_file).get("DUECOURSE_TOKEN")
     if not token:
-        raise Misconfigured(f"there is no token for {url}: set DUECOURSE_TOKEN or pass --token")
+        raise Misconfigured(
+            f"there is no token for {url}: set DUECOURSE_TOKEN or pass --token, or run `duecourse login`"
+        )
     if not _VISIBLE_ASCII.fullmatch(token):
         raise Misconfigured("the token contains a space or a character outside ASCII: check DUECOURSE_TOKEN or --token")
     return Address(url, token, stack_file)

@@ -119,6 +119,8 @@ class Api:
             return Unavailable(f"{self.address.url} answered {reply.status}, {what}. Check DUECOURSE_URL or --url")
         if reply.status in (400, 413, 422):
             return InputRefused(detail, [(fault["field"], fault["detail"]) for fault in reply.body.get("errors", [])])
-        if reply.status == 401:
+        if reply.status == 401 and self.address.token.startswith("dcs_"):
+            detail += " with `duecourse login`"
+        elif reply.status == 401 and self.address.token:
             detail += ". Check DUECOURSE_TOKEN or --token"
         return _ERRORS.get(reply.status, DuecourseError)(detail)

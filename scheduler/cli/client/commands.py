@@ -34,7 +34,7 @@ def client_options() -> list[click.Parameter]:
     return [
         click.Option(["--tenant"], metavar="ID", help="The tenant.  [env: DUECOURSE_TENANT]", **shared),
         click.Option(["--url"], metavar="URL", help="The API.  [env: DUECOURSE_URL]", **shared),
-        click.Option(["--token"], help="A key or the operator's token.  [env: DUECOURSE_TOKEN]", **shared),
+        click.Option(["--token"], help="A key or another bearer token.  [env: DUECOURSE_TOKEN]", **shared),
         click.Option(["--json"], is_flag=True, help="Print JSON.", **shared),
     ]
 

@@ -44,14 +44,14 @@ class Session:
 
     @cached_property
     def tenant(self) -> str:
-        if named := setting(self.flags, "tenant") or self.api.get("/v1/whoami")["tenant"]:
-            return str(named)
-        page = self.api.get("/v1/tenants", limit=TENANTS_LISTED)
-        names = [str(each["id"]) for each in page["items"]]
+        if named := setting(self.flags, "tenant"):
+            return named
+        names: list[str] = list(self.api.get("/v1/whoami")["tenants"])
+        names = names or [each["id"] for each in self.api.get("/v1/tenants", limit=TENANTS_LISTED + 1)["items"]]
         if not names:
             raise Misconfigured("there is no tenant yet: make one with `duecourse tenant create NAME`")
         if len(names) > 1:
-            some = ", ".join(names) + (", and more" if page["next"] else "")
+            some = ", ".join(names[:TENANTS_LISTED]) + (", and more" if len(names) > TENANTS_LISTED else "")
             raise Misconfigured(f"choose a tenant with --tenant or DUECOURSE_TENANT: {some}")
         return names[0]
 

@@ -15,6 +15,7 @@ from scheduler.storage import (
     keys,
     leases,
     retention,
+    sessions,
     uncounted_days,
     usage,
     windows,
@@ -59,6 +60,7 @@ class Retention(Loop):
             removed += await retention.expire_calendar_history(conn, min(history_from, now - _CATCH_UP), _BATCH)
             removed += await usage.expire(conn, (now - _USAGE_KEPT).date(), audit_from, _BATCH)
             await command_ids.expire(conn, now)
+            await sessions.expire(conn, now)
             await leases.forget_workers(conn)
             ended_from = Recoverable.at(now - _GRACE, now - _GRACE - history_from).ended_from
             uncounted = await uncounted_days.between(conn)

@@ -1,0 +1,1 @@
+"""People's sign-in through an OpenID Connect provider."""
