@@ -7,7 +7,6 @@ from typing import get_args
 
 from prometheus_client import Counter, Gauge, Histogram
 
-from scheduler.decisions.owed import is_dead_letter
 from schemas.vocabulary import (
     CancelCause,
     Cause,
@@ -74,10 +73,13 @@ def start_counters() -> None:
             ATTEMPTS.labels(kind, result)
 
 
-def count_runs(ended: Iterable[tuple[str, RunState, Cause | None]]) -> None:
-    for (origin, state, cause), count in collections.Counter(ended).items():
+EndedRun = tuple[str, RunState, Cause | None, bool]  # origin, state, cause, and whether it is a dead letter
+
+
+def count_runs(ended: Iterable[EndedRun]) -> None:
+    for (origin, state, cause, dead_letter), count in collections.Counter(ended).items():
         RUNS.labels(origin, state, cause or "").inc(count)
-        if is_dead_letter(state, cause):
+        if dead_letter:
             DEAD_LETTERS.inc(count)
 
 

@@ -15,6 +15,7 @@ from schemas.schedule_fields import DEFAULTS, PUBLISHED_FIELDS
 from schemas.vocabulary import MAX_ADMIN_EMAILS, Action, Cause, Origin, PayloadEncoding, RunState
 
 Count = Annotated[int, Field(ge=0)]
+ScheduleLabels = Annotated[dict[str, str], Field(default_factory=dict, description="The schedule's, for routing.")]
 Actor = Annotated[str, Field(description="Who did it; `system` for the platform's own acts.")]
 
 
@@ -73,6 +74,7 @@ class DisabledData(ScheduleData):
     admin_emails: list[str] = Field(max_length=MAX_ADMIN_EMAILS)
     consecutive_failures: Count
     cause: Cause | None = Field(description="The cause of the last failure.")
+    labels: ScheduleLabels
 
 
 class RunData(ScheduleData):
@@ -134,6 +136,8 @@ class UndeliveredData(EndData):
 class FailedData(UndeliveredData):
     consecutive_failures: Count
     dead_letter: bool = Field(False, description="It was not delivered. It is on `schedule-dlq`, and can be redriven.")
+    labels: ScheduleLabels
+    missed_through: AwareDatetime | None = Field(None, description="The last instant of a missed stretch.")
 
 
 class Envelope(BaseModel):
@@ -190,7 +194,10 @@ class ScheduleTriggered(Envelope):
 
 
 class RunFailed(Envelope):
-    """A run failed for good, or its outcome is unknown. It is not sent for each attempt."""
+    """A run failed for good, or its outcome is unknown. It is not sent for each attempt.
+
+    For a schedule with `deadline_s`, it is also sent when an instant is skipped, or caught up after its deadline.
+    """
 
     type: Literal[EventType.RUN_FAILED]
     data: FailedData

@@ -44,6 +44,9 @@ class ScheduleOptions:
     overlap_policy: OverlapPolicy = _option("allow", "What an instant does while a run is open.")
     completion: Completion = _option("delivery", "Whether a run ends on delivery or on a reported outcome.")
     work_timeout_s: int = _option(3600, "Silence after which a run is `unknown`.", ge=1, le=30 * DAY_S)
+    deadline_s: int | None = _option(
+        None, "A run that has not succeeded this long after its instant fails, and skips alert.", ge=1, le=30 * DAY_S
+    )
     attempt_budget: int = _option(10, "Attempts per run.", ge=1, le=1000)
     backoff_s: float = _option(5, "The wait before the first retry. It doubles, to an hour.", ge=0, le=3600)
     disable_after_failures: int | None = _option(10, "Null turns the breaker off.", ge=1, le=1_000_000)
@@ -82,6 +85,7 @@ PUBLISHED_FIELDS = (
     "overlap_policy",
     "completion",
     "work_timeout_s",
+    "deadline_s",
     "attempt_budget",
     "backoff_s",
     "disable_after_failures",

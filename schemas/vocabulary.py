@@ -39,7 +39,7 @@ Scope = Literal["read", "write"]  # of an API key
 
 BlockedReason = Literal["tenant_suspended", "not_entitled", "quota_exceeded"]
 SkipCause = Literal["missed", "overlap", "calendar", "backlog_full", BlockedReason]
-FailureCause = Literal["attempts_exhausted", "rejected", "target_unverified", "missed", "reported"]
+FailureCause = Literal["attempts_exhausted", "rejected", "target_unverified", "missed", "reported", "deadline_exceeded"]
 CancelCause = Literal["replaced", "paused", "deleted", "requested"]
 Cause = Literal[SkipCause, FailureCause, CancelCause, "outcome_unknown"]
 DeferralCause = Literal[BlockedReason, "undecidable", "paused"]

@@ -73,7 +73,9 @@ def _run(row: RunDetails, key_ring: KeyRing | None, waits_for: str | None) -> Ru
         missed_through=instant_or_null(row.missed_through),
         blocked_by=row.blocked_by,
         redrives=row.redrives,
-        dead_letter=is_dead_letter(row.state, row.cause, dismissed=row.dismissed_at is not None),
+        dead_letter=is_dead_letter(
+            row.state, row.cause, delivered=bool(row.delivered_at), dismissed=bool(row.dismissed_at)
+        ),
         dismissed_at=time_or_null(row.dismissed_at),
         next_attempt_at=time_or_null(row.ready_at if row.attempt_count else None),
         waits_for=waits_for,

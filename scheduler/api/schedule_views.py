@@ -111,7 +111,8 @@ def _schedule(
     if row.state == "live" and row.deferred_after:
         warnings.append("a due instant waits because the tenant is blocked; it follows missed_policy when that ends")
     upcoming = None
-    if row.next_instant and (row.state == "live" or row.paused_until):
+    waits_for_deadline = row.deferred_after and version.spec.deadline_s  # `next_instant` is then that deadline
+    if row.next_instant and not waits_for_deadline and (row.state == "live" or row.paused_until):
         upcoming = next_run_at(version, row.next_instant, calendars, placed.get(version.version_id), row.paused_until)
     pause = None
     if row.state == "paused":

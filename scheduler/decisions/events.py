@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from scheduler.decisions.owed import is_dead_letter
 from scheduler.decisions.run import Run
 from scheduler.decisions.spec import Version
 from scheduler.ids import new_id
@@ -132,8 +131,22 @@ def skipped(events: Publication, run: Run, now: datetime) -> None:
 
 def failed(events: Publication, run: Run, failure: Failure, consecutive_failures: int, now: datetime) -> None:
     data = _end_fields(run, run_fields(run), now) | {"target": run.version.spec.target_name, **failure._asdict()}
-    dead_letter = is_dead_letter(run.state, run.cause)
-    alert = {"consecutive_failures": consecutive_failures, "dead_letter": dead_letter}
-    _add(events, EventType.RUN_FAILED, run, now, data | alert)
-    if dead_letter:
+    _add(events, EventType.RUN_FAILED, run, now, data | _alert_fields(run, consecutive_failures))
+    if run.is_dead_letter:
         _add(events, EventType.DELIVERY_EXHAUSTED, run, now, data)
+
+
+def caught_up_late(events: Publication, run: Run, failure: Failure, now: datetime) -> None:
+    """Add the alert for a missed instant that runs after its deadline. Its id is not that of the run's own failure."""
+    data = _end_fields(run, run_fields(run), now) | {"target": run.version.spec.target_name, **failure._asdict()}
+    data |= _alert_fields(run, 0) | {"cause": "deadline_exceeded"}
+    events.add(f"{run.id}-late-0", EventType.RUN_FAILED, run.version.tenant_id, now, data)
+
+
+def _alert_fields(run: Run, consecutive_failures: int) -> Data:
+    return {
+        "consecutive_failures": consecutive_failures,
+        "dead_letter": run.is_dead_letter,
+        "labels": orjson.loads(run.version.labels),
+        "missed_through": run.missed_through and format_instant(run.missed_through),
+    }

@@ -29,6 +29,7 @@ FATES: dict[tuple[RunState, Cause | None], Fate] = {
     ("failed", "rejected"): Fate.DEAD_LETTER,
     ("failed", "target_unverified"): Fate.DEAD_LETTER,
     ("failed", "missed"): Fate.DEAD_LETTER,  # a one-off beyond its horizon
+    ("failed", "deadline_exceeded"): Fate.DEAD_LETTER,  # unless its job already had it
     ("cancelled", "requested"): Fate.DROPPED_BY_OWNER,
     ("cancelled", "paused"): Fate.DROPPED_BY_OWNER,
     ("cancelled", "deleted"): Fate.DROPPED_BY_OWNER,
@@ -48,8 +49,8 @@ _RECOVERABLE_FOR = timedelta(days=14)  # as long as `schedule-dlq` keeps its rec
 DEAD_LETTER_CAUSES = tuple(cause for (_, cause), fate in FATES.items() if cause and fate is Fate.DEAD_LETTER)
 
 
-def is_dead_letter(state: RunState, cause: Cause | None, *, dismissed: bool = False) -> bool:
-    return not dismissed and FATES.get((state, cause)) is Fate.DEAD_LETTER
+def is_dead_letter(state: RunState, cause: Cause | None, *, delivered: bool, dismissed: bool = False) -> bool:
+    return not delivered and not dismissed and FATES.get((state, cause)) is Fate.DEAD_LETTER
 
 
 class Recoverable(NamedTuple):

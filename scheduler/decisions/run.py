@@ -11,6 +11,8 @@ A run's stage is its phase while it is open, and its state once it has ended:
     sending   (running)  an attempt is in flight, and counts as lost at `deadline`
     working   (running)  it was delivered, and its job must report by `deadline`
 
+In any of the last four, a run whose schedule has a `deadline_s` fails at `expires_at`.
+
 One transition has no method: `open_runs.release_turns` moves a run from blocked to ready in SQL, because choosing the
 run and releasing it must be one statement.
 """
@@ -20,7 +22,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
-from scheduler.decisions.owed import FATES
+from scheduler.decisions.owed import FATES, is_dead_letter
 from scheduler.decisions.spec import Version
 from scheduler.ids import BACKFILLED, SCHEDULED, RunKey, run_id
 from scheduler.recurrence import TZDATA_VERSION
@@ -54,6 +56,9 @@ TRANSITIONS = {
     "heartbeat": Transition(_QUEUED, ("working",)),
     "report": Transition((*_QUEUED, "failed", "unknown"), ("succeeded", "failed")),
     "time_out": Transition(("working",), ("unknown",)),
+    # Under `deadline_s`.
+    "expire": Transition(("new", *_QUEUED), ("failed",)),
+    "deliver_late": Transition(("failed",), ("succeeded", "failed")),
     # The owner's acts and policies.
     "cancel": Transition(("new", *_QUEUED), ("cancelled",)),
     "redrive": Transition(("failed", "cancelled"), ("new",)),
@@ -92,6 +97,10 @@ class Run:
     deadline: datetime | None = None
     attempt_limit: int = 0
     stop_cause: CancelCause | None = None
+    expires_at: datetime | None = None
+
+    # Not stored. It is set by a decision that must raise `run.failed` although the run has not failed.
+    alerts: bool = False
 
     @property
     def id(self) -> str:
@@ -113,6 +122,23 @@ class Run:
     def stage(self) -> Stage:
         return self.phase if self.state in ("pending", "running") else self.state
 
+    @property
+    def is_dead_letter(self) -> bool:
+        return is_dead_letter(self.state, self.cause, delivered=self.delivered_at is not None)
+
+    def is_past_deadline(self, now: datetime) -> bool:
+        return self.expires_at is not None and self.expires_at <= now
+
+    def count_deadline_from(self, start: datetime) -> None:
+        """Give the run its schedule's `deadline_s` from that time, unless it is counting already."""
+        if self.expires_at is None and (deadline_s := self.version.spec.deadline_s):
+            self.expires_at = start + timedelta(seconds=deadline_s)
+
+    def excuse_lateness(self, now: datetime) -> None:
+        """Let a catch-up go ahead although its deadline has passed. It alerts, and gets a new one when it starts."""
+        if self.is_past_deadline(now):
+            self.alerts, self.expires_at = True, None
+
     def add_jitter(self) -> None:
         """Delay `due_at` by this instant's part of the schedule's `jitter_s`."""
         self.due_at = jittered(self.version.trigger_id, self.instant, self.version.spec.jitter_s)
@@ -130,12 +156,19 @@ class Run:
         self.started_at = self.delivered_at = self.finished_at = now
 
     def skip(
-        self, cause: SkipCause, now: datetime, *, missed_through: datetime | None = None, blocked_by: str | None = None
+        self,
+        cause: SkipCause,
+        now: datetime,
+        *,
+        missed_through: datetime | None = None,
+        blocked_by: str | None = None,
+        backfilled: bool = False,
     ) -> None:
         """Record that the instant does not run. With `missed_through`, the record covers the instants up to then."""
         self._check("skip")
         self._end("skipped", cause, now)
         self.missed_through, self.blocked_by = missed_through, blocked_by
+        self.alerts = cause != "calendar" and not backfilled and self.version.spec.deadline_s is not None
 
     def undo_decision(self) -> None:
         """Take back a decision that has not been stored yet, so that the run can be decided again."""
@@ -197,6 +230,20 @@ class Run:
         self._check("time_out")
         self._end("unknown", "outcome_unknown", now)
 
+    def expire(self, now: datetime) -> None:
+        """Fail a run that has not succeeded by its deadline. It is a dead letter unless its job has it."""
+        self._check("expire")
+        if self.phase == "working":
+            self.delivered_at = self.delivered_at or now
+        self._end("failed", "deadline_exceeded", now)
+
+    def deliver_late(self, now: datetime) -> None:
+        """Record that an attempt got through after the deadline. That is a success, unless the job is to report."""
+        self._check("deliver_late")
+        self.delivered_at = now
+        if self.version.spec.completion == "delivery":
+            self._end("succeeded", None, now)
+
     def cancel(self, cause: CancelCause, now: datetime) -> None:
         self._check("cancel")
         self._end("cancelled", cause, now)
@@ -215,7 +262,7 @@ class Run:
             raise IllegalTransition(f"cannot redrive {self.id}: it was delivered")
         self.redrives += 1
         self.state, self.phase, self.paced = "pending", "new", paced
-        self.cause = self.finished_at = self.deadline = self.stop_cause = None
+        self.cause = self.finished_at = self.deadline = self.stop_cause = self.expires_at = None
 
     def _check(self, transition: str) -> None:
         if self.stage not in TRANSITIONS[transition].sources:

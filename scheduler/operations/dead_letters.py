@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from scheduler.decisions.delivery.redrive import Obstacle, check_redrivable, obstacle_to
-from scheduler.decisions.owed import Recoverable, is_dead_letter
+from scheduler.decisions.owed import Recoverable
 from scheduler.decisions.run import Run
 from scheduler.decisions.scheduling.overlap import MAX_WAITING, OpenRuns
 from scheduler.decisions.scheduling.timeline import LONG_AGO, NEVER
@@ -184,7 +184,7 @@ async def requeue(
 async def dismiss(tx: TenantTransaction, key: RunKey, reason: str | None) -> None:
     """Take one dead letter off the list. Its record stays, and it can still be redriven by its id."""
     run = await _lock_with_schedule(tx.conn, key)
-    if not is_dead_letter(run.state, run.cause):
+    if not run.is_dead_letter:
         raise Conflict(f"the run is not a dead letter: it is {run.state}", cause="not_a_dead_letter")
     now = await tx.now()
     if await _dismiss(tx.conn, [run], now):

@@ -243,6 +243,9 @@ def _spec(
     if definition.target and not target:
         raise InvalidInput("target", f"there is no target {definition.target}")
     check_bounds(definition.starts_at, definition.ends_at)
+    if definition.deadline_s is not None and definition.deadline_s <= definition.jitter_s:
+        why = f"must be more than jitter_s ({definition.jitter_s}), or runs would fail before they are due"
+        raise InvalidInput("deadline_s", why)
     series, rule = parse(anchored, definition.zone), rule_from_json(anchored)
     check_new_rules(rule, series.zone, stored_rules)
     values = vars(definition) | {

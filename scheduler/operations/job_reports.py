@@ -6,7 +6,7 @@ from typing import NamedTuple
 from scheduler.decisions.events import Failure
 from scheduler.decisions.run import Run
 from scheduler.ids import RunKey
-from scheduler.operations import run_writer
+from scheduler.operations import deadlines, run_writer
 from scheduler.operations.runs import lock_run
 from scheduler.operations.transactions import Resources, Transaction, transaction
 from scheduler.storage import attempts, fires
@@ -71,6 +71,9 @@ async def store_outcome(tx: Transaction, key: RunKey, state: ReportedState, caus
     entry = AuditEntry(key.tenant_id, actor, "run.outcome", now, run.version.name, key.trigger_id, None, detail)
     tx.audit_entries.append(entry)
 
+    if run.is_open and run.is_past_deadline(now):  # No worker has noticed yet.
+        run.heartbeat(now)  # The report proves delivery.
+        await deadlines.expire(tx, [run], now)
     was_open = run.is_open
     run.report(state, now)
     if was_open:

@@ -127,7 +127,7 @@ async def pause_all(
     effect = pause_effect(actor, reason)
     if effect is PauseEffect.DEFERS:
         moments = {each.trigger.trigger_id: each.due_row.change_time(now) for each in schedules}
-        due_rows = [_deferred(schedule, "tenant_suspended") for schedule in schedules]
+        due_rows = [_suspended(schedule) for schedule in schedules]
     else:
         stopped = [_stop(tx, schedule, now, deleted=False) for schedule in schedules]
         moments, due_rows = {row.trigger_id: at for at, row, _ in stopped}, [each.due_row for each in stopped]
@@ -203,6 +203,13 @@ async def pause_undecidable(tx: Transaction, trigger_ids: Collection[str], now: 
         tx.conn, set(trigger_ids) - {s.trigger.trigger_id for s in schedules if s.trigger.state != "deleted"}
     )
     await _write_pause(tx, live, moments, SYSTEM_ACTOR, "undecidable", now)
+
+
+def _suspended(schedule: LockedSchedule) -> DueRow:
+    """Return the deferred row of a suspended schedule. One with a deadline stays due, so that the tick can alert."""
+    if schedule.version.spec.deadline_s:
+        return defer(schedule.due_row, "tenant_suspended")
+    return _deferred(schedule, "tenant_suspended")
 
 
 def _deferred(schedule: LockedSchedule, cause: DeferralCause) -> DueRow:

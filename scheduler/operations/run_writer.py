@@ -7,13 +7,14 @@ from scheduler.decisions import events
 from scheduler.decisions.delivery import breaker
 from scheduler.decisions.events import Failure
 from scheduler.decisions.run import Run
-from scheduler.decisions.scheduling.explain_text import missed_one_off
+from scheduler.decisions.scheduling.explain_text import why_ended
 from scheduler.operations.transactions import Transaction
 from scheduler.storage import failure_streaks, fires, open_runs, versions
 from scheduler.storage.database import Connection
 from scheduler.storage.open_runs import OpenRow
 
 _FAILED = ("failed", "unknown")
+_CAUGHT_UP_LATE = Failure(error="it was missed until after its deadline, and is now being caught up")
 
 
 async def record_new(tx: Transaction, runs: Sequence[Run], payloads: Mapping[str, bytes], now: datetime) -> int:
@@ -25,19 +26,24 @@ async def record_new(tx: Transaction, runs: Sequence[Run], payloads: Mapping[str
         return 0
     new = await fires.insert(tx.conn, runs, now)
     queued: list[Run] = []
-    failed: list[Run] = []
+    failed: list[Run] = []  # and the skipped ones that alert
     for run in new:
-        if run.state in ("pending", "failed"):
-            (queued if run.is_open else failed).append(run)
+        if run.state == "pending":
+            queued.append(run)
+            if run.alerts:
+                events.caught_up_late(tx.events, run, _CAUGHT_UP_LATE, now)
+            continue
+        if run.state == "failed" or (run.alerts and run.state == "skipped"):
+            failed.append(run)
             continue
         if run.state == "succeeded":
             events.delivered_at_once(tx.events, run, payloads[run.version.version_id], now)
         else:
             events.skipped(tx.events, run, now)
-        tx.runs_ended.append((run.origin, run.state, run.cause))
+        tx.runs_ended.append((run.origin, run.state, run.cause, False))
     await _enqueue(tx, queued)
     if failed:
-        await record_endings(tx, failed, now, {run.id: Failure(error=missed_one_off(run, now)) for run in failed})
+        await record_endings(tx, failed, now, {run.id: Failure(error=why_ended(run)) for run in failed})
     return len(new)
 
 
@@ -94,7 +100,7 @@ async def record_endings(tx: Transaction, ended: Sequence[Run], now: datetime, f
         await failure_streaks.begin(tx.conn, failing, now)
     streaks = await failure_streaks.lock(tx.conn, {run.version.trigger_id for run in ended})
     for run in ended:
-        tx.runs_ended.append((run.origin, run.state, run.cause))
+        tx.runs_ended.append((run.origin, run.state, run.cause, run.is_dead_letter))
         streak = streaks.get(run.version.trigger_id)
         if run.state == "succeeded":
             events.succeeded(tx.events, run, now)
@@ -108,4 +114,6 @@ async def record_endings(tx: Transaction, ended: Sequence[Run], now: datetime, f
                 tx.wakeups.loops.add("breaker")
         else:
             events.skipped(tx.events, run, now)
+            if run.alerts:
+                events.failed(tx.events, run, failures[run.id], streak.failures if streak else 0, now)
     await failure_streaks.save(tx.conn, streaks.values())

@@ -56,6 +56,8 @@ def enqueue_requested(run: Run, policy: OverlapPolicy, others: OpenRuns, now: da
     if admission == "backlog_full":
         raise Conflict(f"{MAX_WAITING:,} runs of the schedule are already waiting (backlog_full)", cause="backlog_full")
     run.enqueue(blocked=admission == "wait_turn", ready_at=now)
+    if not run.paced:
+        run.count_deadline_from(now)
     others.add(run)
 
 

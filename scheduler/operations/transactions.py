@@ -8,7 +8,7 @@ from typing import Any
 
 from scheduler.decisions.tenant_policy import BLOCKED_SENTENCES, TenantPolicy
 from scheduler.key_ring import KeyRing
-from scheduler.metrics import count_runs
+from scheduler.metrics import EndedRun, count_runs
 from scheduler.storage import audit, outbox, tenants, wakeups
 from scheduler.storage.audit import AuditEntry
 from scheduler.storage.database import Clock, Connection, Database, DatabaseClock, savepoint
@@ -16,7 +16,7 @@ from scheduler.storage.tenants import load_policies
 from scheduler.storage.wakeups import Wakeups
 from schemas.errors import Conflict, NotFound, Unavailable
 from schemas.events import EventType, Publication
-from schemas.vocabulary import SYSTEM_ACTOR, Cause, RunState
+from schemas.vocabulary import SYSTEM_ACTOR
 
 # Pausing and deleting are always allowed. Without these, a tenant can do each only once for a schedule.
 _NEED_OUTBOX_ROOM = {EventType.CREATED, EventType.UPDATED, EventType.RESUMED}
@@ -42,7 +42,7 @@ class Transaction:
     events: Publication = field(default_factory=Publication)
     audit_entries: list[AuditEntry] = field(default_factory=list)
     wakeups: Wakeups = field(default_factory=Wakeups)
-    runs_ended: list[tuple[str, RunState, Cause | None]] = field(default_factory=list)  # origin, state and cause
+    runs_ended: list[EndedRun] = field(default_factory=list)
 
     async def now(self) -> datetime:
         return await self.resources.clock.now(self.conn)

@@ -15,7 +15,8 @@ from scheduler.storage.fires import KEY_TYPES, by_day, day_table, same_key
 from scheduler.storage.windows import IN_WINDOW
 
 # The condition on a row of `fire`. It is the SQL of `owed.is_dead_letter`, made from the same table.
-IS_DEAD_LETTER = f"(end_cause IN ({', '.join(map(repr, DEAD_LETTER_CAUSES))}) AND dismissed_at IS NULL)"
+IS_DEAD_LETTER = f"""(end_cause IN ({", ".join(map(repr, DEAD_LETTER_CAUSES))})
+                      AND delivered_at IS NULL AND dismissed_at IS NULL)"""
 
 
 @dataclass(frozen=True)

@@ -62,6 +62,7 @@ class OpenRow(NamedTuple):
     attempt_limit: int
     stop_cause: CancelCause | None
     moved_from: datetime | None
+    expires_at: datetime | None
 
     def run(self, version: Version) -> Run:
         return _LockedRun(
@@ -83,6 +84,7 @@ class OpenRow(NamedTuple):
             attempt_limit=self.attempt_limit,
             stop_cause=self.stop_cause,
             moved_from=self.moved_from,
+            expires_at=self.expires_at,
         )
 
 
@@ -139,7 +141,7 @@ def _lane(tenant_id: str, target_id: str | None, paced: bool) -> Lane:
 async def insert(conn: Connection, runs: Sequence[Run]) -> None:
     columns = (
         f"{_LANE}, trigger_id, scheduled_instant, sequence, version_id, phase, ready_at, utc_offset_s, due_at, "
-        "started_at, started_by, attempt_count, attempt_limit, redrives, moved_from"
+        "started_at, started_by, attempt_count, attempt_limit, redrives, moved_from, expires_at"
     )
     rows = (
         (
@@ -158,6 +160,7 @@ async def insert(conn: Connection, runs: Sequence[Run]) -> None:
             run.attempt_limit,
             run.redrives,
             run.moved_from and time_text(run.moved_from),
+            run.expires_at and time_text(run.expires_at),
         )
         for run in runs
     )
@@ -208,9 +211,11 @@ async def allow_retries(conn: Connection, trigger_id: str) -> None:
     await conn.execute(sql, [trigger_id])
 
 
-async def any_blocked_or_in_flight(conn: Connection) -> bool:
+async def any_to_watch(conn: Connection) -> bool:
+    """Return whether any run is in flight, waits its turn or has a deadline."""
     sql = """SELECT EXISTS (SELECT FROM open_run WHERE deadline IS NOT NULL)
-                 OR EXISTS (SELECT FROM open_run WHERE phase = 'blocked')"""
+                 OR EXISTS (SELECT FROM open_run WHERE phase = 'blocked')
+                 OR EXISTS (SELECT FROM open_run WHERE expires_at IS NOT NULL)"""
     return bool(await fetch_value(conn, sql))
 
 
@@ -223,6 +228,27 @@ async def take_expired(conn: Connection, partitions: Collection[int], now: datet
     sql = f"""SELECT {_COLUMNS} FROM open_run o WHERE partition_id = ANY(%s) AND deadline <= %s
                LIMIT %s FOR UPDATE SKIP LOCKED"""
     return await fetch_rows(OpenRow, conn, sql, [list(partitions), now, limit])
+
+
+# A purged tenant alerts nobody. While a tenant's outbox is overflowing, its runs that never started go on waiting:
+# their number is bounded, and that of their alerts would not be. A job that fell silent first becomes `unknown`.
+_PAST_DEADLINE = """expires_at <= %(now)s AND (phase <> 'working' OR deadline >= expires_at)
+    AND (started_at IS NOT NULL OR tenant_id NOT IN (SELECT tenant_id FROM outbox_overflow))
+    AND tenant_id NOT IN (SELECT tenant_id FROM tenant WHERE deleted_at IS NOT NULL AND purged_at IS NULL)"""
+
+
+async def with_runs_past_deadline(conn: Connection, partitions: Collection[int], now: datetime) -> list[int]:
+    sql = f"""SELECT p.id FROM unnest(%(partitions)s::smallint[]) p(id)
+               WHERE (SELECT true FROM open_run WHERE partition_id = p.id AND {_PAST_DEADLINE} LIMIT 1)"""
+    return await fetch_column(conn, sql, {"partitions": list(partitions), "now": now})
+
+
+async def take_past_deadline(conn: Connection, partitions: Collection[int], now: datetime, each: int) -> list[OpenRow]:
+    """Lock up to `each` runs of every partition, so that one tenant's burst does not hold up the others' alerts."""
+    sql = f"""SELECT found.* FROM unnest(%(partitions)s::smallint[]) p(id), LATERAL (
+                SELECT {_COLUMNS} FROM open_run o WHERE partition_id = p.id AND {_PAST_DEADLINE}
+                 ORDER BY expires_at LIMIT %(each)s FOR UPDATE SKIP LOCKED) found"""
+    return await fetch_rows(OpenRow, conn, sql, {"partitions": list(partitions), "now": now, "each": each})
 
 
 def _lanes_as_json(lanes: Mapping[Lane, tuple[datetime, int]]) -> str:
@@ -311,6 +337,7 @@ _CHANGING = {
     "started_by": "text",
     "attempt_count": "int",
     "stop_cause": "text",
+    "expires_at": "timestamptz",
 }
 _UPDATE = f"UPDATE open_run o SET {', '.join(f'{name} = new.{name}' for name in _CHANGING)} FROM new"
 _DELETE = "DELETE FROM open_run o USING new"

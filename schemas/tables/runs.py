@@ -117,6 +117,7 @@ open_run = sa.Table(
     one_of("phase", StoredPhase),
     optional("ready_at", Time),  # set while ready
     optional("deadline", Time),  # set while sending or working
+    optional("expires_at", Time),  # when it fails under its schedule's `deadline_s`
     required("utc_offset_s", sa.Integer),
     required("due_at", Time),
     optional("moved_from", Time),
@@ -131,6 +132,7 @@ open_run = sa.Table(
         "open_run_ready", "partition_id", "tenant_id", "lane", "paced", "ready_at", "id", where="ready_at IS NOT NULL"
     ),
     partial_index("open_run_in_flight", "partition_id", "deadline", where="deadline IS NOT NULL"),
+    partial_index("open_run_expiring", "partition_id", "expires_at", where="expires_at IS NOT NULL"),
     partial_index("open_run_blocked", "trigger_id", "id", where="phase = 'blocked'"),
 )
 

@@ -75,6 +75,7 @@ trigger_version = sa.Table(
     one_of("overlap_policy", OverlapPolicy),
     one_of("completion", Completion),
     required("work_timeout_s", sa.Integer),
+    optional("deadline_s", sa.Integer),
     required("attempt_budget", sa.Integer),
     required("backoff_s", sa.Double),
     optional("disable_after_failures", sa.Integer),

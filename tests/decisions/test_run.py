@@ -25,6 +25,8 @@ CALLS = {
     "heartbeat": [lambda run: run.heartbeat(NOW)],
     "report": [lambda run: run.report("succeeded", NOW), lambda run: run.report("failed", NOW)],
     "time_out": [lambda run: run.time_out(NOW)],
+    "expire": [lambda run: run.expire(NOW)],
+    "deliver_late": [lambda run: run.deliver_late(NOW)],
     "cancel": [lambda run: run.cancel("requested", NOW)],
     "redrive": [lambda run: run.redrive(paced=False)],
 }

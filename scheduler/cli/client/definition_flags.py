@@ -70,6 +70,7 @@ def definition_options() -> Callable[[F], F]:
         ),
         click.option("--overlap-policy", type=click.Choice(get_args(OverlapPolicy)), help="While a run is open."),
         click.option("--completion", type=click.Choice(get_args(Completion)), help="What ends a run."),
+        click.option("--deadline", "deadline_s", type=DURATION, help="Fail and alert if no success comes by then."),
         click.option("--work-timeout", "work_timeout_s", type=DURATION, help="Silence after which a run is unknown."),
         click.option("--attempt-budget", type=int, metavar="N", help="Attempts per run."),
         click.option("--backoff", "backoff_s", type=DURATION, help="The wait before the first retry."),

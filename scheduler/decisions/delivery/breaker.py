@@ -24,7 +24,13 @@ def count_success(streak: Streak) -> None:
 
 
 def count_failure(streak: Streak, run: Run, now: datetime) -> None:
-    """Lengthen the streak. It trips the breaker once it has reached both the count and the duration."""
+    """Lengthen the streak. It trips the breaker once it has reached both the count and the duration.
+
+    A run that passed its deadline before it could start says nothing about the job, and does not count. Otherwise a
+    hold or a suspension would end in a pause, which drops instants.
+    """
+    if run.cause == "deadline_exceeded" and run.started_at is None:
+        return
     if streak.failures == 0:
         streak.first_failed_at = now
     streak.failures += 1

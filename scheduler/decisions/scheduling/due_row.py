@@ -5,6 +5,7 @@ those that a calendar excludes, because those get a record too.
 
 A row that may not be decided now is *deferred*. It remembers where it was and leaves the head of the index, so it
 costs the tick nothing. When the cause ends it goes back there, and the instants since then count as missed.
+If its schedule has a `deadline_s`, it also comes due at the deadline of the first instant that waits.
 """
 
 from dataclasses import dataclass
@@ -126,7 +127,8 @@ def after_change(row: DueRow, timeline: Timeline, at: datetime) -> DueRow:
     row = row.copy()
     row.deferred_after = row.deferred_after and min(row.deferred_after, at)
     if row.next_instant > at:
-        return _advance_in_place(row, timeline, at)
+        _advance_in_place(row, timeline, at)
+        return wake(row, at) if row.deferred_after and timeline.has_deadline else row
     row.amended = True
     return row
 
@@ -159,6 +161,13 @@ def defer(row: DueRow, cause: DeferralCause) -> DueRow:
     row.deferred_after, row.deferred_for = row.deferred_after or row.computed_after, cause
     if row.ahead_through is None:
         row.catch_up_through = None  # a catch-up that was under way becomes part of the next
+    return row
+
+
+def defer_until(row: DueRow, cause: DeferralCause, until: datetime) -> DueRow:
+    """Return the row deferred, and due again at that time."""
+    row = defer(row, cause)
+    row.next_instant = until
     return row
 
 

@@ -94,7 +94,7 @@ def _beyond_horizon(run: Run, decided_at: datetime) -> str | None:
     return f"by {duration(late_s)}, which is beyond catchup_horizon_s ({duration(horizon_s)})"
 
 
-def missed_one_off(run: Run, decided_at: datetime) -> str:
+def _missed_one_off(run: Run, decided_at: datetime) -> str:
     """Return why a one-off became a dead letter without an attempt."""
     return "it was missed " + (_beyond_horizon(run, decided_at) or "while the tenant's catchup_rate_pct was 0")
 
@@ -114,10 +114,14 @@ def _why_missed(run: Run) -> str:
     return f"{stop}{what} missed, and {policy[spec.missed_policy]}"
 
 
-def _why(run: Run) -> str:
+def why_ended(run: Run) -> str:
+    """Return the cause of a run that failed, was skipped or was cancelled, as a clause that follows "because"."""
     spec = run.version.spec
     if (run.state, run.cause) == ("failed", "missed"):
-        return missed_one_off(run, run.finished_at or run.instant)
+        return _missed_one_off(run, run.finished_at or run.instant)
+    if run.cause == "deadline_exceeded":
+        what = "was delivered, but reported no success" if run.delivered_at else "was not delivered"
+        return f"it {what} within deadline_s ({spec.deadline_s} s)"
     if run.missed_through:
         return _why_missed(run)
     if run.cause == "overlap":
@@ -144,8 +148,8 @@ def of_run(run: Run) -> str:
             return f"{ran} but no outcome was reported within {run.version.spec.work_timeout_s} s (outcome_unknown)"
         case "failed":
             after = f" after {_attempts(run)}" if run.attempt_count else ""
-            return f"failed{after} because {_why(run)} ({run.cause})"
-    return f"was {run.state} because {_why(run)} ({run.cause})"
+            return f"failed{after} because {why_ended(run)} ({run.cause})"
+    return f"was {run.state} because {why_ended(run)} ({run.cause})"
 
 
 def verdict_without_run(
@@ -160,6 +164,10 @@ def verdict_without_run(
     afterwards = (
         f"when that ends it counts as missed, and follows missed_policy={occurrence.version.spec.missed_policy}"
     )
+    if deadline_s := occurrence.version.spec.deadline_s:
+        afterwards += (
+            f", unless its deadline passes first, at {format_instant(instant + timedelta(seconds=deadline_s))}"
+        )
     for pause in pauses:
         if pause.drops(instant):
             did = "will not run unless resumed" if instant > now else "did not run"

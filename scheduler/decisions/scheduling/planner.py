@@ -6,7 +6,7 @@ from typing import get_args
 
 from scheduler.decisions.run import Run
 from scheduler.decisions.scheduling import long_catch_up
-from scheduler.decisions.scheduling.due_row import DueRow, advance, after_run, defer, end_deferral
+from scheduler.decisions.scheduling.due_row import DueRow, advance, after_run, defer, defer_until, end_deferral
 from scheduler.decisions.scheduling.missed import last_dropped_instant
 from scheduler.decisions.scheduling.occurrences import Calendars, Occurrence, last_instant_before, stored_occurrence
 from scheduler.decisions.scheduling.overlap import MAX_WAITING, OpenRuns, admit, is_spared
@@ -20,6 +20,7 @@ from schemas.vocabulary import BlockedReason, MissedPolicy, SkipCause
 CATCH_UP_WAITING = MAX_WAITING // 2
 
 MAX_RUNS_PER_PLAN = 20
+_ALERT_RECHECK = timedelta(minutes=1)
 
 _BLOCKED_REASONS: dict[str | None, BlockedReason] = {reason: reason for reason in get_args(BlockedReason)}
 
@@ -33,6 +34,7 @@ class TickContext:
     calendars: Calendars = field(default_factory=dict)
     may_catch_up: bool = True  # false while a suspension may still be on its way from `platform-events`
     may_deliver: bool = True  # false while dispatch is held or the outbox is full
+    may_alert: bool = True  # false while the outbox is overflowing
 
 
 @dataclass(slots=True)
@@ -89,12 +91,19 @@ class _Planner:
             self.row = after_run(row, timeline, run)
         if self.row.catch_up_through:
             self._decide_ahead_of_catch_up(limit)
+        if self.blocked_reason and not self.row.deferred_after and timeline.suspended and timeline.has_deadline:
+            self.row = defer(self.row, self.blocked_reason)  # A resume catches up only a deferred row.
         return Plan(self.row, self.runs, self.replaces_open_runs)
 
     def _decide(self, run: Run, occurrence: Occurrence) -> bool:
         """Skip, cancel, deliver or enqueue the run. Return False if its instant must wait undecided."""
         deferred = self.row.deferred_through is not None and run.instant <= self.row.deferred_through
         late = (self.context.now - run.instant).total_seconds() > run.version.spec.late_after_s
+        if run.version.spec.deadline_s:
+            if not self.context.may_alert and self._waits_to_alert(late=late):
+                return False
+            if not self.row.is_replayed(run.instant):
+                run.count_deadline_from(run.instant)
         if late or deferred or self.blocked_reason:
             return self._decide_missed(run, occurrence, late=late, deferred=deferred)
         if self.others.waiting >= MAX_WAITING and self._missed_policy(run, late=False) == "all":
@@ -113,12 +122,37 @@ class _Planner:
             cause = _BLOCKED_REASONS.get(self.row.deferred_for) if deferred else None if late else self.blocked_reason
             self._end_lost(run, occurrence, last, cause or "missed")
             return True
+        if self.blocked_reason and run.expires_at:
+            return self._wait_until_deadline(run, occurrence, self.blocked_reason, run.expires_at)
         if self._must_wait(policy):
             return False
+        run.excuse_lateness(self.context.now)
         # Instants that came due during a long catch-up are no part of it, or it would never end.
         catching_up = run.instant <= (self.row.catch_up_through or NEVER)
         run.paced = catching_up and self.context.tenant.catchup_rate_pct > 0
         self._admit(run, occurrence, waits_turn=catching_up and (policy == "all" or deferred))
+        return True
+
+    def _waits_to_alert(self, *, late: bool) -> bool:
+        """Whether an instant that may well alert stays undecided, because its tenant's outbox is overflowing.
+
+        The instants that wait then form one stretch, with one alert.
+        """
+        if self.blocked_reason:
+            self.row = defer_until(self.row, self.blocked_reason, self.context.now + _ALERT_RECHECK)
+            return True
+        spec, others = self.timeline.current.spec, self.others
+        if late and spec.missed_policy == "all":
+            return True
+        return others.waiting >= MAX_WAITING or (others.total > 0 and spec.overlap_policy != "allow")
+
+    def _wait_until_deadline(self, run: Run, occurrence: Occurrence, cause: BlockedReason, deadline: datetime) -> bool:
+        """Defer a blocked tenant's instant until its deadline, and fail it then. Return whether it is decided."""
+        if deadline > self.context.now:
+            self.row = defer_until(self.row, cause, deadline)
+            return False
+        if not self._end_if_unwanted(run, occurrence):
+            run.expire(self.context.now)
         return True
 
     def _decide_ahead_of_catch_up(self, limit: int) -> None:
@@ -134,6 +168,8 @@ class _Planner:
             run = Run(
                 version, instant, SCHEDULED, version.spec.offset_s(instant), instant, moved_from=occurrence.moved_from
             )
+            run.count_deadline_from(instant)
+            run.excuse_lateness(self.context.now)
             self._admit(run, occurrence, waits_turn=False)
             self._add(run)
             self.row = replace(self.row, ahead_through=instant, runs_counted=run.run_number or self.row.runs_counted)
@@ -268,6 +304,7 @@ def deliver_or_enqueue(run: Run, others: OpenRuns, context: TickContext, *, bloc
         and run.due_at <= now
         and tenant.quota_dispatch_per_s is None
         and tenant.quota_inflight != 0
+        and not (spec.deadline_s and (run.alerts or run.is_past_deadline(now)))
     ):
         run.deliver_at_once(now)
         return

@@ -116,6 +116,17 @@ class Timeline:
         )
 
     @property
+    def suspended(self) -> bool:
+        return (
+            self.paused_at(LONG_AGO)
+            and pause_effect(self.pauses[-1].actor, self.pauses[-1].reason) is PauseEffect.DEFERS
+        )
+
+    @property
+    def has_deadline(self) -> bool:
+        return any(version.spec.deadline_s for version in self.versions)
+
+    @property
     def last_change(self) -> datetime:
         moments = [version.effective_at for version in self.versions]
         moments += [pause.resumed_at or pause.paused_at for pause in self.pauses]

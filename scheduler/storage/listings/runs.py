@@ -68,6 +68,7 @@ class _HistoryColumns(ListedRun):
     moved_from: datetime | None
     blocked_by: str | None
     redrives: int
+    delivered_at: datetime | None
     dismissed_at: datetime | None
 
 

@@ -1,5 +1,7 @@
 """Pausing the schedules whose failures have tripped the breaker."""
 
+import orjson
+
 from scheduler.decisions import events
 from scheduler.operations import lifecycle
 from scheduler.operations.transactions import TenantTransaction, try_system_transaction
@@ -47,5 +49,6 @@ async def _trip(tx: TenantTransaction, trigger_id: str) -> None:
             admin_emails=await tenants.admin_emails(tx.conn, tx.tenant_id),
             consecutive_failures=streak.failures,
             cause=streak.last_cause,
+            labels=orjson.loads(schedules[0].version.labels),
         )
     await failure_streaks.disarm(tx.conn, trigger_id)

@@ -19,7 +19,7 @@ from scheduler.decisions.tenant_policy import TenantPolicy
 from scheduler.ids import FIRST_ID
 from scheduler.key_ring import Undecryptable
 from scheduler.metrics import observe_delays
-from scheduler.operations import run_writer
+from scheduler.operations import deadlines, run_writer
 from scheduler.operations.installation import require_all_keys
 from scheduler.operations.target_secrets import ResolvedTarget
 from scheduler.operations.transactions import Transaction
@@ -132,7 +132,10 @@ class Claim:
         ended, starting, size = [], [], 0
         for run in runs:
             lane, version = open_runs.lane_of(run), run.version
-            if self._fail_if_target_unverified(run, now):
+            if run.expires_at and run.is_past_deadline(now):
+                self._failures[run.id] = deadlines.fail(run, now)
+                ended.append(run)
+            elif self._fail_if_target_unverified(run, now):
                 ended.append(run)
             elif size <= _BYTES_PER_PASS and self._room(lane, now):
                 size += version.message_bytes
@@ -185,6 +188,7 @@ class Claim:
                 self._reserved.remove(reservation := (run.version.tenant_id, target_id, weight_of(run.version)))
                 self._slots.give_back(*reservation)
             return
+        run.count_deadline_from(now)  # A paced run that recovers work has had none so far.
         fields = events.run_fields(run)
         if run.note_start(self._context.owner_id, now):
             events.started(tx.events, run, fields, now)

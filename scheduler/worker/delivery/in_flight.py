@@ -17,7 +17,7 @@ from scheduler.decisions.events import Failure
 from scheduler.decisions.run import Run
 from scheduler.ids import RunKey
 from scheduler.metrics import ATTEMPTS
-from scheduler.operations import run_writer
+from scheduler.operations import deadlines, run_writer
 from scheduler.operations.transactions import Transaction
 from scheduler.storage import attempts, open_runs
 from scheduler.storage.attempts import AttemptResult
@@ -134,6 +134,8 @@ class InFlightAttempts(Loop):
             now = await tx.now()
             undone = await self._unsent.take_back(tx, runs, now)
             results = [result for _, result in finished if (result.key, result.n) not in undone]
+            if any(run.expires_at for run, _ in finished):
+                runs = await deadlines.settle_late_attempts(tx, runs, results, now)
             await record_results(tx, runs, results, now)
             slowdowns = await self.slowdowns.store(tx.conn, now)
             # A run that goes on to wait for its report also makes room under its target's `max_inflight`.

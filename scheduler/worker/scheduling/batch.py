@@ -16,7 +16,7 @@ from scheduler.metrics import SET_ASIDE, observe_delays
 from scheduler.operations import calendar_moves, lifecycle, run_writer
 from scheduler.operations.transactions import Transaction
 from scheduler.operations.tzdata_updates import retime
-from scheduler.storage import due_index, fires, open_runs, service_switches, suspensions
+from scheduler.storage import due_index, fires, open_runs, outbox, service_switches, suspensions
 from scheduler.storage.database import Connection
 from scheduler.storage.tenants import load_policies
 from scheduler.worker.context import PROJECTIONS_AWAITED, WorkerContext
@@ -101,13 +101,16 @@ class BatchDecider:
         tenants = await load_policies(tx.conn, partitions)
         held = await service_switches.dispatch_held(tx.conn)
         may_catch_up = await self._partitions_that_may_catch_up(tx, set(partitions.values()), now)
+        full = {tenant_id for tenant_id in tenants if self._context.outbox.is_full(tenant_id)}
+        overflowing = await outbox.overflowing(tx.conn) if full else set()
         return {
             tenant_id: TickContext(
                 now,
                 tenant,
                 calendars.of(tenant_id),
                 partitions[tenant_id] in may_catch_up,
-                not held and not self._context.outbox.is_full(tenant_id),
+                not held and tenant_id not in full,
+                tenant_id not in overflowing,
             )
             for tenant_id, tenant in tenants.items()
         }
@@ -248,7 +251,7 @@ async def _skip_backfilled(conn: Connection, plans: Sequence[Plan], now: datetim
     for key in await fires.existing(conn, list(caught_up)) if caught_up else ():
         run = caught_up[key]
         run.undo_decision()
-        run.skip("missed", now, missed_through=run.instant)
+        run.skip("missed", now, missed_through=run.instant, backfilled=True)
 
 
 def _event_bytes(timeline: Timeline) -> int:
