@@ -96,6 +96,6 @@ def _refuse_references(body: ApplyBody) -> None:
         for index, item in enumerate(with_checkpoints(items)):
             for field in secret_fields(section, item):
                 if is_reference(field.value):
-                    why = "names an environment variable, which only `duecourse apply` reads; give the value itself"
+                    why = "names an environment variable, which only the command line reads; give the value itself"
                     faults.add(section, index, item, InvalidInput(field.path, why))
     faults.raise_any()

@@ -77,10 +77,10 @@ def _warnings(item: NamedTarget, stored: Target | None, saved: Target) -> list[s
     for name, nothing in _HOW_TO_REMOVE.items():
         omitted = item.headers is None if name == "headers" else name not in item.model_fields_set
         if omitted and getattr(saved.newest, name):
-            warnings.append(f"it keeps its stored {name}; to remove that, give `{name}: {nothing}`")
+            warnings.append(f"it keeps its stored {name}; to remove that, set {name} to {nothing}")
         elif omitted and stored and stored.kind == saved.kind and getattr(stored.newest, name):
             warnings.append(f"the new URL has another origin, so it does not get the stored {name}")
     if not _is_verified(saved):
         meanwhile = "go to the old URL" if saved.verification_state == "verified" else "become dead letters"
-        warnings.append(f"its runs {meanwhile} until it passes `duecourse target verify {saved.name}`")
+        warnings.append(f"its runs {meanwhile} until you verify it")
     return warnings

@@ -37,7 +37,7 @@ async def test_everything_is_created_in_order_once_and_a_signing_secret_is_shown
     done = await apply(api, DOCUMENT)
     assert outcomes(done) == outcomes(planned) == [("hook", "created"), ("days", "created")]
     assert done["created"] == ["job"] and done["targets"][0]["secret"].startswith("whsec_")
-    assert "target verify hook" in done["targets"][0]["warnings"][0]
+    assert "until you verify it" in done["targets"][0]["warnings"][0]
 
     audited = await api.items(f"{T}/audit")
     again = await apply(api, DOCUMENT)

@@ -66,9 +66,11 @@ def test_targets_and_calendars_are_applied_with_their_moves_and_exported_without
     expect(console.page.locator(".secret-value")).to_be_visible()
     assert console.take_secret().count("whsec_") == 2
 
+    console.visit("schedules")
     with console.page.expect_download() as download:
         console.press("Export all")
     text = Path(download.value.path()).read_text()
     assert json.loads(text)["targets"][0] == {"name": "a", "kind": "http", "endpoint": {"env": "TARGET_A_ENDPOINT"}}
+    console.visit("apply")
     check(console, text)
-    console.sees("only `duecourse apply` reads")
+    console.sees("only the command line reads")

@@ -3,7 +3,7 @@
 import { Problem } from "../core/api.js";
 import { h, show } from "../core/dom.js";
 import { JsonText, membersOf } from "../core/json.js";
-import { capitalised, counted, number } from "../core/words.js";
+import { counted, number } from "../core/words.js";
 import { button } from "../ui/buttons.js";
 import { controls } from "../ui/controls.js";
 import { showSecret } from "../ui/dialog.js";
@@ -11,7 +11,6 @@ import { Form } from "../ui/form.js";
 import { notice, warningNotices } from "../ui/notices.js";
 import { badge, card, chips, facts, muted, pageHeader } from "../ui/parts.js";
 import { movesTable } from "./calendar-edits.js";
-import { exportButton } from "./export.js";
 import { showTargetSecret } from "./target-form.js";
 
 const MAX_BYTES = 16 * 2 ** 20;
@@ -19,7 +18,7 @@ const LISTED = 100;
 const CHANGES = ["created", "updated", "deleted", "paused", "resumed"];
 const PLAN_CHANGED = "Something changed after the check, so nothing was saved. This is the new plan.";
 const MAY_BE_APPLIED =
-  "The plan no longer holds, perhaps because the first try went through. This is what is left to do. " +
+  "The first try may have gone through, and this one changed nothing. This is what is left to do. " +
   "If that try created a target, rotate its signing secret to see one.";
 const EXAMPLE = `{
   "schedules": [
@@ -73,11 +72,10 @@ export function applyPage(view) {
       show(result, outcome(answer));
       showNewSecrets(answer);
     } catch (problem) {
-      const refused = problem.status >= 400 && problem.status < 500;
-      if (refused && repeat) await check(MAY_BE_APPLIED);
-      else if (problem.status === 409 && problem.message.startsWith("the plan has changed")) await check(PLAN_CHANGED);
-      else if (refused) show(result, faults(problem, "Nothing was saved."));
-      else show(result, unanswered(problem, () => apply(planned, true)));
+      if (problem.inDoubt) show(result, unanswered(problem, () => apply(planned, true)));
+      else if (repeat) await check(MAY_BE_APPLIED);
+      else if (problem.status === 409 && /plan has changed/.test(problem.message)) await check(PLAN_CHANGED);
+      else show(result, faults(problem, "Nothing was saved."));
     }
   }
 
@@ -99,7 +97,6 @@ export function applyPage(view) {
       title: "Apply JSON",
       trail: [["Schedules", view.href("schedules")]],
       lead: "Creates, updates, pauses and prunes schedules, targets and calendars, all or nothing.",
-      actions: exportButton(view),
     }),
     h(
       "div.columns",
@@ -181,10 +178,7 @@ function showNewSecrets({ targets = [] }) {
 }
 
 function unanswered({ message }, repeat) {
-  return [
-    notice("warn", "It may have gone through.", `${capitalised(message)} Trying again is safe: it applies at most once.`),
-    h("div.actions", button("Try again", repeat, { look: "primary" })),
-  ];
+  return [notice("warn", null, message), h("div.actions", button("Try again", repeat, { look: "primary" }))];
 }
 
 function faults({ message, errors = [] }, title) {

@@ -11,7 +11,7 @@ const REVISIONS_SHOWN = 20;
 const MOVES_SHOWN = 10;
 
 const MOVE_COLUMNS = [
-  { title: "Schedule", look: "lead", cell: (move) => move.schedule_name },
+  { title: "Schedule", cell: (move) => move.schedule_name },
   { title: "Runs now", cell: ({ before, original }) => (before ? stamp(before) : muted(`Skips ${stamp(original)}`)) },
   { title: "After this edit", cell: afterEdit },
 ];

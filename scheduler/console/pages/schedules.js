@@ -10,6 +10,7 @@ import { emptyState } from "../ui/notices.js";
 import { badge, labelChips, muted, pageHeader, twoLines } from "../ui/parts.js";
 import { strip, STRIP_LENGTH } from "../ui/plots.js";
 import { table } from "../ui/table.js";
+import { exportButton } from "./export.js";
 
 const EMPTY_TEXT = "A schedule says when to run and where to deliver. To bring a crontab, use duecourse import.";
 const STATES = [
@@ -33,7 +34,7 @@ export async function schedulesPage(view) {
     render: (schedules) => table(columns(view), schedules),
     empty: () => emptyState("schedules", "No schedules yet", EMPTY_TEXT, create()),
   });
-  const actions = [writeButton("Apply JSON", view.href("apply")), create()];
+  const actions = [exportButton(view), writeButton("Apply JSON", view.href("apply")), create()];
   return [pageHeader({ title: "Schedules", actions }), list.element];
 }
 
