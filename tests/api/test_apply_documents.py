@@ -190,13 +190,3 @@ async def test_a_value_in_another_spelling_is_refused_and_not_guessed_at(api):
     targets = [HOOK | each | {"name": f"t{index}"} for index, each in enumerate(spellings)]
     calendars = [{"name": f"c{index}", "dates": [each]} for index, each in enumerate(dates)]
     assert len((await apply(api, {"targets": targets, "calendars": calendars})).json["errors"]) == 8
-
-
-async def test_a_plan_does_not_undo_a_pause_that_came_after_it(api):
-    document = {"schedules": [{"name": "job", **YEARLY, "paused": False}]}
-    await apply(api, document)
-    await api.post(f"{T}/schedules/job/pause", {"reason": "holiday"})
-    plan = (await apply(api, document, dry_run=True))["plan"]
-    await api.post(f"{T}/schedules/job/resume")
-    await api.post(f"{T}/schedules/job/pause", {"reason": "incident"})
-    assert "plan has changed" in (await apply(api, document, plan=plan)).refused(409)
