@@ -31,7 +31,7 @@ def _needed(behind: str) -> str:
     return f"greatest(CASE WHEN {behind} THEN next_instant ELSE next_instant - {grace} END, commanded_at)"
 
 
-_SOURCES = "SELECT FROM command_source source WHERE source.tenant_id = due_index_row.tenant_id"
+_SOURCES = "ARRAY(SELECT partition FROM command_source WHERE tenant_id = due_index_row.tenant_id)"
 _HOLDING = f"""
     WITH p AS MATERIALIZED (
       SELECT partition, lag, heard_at, read_through, behind, attended_at, released_through,
@@ -39,8 +39,8 @@ _HOLDING = f"""
         FROM command_position WHERE released_through < '{NEVER.isoformat()}')
     SELECT partition, lag, heard_at FROM p
      WHERE released_through < {_needed("true")} AND (
-           attended_at < {_needed("false")} AND EXISTS ({_SOURCES})
-        OR read_through < {_needed("behind")} AND EXISTS ({_SOURCES} AND source.partition = p.partition)
+           attended_at < {_needed("false")} AND cardinality({_SOURCES}) > 0
+        OR read_through < {_needed("behind")} AND partition = ANY({_SOURCES})
         OR (waiting -> tenant_id ->> 'read_through')::timestamptz
            < {_needed("behind OR (waiting -> tenant_id -> 'behind')::bool")})"""
 # A condition on a row of `due_index_row` that is due. The row and the positions are read in one snapshot.
