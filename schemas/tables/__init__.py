@@ -3,7 +3,7 @@
 from schemas.tables.base import metadata
 from schemas.tables.bulk import bulk_job, bulk_part
 from schemas.tables.calendar_history import calendar_revision, trigger_placement
-from schemas.tables.commands import command_ids, command_position, rejected_command
+from schemas.tables.commands import command_ids, command_position, command_source, rejected_command
 from schemas.tables.coordination import (
     announcement,
     outbox,
@@ -34,6 +34,7 @@ __all__ = [
     "clock_state",
     "command_ids",
     "command_position",
+    "command_source",
     "due_index_row",
     "failure_streak",
     "fire",
