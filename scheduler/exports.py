@@ -28,6 +28,8 @@ def exported_schedule(schedule: Mapping[str, Any], *, all_headers: bool = False)
     item |= {field: schedule[field] for field, default in defaults_for(schedule).items() if schedule[field] != default}
     if schedule["pause"] and schedule["pause"]["actor"] != SYSTEM_ACTOR:
         item["paused"] = True
+        if until := schedule["pause"].get("until"):
+            item["paused_until"] = until
     rule = item["recurrence"]
     if schedule["finished"] and ("at" in rule or is_one_off(rule.get("cron", ""), rule.get("dialect"))):
         item["done"] = True

@@ -2,6 +2,7 @@
 
 import { applyPage } from "./pages/apply.js";
 import { auditPage } from "./pages/audit.js";
+import { bulkJobsPage } from "./pages/bulk.js";
 import { calendarsPage } from "./pages/calendars.js";
 import { deadLettersPage } from "./pages/dead-letters.js";
 import { editorPage } from "./pages/editor.js";
@@ -27,6 +28,7 @@ const ROUTES = [
   { path: "t/:tenant/settings", page: tenantPage, section: "settings", operator: true },
   { path: "t/:tenant/schedules", page: schedulesPage, section: "schedules" },
   { path: "t/:tenant/new-schedule", page: editorPage, section: "schedules", writes: true },
+  { path: "t/:tenant/bulk", page: bulkJobsPage, section: "schedules" },
   { path: "t/:tenant/apply", page: applyPage, section: "schedules", writes: true },
   { path: "t/:tenant/schedules/:name", page: schedulePage, section: "schedules" },
   { path: "t/:tenant/schedules/:name/edit", page: editorPage, section: "schedules", writes: true },

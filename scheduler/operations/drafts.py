@@ -63,6 +63,7 @@ class Draft:
     past: bool = False  # its time is over, so saving it runs nothing
     done: bool = False  # an `apply` says that its one-off has had its run
     paused: bool | None = None  # what an `apply` asks for; None leaves it as it is
+    paused_until: datetime | None = None
     keeps_time: bool = False  # an `apply` gives it another `in`, which does not move it
     warnings: list[str] = field(default_factory=list)
     placement: Placement | None = None
@@ -204,7 +205,11 @@ def new_draft(
     if previous:
         draft.changed = version.fields_changed_from(previous)
     if isinstance(definition, NamedDefinition):
-        draft.paused, draft.done = definition.paused, definition.done
+        draft.done = definition.done
+        if definition.paused_until and not definition.paused:
+            raise InvalidInput("paused_until", "needs `paused: true`")
+        if not definition.paused_until or definition.paused_until > now:
+            draft.paused, draft.paused_until = definition.paused, definition.paused_until
         if previous and (duration := definition.recurrence.in_) and not _was_set_for(previous, duration):
             draft.keeps_time = True
     if not previous or "starts_at" in draft.changed or "ends_at" in draft.changed:

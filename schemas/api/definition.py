@@ -103,4 +103,7 @@ class Definition(DefinitionWithoutPayload):
 class NamedDefinition(Definition):
     name: Name
     paused: bool | None = Field(None, description="Pause or resume it. If omitted, it stays as it is.")
+    paused_until: Timestamp | None = Field(
+        None, description="With `paused: true`, when the pause ends. Once that has passed, both count as omitted."
+    )
     done: bool = Field(False, description="Its one-off has had its run elsewhere, so it is past however recent.")

@@ -76,6 +76,14 @@ async def test_pause_resume_run_and_report_are_the_apis_operations(rig, world):
     assert [row["code"] for row in await rig.rejected()] == ["not_found", "outcome_already_reported"]
 
 
+async def test_a_pause_ends_at_its_until_and_is_rejected_once_that_has_passed(rig, world):
+    await world.put(cron="0 * * * *")
+    await rig.read(*(rig.command("pause", until=f"2027-01-05T{hour}:00:00Z") for hour in ("11", "08")))
+    await world.go(to="11:00:00")
+    assert await world.story() == ["11:00:00 succeeded"]
+    assert [row["code"] for row in await rig.rejected()] == ["invalid"]
+
+
 async def test_a_repeated_id_is_ignored_for_24_hours_and_only_within_its_tenant(rig, world):
     await world.put(cron="0 0 1 1 *")
     await world.put(cron="0 0 1 1 *", tenant="other")

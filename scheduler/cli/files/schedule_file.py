@@ -13,7 +13,17 @@ from schemas.schedule_fields import DEFAULTS
 from schemas.secret_fields import SECTIONS, Section
 
 _TIME_FORMS = {"every": iso_duration, "in": iso_duration, "at": joined_offset, "anchor": joined_offset}
-_TEXT_FIELDS = ("recurrence", "zone", "target", "description", "calendars", "starts_at", "ends_at", "delivery")
+_TEXT_FIELDS = (
+    "recurrence",
+    "zone",
+    "target",
+    "description",
+    "calendars",
+    "starts_at",
+    "ends_at",
+    "paused_until",
+    "delivery",
+)
 _TARGET_NUMBERS = ("timeout_s", "rate_per_s", "max_inflight", "retry_statuses")
 
 
@@ -118,7 +128,7 @@ def _complete_times(body: dict[str, Any]) -> None:
         for kind, convert in _TIME_FORMS.items():
             if isinstance(rule, dict) and isinstance(rule.get(kind), str):
                 rule[kind] = convert(rule[kind])
-    for bound in ("starts_at", "ends_at"):
+    for bound in ("starts_at", "ends_at", "paused_until"):
         if isinstance(body.get(bound), str):
             with suppress(InvalidInput):
                 body[bound] = to_instant(body[bound], zone_of(body), bound, end=bound == "ends_at")

@@ -7,6 +7,7 @@ import { controls } from "../ui/controls.js";
 import { ask } from "../ui/dialog.js";
 import { notice, warningNotices } from "../ui/notices.js";
 import { askToBackfill } from "./backfills.js";
+import { UNTIL } from "./bulk.js";
 import { askToRedrive } from "./dead-letters.js";
 
 const CATCHING_UP = {
@@ -15,11 +16,14 @@ const CATCHING_UP = {
   skip: "this schedule skips them",
 };
 
-export function askToPause(view, api, name, report) {
+export function askToPause(view, api, { name, zone }, report) {
   ask({
     title: `Pause ${name}`,
     text: "Runs that still wait are cancelled, and no new instant runs. When you resume, you can choose to catch up.",
-    fields: [{ name: "reason", label: "Reason", wide: true, hint: "Optional. It tells others why nothing ran." }],
+    fields: [
+      { name: "reason", label: "Reason", wide: true, hint: "Optional. It tells others why nothing ran." },
+      { ...UNTIL, zone },
+    ],
     confirm: "Pause schedule",
     async submit(values) {
       const { runs_cancelled: cancelled, runs_in_flight: inFlight } = await api.at("pause").post(values);

@@ -14,10 +14,11 @@ export function scheduleActions(view, api, schedule, report) {
   const { name } = schedule;
   const resume = () => askToResume(view, api, schedule, report);
   // The system's pause can be replaced by a user's, so that the system does not undo it.
-  const canPause = schedule.state === "live" || schedule.pause?.reason === "tenant_suspended";
+  // Pausing again also moves or removes a pause's end.
+  const canPause = schedule.state === "live" || schedule.pause?.reason === "tenant_suspended" || schedule.pause?.until;
   return [
     writeButton("Run now", () => askToRun(view, api, schedule), { icon: "play" }),
-    canPause && writeButton("Pause", () => askToPause(view, api, name, report), { icon: "pause" }),
+    canPause && writeButton("Pause", () => askToPause(view, api, schedule, report), { icon: "pause" }),
     schedule.state === "paused" && writeButton("Resume", resume, { look: "primary" }),
     writeButton("Edit", view.href("schedules", name, "edit"), { icon: "edit" }),
     writeButton("Duplicate", withQuery(view.href("new-schedule"), { copy: name })),

@@ -1,15 +1,15 @@
 // A tenant's schedules.
 
-import { h } from "../core/dom.js";
+import { h, show } from "../core/dom.js";
 import { relative, stamp } from "../core/time.js";
 import { ruleInWords, ruleText, scheduleState } from "../core/words.js";
-import { writeButton } from "../ui/buttons.js";
+import { button, writeButton } from "../ui/buttons.js";
 import { controls } from "../ui/controls.js";
 import { listing } from "../ui/listing.js";
 import { emptyState } from "../ui/notices.js";
 import { badge, labelChips, muted, pageHeader, twoLines } from "../ui/parts.js";
 import { strip, STRIP_LENGTH } from "../ui/plots.js";
-import { table } from "../ui/table.js";
+import { ScheduleSelection } from "./schedule-selection.js";
 import { exportButton } from "./export.js";
 
 const EMPTY_TEXT = "A schedule says when to run and where to deliver. To bring a crontab, use duecourse import.";
@@ -28,14 +28,30 @@ const FILTERS = [
 
 export async function schedulesPage(view) {
   const create = () => writeButton("New schedule", view.href("new-schedule"), { look: "primary", icon: "plus" });
+  const outcome = h("div.stack", { role: "status" });
+  const selection = new ScheduleSelection(view, columns(view), (...notices) => show(outcome, notices));
+  const queries = new WeakMap(); // the one that gave each page of schedules
+
+  async function load(filters) {
+    const query = { ...filters, label: splitLabels(filters.label), recent: STRIP_LENGTH };
+    const page = await view.api.at("schedules").get(query);
+    queries.set(page.items, query);
+    return page;
+  }
+
   const list = await listing(view, {
     filters: FILTERS,
-    load: (query) => view.api.at("schedules").get({ ...query, label: splitLabels(query.label), recent: STRIP_LENGTH }),
-    render: (schedules) => table(columns(view), schedules),
+    load,
+    render: (schedules) => selection.render(schedules, queries.get(schedules)),
     empty: () => emptyState("schedules", "No schedules yet", EMPTY_TEXT, create()),
   });
-  const actions = [exportButton(view), writeButton("Apply JSON", view.href("apply")), create()];
-  return [pageHeader({ title: "Schedules", actions }), list.element];
+  const actions = [
+    button("Bulk jobs", view.href("bulk")),
+    exportButton(view),
+    writeButton("Apply JSON", view.href("apply")),
+    create(),
+  ];
+  return [pageHeader({ title: "Schedules", actions }), outcome, list.element];
 }
 
 /** Half a label, while it is being typed, is not yet a filter. */
