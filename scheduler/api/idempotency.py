@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 import orjson
-from pydantic import BaseModel
+from pydantic import BaseModel, RootModel, SecretStr
 
 from scheduler.api.context import RequestContext, Response, to_json
 from scheduler.api.problems import KeyReused
@@ -50,6 +50,12 @@ async def change_once(
         if replay:
             return replace(await replay(tx), status=stored.status, headers={REPLAYED_HEADER: "true"})
         return Response(orjson.Fragment(stored.response), stored.status, headers={REPLAYED_HEADER: "true"})
+
+
+def keyed_digest(context: RequestContext, body: BaseModel) -> BaseModel:
+    """Return what to compare in place of a body that may hold secrets, which a plain hash would let someone guess."""
+    text = orjson.dumps(body.model_dump(exclude_unset=True), default=SecretStr.get_secret_value)
+    return RootModel[str](context.resources.key_ring.digest(text).hex())
 
 
 async def _is_of_a_former_schedule(

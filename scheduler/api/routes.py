@@ -21,6 +21,7 @@ from scheduler.api.handlers import (
     schedules,
     sign_in,
     targets,
+    tenant_status,
     tenants,
     usage,
 )
@@ -47,6 +48,7 @@ from schemas.api.runs import (
 from schemas.api.schedules import EditView, PausedView, ResumedView, ScheduleView, VersionView
 from schemas.api.sign_in import SessionView, SignInView, StartedView
 from schemas.api.targets import TargetView
+from schemas.api.tenant_status import TenantStatusView
 from schemas.api.tenants import AuditView, IdentityView, KeyView, NewKeyView, TenantSummary, TenantView
 from schemas.api.usage import TenantDayUsageView, UsageView
 from schemas.api.views import Page
@@ -100,6 +102,8 @@ ROUTES = [
     Route("GET", T, OPERATOR, tenants.get_tenant, "Show a tenant and its use", {200: TenantView}),
     Route("DELETE", T, OPERATOR, tenants.delete_tenant,
           "Stop a tenant for good and purge its data", {204: None}, conditional=True),
+    Route("GET", T + "/status", READ, tenant_status.get_status,
+          "Say whether the tenant's work may run", {200: TenantStatusView}),
     Route("PUT", T + "/status", OPERATOR, tenants.put_status,
           "Repair the status projection", {200: TenantView}, conditional=True),
     Route("PUT", T + "/entitlement", OPERATOR, tenants.put_entitlement,
@@ -170,14 +174,14 @@ ROUTES = [
 
     Route("GET", T + "/targets", READ, targets.list_targets, "List targets", {200: Page[TargetView]}),
     Route("PUT", TARGET, WRITE, targets.put_target,
-          "Create or replace a target", {200: TargetView, 201: TargetView}, conditional=True),
+          "Create or replace a target", {200: TargetView, 201: TargetView}, conditional=True, idempotent=True),
     Route("GET", TARGET, READ, targets.get_target, "Show a target", {200: TargetView}),
     Route("DELETE", TARGET, WRITE, targets.delete_target,
           "Delete a target that is not in use", {204: None}, conditional=True),
     Route("POST", TARGET + "/verify", WRITE, targets.verify_target,
           "Challenge a target's endpoint", {200: TargetView}, conditional=True),
     Route("POST", TARGET + "/rotate", WRITE, targets.rotate_secret,
-          "Give a target a new secret", {200: TargetView}, conditional=True),
+          "Give a target a new secret", {200: TargetView}, conditional=True, idempotent=True),
     Route("POST", TARGET + "/hold", WRITE, targets.hold_target,
           "Make a target's runs wait", {200: TargetView}, conditional=True),
     Route("POST", TARGET + "/release", WRITE, targets.release_target,

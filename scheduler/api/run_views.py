@@ -4,16 +4,13 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from scheduler.api.context import RequestContext, instant_or_null, time_or_null
-from scheduler.decisions.delivery.target_limits import why_runs_wait
+from scheduler.api.run_waits import why_they_wait
 from scheduler.decisions.owed import is_dead_letter
 from scheduler.ids import RunKey
 from scheduler.key_ring import KeyRing, Undecryptable
-from scheduler.operations.transactions import existing_tenant
-from scheduler.storage import service_switches
 from scheduler.storage.database import Connection
 from scheduler.storage.listings import runs
 from scheduler.storage.listings.runs import AttemptJson, OutcomeJson, RunDetails
-from scheduler.storage.targets import targets_by_id
 from schemas.api.runs import AttemptView, OutcomeView, RunView
 from schemas.errors import NotFound
 from schemas.times import format_instant, format_local, format_time
@@ -24,7 +21,7 @@ async def run_views(conn: Connection, keys: Sequence[RunKey], reader: RequestCon
     rows = await runs.load(conn, keys)
     # An answer can echo the URL's path, which a read key may not see.
     key_ring = reader.resources.key_ring if reader and reader.caller.scope == "write" else None
-    waits = await _waits(conn, reader, rows) if reader else {}
+    waits = await why_they_wait(conn, reader, rows) if reader else {}
     return [_run(row, key_ring, waits.get(row.key)) for row in rows]
 
 
@@ -32,19 +29,6 @@ async def run_view(conn: Connection, key: RunKey, reader: RequestContext | None 
     for view in await run_views(conn, [key], reader):
         return view
     raise NotFound("there is no run with that id")
-
-
-async def _waits(conn: Connection, reader: RequestContext, rows: Sequence[RunDetails]) -> dict[RunKey, str | None]:
-    """Return why its target keeps each ready run waiting, unless all the tenant's runs wait anyway."""
-    queued = [(row.key, row.target_id, row.ready_at) for row in rows if row.target_id and row.ready_at]
-    if not queued or await service_switches.dispatch_held(conn):
-        return {}
-    if (await existing_tenant(conn, reader.tenant_id)).blocked_reason:
-        return {}
-    targets = await targets_by_id(conn, {target_id for _, target_id, _ in queued})
-    now = await reader.resources.clock.now(conn)
-    reasons = {key: why_runs_wait(each.name, each.held, each.limits(now), now) for key, each in targets.items()}
-    return {key: reasons.get(target_id) for key, target_id, ready_at in queued if ready_at <= now}
 
 
 def _run(row: RunDetails, key_ring: KeyRing | None, waits_for: str | None) -> RunView:

@@ -12,6 +12,7 @@ import { closeDialogs, dialogHasUnsavedWork, dialogShowsSecret } from "./ui/dial
 import { errorState } from "./ui/notices.js";
 import { pageHeader } from "./ui/parts.js";
 import { createShell } from "./ui/shell.js";
+import { tenantBanner } from "./ui/tenant-banner.js";
 
 const app = document.getElementById("app");
 let shell = null;
@@ -70,7 +71,7 @@ async function showPage() {
     if (!segments.length) return location.replace(await home());
     checkAccess(route);
     if (route.params.tenant) session.pickTenant(route.params.tenant);
-    [content] = await Promise.all([route.page(visit), checkTenant(route.params.tenant)]);
+    content = [await tenantBanner(visit), await route.page(visit)];
   } catch (error) {
     content = [
       pageHeader({ title: error.status === 404 ? "Not found" : "Cannot show this page" }),
@@ -86,18 +87,6 @@ function checkAccess(route) {
   if (route.operator && !operator) throw new Problem(403, "This page needs the operator's token.");
   if (route.writes && !session.canWrite) throw new Problem(403, "This page needs a write key. Yours may only read.");
   if (!operator && route.params.tenant !== tenant) throw new Problem(403, `Your key sees only the tenant ${tenant}.`);
-}
-
-/** The operator may open a tenant that is gone, which must then not stay the chosen one. */
-async function checkTenant(tenant) {
-  if (!tenant || !session.identity.operator) return;
-  try {
-    await resource("tenants", tenant, "calendars").get({ limit: 1 });
-  } catch (error) {
-    if (error.status !== 404) return;
-    if (session.tenant === tenant) session.pickTenant(null);
-    throw error;
-  }
 }
 
 async function home() {

@@ -3,9 +3,11 @@
 from datetime import datetime
 
 from scheduler.decisions.scheduling.occurrences import Calendars
-from scheduler.decisions.scheduling.preview import Preview, preview
+from scheduler.decisions.scheduling.preview import Preview, Saving, preview
+from scheduler.operations import lifecycle
 from scheduler.operations.calendar_content import content_of
 from scheduler.recurrence import parse_calendar
+from scheduler.storage import due_index, versions
 from scheduler.storage.database import Connection
 from scheduler.storage.parsed_calendars import calendars_of
 from schemas.api.previews import PreviewBody, PreviewTerms, TenantPreviewBody
@@ -23,13 +25,24 @@ def with_inline_calendars(body: PreviewBody, after: datetime) -> Preview:
     return _preview(body, after, calendars)
 
 
-async def with_stored_calendars(conn: Connection, tenant_id: str, body: TenantPreviewBody, after: datetime) -> Preview:
+async def with_stored_calendars(conn: Connection, tenant_id: str, body: TenantPreviewBody, now: datetime) -> Preview:
     calendars = await calendars_of(conn, tenant_id, body.calendars)
     if unknown := [name for name in body.calendars if name not in calendars]:
         raise InvalidInput("calendars", f"there is no calendar {unknown[0]}")
-    return _preview(body, after, calendars)
+    return _preview(body, body.after or now, calendars, await _saving(conn, tenant_id, body, now))
 
 
-def _preview(body: PreviewTerms, after: datetime, calendars: Calendars) -> Preview:
+async def _saving(conn: Connection, tenant_id: str, body: TenantPreviewBody, now: datetime) -> Saving | None:
+    if body.replaces is None:
+        return Saving(now) if body.saved_now else None
+    trigger = await lifecycle.named(conn, tenant_id, body.replaces)
+    version = (await versions.load(conn, [trigger.current_version]))[trigger.current_version]
+    due_row = (await due_index.read(conn, [trigger.trigger_id])).get(trigger.trigger_id)
+    return Saving(now, version.spec.recurrence.members, due_row.runs_counted if due_row else 0)
+
+
+def _preview(body: PreviewTerms, after: datetime, calendars: Calendars, saving: Saving | None = None) -> Preview:
     limits = body.model_dump(include={"starts_at", "ends_at", "max_runs", "jitter_s", "on_excluded", "offset_days"})
-    return preview(body.recurrence.model_dump(), body.zone, after, body.count, calendars=calendars, **limits)
+    return preview(
+        body.recurrence.model_dump(), body.zone, after, body.count, calendars=calendars, saving=saving, **limits
+    )

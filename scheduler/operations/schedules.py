@@ -1,5 +1,6 @@
 """Creating and editing schedules, one at a time or many at once."""
 
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -7,7 +8,8 @@ from typing import Any, Literal
 
 import orjson
 
-from scheduler.decisions.scheduling.preview import coming_instants, instants_not_in
+from scheduler.decisions.scheduling.differences import Side, differences
+from scheduler.decisions.scheduling.preview import has_coming_instant
 from scheduler.decisions.scheduling.timeline import ONE_MICROSECOND
 from scheduler.decisions.spec import warnings_of
 from scheduler.operations import calendar_moves, lifecycle
@@ -36,6 +38,7 @@ class Saved:
     changed: list[str]
     added: list[datetime] = field(default_factory=list)
     removed: list[datetime] = field(default_factory=list)
+    compared_through: datetime | None = None
     warnings: list[str] = field(default_factory=list)
 
 
@@ -244,7 +247,7 @@ async def _enforce_quota(tx: TenantTransaction) -> None:
 
 
 async def _compare_instants(tx: TenantTransaction, draft: Draft, saved: Saved, now: datetime) -> None:
-    """Of each version's first few instants, those that the other does not have."""
+    """Note in `saved` the first instants of each version that the other does not have."""
     version, previous = draft.version, draft.previous
     names = {*version.spec.calendars, *(previous.spec.calendars if previous else ())}
     calendars = await calendars_of(tx.conn, tx.tenant_id, names)
@@ -253,8 +256,9 @@ async def _compare_instants(tx: TenantTransaction, draft: Draft, saved: Saved, n
     old = (await placements.load_current(tx.conn, [previous])).get(previous.version_id) if previous else None
     new = old if saved.outcome == "unchanged" else draft.placement
     begins_after = draft.passed_at - ONE_MICROSECOND if draft.passed_at else now
-    after = coming_instants(version, begins_after, calendars, counted, placement=new)
-    before = coming_instants(previous, now, calendars, counted, placement=old) if previous else []
-    saved.added = instants_not_in(after, previous, before, calendars, old)
-    saved.removed = instants_not_in(before, version, after, calendars, new)
-    saved.warnings = warnings_of(version, finished=not after)
+    before = Side(previous, now, old) if previous else None
+    found = differences(before, Side(version, begins_after, new), calendars, counted, time.process_time)
+    saved.added, saved.removed, saved.compared_through = found
+    saved.warnings = warnings_of(
+        version, finished=not has_coming_instant(version, begins_after, calendars, counted, new)
+    )

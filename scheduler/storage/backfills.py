@@ -1,14 +1,17 @@
 """`backfill`. A row is changed only under its schedule's lock."""
 
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
+from scheduler.storage import windows
 from scheduler.storage.database import Connection, as_json, fetch_column, fetch_row, fetch_rows, fetch_value, id_array
 from schemas.vocabulary import BackfillState
 
 _RANGES_PER_SCHEDULE = 16
+MAX_FAILURES_COUNTED = 10_000
 
 
 @dataclass(slots=True)
@@ -63,6 +66,24 @@ async def page(conn: Connection, trigger_id: str, below: str | None, limit: int)
     sql = f"""SELECT {_COLUMNS} FROM backfill WHERE trigger_id = %s AND (%s::uuid IS NULL OR backfill_id < %s::uuid)
                ORDER BY backfill_id DESC LIMIT %s"""
     return await fetch_rows(Backfill, conn, sql, [trigger_id, below, below, limit])
+
+
+async def count_failures(conn: Connection, backfills: Sequence[Backfill]) -> Counter[str]:
+    """Return how many backfilled runs have failed in the range of each of one schedule's backfills, by its id."""
+    if not backfills:
+        return Counter()
+    first, last = min(each.from_instant for each in backfills), max(each.done_through for each in backfills)
+    sql = f"""SELECT b.backfill_id::text, (SELECT count(*) FROM (
+                SELECT FROM fire WHERE (tenant_id, trigger_id) = (b.tenant_id, b.trigger_id) AND {windows.IN_WINDOW}
+                   AND scheduled_instant BETWEEN b.from_instant AND b.done_through
+                   AND origin = 'backfill' AND state = 'failed' AND end_cause IS NOT NULL
+                 LIMIT {MAX_FAILURES_COUNTED}) failed)
+                FROM backfill b WHERE b.backfill_id = ANY(%(ids)s::uuid[])"""
+    counts: Counter[str] = Counter()
+    for window in await windows.oldest_first(conn, first, last):
+        wanted = id_array(each.backfill_id for each in backfills if counts[each.backfill_id] < MAX_FAILURES_COUNTED)
+        counts.update(dict(await windows.fetch_in(conn, window, sql, {"ids": wanted})))
+    return Counter({key: min(count, MAX_FAILURES_COUNTED) for key, count in counts.items()})
 
 
 async def count_running(conn: Connection, tenant_id: str) -> int:

@@ -29,6 +29,13 @@ class PreviewBody(PreviewTerms):
 
 class TenantPreviewBody(PreviewTerms):
     calendars: list[Name] = Field(default_factory=list, max_length=16)
+    saved_now: bool = Field(
+        False, description="Anchors, `in` and `max_runs` count from now, as a save would, and not from `after`."
+    )
+    replaces: Name | None = Field(
+        None,
+        description="The schedule whose anchors and count of runs it keeps, as an edit would. Implies `saved_now`.",
+    )
 
 
 class UpcomingView(View):

@@ -110,7 +110,7 @@ class RunView(View):
     dismissed_at: Time | None
     next_attempt_at: Time | None
     waits_for: str | None = Field(
-        None, description="In a `GET`: the hold, limit or slowdown of its target that it waits for."
+        None, description="In a `GET`: the hold, limit, block or earlier run that it waits for."
     )
     attempts: list[AttemptView]
     outcome: OutcomeView | None
@@ -148,6 +148,7 @@ class BackfillView(View):
     done_through: Time | None
     progress: float = Field(ge=0, le=1, description="The share of the range that has been gone through.")
     runs_created: int
+    runs_failed: int | None = Field(None, description="In a `GET`: the backfilled runs of its range that have failed.")
     already_ran: int
     created_at: Time
     created_by: str

@@ -61,8 +61,11 @@ class EditView(View):
     dry_run: Literal[True]
     outcome: Literal["created", "updated", "unchanged"]
     changed: list[str]
-    added: list[Time]
-    removed: list[Time]
+    added: list[Time] = Field(description="The first instants that only the new definition runs.")
+    removed: list[Time] = Field(description="The first instants that only the stored one runs.")
+    compared_through: Time | None = Field(
+        None, description="If set, later instants were only sampled, so an empty list may lack some of those."
+    )
     warnings: list[str]
 
 

@@ -119,6 +119,8 @@ class TargetView(View):
     slowdown_cause: SlowdownCause | None
     timeout_s: float
     held: bool
+    failing_schedules: int = Field(0, description="Its schedules whose last run failed.")
+    runs_in_retry: int = Field(0, description="Its runs that wait for another attempt, among the next 1,000.")
     previous_secret_until: Time | None = Field(description="When the last overlap ends.")
     previous_secrets_until: list[Time] = Field(description="When each old secret stops signing, newest secret first.")
     revision: int

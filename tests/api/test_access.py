@@ -77,14 +77,15 @@ async def test_every_route_lets_in_only_the_tokens_that_it_should(live, provider
             assert (await api.using(token).request(method, path)).status == 401, path
         assert "no rule gives you" in (await unmapped.request(method, path)).refused(403), path
 
-        may_read = template not in OPERATOR_PATHS and (method == "GET" or path.endswith("/preview"))
+        for_operators = template in OPERATOR_PATHS and (method, path) != ("GET", f"{T}/status")
+        may_read = not for_operators and (method == "GET" or path.endswith("/preview"))
         assert ((await reader.request(method, path)).status not in (401, 403)) == may_read, path
         may_report = path.endswith(("/outcome", "/heartbeat"))
         assert ((await runner.request(method, path)).status not in (401, 403)) == may_report, path
 
-        if "{tenant}" in template or template in OPERATOR_PATHS:
+        if "{tenant}" in template or for_operators:
             refusal = await rival.request(method, path)
-            assert refusal.status == (403 if template in OPERATOR_PATHS else 404), path
+            assert refusal.status == (403 if for_operators else 404), path
             assert (await rival.request(method, path.replace("acme", "nobody"))).json == refusal.json
         if "{name}" in template or "{id}" in template:
             # Nor is anything found under the rival's own path.

@@ -102,19 +102,25 @@ def test_an_edit_is_neither_lost_by_a_stray_click_nor_saved_over_someone_elses(c
     console.api.schedule("report")
     console.enter("schedules/report/edit")
     console.fill("Description", "mine")
+    console.press("Add label")
+    console.page.get_by_role("group", name="Labels").get_by_label("Key").fill("owner")
+    console.fill("Value", "zoe")
     with console.page.expect_event("dialog") as asked:
         console.page.once("dialog", lambda dialog: dialog.dismiss())
         console.press("Cancel")
     assert "lose your changes" in asked.value.message
 
-    console.api.schedule("report", jitter_s=7)
+    console.api.schedule("report", jitter_s=7, zone="Asia/Tokyo", labels={"team": "data"})
     console.press("Save changes")
     console.sees("Someone else changed this schedule")
+    expect(console.page.locator("ins")).to_have_text(["Asia/Tokyo", "team=data", "7 s"])
+    console.sees("Asia/Tokyo", ".instants")
     assert console.api.get("/schedules/report")["description"] is None
     console.press("Save my changes on top")
     console.sees("Version 3 is in force")
     saved = console.api.get("/schedules/report")
     assert (saved["description"], saved["jitter_s"]) == ("mine", 7)
+    assert saved["labels"] == {"team": "data", "owner": "zoe"}
 
 
 def test_a_broken_endpoint_is_explained_and_its_runs_are_redriven(console, receiver, deliveries):

@@ -1,5 +1,7 @@
 """Backfills."""
 
+from collections.abc import Sequence
+
 from scheduler.api import paging
 from scheduler.api.context import RequestContext, Response, time_or_null
 from scheduler.api.idempotency import change_once
@@ -8,6 +10,7 @@ from scheduler.operations import backfills
 from scheduler.operations.transactions import TenantTransaction
 from scheduler.storage import backfills as stored_backfills
 from scheduler.storage.backfills import Backfill
+from scheduler.storage.database import Connection
 from schemas.api.queries import PageQuery
 from schemas.api.runs import BackfillBody, BackfillEstimateView, BackfillView, StartedBackfillView
 from schemas.errors import NotFound
@@ -49,21 +52,32 @@ async def list_backfills(context: RequestContext, query: PageQuery) -> Response:
     below = paging.position(query, paging.UUID)
     async with context.read_connection() as conn:
         found = await stored_backfills.page(conn, await history_id(conn, context), below, query.limit + 1)
-    page = paging.page_of(found, query.limit, lambda backfill: backfill.backfill_id)
-    return page.response([_view(backfill, context.name) for backfill in page.rows])
+        page = paging.page_of(found, query.limit, lambda backfill: backfill.backfill_id)
+        return page.response(await _views_with_failures(conn, context, page.rows))
 
 
 async def get_backfill(context: RequestContext) -> Response:
     async with context.read_connection() as conn:
         backfill = await stored_backfills.get(conn, await history_id(conn, context), context.id)
-    if backfill is None:
-        raise NotFound(f"there is no backfill {context.id}")
-    return Response(_view(backfill, context.name))
+        if backfill is None:
+            raise NotFound(f"there is no backfill {context.id}")
+        [view] = await _views_with_failures(conn, context, [backfill])
+    return Response(view)
 
 
 async def cancel_backfill(context: RequestContext) -> Response:
     async with context.tenant_transaction() as tx:
         return Response(_view(await backfills.cancel(tx, context.name, context.id), context.name))
+
+
+async def _views_with_failures(
+    conn: Connection, context: RequestContext, found: Sequence[Backfill]
+) -> list[BackfillView]:
+    failures = await stored_backfills.count_failures(conn, found)
+    views = [_view(backfill, context.name) for backfill in found]
+    for view in views:
+        view.runs_failed = failures[view.id]
+    return views
 
 
 def _view(backfill: Backfill, schedule_name: str) -> BackfillView:

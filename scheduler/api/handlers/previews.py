@@ -20,8 +20,8 @@ async def preview_recurrence(context: RequestContext, body: PreviewBody) -> Resp
 
 async def preview_for_tenant(context: RequestContext, body: TenantPreviewBody) -> Response:
     async with context.api.previews.take(context.tenant_id), context.read_connection() as conn:
-        after = body.after or await context.resources.clock.now(conn)
-        found = await previews.with_stored_calendars(conn, context.tenant_id, body, after)
+        now = await context.resources.clock.now(conn)
+        found = await previews.with_stored_calendars(conn, context.tenant_id, body, now)
         return Response(PreviewView(**found.to_json()))
 
 

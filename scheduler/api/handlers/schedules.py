@@ -4,8 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from scheduler.api import paging
-from scheduler.api.context import NO_CONTENT, RequestContext, Response
-from scheduler.api.idempotency import Action, change_once
+from scheduler.api.context import NO_CONTENT, RequestContext, Response, instant_or_null
+from scheduler.api.idempotency import Action, change_once, keyed_digest
 from scheduler.api.preconditions import check_preconditions
 from scheduler.api.schedule_lookup import history_id, matching_schedule, named_schedule, schedule_etag
 from scheduler.api.schedule_views import add_recent_runs, schedule_views, version_views
@@ -50,7 +50,7 @@ async def get_schedule(context: RequestContext) -> Response:
 
 async def put_schedule(context: RequestContext, body: Definition, query: DryRunQuery) -> Response:
     async def put(tx: TenantTransaction) -> Response:
-        if "If-Match" in context.request.headers or "If-None-Match" in context.request.headers:
+        if _is_conditional(context):
             row = await listing.find(tx.conn, context.tenant_id, context.name)
             check_preconditions(context.request, schedule_etag(row) if row else None)
         saved = await schedules.save(tx, context.name, body, dry_run=query.dry_run)
@@ -69,11 +69,16 @@ async def patch_schedule(context: RequestContext, body: SchedulePatch, query: Dr
 
 
 async def _edit(context: RequestContext, body: Definition, query: DryRunQuery, edit: Action) -> Response:
-    """Make the edit. Only one with `in` does more when it is repeated, so only that honours `Idempotency-Key`."""
-    if body.recurrence.in_ and not query.dry_run:
-        return await change_once(context, body.recurrence, edit, lambda tx: _schedule_response(tx.conn, context))
+    """Make the edit. Only one with `in` or a condition cannot simply be repeated, so only those honour a key."""
+    if not query.dry_run and (body.recurrence.in_ or _is_conditional(context)):
+        compared = body.recurrence if body.recurrence.in_ else keyed_digest(context, body)
+        return await change_once(context, compared, edit, lambda tx: _schedule_response(tx.conn, context))
     async with context.tenant_transaction() as tx:
         return await edit(tx)
+
+
+def _is_conditional(context: RequestContext) -> bool:
+    return "If-Match" in context.request.headers or "If-None-Match" in context.request.headers
 
 
 def _edit_response(saved: Saved) -> Response:
@@ -84,6 +89,7 @@ def _edit_response(saved: Saved) -> Response:
             changed=saved.changed,
             added=[format_instant(instant) for instant in saved.added],
             removed=[format_instant(instant) for instant in saved.removed],
+            compared_through=instant_or_null(saved.compared_through),
             warnings=saved.warnings,
         )
     )

@@ -1,22 +1,31 @@
 """Targets. A secret is shown when it is made, and never again. A read key sees only the origin of a URL."""
 
+import hashlib
+from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
 
-from scheduler.api import paging
+import orjson
+from pydantic import BaseModel
+
+from scheduler.api import idempotency, paging
 from scheduler.api.context import NO_CONTENT, RequestContext, Response, time_or_null, to_json
 from scheduler.api.preconditions import check_preconditions, etag_of
 from scheduler.key_ring import Undecryptable
 from scheduler.operations import target_verification, targets
 from scheduler.operations.target_credentials import decrypt_credentials
-from scheduler.operations.target_secrets import decrypt_headers, decrypt_url
+from scheduler.operations.target_secrets import decrypt_headers, decrypt_secret, decrypt_url
+from scheduler.operations.transactions import TenantTransaction
+from scheduler.storage import target_health
 from scheduler.storage import targets as stored_targets
 from scheduler.storage.database import Connection
+from scheduler.storage.target_health import TargetHealth
 from scheduler.storage.targets import StoredEndpoint, Target
 from scheduler.targets.credentials import Credentials
 from scheduler.targets.registry import KINDS
 from schemas.api.queries import PageQuery
 from schemas.api.targets import Credential, RotateBody, TargetBody, TargetView
+from schemas.errors import Conflict
 from schemas.times import format_time
 
 
@@ -24,7 +33,8 @@ async def list_targets(context: RequestContext, query: PageQuery) -> Response:
     async with context.read_connection() as conn:
         found = await stored_targets.page(conn, context.tenant_id, paging.position(query, paging.NAME), query.limit + 1)
         now = await context.resources.clock.now(conn)
-    views = [_view(context, target, now) for target in found]
+        health = await target_health.of_targets(conn, context.tenant_id, [target.target_id for target in found])
+    views = [_view(context, target, health[target.target_id], now) for target in found]
     page = paging.page_of(views, query.limit, lambda view: view.name, lambda view: len(to_json(view)))
     return page.response(page.rows)
 
@@ -36,11 +46,14 @@ async def get_target(context: RequestContext) -> Response:
 
 async def put_target(context: RequestContext, body: TargetBody) -> Response:
     valid = targets.validate(body, context.api.settings.topics(), by_operator=context.caller.is_operator)
-    async with context.tenant_transaction() as tx:
+
+    async def put(tx: TenantTransaction) -> Response:
         stored = await stored_targets.find(tx.conn, context.tenant_id, context.name, lock=True)
         check_preconditions(context.request, _etag(stored) if stored else None)
         saved, secret = await targets.save(tx, context.name, valid, stored, by_operator=context.caller.is_operator)
         return await _respond(tx.conn, context, saved, 200 if stored else 201, secret)
+
+    return await _change_once(context, body, put)
 
 
 async def delete_target(context: RequestContext) -> Response:
@@ -62,9 +75,40 @@ async def verify_target(context: RequestContext) -> Response:
 
 
 async def rotate_secret(context: RequestContext, body: RotateBody) -> Response:
-    async with context.tenant_transaction() as tx:
+    async def rotate(tx: TenantTransaction) -> Response:
         rotated, secret = await targets.rotate(tx, await _matching(tx.conn, context), body.overlap_s)
         return await _respond(tx.conn, context, rotated, secret=secret)
+
+    return await _change_once(context, body, rotate)
+
+
+async def _change_once(context: RequestContext, body: BaseModel, act: idempotency.Action) -> Response:
+    """Make a change that may show a secret. A repeat shows the same one, although only a mark of it is stored."""
+    first: Response | None = None
+
+    async def act_and_mark(tx: TenantTransaction) -> Response:
+        nonlocal first
+        first = await act(tx)
+        assert isinstance(first.body, TargetView)
+        mark = first.body.secret and _mark_of(context, first.body.secret)
+        return Response(orjson.Fragment(orjson.dumps({"secret_mark": mark or None})), first.status)
+
+    stored = await idempotency.change_once(context, idempotency.keyed_digest(context, body), act_and_mark)
+    if idempotency.REPLAYED_HEADER not in stored.headers:
+        assert first
+        return first
+    async with context.read_connection() as conn:
+        target, secret = await targets.get(conn, context.tenant_id, context.name), None
+        if mark := orjson.loads(to_json(stored.body))["secret_mark"]:
+            secret = decrypt_secret(context.resources.key_ring, target) if target.secret else ""
+            if _mark_of(context, secret) != mark:
+                why = "the secret that this Idempotency-Key made was replaced, or was made by someone else"
+                raise Conflict(why, cause="key_not_repeatable")
+        return replace(await _respond(conn, context, target, stored.status, secret), headers=stored.headers)
+
+
+def _mark_of(context: RequestContext, secret: str) -> str:
+    return hashlib.sha256(f"{context.caller.actor} {secret}".encode()).hexdigest()
 
 
 async def hold_target(context: RequestContext) -> Response:
@@ -91,7 +135,8 @@ def _etag(target: Target) -> str:
 async def _respond(
     conn: Connection, context: RequestContext, target: Target, status: int = 200, secret: str | None = None
 ) -> Response:
-    view = _view(context, target, await context.resources.clock.now(conn))
+    health = await target_health.of_targets(conn, context.tenant_id, [target.target_id])
+    view = _view(context, target, health[target.target_id], await context.resources.clock.now(conn))
     if secret:
         view.secret = secret
     return Response(view, status, _etag(target))
@@ -122,7 +167,7 @@ def _names_of(credentials: Credentials | None) -> list[Credential]:
     return [name for name, part in parts.items() if part]
 
 
-def _view(context: RequestContext, target: Target, now: datetime) -> TargetView:
+def _view(context: RequestContext, target: Target, health: TargetHealth, now: datetime) -> TargetView:
     slowed = target.slowed_until is not None and target.slowed_until > now
     current = _visible(context, target, target.current)
     pending = _visible(context, target, target.pending) if target.pending else None
@@ -153,6 +198,8 @@ def _view(context: RequestContext, target: Target, now: datetime) -> TargetView:
         slowdown_cause=target.slowdown_cause if slowed else None,
         timeout_s=target.timeout_s,
         held=target.held,
+        failing_schedules=health.failing_schedules,
+        runs_in_retry=health.runs_in_retry,
         previous_secret_until=time_or_null(max(target.previous_secrets_until, default=None)),
         previous_secrets_until=[format_time(end) for end in target.previous_secrets_until],
         revision=target.revision,

@@ -13,7 +13,7 @@ const ANSWER_WITHIN_MS = 100_000;
 // These are posted, but change nothing.
 const ONLY_READS = /\/(preview|calendar-files)$/;
 // The server cannot tell whether it committed.
-const DOUBTFUL_CAUSES = /(database.unavailable|internal.error)$/;
+const DOUBTFUL_CAUSES = /(database_unavailable|internal_error|timed_out)$/;
 
 /** A refusal. `status` is 0 if the server did not answer, and `errors` lists the fields at fault. */
 export class Problem extends Error {
@@ -25,6 +25,11 @@ export class Problem extends Error {
     this.status = status;
     this.errors = errors;
   }
+}
+
+/** For `catch`: gives undefined in place of something that does not exist. */
+export function unlessNotFound(problem) {
+  if (problem.status !== 404) throw problem;
 }
 
 const etags = new WeakMap();

@@ -19,6 +19,10 @@ export class JsonText {
   constructor(text) {
     this.text = text;
   }
+
+  toString() {
+    return this.text;
+  }
 }
 
 /** An answer of the API, in which each `payload` is a JsonText and an integer beyond 2^53 is a BigInt. */

@@ -57,6 +57,11 @@ export function spelled(text) {
   return `${WEEKDAYS[date.getUTCDay()]} ${day}, ${clock}`;
 }
 
+export function spelledIn(instant, zone) {
+  const [wall, name] = wallAndZone(instant, zone);
+  return `${spelled(wall)} ${name}`;
+}
+
 /** At most `precision` units, such as "2 h 5 min". */
 export function duration(seconds, precision = 2) {
   if (seconds > 0 && seconds < 1) return `${Math.round(seconds * 1000)} ms`;

@@ -25,6 +25,11 @@ export class View {
     return href("t", this.params.tenant, ...segments);
   }
 
+  /** The address of one particular schedule, which may be deleted and have given its name to another. */
+  scheduleHref(name, id, ...segments) {
+    return this.href("schedules", `${name}@${id}`, ...segments);
+  }
+
   /**
    * An element that shows what `render` gives, again and again. It must hold no inputs.
    * If `essential`, a first failure is the whole page's.

@@ -1,5 +1,7 @@
 // The API's vocabulary in plain words.
 
+import { tenantStatus } from "./tenant-status.js";
+
 export const RUN_STATES = ["pending", "running", "succeeded", "failed", "skipped", "cancelled", "unknown"];
 export const ORIGINS = { sched: "Scheduled", manual: "Manual", backfill: "Backfill" };
 
@@ -73,6 +75,14 @@ export function ruleInWords({ summary, zone }) {
   return summary.replace(` (${zone})`, "");
 }
 
+/** The last of a finished one-off's `recent` runs, if it was never sent. */
+export function unrunOneOff({ recurrence, finished, recent: [last] = [] }) {
+  const unsent = last && (last.state === "skipped" || ["paused", "missed"].includes(last.cause));
+  return finished && recurrence.at && unsent ? last : null;
+}
+
 export function scheduleState(schedule) {
-  return schedule.state === "live" && schedule.finished ? "finished" : schedule.state;
+  if (schedule.state !== "live") return schedule.state;
+  if (schedule.finished) return unrunOneOff(schedule) ? "did_not_run" : "finished";
+  return tenantStatus.barred ? "blocked" : "live";
 }

@@ -14,7 +14,7 @@ export async function auditPage(view) {
 
 export async function auditList(view, audit) {
   const subject = ({ subject: name, schedule_id: id }) =>
-    id ? h("a.plain", { href: view.href("schedules", name) }, name) : name;
+    id ? h("a.plain", { href: view.scheduleHref(name, id) }, name) : name;
   const columns = [
     { title: "When", look: "tight", cell: ({ at }) => timeAndAge(at) },
     { title: "Action", look: "tight", cell: ({ action }) => h("code", action) },

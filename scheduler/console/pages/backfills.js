@@ -1,6 +1,7 @@
 // A schedule's backfills: starting one after a dry run, following it, and cancelling it.
 
 import { h, show } from "../core/dom.js";
+import { withQuery } from "../core/locations.js";
 import { now, stamp } from "../core/time.js";
 import { counted, number } from "../core/words.js";
 import { writeButton } from "../ui/buttons.js";
@@ -30,7 +31,7 @@ export async function backfillsTab(view, api) {
   const warnings = h("div.stack", { role: "status" });
   const onStart = (started) => show(warnings, warningNotices(started.warnings));
   const start = () =>
-    writeButton("Backfill…", () => askToBackfill(view, backfills, { zone, ...lastDay() }, onStart), { look: "primary" });
+    writeButton("Backfill…", () => askToBackfill(view, backfills, { zone, ...lastDay() }, onStart), { look: "primary starts-work" });
   const list = await listing(view, {
     load: backfills.get,
     render: (items) => [h("div.actions", start()), table(columns(view, backfills, zone), items)],
@@ -76,7 +77,7 @@ function columns(view, backfills, zone) {
   }
   return [
     { title: "Range", cell: (each) => twoLines(time(each.from, zone), ["through ", time(each.to, zone)]) },
-    { title: "State", cell: (each) => badge(each.state) },
+    { title: "State", cell: (each) => stateCell(view, each) },
     { title: "Progress", cell: progress },
     { title: "Started", cell: (each) => twoLines(time(each.created_at), each.created_by) },
     {
@@ -85,6 +86,14 @@ function columns(view, backfills, zone) {
       cell: (each) => each.state === "running" && writeButton("Cancel backfill", () => cancel(each), { look: "small" }),
     },
   ];
+}
+
+/** A backfill is done once it has made its runs, however they then end. */
+function stateCell(view, { state, runs_failed: failed, from, to }) {
+  if (!failed) return badge(state, state === "done" ? "plain" : undefined);
+  const query = { state: "failed", origin: "backfill", since: from, until: to };
+  const link = h("a", { href: withQuery(view.href("schedules", view.params.name, "runs"), query) }, `${counted(failed, "run")} failed`);
+  return twoLines(badge(state, "bad"), link);
 }
 
 function progress({ progress: value, runs_created: made, already_ran: ran }) {

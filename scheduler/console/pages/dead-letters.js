@@ -1,6 +1,5 @@
 // The runs that could not be delivered, and redriving or dismissing them in bulk.
 
-import { onlyOnce } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { capitalised, causeSentence, counted, spaced } from "../core/words.js";
 import { writeButton } from "../ui/buttons.js";
@@ -53,7 +52,7 @@ export async function deadLettersPage(view) {
       lead: "Runs that could not be delivered. Repair the target, then redrive them under their own ids.",
       actions: [
         writeButton("Dismiss in bulk…", dismissAll),
-        writeButton("Redrive in bulk…", redriveAll, { look: "primary", icon: "redrive" }),
+        writeButton("Redrive in bulk…", redriveAll, { look: "primary starts-work", icon: "redrive" }),
       ],
     }),
     list.element,
@@ -85,7 +84,6 @@ function why(run) {
 /** `onAllRedriven` is called if no matching run is left. */
 export function askToRedrive(view, filters, onAllRedriven) {
   const redrive = view.api.at("redrive");
-  const headers = onlyOnce();
   ask({
     title: "Redrive dead letters",
     text: "The oldest go first, paced so that runs that are on time are not held up.",
@@ -100,7 +98,7 @@ export function askToRedrive(view, filters, onAllRedriven) {
       return h("div.stack", outlook(answer, "run", "redriven"), refusals);
     },
     async submit(scope) {
-      const { count, more, refused } = await redrive.post(scope, { headers });
+      const { count, more, refused } = await redrive.post(scope);
       const rest = more ? " More remain: redrive again once these have gone." : "";
       if (count || !refused.length) toast(`Redrove ${counted(count, "run")}.${rest}`);
       if (refused.length) toast(refusalSentence(refused), "bad");
@@ -118,7 +116,6 @@ function refusalSentence([first, ...others]) {
 
 function askToDismiss(view, filters) {
   const dismiss = view.api.at("dismiss");
-  const headers = onlyOnce();
   ask({
     title: "Dismiss dead letters",
     text: "They leave this list without being delivered. Their records stay, and each can still be redriven by itself.",
@@ -128,7 +125,7 @@ function askToDismiss(view, filters) {
     danger: true,
     preview: async (scope) => outlook(await dismiss.post({ ...scope, dry_run: true }), "dead letter", "dismissed"),
     async submit(scope) {
-      const { count, more } = await dismiss.post(scope, { headers });
+      const { count, more } = await dismiss.post(scope);
       toast(`Dismissed ${counted(count, "dead letter")}.${more ? " More remain: dismiss again." : ""}`);
       await view.refresh();
     },

@@ -1,14 +1,16 @@
 // The editor's live preview. The server computes it, so it is what will really happen.
 
 import { h } from "../core/dom.js";
+import { plainWords } from "../core/faults.js";
 import { latestOnly } from "../core/latest.js";
 import { patch } from "../core/patch.js";
-import { relative, spelled } from "../core/time.js";
+import { relative, spelled, spelledIn } from "../core/time.js";
 import { capitalised, counted } from "../core/words.js";
 import { controls } from "../ui/controls.js";
 import { Form } from "../ui/form.js";
 import { notice, warningNotices } from "../ui/notices.js";
 import { muted } from "../ui/parts.js";
+import { TERM_FIELDS } from "./definition-fields.js";
 
 const SHOWN = 6;
 // Enough for a daily rule to meet both of a year's clock changes.
@@ -37,13 +39,13 @@ export function previewPanel(view, draft) {
       warningNotices([...warnings]),
       instants(preview.details.slice(0, SHOWN), preview.zone),
       clockChanges(preview.details.slice(SHOWN)),
-      draft.original && edit.outcome && effects(edit),
-      instantList("excluded", "A calendar excludes", preview.excluded),
+      draft.original && edit.outcome && effects(edit, preview.zone),
+      instantList("excluded", "A calendar excludes", preview.excluded, preview.zone),
     ]);
   }
 
   function showFailure(problem) {
-    patch(headline, notice("bad", null, capitalised(problem.errors?.[0]?.detail ?? problem.message)));
+    patch(headline, notice("bad", null, capitalised(faultInWords(problem))));
     patch(body, null);
   }
 
@@ -51,6 +53,13 @@ export function previewPanel(view, draft) {
   update();
   const content = [h("header", h("h2", "Preview")), h("div.stack", headline, body, start.elements())];
   return { element: h("section.card.preview", { "aria-label": "Preview" }, content), update };
+}
+
+function faultInWords({ message, errors: [first] = [] }) {
+  if (!first) return message;
+  const labels = new Map(TERM_FIELDS.map(({ name, label }) => [name, label]));
+  const named = labels.has(first.field) && message.startsWith(`${first.field}: `);
+  return plainWords(named ? `${labels.get(first.field)}: ${first.detail}` : first.detail, labels);
 }
 
 /** A fault outside the rule must not hide the rule's preview. Saving reports it. */
@@ -73,7 +82,7 @@ function instants(details, zone) {
       h("td", { title: relative(instant) }, spelled(local)),
       h("td.muted", spelled(instant)),
     ),
-    original && h("tr", h("td.muted", { colspan: 2 }, `Moved from ${spelled(original)} UTC`)),
+    original && h("tr", h("td.muted", { colspan: 2 }, `Moved from ${spelledIn(original, zone)}`)),
     note && h("tr.flagged", h("td", { colspan: 2 }, h("strong", "Clock change. "), capitalised(note))),
   ];
   const head = h("thead", h("tr", h("th", { scope: "col" }, zone), h("th", { scope: "col" }, "UTC")));
@@ -85,20 +94,29 @@ function clockChanges(details) {
   return flagged.map(({ note }) => notice("warn", "Clock change ahead:", note));
 }
 
-function effects({ outcome, changed, added, removed }) {
+function effects({ outcome, changed, added, removed, compared_through: through }, zone) {
   if (outcome === "unchanged") return h("div.effects", muted("Nothing is changed yet."));
   return h(
     "div.effects.stack",
-    h("p", h("strong", `This edit changes ${counted(changed.length, "field")}: `), changed.join(", ")),
-    instantList("added", "It adds", added),
-    instantList("removed", "It removes", removed),
-    !added.length && !removed.length && muted("The coming instants stay as they are."),
+    h("p", h("strong", `This edit changes ${counted(changed.length, "field")}: `), changed.map(labelOf).join(", ")),
+    instantList("added", "It adds", added, zone),
+    instantList("removed", "It removes", removed, zone),
+    !added.length && !removed.length && muted(noDifference(through, zone)),
   );
 }
 
-function instantList(look, title, all) {
+function labelOf(name) {
+  return name === "recurrence" ? "Rule" : (TERM_FIELDS.find((field) => field.name === name)?.label ?? name);
+}
+
+function noDifference(through, zone) {
+  if (!through) return "The coming instants stay as they are.";
+  return `No instant changes through ${spelledIn(through, zone)}. Later ones were only sampled.`;
+}
+
+function instantList(look, title, all, zone) {
   if (!all.length) return null;
-  const first = all.slice(0, 3).map((instant) => h("li", `${spelled(instant)} UTC`));
+  const first = all.slice(0, 3).map((instant) => h("li", spelledIn(instant, zone)));
   return h(
     `div.${look}.instant-list`,
     h("h3", title),

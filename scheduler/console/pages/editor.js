@@ -7,10 +7,11 @@ import { DEFAULT_HORIZONS, DEFAULTS } from "../defaults.js"; // made by schedule
 import { button, whileBusy } from "../ui/buttons.js";
 import { ask } from "../ui/dialog.js";
 import { Form } from "../ui/form.js";
-import { notice, toast, warningNotices } from "../ui/notices.js";
+import { toast, warningNotices } from "../ui/notices.js";
 import { card, pageHeader } from "../ui/parts.js";
 import { ignoreEnter } from "../ui/presses.js";
 import { editorFields, OPTION_SECTIONS, TERM_FIELDS } from "./definition-fields.js";
+import { conflictNotice, onTop } from "./editor-merge.js";
 import { previewPanel } from "./editor-preview.js";
 import { RuleEditor } from "./rule-editor.js";
 import { openSaved } from "./schedule.js";
@@ -28,20 +29,32 @@ const PICKED_UP_TO = 200;
 
 export async function editorPage(view) {
   const { name } = view.params;
-  const source = name ?? view.query.get("copy");
+  const page = h("div.stack");
+  show(page, editor(view, page, await load(view, name ?? view.query.get("copy"))));
+  return page;
+}
+
+async function load(view, source) {
   const [original, zones, targets, calendars] = await Promise.all([
     source && view.api.at("schedules", source).get(),
     resource("zones").get(),
     view.api.at("targets").get({ limit: PICKED_UP_TO }),
     view.api.at("calendars").get({ limit: PICKED_UP_TO }),
   ]);
-  const fields = editorFields({ zones, targets, calendars });
-  const start = original ?? { ...DEFAULTS, zone: displayZone(), recurrence: { cron: "0 9 * * *" } };
+  return { original, fields: editorFields({ zones, targets, calendars }) };
+}
+
+/** `carried` has the changes that were made before a `conflict`, with which the editor starts again in `page`. */
+function editor(view, page, { original, fields, carried = {}, conflict }) {
+  const { name } = view.params;
+  const start = original ? { ...original, ...carried } : { ...DEFAULTS, zone: displayZone(), recurrence: { cron: "0 9 * * *" } };
   const form = new Form(name ? fields : [NAME_FIELD, ...fields], startingValues(start));
   const rules = new RuleEditor(start.recurrence);
-  const draft = new Draft(view, form, rules, name ? original : null);
+  const draft = new Draft(view, form, rules, name ? original : null, carried);
   const preview = previewPanel(view, draft);
-  const submit = h("button.button.primary", name ? "Save changes" : "Create schedule");
+  const submit = name
+    ? h("button.button.primary", conflict ? "Save my changes on top" : "Save changes")
+    : h("button.button.primary.starts-work", "Create schedule");
 
   async function save({ warned = false } = {}) {
     form.clearFaults();
@@ -55,13 +68,18 @@ export async function editorPage(view) {
       toast(name ? `Saved. Version ${saved.version} is in force.` : `Created ${saved.name}.`);
       openSaved(view, saved);
     } catch (problem) {
-      if (problem.status === 412)
-        show(
-          form.faults,
-          conflictNotice(() => draft.rebase().then(save)),
-        );
+      if (problem.status === 412) await startAgain();
       else showProblem(problem);
     }
+  }
+
+  async function startAgain() {
+    const latest = await load(view, name);
+    const changes = onTop(original, latest.original, draft.changes());
+    const told = conflictNotice(original, latest.original, changes);
+    show(page, editor(view, page, { ...latest, carried: changes, conflict: told }));
+    page.querySelector("h1").focus();
+    scrollTo(0, 0);
   }
 
   function showProblem(problem) {
@@ -74,7 +92,7 @@ export async function editorPage(view) {
     whileBusy(submit, save);
   }
 
-  view.hasUnsavedWork = () => rules.touched || form.touched().length > 0;
+  view.hasUnsavedWork = () => Boolean(conflict) || rules.touched || form.touched().length > 0;
   const trail = [["Schedules", view.href("schedules")]];
   if (name) trail.push([name, view.href("schedules", name)]);
   const group = (names) => h("div.fields", form.elements(names));
@@ -89,6 +107,7 @@ export async function editorPage(view) {
   );
   return [
     pageHeader({ title: name ? `Edit ${name}` : "New schedule", trail }),
+    conflict && h("div", { role: "alert" }, conflict),
     h(
       "form.editor",
       { novalidate: true, onsubmit, onkeydown: ignoreEnter, oninput: preview.update },
@@ -111,23 +130,14 @@ function askToChangeZone(warnings, submit) {
   ask({ title: "Change the time zone?", content: warningNotices(warnings), confirm: "Save anyway", submit });
 }
 
-function conflictNotice(saveAnyway) {
-  return notice(
-    "warn",
-    "Someone else changed this schedule while you were editing.",
-    "Nothing was saved. You can put the fields that you changed on top of their version. ",
-    button("Save my changes on top", saveAnyway, { look: "small" }),
-  );
-}
-
 /** The form as requests. `original` is null for a new schedule. */
 class Draft {
   #firstZone;
   #filledZone;
   #followedRule;
 
-  constructor(view, form, rules, original) {
-    Object.assign(this, { view, form, rules, original });
+  constructor(view, form, rules, original, carried) {
+    Object.assign(this, { view, form, rules, original, carried });
     this.#firstZone = this.#filledZone = form.read(["zone"]).zone;
     this.#followedRule = JSON.stringify(rules.readForPreview(original?.recurrence));
   }
@@ -137,7 +147,8 @@ class Draft {
   }
 
   previewTerms() {
-    return { recurrence: this.rules.readForPreview(this.original?.recurrence), ...this.form.read(PREVIEWED) };
+    const recurrence = this.rules.readForPreview(this.original?.recurrence);
+    return { recurrence, ...this.form.read(PREVIEWED), saved_now: true, replaces: this.original?.name };
   }
 
   /** Fills in the zone that the rule names, or else the one that the form began with. A typed zone is left alone. */
@@ -169,19 +180,20 @@ class Draft {
 
   /** The new warnings of an edit that changes the zone, which can repeat or drop a run. */
   async zoneWarnings() {
-    if (!this.original || !this.form.touched().includes("zone")) return [];
+    if (!this.original || !("zone" in this.changes())) return [];
     const { warnings } = await this.send({ dry_run: true });
     return warnings.filter((warning) => !this.original.warnings.includes(warning));
   }
 
-  async rebase() {
-    this.original = await this.view.api.at("schedules", this.original.name).get();
+  /** The fields that the user changed. */
+  changes() {
+    const touched = this.form.touched();
+    const changes = { ...this.carried, ...this.form.read(TERMS.filter((name) => touched.includes(name))) };
+    return this.rules.touched ? { ...changes, recurrence: this.rules.read() } : changes;
   }
 
   #edit(query) {
-    const touched = this.form.touched();
-    const changes = this.form.read(TERMS.filter((name) => touched.includes(name)));
-    if (this.rules.touched) changes.recurrence = this.rules.read();
+    const changes = this.changes();
     if (changes.catchup_horizon_s === null)
       changes.catchup_horizon_s = DEFAULT_HORIZONS[changes.missed_policy ?? this.original.missed_policy];
     const headers = unchangedSince(this.original);

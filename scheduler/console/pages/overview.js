@@ -14,6 +14,8 @@ import { table } from "../ui/table.js";
 import { quotaColumns, withUse } from "./quota-use.js";
 
 const WORRYING_AGE_S = 30;
+// A running reader reports every 2 s.
+const STALE_AFTER_S = 10;
 const TENANTS_SHOWN = 10;
 
 export async function overviewPage(view) {
@@ -35,23 +37,34 @@ function describe(view, overview) {
       notice("bad", "Dispatch is held.", "Instants are still decided, but every tenant's runs wait."),
     h("div.tiles", tiles(overview)),
     overview.series.length > 1 && h("div.columns.even", throughput(overview.series), lateness(overview.series)),
-    h("div.columns.even", card("Lease owners", leases(overview)), consumers(overview.projections)),
+    h("div.columns.even", card("Lease owners", leases(overview)), consumers(overview)),
     overview.commands && commands(overview),
   ];
 }
 
-function tiles({ oldest_due_age_s: overdue, outbox, projections, workers, unowned_partitions: unowned }) {
+/** A lag is what a reader saw when it last looked, which says nothing once it has stopped looking. */
+function isStale({ checked_at: checked }, now) {
+  return !checked || Date.parse(now) - Date.parse(checked) > STALE_AFTER_S * 1000;
+}
+
+function lagTile({ projections, database_time: now }) {
+  if (!projections.length) return tile("Consumer lag", "Unknown", "no streams role has reported", "warn");
+  const stale = projections.find((projection) => isStale(projection, now));
+  if (stale) return tile("Consumer lag", "Unknown", `streams last reported ${relative(stale.checked_at)}`, "bad");
+  const lag = projections.reduce((sum, projection) => sum + projection.lag, 0);
+  return tile("Consumer lag", number(lag), "platform events not yet applied", lag ? "warn" : "good");
+}
+
+function tiles(overview) {
+  const { oldest_due_age_s: overdue, outbox, workers, unowned_partitions: unowned } = overview;
   const age = (seconds) => (seconds === null ? "None" : duration(seconds));
   const tone = (seconds) => (seconds > WORRYING_AGE_S ? "bad" : "good");
-  const lag = projections.reduce((sum, projection) => sum + projection.lag, 0);
   const waiting = `${outbox.size_is_estimate ? "about " : ""}${counted(outbox.size, "event")} waiting for Kafka`;
   const ownership = unowned ? `${counted(unowned, "partition")} without an owner` : "every partition has an owner";
   return [
     tile("Oldest overdue instant", age(overdue), "not yet decided", tone(overdue)),
     tile("Outbox age", age(outbox.oldest_age_s), waiting, tone(outbox.oldest_age_s)),
-    projections.length
-      ? tile("Consumer lag", number(lag), "platform events not yet applied", lag ? "warn" : "good")
-      : tile("Consumer lag", "Unknown", "no streams role has reported", "warn"),
+    lagTile(overview),
     tile("Workers", workers.length, ownership, unowned ? "bad" : "good"),
   ];
 }
@@ -95,11 +108,11 @@ function leases({ workers, lease_owners: owners }) {
   return table(columns, ids, (id) => id);
 }
 
-function consumers(projections) {
+function consumers({ projections, database_time: now }) {
   const group = ({ consumer_group: name, checked_at: checked }) =>
     twoLines(h("code", name), `checked ${relative(checked)}`);
-  const lag = ({ lag: count, expired_records: lost }) => [
-    number(count),
+  const lag = ({ lag: count, expired_records: lost, ...report }) => [
+    isStale(report, now) ? badge("Unknown", "bad") : number(count),
     lost > 0 && [" ", badge(`${number(lost)} expired unread`, "bad")],
   ];
   const columns = [
@@ -112,15 +125,15 @@ function consumers(projections) {
   return card("Consumers", content, h("a", { href: href("rejected-events") }, "Rejected events"));
 }
 
-function commands({ commands: { lag, current_at: current, rejected_last_hour: rejected }, database_time: now }) {
+function commands({ commands: { lag, current_at: current, rejected_last_hour: rejected, ...report }, database_time: now }) {
   const behind = current && Math.max(0, (Date.parse(now) - Date.parse(current)) / 1000);
   const state =
-    current && behind <= WORRYING_AGE_S
+    current && behind <= WORRYING_AGE_S && !isStale(report, now)
       ? badge("Current", "good")
       : badge(current ? `Behind by ${duration(behind)}` : "Never current", "bad");
   const content = facts([
     ["Reader", state],
-    ["Not yet applied", number(lag)],
+    ["Not yet applied", isStale(report, now) ? "Unknown" : number(lag)],
     ["Rejected in the last hour", number(rejected)],
   ]);
   return card("Commands from Kafka", content, h("a", { href: href("all-rejected-commands") }, "All rejected commands"));

@@ -1,16 +1,13 @@
 // How much of its quotas a tenant uses.
 
-import { resource } from "../core/api.js";
+import { resource, unlessNotFound } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { number } from "../core/words.js";
 import { muted } from "../ui/parts.js";
 
 /** A list leaves out the use, which is costly to count. A tenant that was deleted meanwhile is dropped. */
 export async function withUse(page) {
-  const unlessGone = (problem) => {
-    if (problem.status !== 404) throw problem;
-  };
-  const tenants = await Promise.all(page.items.map(({ id }) => resource("tenants", id).get().catch(unlessGone)));
+  const tenants = await Promise.all(page.items.map(({ id }) => resource("tenants", id).get().catch(unlessNotFound)));
   return { ...page, items: tenants.filter(Boolean) };
 }
 

@@ -1,6 +1,5 @@
 // One run: why it ended as it did, its attempts, and what can still be done to it.
 
-import { onlyOnce } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { between, now, relative, spelled, stamp } from "../core/time.js";
 import { capitalised, causeSentence, ORIGINS, spaced } from "../core/words.js";
@@ -38,7 +37,7 @@ function describe(view, api, run) {
       title: `Run of ${stamp(run.scheduled_at)}`,
       trail: [
         ["Runs", view.href("runs")],
-        [name, view.href("schedules", name)],
+        [name, view.scheduleHref(name, run.schedule_id)],
       ],
       badges: [badge(run.state), run.dead_letter && badge("dead_letter"), run.dismissed_at && badge("dismissed")],
       actions: actions(view, api, run),
@@ -49,13 +48,7 @@ function describe(view, api, run) {
 }
 
 function reason(view, run) {
-  if (run.state === "pending") {
-    if (run.attempts.length && Date.parse(run.next_attempt_at) > now())
-      return notice("warn", "It will be tried again", relative(run.next_attempt_at), ".");
-    if (run.waits_for) return notice("info", "Waiting.", `${capitalised(run.waits_for)}.`);
-    const causes = "Jitter, an open run, a hold, a quota, a suspension or a lost entitlement can each make a run wait.";
-    return notice("info", "Waiting.", causes);
-  }
+  if (run.state === "pending") return waiting(run);
   if (!run.cause) return null;
   return notice(
     { failed: "bad", unknown: "warn" }[run.state] ?? "info",
@@ -65,6 +58,13 @@ function reason(view, run) {
       ` It stands for every instant from ${stamp(run.missed_from)} through ${stamp(run.missed_through)}.`,
     run.blocked_by && [" ", h("a", { href: view.href("runs", run.blocked_by) }, "See that run.")],
   );
+}
+
+function waiting({ waits_for: cause, next_attempt_at: retry, due_at: due }) {
+  if (cause) return notice("info", "Waiting.", `${capitalised(cause)}.`);
+  if (Date.parse(retry) > now()) return notice("warn", "It will be tried again", relative(retry), ".");
+  if (Date.parse(due) > now()) return notice("info", "Waiting.", `Its jitter ends ${relative(due)}.`);
+  return notice("info", "Waiting.", "It is ready, and a worker will send it next.");
 }
 
 function attempts(run) {
@@ -102,7 +102,7 @@ function details(view, run) {
   const { outcome, target } = run;
   const version = h(
     "a",
-    { href: view.href("schedules", run.schedule_name, "versions") },
+    { href: view.scheduleHref(run.schedule_name, run.schedule_id, "versions") },
     `version ${run.schedule_version}`,
   );
   return facts([
@@ -149,11 +149,11 @@ function actions(view, api, run) {
 
 export function redriveButton(view, run, options) {
   async function redrive() {
-    await view.api.at("runs", run.id, "redrive").post({}, { headers: onlyOnce() });
+    await view.api.at("runs", run.id, "redrive").post();
     toast("Redriven. It keeps its id and gets a fresh budget of attempts.");
     await view.refresh();
   }
-  return writeButton("Redrive", redrive, options);
+  return writeButton("Redrive", redrive, { ...options, look: `${options.look} starts-work` });
 }
 
 export function dismissButton(view, run, options) {

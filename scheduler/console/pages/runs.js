@@ -69,7 +69,7 @@ export function scheduleColumn(view) {
   return {
     title: "Schedule",
     look: "name",
-    cell: ({ schedule_name: name }) => h("a.plain", { href: view.href("schedules", name) }, name),
+    cell: ({ schedule_name: name, schedule_id: id }) => h("a.plain", { href: view.scheduleHref(name, id) }, name),
   };
 }
 

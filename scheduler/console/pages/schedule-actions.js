@@ -17,11 +17,11 @@ export function scheduleActions(view, api, schedule, report) {
   // Pausing again also moves or removes a pause's end.
   const canPause = schedule.state === "live" || schedule.pause?.reason === "tenant_suspended" || schedule.pause?.until;
   return [
-    writeButton("Run now", () => askToRun(view, api, schedule), { icon: "play" }),
+    writeButton("Run now", () => askToRun(view, api, schedule), { look: "starts-work", icon: "play" }),
     canPause && writeButton("Pause", () => askToPause(view, api, schedule, report), { icon: "pause" }),
-    schedule.state === "paused" && writeButton("Resume", resume, { look: "primary" }),
+    schedule.state === "paused" && writeButton("Resume", resume, { look: "primary starts-work" }),
     writeButton("Edit", view.href("schedules", name, "edit"), { icon: "edit" }),
-    writeButton("Duplicate", withQuery(view.href("new-schedule"), { copy: name })),
+    writeButton("Duplicate", withQuery(view.href("new-schedule"), { copy: name }), { look: "starts-work" }),
     writeButton("Delete", () => askToDelete(view, api, schedule), { look: "danger" }),
   ];
 }

@@ -1,10 +1,11 @@
 // One schedule: its state, what can be done to it, and a tab for each part of its story.
 
-import { Problem } from "../core/api.js";
+import { Problem, unlessNotFound } from "../core/api.js";
 import { h, show } from "../core/dom.js";
 import { go } from "../core/locations.js";
+import { tenantStatus } from "../core/tenant-status.js";
 import { displayZone, relative, stamp } from "../core/time.js";
-import { pauseSentence, ruleInWords, ruleText, scheduleState } from "../core/words.js";
+import { causeSentence, pauseSentence, ruleInWords, ruleText, scheduleState, unrunOneOff } from "../core/words.js";
 import { notice, warningNotices } from "../ui/notices.js";
 import { badge, card, codeBlock, facts, labelChips, pageHeader, tile } from "../ui/parts.js";
 import { auditList } from "./audit.js";
@@ -32,22 +33,32 @@ export function openSaved(view, saved) {
 }
 
 export async function schedulePage(view) {
-  const { name, tab = "runs" } = view.params;
+  const { tab = "runs" } = view.params;
   if (!Object.hasOwn(TABS, tab)) throw new Problem(404, "A schedule has no such tab.");
-  const api = view.api.at("schedules", name);
+  const { name, api, segment } = await identify(view);
   const news = h("div.stack", { role: "status" });
   const report = (content) => show(news, content);
   const saved = justSaved?.name === name ? justSaved : null;
   justSaved = null;
   const [head, content] = await Promise.all([
-    view.live(() => heading(view, api, report), { essential: true, everyMs: 2000 }),
-    TABS[tab][1](view, api),
+    view.live(() => heading(view, name, api, report), { essential: true, everyMs: 2000 }),
+    TABS[tab][1](view, api, name),
     saved && editWarnings(api, saved).then(report),
   ]);
   const links = Object.entries(TABS).map(([key, [label]]) =>
-    h("a", { href: view.href("schedules", name, key), "aria-current": key === tab && "page" }, label),
+    h("a", { href: view.href("schedules", segment, key), "aria-current": key === tab && "page" }, label),
   );
   return [head, news, h("nav.tabs", { "aria-label": "Schedule" }, links), content];
+}
+
+/** An address may have `NAME@ID`. If that schedule is deleted, the API finds its history by the id. */
+async function identify(view) {
+  const [name, id] = view.params.name.split("@");
+  const api = view.api.at("schedules", name);
+  const current = id && (await api.get().catch(unlessNotFound));
+  if (id && current?.id !== id) return { name, api: view.api.at("schedules", id), segment: view.params.name };
+  if (id) history.replaceState(history.state, "", location.hash.replace(`%40${id}`, ""));
+  return { name, api, segment: name };
 }
 
 /** Leaves out the lasting warnings, which the heading shows. A schedule that deleted itself has none. */
@@ -56,16 +67,18 @@ async function editWarnings(api, saved) {
   return warningNotices(saved.warnings.filter((warning) => !lasting.includes(warning)));
 }
 
-/** A deleted schedule keeps its runs, versions and audit trail until its name is used again. */
-async function heading(view, api, report) {
+/** A deleted schedule keeps its runs, versions and audit trail. */
+async function heading(view, name, api, report) {
   try {
-    return summary(view, api, await api.get(), report);
+    const schedule = await api.get();
+    if (schedule.finished) schedule.recent = (await api.at("runs").get({ limit: 1 })).items;
+    return summary(view, api, schedule, report);
   } catch (problem) {
     if (problem.status !== 404) throw problem;
     const [last] = (await api.at("versions").get({ limit: 1 })).items;
     const trail = [["Schedules", view.href("schedules")]];
     return [
-      pageHeader({ title: view.params.name, trail, badges: badge("deleted"), lead: last?.description }),
+      pageHeader({ title: name, trail, badges: badge("deleted"), lead: last?.description }),
       notice("info", "This schedule was deleted.", "Its runs, versions and audit trail remain."),
     ];
   }
@@ -83,15 +96,26 @@ function summary(view, api, schedule, report) {
       actions: scheduleActions(view, api, schedule, report),
     }),
     pause && notice(pause.actor === "system" ? "bad" : "warn", null, pauseSentence(pause)),
+    didNotRun(view, schedule),
     warningNotices(schedule.warnings),
     h(
       "div.tiles.wordy",
       tile("Rule", ruleInWords(schedule), [h("code", ruleText(schedule.recurrence)), " · ", schedule.zone]),
-      tile("Next run", next ? relative(next) : "None", next && nextRun(next, schedule.zone)),
+      next && tenantStatus.barred
+        ? tile("Next run", "None", "while the tenant is blocked")
+        : tile("Next run", next ? relative(next) : "None", next && nextRun(next, schedule.zone)),
       tile("Delivers to", destination, target ? `${schedule.action} target` : "schedule.triggered"),
       tile("Version", schedule.version, `changed ${relative(schedule.updated_at)}`),
     ),
   ];
+}
+
+function didNotRun(view, schedule) {
+  const run = unrunOneOff(schedule);
+  if (!run) return null;
+  const link = h("a", { href: view.href("runs", run.id) }, "Open its run");
+  const title = `It did not run at ${stamp(run.scheduled_at, schedule.zone)}.`;
+  return notice("warn", title, causeSentence(run), " ", link, ", or press Run now for a new one.");
 }
 
 /** In the zone of the rule beside it, and then in the reader's. */
@@ -99,18 +123,20 @@ function nextRun(instant, zone) {
   return [...new Set([zone, displayZone()])].map((each) => h("div", stamp(instant, each)));
 }
 
-async function runsTab(view, api) {
-  return [explainBox(view, api), await runList(view, api.at("runs"), { ofOneSchedule: true })];
+async function runsTab(view, api, name) {
+  // The API explains a time by whichever schedule had the name then.
+  return [explainBox(view, view.api.at("schedules", name)), await runList(view, api.at("runs"), { ofOneSchedule: true })];
 }
 
 function definitionTab(view, api) {
   return view.live(async () => {
-    const schedule = await api.get();
+    const schedule = (await api.get().catch(unlessNotFound)) ?? (await api.at("versions").get({ limit: 1 })).items[0];
+    const created = schedule.id && [["Id", h("code", schedule.id)], ["Created", stamp(schedule.created_at)]];
     const { Payload: payload, ...terms } = Object.fromEntries(describeDefinition(schedule));
     const shown = Object.entries(terms).map(([label, text]) => [label, text || "None"]);
     return h(
       "div.columns",
-      card("Definition", facts([...shown, ["Id", h("code", schedule.id)], ["Created", stamp(schedule.created_at)]])),
+      card("Definition", facts([...shown, ...(created || [])])),
       card("Payload", payload ? codeBlock(payload) : h("p.muted", "Its runs carry no payload.")),
     );
   });

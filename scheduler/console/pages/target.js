@@ -4,7 +4,7 @@ import { unchangedSince } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { returnTo, withQuery } from "../core/locations.js";
 import { duration } from "../core/time.js";
-import { capitalised } from "../core/words.js";
+import { capitalised, counted } from "../core/words.js";
 import { button, writeButton } from "../ui/buttons.js";
 import { controls } from "../ui/controls.js";
 import { ask } from "../ui/dialog.js";
@@ -26,6 +26,7 @@ export function targetPage(view) {
 export function targetBadges(target) {
   return [
     badge(target.verification_state),
+    (target.failing_schedules > 0 || target.runs_in_retry > 0) && badge("failing", "bad"),
     target.held && badge("held"),
     target.slowed_until && badge("slowed", "warn"),
     target.pending_endpoint && badge("new URL", "warn"),
@@ -47,6 +48,7 @@ function describe(view, api, target) {
       actions: actions(view, api, target),
     }),
     error && notice("bad", `Verification failed${stillWorks ? ", but it still gets runs" : ""}.`, capitalised(error)),
+    failures(view, target),
     unverified && notice("warn", "It gets no runs until it is verified.", HOW_TO_VERIFY),
     target.pending_endpoint && notice("warn", "Runs go to the old URL until the new one is verified.", HOW_TO_VERIFY),
     losesHeaders && notice("warn", "The new URL gets no headers.", "If it needs them, edit the target and add them."),
@@ -60,6 +62,17 @@ function describe(view, api, target) {
       h("div.actions", related("Its schedules", "schedules"), related("Its dead letters", "dead-letters")),
     ),
   ];
+}
+
+function failures(view, { name, failing_schedules: failing, runs_in_retry: retrying }) {
+  if (!failing && !retrying) return null;
+  const link = (state, text) => [h("a", { href: withQuery(view.href("runs"), { target: name, state }) }, text), " "];
+  return notice(
+    "bad",
+    "Its runs are failing.",
+    failing > 0 && link("failed", `The last run of ${counted(failing, "schedule")} failed.`),
+    retrying > 0 && link("pending", `${counted(retrying, "run")} will be tried again.`),
+  );
 }
 
 function details(target) {

@@ -1,6 +1,7 @@
 // What the operator can change about a tenant.
 
 import { Problem, resource, unchangedSince } from "../core/api.js";
+import { h } from "../core/dom.js";
 import { go, href, returnTo } from "../core/locations.js";
 import { session } from "../core/session.js";
 import { controls } from "../ui/controls.js";
@@ -48,8 +49,32 @@ const ENTITLEMENT_FIELDS = [
     ],
   },
   { name: "reason", label: "Reason for the verdict", wide: true },
-  ...QUOTA_FIELDS.map((field) => ({ ...field, placeholder: "The tenant's own" })),
+  ...QUOTA_FIELDS.map((field) => ({ ...field, control: limit, placeholder: "The tenant's own" })),
 ];
+
+/** A number, null for no limit, or undefined to leave it to the tenant's own. */
+function limit(spec, initial) {
+  const amount = number(spec, initial);
+  const { input } = amount;
+  const lifted = checkbox(spec, initial === null).input;
+  const liftedLabel = spec.name === "catchup_rate_pct" ? "The default" : "No limit";
+  const showChoice = () => (input.placeholder = lifted.checked ? liftedLabel : spec.placeholder);
+  input.oninput = () => {
+    lifted.checked = false;
+    showChoice();
+  };
+  lifted.oninput = () => {
+    input.value = "";
+    showChoice();
+  };
+  showChoice();
+  return {
+    element: [input, h("label.beside", lifted, liftedLabel)],
+    input,
+    state: () => `${lifted.checked} ${input.value}`,
+    value: () => (lifted.checked ? null : (amount.value() ?? undefined)),
+  };
+}
 
 /** `tenant` is null for a new one. */
 export function askForSettings(view, tenant) {
@@ -100,18 +125,13 @@ export function askForStatus(view, tenant) {
 }
 
 export function askForEntitlement(view, tenant) {
-  const stored = tenant.entitlement.limits;
   ask({
     title: `Repair the entitlement of ${tenant.id}`,
     text: "Use this when a platform event was lost or wrong. Its limits win over the tenant's own.",
     fields: ENTITLEMENT_FIELDS,
-    values: { ...tenant.entitlement, ...stored },
+    values: { ...tenant.entitlement, ...tenant.entitlement.limits },
     confirm: "Save",
-    async submit({ enabled, entitlement_version, verdict, reason, ...entered }) {
-      // A null from the platform means no limit, and stays. A field that is left empty is left out.
-      const limits = Object.fromEntries(
-        Object.entries(entered).filter(([name, value]) => value !== null || stored[name] === null),
-      );
+    async submit({ enabled, entitlement_version, verdict, reason, ...limits }) {
       const body = { enabled, entitlement_version, verdict, reason, limits };
       await view.api.at("entitlement").put(body, { headers: unchangedSince(tenant) });
       await view.refresh();

@@ -34,7 +34,8 @@ function versionCard(version, previous) {
   );
 }
 
-function differences(before, after) {
+/** Takes two results of `describeDefinition`. */
+export function differences(before, after) {
   return facts(
     after.map(([label, text], index) => [label, text !== before[index][1] && lineDiff(before[index][1], text)]),
   );

@@ -8,8 +8,8 @@ import { capitalised, spaced } from "../core/words.js";
 const TONES = {
   good: ["live", "succeeded", "verified", "delivered", "done", "active", "created", "resumed"],
   info: ["running", "upcoming", "updated", "write"],
-  warn: ["paused", "pending", "held", "unknown", "overdue", "deferred"],
-  bad: ["failed", "revoked", "suspended", "deleted"],
+  warn: ["paused", "pending", "held", "unknown", "overdue", "deferred", "did_not_run"],
+  bad: ["failed", "revoked", "suspended", "blocked", "deleted"],
 };
 
 export function toneOf(state) {

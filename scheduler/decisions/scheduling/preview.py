@@ -1,6 +1,6 @@
 """A definition's coming instants: for previews, dry runs and `next_run_at`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import islice
@@ -18,9 +18,10 @@ from scheduler.decisions.scheduling.occurrences import (
     occurrences,
 )
 from scheduler.decisions.scheduling.placement import Placement
-from scheduler.decisions.scheduling.timeline import NEVER, ONE_MICROSECOND, span_of
-from scheduler.decisions.spec import ScheduleSpec, Version, rule_from_json
+from scheduler.decisions.scheduling.timeline import NEVER, ONE_MICROSECOND, Span, span_of
+from scheduler.decisions.spec import RecurrenceRule, ScheduleSpec, Version, rule_from_json
 from scheduler.recurrence import parse
+from scheduler.recurrence.effort import with_checkpoints
 from scheduler.recurrence.surprises import surprises
 from schemas.errors import DuecourseError, InvalidInput
 from schemas.times import format_instant, format_time
@@ -28,7 +29,7 @@ from schemas.vocabulary import OnExcluded
 
 MAX_EXCLUSIONS = 2000  # excluded periods that one search steps over before it gives up
 MAX_EXCLUDED_SHOWN = 100
-COMPARED_INSTANTS = 20
+MAX_COUNTED_RUNS = 20_000  # the most instants that are counted to find where `max_runs` ends
 _NEXT_RUN_EXCLUSIONS = 100  # fewer, because one page of schedules asks for `next_run_at` a thousand times
 
 
@@ -38,6 +39,14 @@ class Upcoming(NamedTuple):
     note: str | None  # how a clock change bears on it
     due_by: datetime  # the latest dispatch under jitter
     moved_from: datetime | None
+
+
+class Saving(NamedTuple):
+    """When a definition would be saved, and what it would take over from the schedule that it replaces."""
+
+    now: datetime
+    rules: Sequence[RecurrenceRule] = ()
+    runs_counted: int = 0
 
 
 @dataclass
@@ -87,9 +96,16 @@ def preview(
     calendars: Calendars = NO_CALENDARS,
     on_excluded: OnExcluded = "skip",
     offset_days: int = 0,
+    saving: Saving | None = None,
 ) -> Preview:
-    """Return the next `count` instants of a definition that is not stored, and the first few that calendars exclude."""
-    series = parse(anchored := with_anchors(recurrence, after, starts_at=starts_at), zone)
+    """Return the next `count` instants of a definition that is not stored, and the first few that calendars exclude.
+
+    Without `saving`, it is taken to be created at `after`.
+    """
+    saving = saving or Saving(after)
+    notes = ["nothing runs before it is saved, so these instants are from now"] if after < saving.now else []
+    after = max(after, saving.now)
+    series = parse(anchored := with_anchors(recurrence, saving.now, saving.rules, starts_at=starts_at), zone)
     rule, zone = rule_from_json(anchored), series.zone.key
     check_new_rules(rule, series.zone)
     spec = ScheduleSpec(
@@ -102,11 +118,18 @@ def preview(
         offset_days=offset_days,
     )
     check_bounds(starts_at, ends_at)
-    version = _unsaved_version(spec, after)
+    version = _unsaved_version(spec, saving.now)
     placement = Placement(version, calendars=dict(calendars)) if spec.moves else None
     if placement:
         check_moves(placement.series, after)
-    span, count = span_of(version, after, placement=placement), min(count, max_runs or count)
+    if max_runs is not None:
+        left = _runs_left(span_of(version, saving.now, after, placement), calendars, max_runs - saving.runs_counted)
+        if left is None:
+            notes.append("max_runs may be used up before these instants, which are too far ahead to count")
+        elif left <= 0:
+            return Preview(describe(spec), zone, [], [], [f"nothing more runs, as max_runs ({max_runs:,}) is used up"])
+        count = min(count, left or count)
+    span = span_of(version, after, placement=placement)
     instants = list(islice(included_instants(span, calendars, MAX_EXCLUSIONS + MAX_EXCLUDED_SHOWN), count))
     passed = (
         occurrences([span], after, instants[-1] if len(instants) == count else NEVER, calendars) if calendars else ()
@@ -125,7 +148,16 @@ def preview(
     ]
     why_none = "the calendars exclude every instant in sight" if excluded else "there are no further instants"
     warnings = surprises_of(spec, after) if instants else [why_none]
-    return Preview(describe(spec), zone, details, excluded, warnings)
+    return Preview(describe(spec), zone, details, excluded, notes + warnings)
+
+
+def _runs_left(passed: Span, calendars: Calendars, allowed: int) -> int | None:
+    """Return how many of the allowed runs are left after a span, or None if it has too many to count."""
+    if allowed <= 0 or passed.through <= passed.after:
+        return allowed
+    instants = islice(included_instants(passed, calendars, MAX_EXCLUSIONS), min(allowed, MAX_COUNTED_RUNS))
+    used = sum(1 for _ in with_checkpoints(instants))
+    return None if used == MAX_COUNTED_RUNS < allowed else allowed - used
 
 
 def surprises_of(spec: ScheduleSpec, now: datetime) -> list[str]:
@@ -168,36 +200,13 @@ def next_run_at(
         return next_instant
 
 
-def coming_instants(
-    version: Version,
-    after: datetime,
-    calendars: Calendars,
-    runs_counted: int,
-    count: int = COMPARED_INSTANTS,
-    placement: Placement | None = None,
-) -> list[datetime]:
-    """Return the version's next few instants that would run. A damaged version has none."""
-    if version.spec.max_runs is not None:
-        count = max(0, min(count, version.spec.max_runs - runs_counted))
+def has_coming_instant(
+    version: Version, after: datetime, calendars: Calendars, runs_counted: int, placement: Placement | None
+) -> bool:
+    """Return whether any later instant of the version would run. A damaged version has none."""
+    if version.spec.max_runs is not None and version.spec.max_runs <= runs_counted:
+        return False
     try:
-        span = span_of(version, after, placement=placement)
-        return list(islice(included_instants(span, calendars, MAX_EXCLUSIONS), count))
+        return any(included_instants(span_of(version, after, placement=placement), calendars, MAX_EXCLUSIONS))
     except DuecourseError:
-        return []
-
-
-def instants_not_in(
-    instants: list[datetime],
-    other: Version | None,
-    others: list[datetime],
-    calendars: Calendars,
-    placement: Placement | None = None,
-) -> list[datetime]:
-    """Return those of the instants that another version lacks. `others` and `placement` are that version's."""
-
-    def is_shared(instant: datetime) -> bool:
-        if other is None or len(others) < COMPARED_INSTANTS or instant <= others[-1]:
-            return instant in others
-        return coming_instants(other, instant - ONE_MICROSECOND, calendars, 0, 1, placement) == [instant]
-
-    return [instant for instant in instants if not is_shared(instant)]
+        return False
