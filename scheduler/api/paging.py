@@ -40,6 +40,10 @@ def position(query: PageQuery, pattern: str) -> str | None:
     return key
 
 
+def cursor_of(key: object) -> str:
+    return base64.urlsafe_b64encode(str(key).encode()).decode().rstrip("=")
+
+
 def numeric_position(query: PageQuery, pattern: str = SERIAL) -> int | None:
     key = position(query, pattern)
     return None if key is None else int(key)
@@ -65,7 +69,7 @@ def page_of(
         count += 1
     if count == len(rows):
         return PageOfRows(rows, None)
-    return PageOfRows(rows[:count], base64.urlsafe_b64encode(str(key(rows[count - 1])).encode()).decode().rstrip("="))
+    return PageOfRows(rows[:count], cursor_of(key(rows[count - 1])))
 
 
 async def page_in_steps(

@@ -7,7 +7,7 @@ import click
 from scheduler.cli import backfill, history
 from scheduler.cli.client import screen, views
 from scheduler.cli.client.commands import (
-    PAIR,
+    LABEL_FILTER,
     ClientGroup,
     dry_run_option,
     idempotency_option,
@@ -65,15 +65,14 @@ def create(session: Session, name: str, dry_run: bool, **flags: Any) -> None:
 @schedule.command("list")
 @click.option("-q", "--search", "q", metavar="TEXT", help="The name or description contains this.")
 @click.option("--state", type=click.Choice(get_args(ScheduleState)), help="By default, live and paused.")
-@click.option("-l", "--label", "labels", type=PAIR, multiple=True, help="Repeatable; all must match.")
+@click.option("-l", "--label", type=LABEL_FILTER, multiple=True, help="Repeatable; all must match.")
 @click.option("--target", metavar="NAME", help="Only those with this target.")
 @paging(0)
-def list_schedules(session: Session, labels: tuple[tuple[str, str], ...], **query: Any) -> None:
+def list_schedules(session: Session, **query: Any) -> None:
     """List schedules by name."""
-    filtered = labels or any(query[name] for name in ("q", "state", "target"))
+    filtered = any(query[name] for name in ("q", "label", "state", "target"))
     empty = "No schedule matches." if filtered else "There are no schedules. Make one with `duecourse schedule create`."
-    label = ["=".join(pair) for pair in labels]
-    session.show_list(session.path("schedules"), views.SCHEDULE_COLUMNS, empty, label=label, recent=1, **query)
+    session.show_list(session.path("schedules"), views.SCHEDULE_COLUMNS, empty, recent=1, **query)
 
 
 @schedule.command()

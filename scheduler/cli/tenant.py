@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, get_args
 
 import click
 
@@ -11,6 +11,7 @@ from scheduler.cli.client.commands import PAST_TIME, ClientGroup, F, paging, sev
 from scheduler.cli.client.screen import Columns, Item
 from scheduler.cli.client.session import Session, tenant_path
 from schemas.errors import DuecourseError, InvalidInput
+from schemas.vocabulary import Status
 
 LIMITS = ("quota_triggers", "quota_dispatch_per_s", "quota_inflight", "catchup_rate_pct")
 GRANTS = ("topics", "commands", "hosts")
@@ -61,12 +62,13 @@ def create(session: Session, tenant_id: str, **flags: Any) -> None:
 
 
 @tenant.command("list")
+@click.argument("q", metavar="[PART_OF_ID]", required=False)
+@click.option("--status", type=click.Choice(get_args(Status)), help="Only tenants with this status.")
 @paging(0)
 def list_tenants(session: Session, **query: Any) -> None:
     """List tenants."""
-    session.show_list(
-        "/v1/tenants", _COLUMNS, "There are no tenants. Make one with `duecourse tenant create`.", **query
-    )
+    none = "There are no tenants. Make one with `duecourse tenant create`."
+    session.show_list("/v1/tenants", _COLUMNS, "No tenant matches." if query["q"] or query["status"] else none, **query)
 
 
 @tenant.command()

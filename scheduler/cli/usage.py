@@ -3,6 +3,7 @@
 import csv
 import sys
 from datetime import UTC, date, datetime
+from typing import Any
 
 import click
 
@@ -24,7 +25,7 @@ def usage(session: Session, first: datetime | None, last: datetime | None, all_t
     if as_csv and session.as_json:
         raise click.UsageError("give only one of --csv and --json")
     since: date = first.date() if first else (last or datetime.now(UTC)).date().replace(day=1)
-    period = {"from": since, "to": last and last.date()}
+    period: dict[str, Any] = {"from": since, "to": last and last.date()}
     if all_tenants:
         answer = session.read_pages("/v1/usage", None, None, tenant=session.flags.get("tenant"), **period)
         items = answer["items"]

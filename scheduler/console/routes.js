@@ -18,11 +18,13 @@ import { targetPage } from "./pages/target.js";
 import { targetsPage } from "./pages/targets.js";
 import { tenantPage } from "./pages/tenant.js";
 import { tenantsPage } from "./pages/tenants.js";
+import { allUsagePage, usagePage } from "./pages/usage.js";
 
 // `section` is the entry of the navigation that a page belongs to.
 const ROUTES = [
   { path: "overview", page: overviewPage, section: "overview", operator: true },
   { path: "tenants", page: tenantsPage, section: "tenants", operator: true },
+  { path: "all-usage", page: allUsagePage, section: "all-usage", operator: true },
   { path: "rejected-events", page: rejectedEventsPage, section: "rejected-events", operator: true },
   { path: "all-rejected-commands", page: allRejectedCommandsPage, section: "overview", operator: true },
   { path: "t/:tenant/settings", page: tenantPage, section: "settings", operator: true },
@@ -41,6 +43,7 @@ const ROUTES = [
   { path: "t/:tenant/calendars", page: calendarsPage, section: "calendars" },
   { path: "t/:tenant/keys", page: keysPage, section: "keys" },
   { path: "t/:tenant/rejected-commands", page: rejectedCommandsPage, section: "rejected-commands" },
+  { path: "t/:tenant/usage", page: usagePage, section: "usage" },
   { path: "t/:tenant/audit", page: auditPage, section: "audit" },
 ];
 

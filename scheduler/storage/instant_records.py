@@ -103,6 +103,17 @@ async def first_after(conn: Connection, trigger: Trigger, moment: datetime) -> I
     return (await _nearest(conn, [trigger], moment, later=True, counted=False)).get(trigger.trigger_id)
 
 
+async def next_time(conn: Connection, trigger: Trigger, after: datetime, through: datetime) -> datetime | None:
+    """Return the first time in the range for which the schedule has a run of any origin."""
+    sql = f"""SELECT scheduled_instant FROM fire WHERE tenant_id = %(tenant)s AND trigger_id = %(id)s AND {IN_WINDOW}
+               ORDER BY 1 LIMIT 1"""
+    for window in await windows.oldest_first(conn, after + ONE_MICROSECOND, through):
+        if rows := await windows.fetch_in(conn, window, sql, {"tenant": trigger.tenant_id, "id": trigger.trigger_id}):
+            found: datetime = rows[0][0]
+            return found
+    return None
+
+
 async def runs_counted_of_each(conn: Connection, triggers: Collection[Trigger], moment: datetime) -> dict[str, int]:
     """Return the counts toward `max_runs` at a moment, even if the runs before it have left history.
 

@@ -124,13 +124,19 @@ async def admin_emails(conn: Connection, tenant_id: str) -> list[str]:
     return (await get(conn, tenant_id)).effective_admin_emails
 
 
-async def page_of_ids(conn: Connection, after: str | None, limit: int) -> list[str]:
+async def page_of_ids(
+    conn: Connection, after: str | None, limit: int, part: str | None = None, status: Status | None = None
+) -> list[str]:
     """Return the next ids of tenants that are not deleted, including those that only the platform knows."""
     one = """(SELECT tenant_id FROM {} known WHERE tenant_id > %(after)s
                 AND (SELECT deleted_at FROM tenant WHERE tenant_id = known.tenant_id) IS NULL
+                AND strpos(lower(tenant_id), lower(%(part)s)) > 0
+                AND (%(status)s::text IS NULL OR %(status)s = coalesce(
+                      (SELECT status FROM tenant_status WHERE tenant_id = known.tenant_id), 'active'))
               ORDER BY tenant_id LIMIT %(limit)s)"""
     every = " UNION ".join(one.format(table) for table in ("tenant", "tenant_status", "tenant_entitlement"))
-    return await fetch_column(conn, f"{every} ORDER BY 1 LIMIT %(limit)s", {"after": after or "", "limit": limit})
+    values = {"after": after or "", "limit": limit, "part": part or "", "status": status}
+    return await fetch_column(conn, f"{every} ORDER BY 1 LIMIT %(limit)s", values)
 
 
 async def is_new(conn: Connection, tenant_id: str) -> bool:

@@ -1,7 +1,7 @@
 """Reading a schedule's timeline a few versions at a time, because it can have any number of them."""
 
 from collections.abc import AsyncIterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from scheduler.decisions.scheduling.occurrences import Occurrence, next_occurrence, previous_occurrence
@@ -21,10 +21,15 @@ class TimelineParts:
     conn: Connection
     trigger: Trigger
     pauses: Sequence[Pause] = ()
+    _last_asked: dict[datetime, Version] = field(default_factory=dict)  # `explain` asks about one instant many times
 
     async def version_at(self, instant: datetime) -> Version:
-        number = await self._number_at(instant)
-        return (await versions.load_numbered(self.conn, self.trigger.trigger_id, number, number))[0]
+        if instant not in self._last_asked:
+            number = await self._number_at(instant)
+            (version,) = await versions.load_numbered(self.conn, self.trigger.trigger_id, number, number)
+            self._last_asked.clear()
+            self._last_asked[instant] = version
+        return self._last_asked[instant]
 
     async def span_at(self, instant: datetime) -> Span:
         """Return the version and the placement that govern the instant, as a span of all time."""

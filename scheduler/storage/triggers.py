@@ -73,6 +73,14 @@ async def last_deleted(conn: Connection, tenant_id: str, name: str, created_befo
     return await fetch_row(Trigger, conn, sql, [tenant_id, name, created_before])
 
 
+async def named_after(conn: Connection, tenant_id: str, name: str, moment: datetime) -> Trigger | None:
+    """Return the first of the schedules with that name that had not been deleted by the moment."""
+    named = f"{_SELECT} WHERE tenant_id = %(tenant)s AND name = %(name)s"
+    sql = f"""({named} AND state = 'deleted' AND deleted_at > %(moment)s ORDER BY deleted_at LIMIT 1)
+              UNION ALL ({named} AND state <> 'deleted') ORDER BY deleted_at LIMIT 1"""
+    return await fetch_row(Trigger, conn, sql, {"tenant": tenant_id, "name": name, "moment": moment})
+
+
 async def by_ids(conn: Connection, trigger_ids: Collection[str]) -> dict[str, Trigger]:
     found = await fetch_rows(Trigger, conn, f"{_SELECT} WHERE trigger_id = ANY(%s::uuid[])", [id_array(trigger_ids)])
     return {trigger.trigger_id: trigger for trigger in found}

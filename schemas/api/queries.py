@@ -17,6 +17,10 @@ def restore_plus(text: Any) -> Any:
 
 
 Timestamp = Annotated[ExactTimestamp, BeforeValidator(lambda text: parse_timestamp(restore_plus(text)))]
+Labels = Annotated[
+    list[Annotated[str, StringConstraints(pattern=r"^[^=]", max_length=385)]],
+    Field(max_length=64, description="`key=value`, or `key` for any value. All must match."),
+]
 
 
 class Query(BaseModel):
@@ -35,9 +39,7 @@ class PageQuery(Query):
 class SchedulesQuery(PageQuery):
     q: str | None = Field(None, max_length=256, description="The name or description contains this, in any case.")
     state: ScheduleState | None = Field(None, description="By default, live and paused.")
-    label: list[Annotated[str, StringConstraints(pattern=r"^[^=]+=", max_length=385)]] = Field(
-        default_factory=list, max_length=64, description="`key=value`. All must match."
-    )
+    label: Labels = Field(default_factory=list)
     target: Name | None = None
     recent: int = Field(0, ge=0, le=50, description="Add each schedule's last runs, up to this many.")
 

@@ -1,16 +1,20 @@
 """Listing and reading runs, and explaining what happened at an instant."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 from scheduler.api import paging
 from scheduler.api.context import RequestContext, Response, instant_or_null
 from scheduler.api.run_views import run_view, run_views
 from scheduler.api.schedule_lookup import history_id
 from scheduler.ids import RunKey, parse_run_id
-from scheduler.operations import dead_letters, runs
+from scheduler.operations import dead_letters, run_lookup
 from scheduler.operations.explain import explain
 from scheduler.storage.database import Connection
 from scheduler.storage.listings.runs import RunFilter
-from schemas.api.queries import DeadLettersQuery, ExplainQuery, PeriodQuery, RunsQuery
+from schemas.api.queries import DeadLettersQuery, ExplainQuery, PeriodQuery
 from schemas.api.runs import ExplanationView
+from schemas.api.search import ScheduleRunsQuery, TenantRunsQuery
 from schemas.errors import InvalidInput, NotFound
 
 # About what a run and an attempt take in a response.
@@ -18,12 +22,13 @@ _RUN_BYTES = 1000
 _ATTEMPT_BYTES = 1500
 
 
-async def list_runs(context: RequestContext, query: RunsQuery) -> Response:
+async def list_runs(context: RequestContext, query: TenantRunsQuery) -> Response:
     async with context.read_connection() as conn:
-        return await _page(conn, context, _filter(context, query, None), query)
+        wanted = replace(_filter(context, query, None), schedule=query.schedule)
+        return await _page(conn, context, wanted, query, query.label)
 
 
-async def list_schedule_runs(context: RequestContext, query: RunsQuery) -> Response:
+async def list_schedule_runs(context: RequestContext, query: ScheduleRunsQuery) -> Response:
     async with context.read_connection() as conn:
         return await _page(conn, context, _filter(context, query, await history_id(conn, context)), query)
 
@@ -55,16 +60,24 @@ async def explain_instant(context: RequestContext, query: ExplainQuery) -> Respo
     )
 
 
-def _filter(context: RequestContext, query: RunsQuery, trigger_id: str | None) -> RunFilter:
+def _filter(context: RequestContext, query: ScheduleRunsQuery, trigger_id: str | None) -> RunFilter:
     causes = [query.cause] if query.cause else []
-    return RunFilter(context.tenant_id, trigger_id, query.since, query.until, query.state, causes, query.origin)
+    return RunFilter(
+        context.tenant_id, trigger_id, query.since, query.until, query.state, causes, query.origin, query.target
+    )
 
 
-async def _page(conn: Connection, context: RequestContext, wanted: RunFilter, query: PeriodQuery) -> Response:
-    rows = await runs.list_runs(conn, wanted, _position(wanted.tenant_id, query), query.limit + 1)
+async def _page(
+    conn: Connection, context: RequestContext, wanted: RunFilter, query: PeriodQuery, labels: Sequence[str] = ()
+) -> Response:
+    rows, stopped_at = await run_lookup.list_runs(
+        conn, wanted, labels, _position(wanted.tenant_id, query), query.limit + 1
+    )
     page = paging.page_of(
         rows, query.limit, lambda run: run.key.run_id, lambda run: _RUN_BYTES + run.attempt_count * _ATTEMPT_BYTES
     )
+    if stopped_at and not page.next:
+        page = replace(page, next=paging.cursor_of(stopped_at.run_id))
     views = await run_views(conn, [run.key for run in page.rows], context)
     # An open run may have moved on between the two reads.
     return page.response([view for view in views if wanted.state in (None, view.state)])

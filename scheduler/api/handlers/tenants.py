@@ -9,7 +9,7 @@ from scheduler.operations.transactions import TenantTransaction, existing_tenant
 from scheduler.storage import tenants as stored_tenants
 from scheduler.storage.database import Connection
 from scheduler.storage.tenants import Tenant, load_policies
-from schemas.api.queries import PageQuery
+from schemas.api.search import TenantsQuery
 from schemas.api.tenants import (
     EntitlementBody,
     EntitlementView,
@@ -22,9 +22,11 @@ from schemas.api.tenants import (
 )
 
 
-async def list_tenants(context: RequestContext, query: PageQuery) -> Response:
+async def list_tenants(context: RequestContext, query: TenantsQuery) -> Response:
     async with context.resources.database.connection() as conn:
-        ids = await stored_tenants.page_of_ids(conn, paging.position(query, paging.NAME), query.limit + 1)
+        ids = await stored_tenants.page_of_ids(
+            conn, paging.position(query, paging.NAME), query.limit + 1, query.q, query.status
+        )
         policies = await load_policies(conn, ids)
         views = [_summary(tenant, policies[tenant.id]) for tenant in await stored_tenants.load(conn, policies)]
     views.sort(key=lambda view: view.id)

@@ -97,6 +97,7 @@ def _header_text(text: str) -> str:
 
 
 PAIR = ParsedType("key=value", _pair)
+LABEL_FILTER = ParsedType("key[=value]", lambda text: "=".join(part.strip() for part in text.split("=", 1)))
 HEADER = ParsedType("header", _header)
 DURATION = ParsedType("duration", parse_seconds)
 PAST_TIME = ParsedType("time", lambda text: to_instant(text, "UTC", "time", ages=True))

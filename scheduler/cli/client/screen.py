@@ -24,6 +24,7 @@ _COLOURS = {
     **dict.fromkeys(("failed", "unknown", "suspended", "revoked"), "red"),
     "running": "cyan",
 }
+MORE = "There are more: raise --limit, or pass --limit 0 for all."
 _STATE_COLUMNS = ("STATE", "STATUS")
 
 

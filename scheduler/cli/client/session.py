@@ -22,12 +22,16 @@ TENANTS_LISTED = 10
 
 
 def tenant_path(tenant: str, *parts: str) -> str:
-    """Return a path under the tenant. Each part must be a name, so that `..` cannot lead to another route."""
-    for part in (tenant, *parts):
+    return checked_path("/v1/tenants", tenant, *parts)
+
+
+def checked_path(start: str, *parts: str) -> str:
+    """Join a path. Each part must be a name, so that `..` cannot lead to another route."""
+    for part in parts:
         if not re.fullmatch(NAME_PATTERN, part):
             rule = "must be 1 to 128 letters, digits, dots, colons, _ or -, and start with a letter or digit"
             raise InvalidInput(f"the name {screen.abridged(part, 140)!r}", rule)
-    return "/".join(["/v1/tenants", tenant, *parts])
+    return "/".join([start, *parts])
 
 
 class Session:
@@ -59,18 +63,24 @@ class Session:
         return tenant_path(self.tenant, *parts)
 
     def read_pages(
-        self, path: str, limit: int | None = None, cursor: str | None = None, **query: Any
+        self,
+        path: str,
+        limit: int | None = None,
+        cursor: str | None = None,
+        *,
+        page_size: int = PAGE_SIZE,
+        **query: Any,
     ) -> dict[str, Any]:
         """Return a list's pages as one, with up to `limit` items."""
         items: list[Any] = []
         with screen.progress() as update:
             while True:
-                size = min(PAGE_SIZE, limit - len(items)) if limit else PAGE_SIZE
+                size = min(page_size, limit - len(items)) if limit else page_size
                 page = self.api.get(path, limit=size, cursor=cursor, **query)
                 items += page["items"]
                 cursor = page["next"]
                 if cursor is None or len(items) == limit:
-                    return {"items": items, "next": cursor}
+                    return {**page, "items": items}
                 update(f"Read {len(items):,} so far")
 
     def show_list(self, path: str, columns: Columns, empty: str, **query: Any) -> None:
@@ -82,7 +92,7 @@ class Session:
         else:
             screen.print_table(page["items"], columns)
             if page["next"]:
-                screen.note("There are more: raise --limit, or pass --limit 0 for all.")
+                screen.note(screen.MORE)
 
     def show(self, answer: Any, for_people: str | Callable[[Any], None]) -> None:
         if self.as_json:

@@ -128,6 +128,7 @@ def print_run(run: Item) -> None:
     screen.print_facts(
         [
             ("Run", run["id"]),
+            ("Tenant", run.get("tenant")),
             ("Schedule", f"{run['schedule_name']}, version {run['schedule_version']}"),
             ("State", with_cause(run["state"], run["cause"])),
             ("Why", _why_not_sent(run)),

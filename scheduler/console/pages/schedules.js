@@ -1,6 +1,7 @@
 // A tenant's schedules.
 
 import { h, show } from "../core/dom.js";
+import { labelFilters, LABELS_FILTER } from "../core/labels.js";
 import { relative, stamp } from "../core/time.js";
 import { ruleInWords, ruleText, scheduleState } from "../core/words.js";
 import { button, writeButton } from "../ui/buttons.js";
@@ -23,7 +24,7 @@ const FILTERS = [
   { name: "q", label: "Search", type: "search", placeholder: "Name or description", wide: true },
   { name: "state", label: "State", control: controls.select, options: STATES },
   { name: "target", label: "Target", placeholder: "Any" },
-  { name: "label", label: "Labels", placeholder: "team=billing, env=prod" },
+  LABELS_FILTER,
 ];
 
 export async function schedulesPage(view) {
@@ -33,7 +34,7 @@ export async function schedulesPage(view) {
   const queries = new WeakMap(); // the one that gave each page of schedules
 
   async function load(filters) {
-    const query = { ...filters, label: splitLabels(filters.label), recent: STRIP_LENGTH };
+    const query = { ...filters, label: labelFilters(filters.label), recent: STRIP_LENGTH };
     const page = await view.api.at("schedules").get(query);
     queries.set(page.items, query);
     return page;
@@ -52,11 +53,6 @@ export async function schedulesPage(view) {
     create(),
   ];
   return [pageHeader({ title: "Schedules", actions }), outcome, list.element];
-}
-
-/** Half a label, while it is being typed, is not yet a filter. */
-function splitLabels(text) {
-  return (text ?? "").split(/,\s*(?=[^,=]+=)/).filter((label) => /^[^=]+=/.test(label));
 }
 
 function columns(view) {

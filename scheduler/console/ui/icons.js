@@ -3,6 +3,7 @@
 import { svg } from "../core/dom.js";
 
 const CIRCLE = "M12 3a9 9 0 1 0 0 18a9 9 0 0 0 0-18z";
+const RECEIPT = "M6 3h12v18l-3-2-3 2-3-2-3 2zM9 8h6M9 12h6";
 
 const PATHS = {
   schedules: `${CIRCLE}M12 7v5l3 2`,
@@ -12,6 +13,8 @@ const PATHS = {
   calendars: "M4 6h16v14H4zM4 10h16M8 3v4M16 3v4",
   keys: "M8 12a4 4 0 1 0 0 8a4 4 0 0 0 0-8zM11 13l9-9M16 8l3 3",
   audit: "M6 3h12v18H6zM9 8h6M9 12h6M9 16h3",
+  usage: RECEIPT,
+  "all-usage": RECEIPT,
   settings: "M4 7h9M17 7h3M4 17h3M11 17h9M17 4v6M7 14v6",
   overview: "M4 4v16h16M9 16v-5M14 16V7M19 16v-7",
   tenants: "M4 20V5h10v15M14 10h6v10M2 20h20M8 9h2M8 13h2",

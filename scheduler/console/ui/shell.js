@@ -17,9 +17,15 @@ const TENANT_SECTIONS = {
   calendars: "Calendars",
   keys: "Keys",
   "rejected-commands": "Rejected commands",
+  usage: "Usage",
   audit: "Audit trail",
 };
-const OPERATOR_SECTIONS = { overview: "Overview", tenants: "Tenants", "rejected-events": "Rejected events" };
+const OPERATOR_SECTIONS = {
+  overview: "Overview",
+  tenants: "Tenants",
+  "all-usage": "Usage of all",
+  "rejected-events": "Rejected events",
+};
 
 export function brand() {
   return [h("img", { src: "console/icon.svg", alt: "", width: 26, height: 26 }), "Duecourse"];

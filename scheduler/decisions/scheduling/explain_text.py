@@ -178,6 +178,10 @@ def verdict_without_run(
         caveat = f", and will not start as long as {blocked}" if blocked else ""
         if occurrence.excluded_by:
             caveat = f", and will be skipped because calendar {occurrence.excluded_by} excludes it"
+        spec = occurrence.version.spec
+        if spec.series.makes_up_for_gap(instant):
+            time = clock(instant.astimezone(load_zone(spec.zone)))
+            caveat = f" at {time}{caveat}" if caveat else f", and will run at {time}"
         return Verdict("upcoming", f"is still to come{caveat}")
     if due_row and due_row.deferred_after and due_row.deferred_after < instant:
         why = f"{blocked} ({blocked_reason})" if blocked else "the schedule was stopped when it came due"

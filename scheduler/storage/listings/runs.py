@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict
 
 import sqlalchemy as sa
 
@@ -120,12 +120,20 @@ class RunFilter:
     dead_letters: Recoverable | None = None  # only the dead letters that are within this
     schedule: str | None = None  # only the runs of the schedules that have had this name
 
+    @property
+    def is_open(self) -> bool:
+        return self.state in ("pending", "running")
 
-async def page_of_keys(conn: Connection, wanted: RunFilter, before: RunKey | None, limit: int) -> list[ListedRun]:
-    """Return up to `limit` matching runs that sort before the given one."""
-    is_open = wanted.state in ("pending", "running")
-    run = (open_run if is_open else fire).c
-    conditions = _open_conditions(wanted) if is_open else _ended_conditions(wanted)
+    @property
+    def needs_cause(self) -> bool:
+        """Whether only runs with a cause match, which have an index of their own."""
+        return bool(self.causes or self.dead_letters or self.state not in (None, "succeeded"))
+
+
+def matching_keys(wanted: RunFilter, before: RunKey | None) -> sa.Select[Any]:
+    """Return a query for the matching runs that sort before the given one. A query of history still needs a window."""
+    run = (open_run if wanted.is_open else fire).c
+    conditions = _open_conditions(wanted) if wanted.is_open else _ended_conditions(wanted)
     order = (run.scheduled_instant, run.trigger_id, run.sequence)
     if wanted.trigger_id:
         conditions.append(run.trigger_id == wanted.trigger_id)
@@ -144,14 +152,19 @@ async def page_of_keys(conn: Connection, wanted: RunFilter, before: RunKey | Non
     if before:
         conditions.append(sa.tuple_(*order) < (before.scheduled_instant, before.trigger_id, before.sequence))
     keys = sa.select(run.tenant_id, *order, run.attempt_count).where(run.tenant_id == wanted.tenant_id, *conditions)
-    keys = keys.order_by(*(column.desc() for column in order))
-    if is_open:
+    return keys.order_by(*(column.desc() for column in order))
+
+
+async def page_of_keys(conn: Connection, wanted: RunFilter, before: RunKey | None, limit: int) -> list[ListedRun]:
+    """Return up to `limit` matching runs that sort before the given one."""
+    keys = matching_keys(wanted, before)
+    if wanted.is_open:
         return await fetch_rows(ListedRun, conn, keys.limit(limit))
     until = min(filter(None, [wanted.until, before and before.scheduled_instant]), default=None)
     rows: list[ListedRun] = []
     for window in await windows.newest_first(conn, wanted.since, until):
         rows += await fetch_rows(
-            ListedRun, conn, keys.where(run.scheduled_instant.between(*window)).limit(limit - len(rows))
+            ListedRun, conn, keys.where(fire.c.scheduled_instant.between(*window)).limit(limit - len(rows))
         )
         if len(rows) == limit:
             break
@@ -177,7 +190,7 @@ def _ended_conditions(wanted: RunFilter) -> list[sa.ColumnElement[bool]]:
         conditions.append(sa.literal_column(IS_DEAD_LETTER, sa.Boolean))
         instant_from, ended_from = wanted.dead_letters
         conditions.append((fire.c.scheduled_instant >= instant_from) | (fire.c.finished_at >= ended_from))
-    if wanted.causes or wanted.dead_letters or wanted.state not in (None, "succeeded"):
+    if wanted.needs_cause:
         conditions.append(skip_cause.is_not(None) | end_cause.is_not(None))  # the index `fire_with_cause`
     return conditions
 

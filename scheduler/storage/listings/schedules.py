@@ -118,11 +118,15 @@ async def matching(conn: Connection, tenant_id: str, query: SchedulesQuery, now:
     return triggers.join(trigger_version, _CURRENT).where(*conditions) if conditions else triggers
 
 
+def has_label(labels: sa.ColumnElement[Any], label: str) -> sa.ColumnElement[bool]:
+    """Return the condition for `key=value`, or for a bare `key`, which matches any value."""
+    key, equals, value = label.partition("=")
+    stored = sa.func.jsonb_extract_path_text(labels, key)
+    return stored == value if equals else stored.is_not(None)
+
+
 def _version_conditions(query: SchedulesQuery) -> list[sa.ColumnElement[bool]]:
-    conditions = []
-    for label in query.label:
-        key, _, value = label.partition("=")
-        conditions.append(sa.func.jsonb_extract_path_text(_v.labels, key) == value)
+    conditions = [has_label(_v.labels, label) for label in query.label]
     if query.target:
         conditions.append(_v.target_name == query.target)
     if query.q:
