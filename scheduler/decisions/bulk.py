@@ -51,6 +51,7 @@ class BulkJob(Tally):
     matched: int
     created_at: datetime
     created_by: str
+    created_by_name: str | None = None  # looked up when it is read
     finished_at: datetime | None = None
 
     @property

@@ -148,8 +148,10 @@ def _changes_something(draft: Draft) -> bool:
 
 
 def _switches_pause(draft: Draft) -> bool:
-    """Return whether the item pauses or resumes its schedule. A pause by the system does not count as paused."""
-    return draft.paused is not None and draft.paused != bool(draft.trigger and draft.trigger.paused_by_owner)
+    """Return whether the item pauses, resumes or moves a pause's end. A pause by the system does not count."""
+    if not (draft.trigger and draft.trigger.paused_by_owner):
+        return bool(draft.paused)
+    return draft.paused is not None and (not draft.paused or draft.paused_until != draft.trigger.paused_until)
 
 
 async def apply(
@@ -228,11 +230,16 @@ async def _write(tx: TenantTransaction, drafts: Sequence[Draft], pruned: Sequenc
 async def _switch_pauses(tx: TenantTransaction, drafts: Sequence[Draft], now: datetime) -> None:
     """Pause and resume at the same moment as the edits, so that no instant falls between the two."""
     for start in range(0, len(drafts), DRAFTS_PER_PART):
-        wanted = {draft.version.trigger_id: draft.paused for draft in drafts[start : start + DRAFTS_PER_PART]}
+        wanted = {draft.version.trigger_id: draft for draft in drafts[start : start + DRAFTS_PER_PART]}
         schedules = await lifecycle.lock(tx.conn, wanted)
-        if pausing := [each for each in schedules if wanted[each.trigger.trigger_id]]:
-            await lifecycle.pause_all(tx, pausing, tx.actor, None, now)
-        if resuming := [each for each in schedules if not wanted[each.trigger.trigger_id]]:
+        pausing: dict[tuple[str | None, datetime | None], list[lifecycle.LockedSchedule]] = {}
+        for each in (each for each in schedules if wanted[each.trigger.trigger_id].paused):
+            goes_on = each.trigger.paused_by_owner and not each.trigger.pause_has_expired(now)
+            terms = each.trigger.pause_reason if goes_on else None, wanted[each.trigger.trigger_id].paused_until
+            pausing.setdefault(terms, []).append(each)
+        for (reason, until), alike in pausing.items():
+            await lifecycle.pause_all(tx, alike, tx.actor, reason, now, until)
+        if resuming := [each for each in schedules if not wanted[each.trigger.trigger_id].paused]:
             await lifecycle.resume_all(tx, resuming, tx.actor, None, now)
         await tx.flush()
 
@@ -256,6 +263,8 @@ async def _compare_instants(tx: TenantTransaction, draft: Draft, saved: Saved, n
     old = (await placements.load_current(tx.conn, [previous])).get(previous.version_id) if previous else None
     new = old if saved.outcome == "unchanged" else draft.placement
     begins_after = draft.passed_at - ONE_MICROSECOND if draft.passed_at else now
+    if draft.trigger and (until := draft.trigger.paused_until) and until > now:
+        begins_after = now = until - ONE_MICROSECOND
     before = Side(previous, now, old) if previous else None
     found = differences(before, Side(version, begins_after, new), calendars, counted, time.process_time)
     saved.added, saved.removed, saved.compared_through = found

@@ -5,6 +5,7 @@ from dataclasses import fields
 from typing import NamedTuple
 
 from scheduler.decisions.bulk import BulkJob, QueuedJob, Tally
+from scheduler.storage import actor_names
 from scheduler.storage.database import (
     Connection,
     as_json,
@@ -19,8 +20,8 @@ from scheduler.storage.database import (
 
 SCHEDULES_PER_PART = 100
 
-_NAMES = [field.name for field in fields(BulkJob)]
-_COLUMNS = ", ".join(_NAMES)
+_NAMES = [field.name for field in fields(BulkJob) if field.name != "created_by_name"]
+_COLUMNS = ", ".join([*_NAMES, f"{actor_names.name_sql('bulk_job.created_by')} AS created_by_name"])
 _INSERTED = ", ".join(name for name in _NAMES if name != "number")
 _SAVED = [*(field.name for field in fields(Tally)), "state", "finished_at"]
 _FROM_JSON = "json_populate_record(null::bulk_job, %s)"

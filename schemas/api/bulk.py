@@ -96,4 +96,5 @@ class BulkJobView(_Counts):
     runs_cancelled: int = Field(description="The waiting runs that a pause cancelled.")
     created_at: Time
     created_by: str
+    created_by_name: str | None = Field(description="The person's name or the key's description.")
     finished_at: Time | None

@@ -2,6 +2,7 @@
 
 import pytest
 
+from scheduler.exports import exported_schedule
 from tests.support.api import T
 
 S = f"{T}/schedules/job"
@@ -117,3 +118,22 @@ async def test_a_pause_that_ends_during_a_suspension_runs_nothing_until_that_end
 async def test_an_until_that_has_passed_is_refused(api):
     assert (await pause(api, until="2027-01-05T08:00:00Z")).refused(422) == "until: must be in the future"
     assert (await api.get(S))["state"] == "live"
+
+
+async def test_a_file_carries_the_end_of_a_pause_and_pauses_nothing_once_that_has_passed(live):
+    api, world, _ = live
+    item = exported_schedule((await pause(api)).json)
+
+    async def apply(**changes):
+        return await api.post(f"{T}/apply", {"schedules": [item | changes]})
+
+    assert (await apply())["paused"] == []
+    assert (await apply(name="copy"))["paused"] == ["copy"]
+    assert (await api.get(f"{T}/schedules/copy"))["next_run_at"] == UNTIL
+    assert (await apply(paused_until="2027-01-05T08:34:00Z"))["paused"] == ["job"]
+    assert (await api.get(S))["pause"]["reason"] == "move"
+    edit = await api.patch(S, {"recurrence": {"cron": "*/2 * * * *"}}, dry_run="true")
+    assert edit["removed"][0] == UNTIL
+    assert "paused_until" in (await apply(paused=False)).refused(422)
+    world.move(to="08:36:00")
+    assert ((await apply())["paused"], (await api.get(S))["state"]) == ([], "live")

@@ -48,3 +48,15 @@ def test_ticked_rows_are_deleted_only_while_the_count_is_the_one_that_was_shown(
     console.press("Delete 2 schedules")
     console.sees("Deleted 2 of 2 schedules.", "main")
     assert len(console.api.get("/schedules")["items"]) == 54
+
+
+def test_a_pause_with_an_end_shows_it_and_the_editor_previews_from_there(console):
+    console.api.schedule("job")
+    console.enter("schedules/job")
+    console.press("Pause")
+    console.fill("Until", "2040-01-01 09:00")
+    console.press("Pause schedule")
+    console.sees("(until 2040-01-01 09:00:00 UTC)", "main")
+    assert console.api.get("/schedules/job")["next_run_at"] == "2040-01-01T09:00:00Z"
+    console.press("Edit")
+    console.sees("2040", ".preview")

@@ -43,6 +43,7 @@ def test_the_manual_pauses_one_team_in_an_incident_and_undoes_exactly_that_pause
         ("schedule.resume", "On call"),
         ("schedule.pause", "On call"),
     ]
+    assert [job["created_by_name"] for job in client.call("GET", "acme/bulk")["items"]] == ["On call"] * 2
     assert len(read_topic(topics.events).wait_for(6 + 2 + 3 + 3)) == 14
 
 

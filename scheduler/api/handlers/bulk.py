@@ -120,5 +120,6 @@ def _view(job: BulkJob) -> BulkJobView:
         runs_cancelled=job.runs_cancelled,
         created_at=format_time(job.created_at),
         created_by=job.created_by,
+        created_by_name=job.created_by_name,
         finished_at=time_or_null(job.finished_at),
     )

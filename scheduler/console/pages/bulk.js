@@ -114,7 +114,7 @@ function columns(view) {
     { title: "Action", look: "lead", cell: actionCell },
     { title: "State", look: "tight", cell: (job) => badge(job.state) },
     { title: "Progress", look: "roomy", cell: progress },
-    { title: "Started", cell: (job) => twoLines(time(job.created_at), job.created_by) },
+    { title: "Started", cell: (job) => twoLines(time(job.created_at), job.created_by_name ?? job.created_by) },
     { title: "Actions", look: "buttons", cell: (job) => buttons(view, job) },
   ];
 }

@@ -28,6 +28,9 @@ export function previewPanel(view, draft) {
     await draft.followRuleZone();
     start.update();
     const terms = { ...draft.previewTerms(), ...start.read(), count: SEARCHED };
+    // The instant at which a pause ends runs.
+    const pauseEnd = draft.original?.pause?.until;
+    if (pauseEnd) terms.after ??= new Date(Date.parse(pauseEnd) - 1).toJSON();
     const [preview, edit] = await Promise.all([view.api.at("preview").post(terms), dryRun(draft)]);
     return { preview, edit };
   }

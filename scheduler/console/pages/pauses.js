@@ -16,7 +16,7 @@ const CATCHING_UP = {
   skip: "this schedule skips them",
 };
 
-export function askToPause(view, api, { name, zone }, report) {
+export function askToPause(view, api, { name, zone, pause }, report) {
   ask({
     title: `Pause ${name}`,
     text: "Runs that still wait are cancelled, and no new instant runs. When you resume, you can choose to catch up.",
@@ -24,6 +24,7 @@ export function askToPause(view, api, { name, zone }, report) {
       { name: "reason", label: "Reason", wide: true, hint: "Optional. It tells others why nothing ran." },
       { ...UNTIL, zone },
     ],
+    values: { until: pause?.until },
     confirm: "Pause schedule",
     async submit(values) {
       const { runs_cancelled: cancelled, runs_in_flight: inFlight } = await api.at("pause").post(values);

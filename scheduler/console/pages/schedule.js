@@ -86,6 +86,7 @@ async function heading(view, name, api, report) {
 
 function summary(view, api, schedule, report) {
   const { next_run_at: next, target, pause } = schedule;
+  const pauseEnd = pause?.until && ` (until ${stamp(pause.until, schedule.zone)})`;
   const destination = target ? h("a", { href: view.href("targets", target) }, target) : "Event on Kafka";
   return [
     pageHeader({
@@ -95,7 +96,7 @@ function summary(view, api, schedule, report) {
       lead: schedule.description,
       actions: scheduleActions(view, api, schedule, report),
     }),
-    pause && notice(pause.actor === "system" ? "bad" : "warn", null, pauseSentence(pause)),
+    pause && notice(pause.actor === "system" ? "bad" : "warn", null, pauseSentence(pause), pauseEnd),
     didNotRun(view, schedule),
     warningNotices(schedule.warnings),
     h(
