@@ -5,23 +5,21 @@ from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequen
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import orjson
 
-from scheduler.decisions.scheduling.anchors import with_anchors
 from scheduler.decisions.scheduling.move_checks import check_moves
-from scheduler.decisions.scheduling.new_rules import check_new_rules
 from scheduler.decisions.scheduling.placement import Placement
-from scheduler.decisions.scheduling.preview import check_bounds, surprises_of
 from scheduler.decisions.scheduling.timeline import ONE_MICROSECOND, span_of
-from scheduler.decisions.spec import ScheduleSpec, Version, rule_from_json, shared_spec
+from scheduler.decisions.spec import Version
 from scheduler.ids import new_id, new_trigger_id
 from scheduler.key_ring import KeyRing, Undecryptable
 from scheduler.operations.calendar_warnings import CalendarWarnings
 from scheduler.operations.message_checks import check_delivery, delivery_json, payload_json, same_delivery
+from scheduler.operations.specs import CheckedSpecs, checked_spec
 from scheduler.operations.transactions import TenantTransaction
-from scheduler.recurrence import Calendar, parse
+from scheduler.recurrence import Calendar
 from scheduler.recurrence.anchored import instant_in
 from scheduler.recurrence.effort import checkpoint
 from scheduler.storage import one_offs, parsed_calendars, placements, triggers, versions
@@ -101,6 +99,7 @@ class Drafter:
         self._tx = tx
         self._now = now
         self._seen: set[str] = set()
+        self._specs = CheckedSpecs(now)
         self._began = self._yielded = time.monotonic()
 
     async def parts(self, items: Iterator[tuple[int, str, Definition]]) -> AsyncIterator[list[Draft]]:
@@ -131,7 +130,7 @@ class Drafter:
                     raise InvalidInput("name", f"{name} is listed twice")
                 self._seen.add(name)
                 previous = current.get(trigger.current_version) if trigger else None
-                drafts.append(new_draft(tenant_id, name, definition, trigger, previous, referents, now))
+                drafts.append(new_draft(tenant_id, name, definition, trigger, previous, referents, now, specs=self._specs))
                 indexes[name] = index
             except InvalidInput as error:
                 self.faults += [ItemFault(index, *fault) for fault in error.faults]
@@ -179,12 +178,19 @@ def new_draft(
     referents: Referents,
     now: datetime,
     asked_at: datetime | None = None,
+    specs: CheckedSpecs | None = None,
 ) -> Draft:
-    """Check a definition, and compare all but its encrypted parts. `in` counts from `asked_at`, or else from now."""
+    """Check a definition, and compare all but its encrypted parts.
+
+    A command gives `asked_at`, from which `in` then counts. A request gives its `specs`, and the draft gets warnings.
+    """
     targets, calendars, to_follow = referents
     if unknown := [each for each in definition.calendars if each not in calendars]:
         raise InvalidInput("calendars", f"there is no calendar {unknown[0]}")
-    spec = _spec(definition, previous, targets, now, asked_at)
+    if specs:
+        spec = specs.spec_of(definition, previous, targets)
+    else:
+        spec = checked_spec(definition, previous, targets, now, asked_at)
     payload, delivery = payload_json(definition), delivery_json(definition)
     version = Version(
         version_id=new_id(),
@@ -220,56 +226,11 @@ def new_draft(
         draft.placement = Placement(version, None, revision_ids, calendars=parsed)
         if not previous or _PLACING_FIELDS.intersection(draft.changed):
             check_moves(draft.placement.series, now)
-    if asked_at:
+    if not specs:
         return draft  # A command has no answer that could show a warning.
     if not (previous and isinstance(definition, NamedDefinition)) or {"recurrence", "zone"} & {*draft.changed}:
-        draft.warnings += surprises_of(spec, now)  # An `apply` repeats no warning about the rules that it keeps.
+        draft.warnings += specs.surprises_of(spec)  # An `apply` repeats no warning about the rules that it keeps.
     return draft
-
-
-def _spec(
-    definition: Definition,
-    previous: Version | None,
-    targets: Mapping[str, Target],
-    now: datetime,
-    asked_at: datetime | None,
-) -> ScheduleSpec:
-    stored_rules = previous.spec.recurrence.members if previous else ()
-    anchored = with_anchors(
-        definition.recurrence.model_dump(exclude_none=True),
-        now,
-        stored_rules,
-        starts_at=definition.starts_at,
-        asked_at=asked_at,
-    )
-    if definition.recurrence.in_ and isinstance(definition, NamedDefinition):
-        anchored = _applied_timer(definition, previous) or anchored
-    target = targets.get(definition.target) if definition.target else None
-    if definition.target and not target:
-        raise InvalidInput("target", f"there is no target {definition.target}")
-    check_bounds(definition.starts_at, definition.ends_at)
-    if definition.deadline_s is not None and definition.deadline_s <= definition.jitter_s:
-        why = f"must be more than jitter_s ({definition.jitter_s}), or runs would fail before they are due"
-        raise InvalidInput("deadline_s", why)
-    series, rule = parse(anchored, definition.zone), rule_from_json(anchored)
-    check_new_rules(rule, series.zone, stored_rules)
-    values = vars(definition) | {
-        "recurrence": rule,
-        "zone": series.zone.key,
-        "action": target.kind if target else "event",
-        "target_id": target.target_id if target else None,
-        "target_name": definition.target,
-        "calendars": tuple(dict.fromkeys(definition.calendars)),
-    }
-    return shared_spec(values)
-
-
-def _applied_timer(definition: NamedDefinition, previous: Version | None) -> dict[str, Any] | None:
-    """Return the stored `at` of a schedule that an `apply` gives an `in`. Applying a file again must change nothing."""
-    if definition.delete_when_done:
-        why = "does not go with delete_when_done in an apply, because each later one would set it again; use at, or PUT"
-        raise InvalidInput("recurrence.in", why)
-    return previous.spec.recurrence.to_json() if previous and previous.spec.recurrence.kind == "at" else None
 
 
 def _was_set_for(stored: Version, duration: str) -> bool:
