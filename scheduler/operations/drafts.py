@@ -130,7 +130,9 @@ class Drafter:
                     raise InvalidInput("name", f"{name} is listed twice")
                 self._seen.add(name)
                 previous = current.get(trigger.current_version) if trigger else None
-                drafts.append(new_draft(tenant_id, name, definition, trigger, previous, referents, now, specs=self._specs))
+                drafts.append(
+                    new_draft(tenant_id, name, definition, trigger, previous, referents, now, specs=self._specs)
+                )
                 indexes[name] = index
             except InvalidInput as error:
                 self.faults += [ItemFault(index, *fault) for fault in error.faults]

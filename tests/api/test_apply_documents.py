@@ -190,3 +190,18 @@ async def test_a_value_in_another_spelling_is_refused_and_not_guessed_at(api):
     targets = [HOOK | each | {"name": f"t{index}"} for index, each in enumerate(spellings)]
     calendars = [{"name": f"c{index}", "dates": [each]} for index, each in enumerate(dates)]
     assert len((await apply(api, {"targets": targets, "calendars": calendars})).json["errors"]) == 8
+
+
+async def test_items_with_the_same_rule_keep_their_own_anchors_zones_and_options(api, clock):
+    poll = {"recurrence": {"every": "PT5M"}}
+    anchor = (await api.put(f"{T}/schedules/a", poll))["recurrence"]["anchor"]
+    clock.advance(seconds=7)
+    items = {"a": {}, "b": {}, "c": {"zone": "Asia/Tokyo"}, "d": {"jitter_s": 3}}
+    await apply(api, {"schedules": [{"name": name, **poll, **more} for name, more in items.items()]})
+    saved = await api.items(f"{T}/schedules")
+    assert [(each["recurrence"]["anchor"] == anchor, each["zone"], each["jitter_s"]) for each in saved] == [
+        (True, "UTC", 0),
+        (False, "UTC", 0),
+        (False, "Asia/Tokyo", 0),
+        (False, "UTC", 3),
+    ]
