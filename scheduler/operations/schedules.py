@@ -23,6 +23,7 @@ from scheduler.recurrence import zone_for
 from scheduler.storage import due_index, open_runs, placements, quota_use, triggers, versions
 from scheduler.storage.database import rolled_back
 from scheduler.storage.parsed_calendars import calendars_of
+from scheduler.storage.triggers import Trigger
 from schemas.api.definition import Definition, NamedDefinition
 from schemas.api.schedules import SchedulePatch
 from schemas.errors import InvalidInput
@@ -54,7 +55,7 @@ class Applied:
     changed: dict[str, list[str]] = field(default_factory=dict)
     warnings: dict[str, list[str]] = field(default_factory=dict)
     runs_cancelled: int = 0
-    replaces: list[str] = field(default_factory=list)  # the current versions of what it edits, pauses or deletes
+    replaces: list[str] = field(default_factory=list)  # the state of each schedule that it edits, pauses or deletes
 
 
 async def save(tx: TenantTransaction, name: str, definition: Definition, *, dry_run: bool = False) -> Saved:
@@ -186,10 +187,15 @@ async def apply(
     for draft in drafts:
         if draft.warnings:
             applied.warnings.setdefault(draft.version.name, []).extend(draft.warnings)
-    applied.replaces = [draft.previous.version_id for draft in drafts if draft.previous]
-    applied.replaces += [trigger.current_version for trigger in pruned]
+    applied.replaces = [_state_of(each) for each in (*(draft.trigger for draft in drafts), *pruned) if each]
     applied.runs_cancelled = sum(each.waiting for each in open_now)
     return applied
+
+
+def _state_of(trigger: Trigger) -> str:
+    """Return a text that changes when a client edits or pauses the schedule."""
+    pause = f" {trigger.pause_actor} {trigger.pause_reason}" if trigger.paused_by_owner else ""
+    return trigger.current_version + pause
 
 
 async def _write_or_dry_run(

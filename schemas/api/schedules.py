@@ -1,15 +1,13 @@
-"""Schedules, their versions, and `apply`."""
+"""Schedules and their versions."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import Field, SkipValidation
+from pydantic import Field
 
 from schemas.api.base import Body, Timestamp
-from schemas.api.definition import Definition, GivenZone, Labels, NamedDefinition, Recurrence, StoredZone
+from schemas.api.definition import Definition, GivenZone, Recurrence, StoredZone
 from schemas.api.views import Time, View
 from schemas.vocabulary import Action, Cause, RunState, ScheduleState
-
-MAX_APPLY_ITEMS = 100_000
 
 
 class SchedulePatch(Definition):
@@ -28,31 +26,6 @@ class PauseBody(Body):
 
 class ResumeBody(Body):
     catch_up: bool = Field(False, description="Treat the pause as an outage. By default it continues from now.")
-
-
-class PruneScope(Body):
-    labels: Labels
-
-
-class ApplyBody(Body):
-    # Items are checked one by one, so that every bad one is listed.
-    schedules: list[Annotated[NamedDefinition, SkipValidation]] = Field(max_length=MAX_APPLY_ITEMS)
-    prune: Labels | PruneScope | None = Field(None, description="Delete the other schedules that have these labels.")
-    dry_run: bool = False
-
-
-class AppliedView(View):
-    dry_run: bool
-    created: list[str]
-    updated: list[str]
-    unchanged: list[str]
-    deleted: list[str]
-    paused: list[str]
-    resumed: list[str]
-    past: list[str] = Field(description="Those whose time is over. Applying them runs nothing.")
-    changed: dict[str, list[str]] = Field(description="For each updated schedule, the fields that differ.")
-    warnings: dict[str, list[str]] = Field(description="By schedule, what its edit does that you may not mean.")
-    runs_cancelled: int = Field(description="The waiting runs of the schedules that it pauses or deletes.")
 
 
 class EditView(View):

@@ -205,3 +205,13 @@ async def test_items_with_the_same_rule_keep_their_own_anchors_zones_and_options
         (False, "Asia/Tokyo", 0),
         (False, "UTC", 3),
     ]
+
+
+async def test_a_plan_does_not_undo_a_pause_that_came_after_it(api):
+    document = {"schedules": [{"name": "job", **YEARLY, "paused": False}]}
+    await apply(api, document)
+    await api.post(f"{T}/schedules/job/pause", {"reason": "holiday"})
+    plan = (await apply(api, document, dry_run=True))["plan"]
+    await api.post(f"{T}/schedules/job/resume")
+    await api.post(f"{T}/schedules/job/pause", {"reason": "incident"})
+    assert "plan has changed" in (await apply(api, document, plan=plan)).refused(409)

@@ -25,7 +25,7 @@ LIMITS = {
     "Its body": "scheduler.api.route:MAX_BODY_BYTES",
     "The body of": "scheduler.api.route:MAX_LARGE_BODY_BYTES",
     "JSON in its body": "scheduler.operations.json_limits:MAX_DEPTH",
-    "Its list": "schemas.api.schedules:MAX_APPLY_ITEMS",
+    "Its list": "schemas.api.apply:MAX_APPLY_ITEMS",
     "Open runs that": "scheduler.operations.schedules:MAX_ENDED_RUNS",
     "Runs |": "scheduler.operations.dead_letters:MAX_RUNS_PER_REQUEST",
     "Memory for bodies": "scheduler.api.bodies:BUFFER_BYTES",
