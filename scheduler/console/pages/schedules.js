@@ -2,13 +2,14 @@
 
 import { h, show } from "../core/dom.js";
 import { labelFilters, LABELS_FILTER } from "../core/labels.js";
-import { relative, stamp } from "../core/time.js";
+import { tenantStatus } from "../core/tenant-status.js";
+import { relative } from "../core/time.js";
 import { ruleInWords, ruleText, scheduleState } from "../core/words.js";
 import { button, writeButton } from "../ui/buttons.js";
 import { controls } from "../ui/controls.js";
 import { listing } from "../ui/listing.js";
 import { emptyState } from "../ui/notices.js";
-import { badge, labelChips, muted, pageHeader, twoLines } from "../ui/parts.js";
+import { badge, labelChips, muted, pageHeader, time, twoLines } from "../ui/parts.js";
 import { strip, STRIP_LENGTH } from "../ui/plots.js";
 import { ScheduleSelection } from "./schedule-selection.js";
 import { exportButton } from "./export.js";
@@ -28,7 +29,7 @@ const FILTERS = [
 ];
 
 export async function schedulesPage(view) {
-  const create = () => writeButton("New schedule", view.href("new-schedule"), { look: "primary", icon: "plus" });
+  const create = () => writeButton("New schedule", view.href("new-schedule"), { look: "primary starts-work", icon: "plus" });
   const outcome = h("div.stack", { role: "status" });
   const selection = new ScheduleSelection(view, columns(view), (...notices) => show(outcome, notices));
   const queries = new WeakMap(); // the one that gave each page of schedules
@@ -65,8 +66,8 @@ function columns(view) {
   ];
 }
 
-function nameCell(view, { name, description, labels }) {
-  const link = h("a", { href: view.href("schedules", name) }, name);
+function nameCell(view, { id, name, state, description, labels }) {
+  const link = h("a", { href: state === "deleted" ? view.scheduleHref(name, id) : view.href("schedules", name) }, name);
   return [twoLines(link, description), labelChips(labels)];
 }
 
@@ -75,8 +76,8 @@ function ruleCell(schedule) {
   return twoLines(h("span.clamped", ruleInWords(schedule)), [h("code", ruleText(recurrence)), " · ", zone]);
 }
 
-function nextCell({ next_run_at: next }) {
-  return next ? twoLines(relative(next), stamp(next)) : muted("None");
+function nextCell({ next_run_at: next, zone }) {
+  return next && !tenantStatus.barred ? twoLines(relative(next), time(next, zone)) : muted("None");
 }
 
 function stateCell(schedule) {
