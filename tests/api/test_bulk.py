@@ -35,6 +35,10 @@ def counts(job):
     return job["matched"], job["changed"], job["causes"]
 
 
+async def in_job_order(api):
+    return [row["name"] for row in await api.sql("SELECT name FROM trigger ORDER BY trigger_id")]
+
+
 async def finish(api, world):
     while any(job["state"] == "running" for job in await api.items(BULK)):
         await world.step("bulk")
@@ -116,6 +120,7 @@ async def test_a_resume_lifts_the_breakers_pause_only_when_it_names_it(live):
 async def test_a_resume_sent_during_its_pause_undoes_all_of_it_and_nothing_newer(live, stepwise):
     api, world, _ = live
     await create(api, 250)
+    first, *_, last = await in_job_order(api)
     await create(api, 1, team="web")
     pause = await bulk(api, "pause", reason="INC-1")
     await world.step("bulk")
@@ -126,13 +131,13 @@ async def test_a_resume_sent_during_its_pause_undoes_all_of_it_and_nothing_newer
     await bulk(api, "resume")
     world.move(1)
     await api.put(f"{T}/schedules/new", HOURLY | BILLING)
-    await api.post(f"{T}/schedules/billing-249/pause", {"reason": "mine"})
+    await api.post(f"{T}/schedules/{last}/pause", {"reason": "mine"})
     assert (await bulk(api, "pause", {"names": ["web-0"]}, reason="apart"))["state"] == "done"
-    assert (await bulk(api, "pause", {"names": ["billing-7"]}, reason="behind"))["state"] == "running"
+    assert (await bulk(api, "pause", {"names": [first]}, reason="behind"))["state"] == "running"
     await world.new_worker()
     await finish(api, world)
 
-    assert await paused(api) == {"billing-249": "mine", "billing-7": "behind", "web-0": "apart"}
+    assert await paused(api) == {last: "mine", first: "behind", "web-0": "apart"}
     assert counts(await api.get(f"{BULK}/{resume['id']}")) == (250, 249, {"no_longer_matches": 1})
     assert (len(await world.data("paused")), len(await world.data("resumed"))) == (252, 249)
 
@@ -176,7 +181,7 @@ async def test_a_later_pause_overtakes_a_bulk_run_and_a_block_refuses_the_rest(l
     await create(api, 150)
     job = await bulk(api, "run")
     world.move(1)
-    assert (await bulk(api, "pause", {"names": ["billing-0"]}))["state"] == "done"
+    assert (await bulk(api, "pause", {"names": (await in_job_order(api))[:1]}))["state"] == "done"
     await world.step("bulk")
     await world.block("not_entitled")
     await finish(api, world)
