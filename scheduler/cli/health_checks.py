@@ -29,13 +29,15 @@ def check_overview(overview: Item, asked_at: datetime, answered_at: datetime) ->
         yield CheckResult("dispatch", "warning", "held: every run waits", "run `duecourse dispatch release`")
     else:
         yield CheckResult("dispatch", "ok", "not held")
-    more_workers = "start more workers, and check that Postgres keeps up"
-    yield _lag("due lag", overview["oldest_due_age_s"], "the oldest undecided instant", more_workers)
+    commands = list(_commands(overview["commands"], now)) if overview.get("commands") else []
+    remedy = "start more workers, and check that Postgres keeps up"
+    if any(each.check == "command lag" and each.status != "ok" for each in commands):
+        remedy = f"timers wait for unread commands, so mend the command lag first; if this lasts, {remedy}"
+    yield _lag("due lag", overview["oldest_due_age_s"], "the oldest undecided instant", remedy)
     relay = f"check that Kafka answers; {_START_ROLE.format('relay')}"
     yield _lag("outbox lag", overview["outbox"]["oldest_age_s"], "the oldest unsent event", relay)
     yield _projections(overview["projections"], now)
-    if commands := overview.get("commands"):
-        yield from _commands(commands, now)
+    yield from commands
     yield _clock(max((asked_at - now).total_seconds(), (now - answered_at).total_seconds(), 0))
     yield _tzdata(overview, now)
 

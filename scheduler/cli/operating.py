@@ -47,8 +47,9 @@ def _seconds(value: float | None) -> str | None:
 
 
 def _commands(seen: Item) -> str:
-    read = f"current at {seen['current_at']}" if seen["current_at"] else "never current"
-    return f"{seen['lag']:,} to apply, {read}, {seen['rejected_last_hour']:,} rejected in the last hour"
+    read = f"last current at {seen['current_at']}" if seen["current_at"] else "never current"
+    rejected = f"{seen['rejected_last_hour']:,} rejected in the last hour"
+    return f"{seen['lag']:,} to apply when a reader last looked, {read}, {rejected}"
 
 
 def _print_overview(seen: Item) -> None:

@@ -129,3 +129,12 @@ def test_each_trouble_is_found_by_its_own_check(figures, expected):
     troubles = [finding for finding in check_overview(HEALTHY | figures, NOW, NOW) if finding.status != "ok"]
     assert {finding.check: finding.status for finding in troubles} == expected
     assert all(finding.remedy for finding in troubles)
+
+
+@pytest.mark.parametrize(
+    ("current_at", "start"), [(NOW, "start more workers"), (NOW - timedelta(seconds=20), "timers wait")]
+)
+def test_due_lag_is_put_down_to_the_reader_of_commands_while_that_is_behind(current_at, start):
+    figures = {"oldest_due_age_s": 15, "commands": COMMANDS | {"current_at": current_at.isoformat()}}
+    remedies = {finding.check: finding.remedy for finding in check_overview(HEALTHY | figures, NOW, NOW)}
+    assert remedies["due lag"].startswith(start)

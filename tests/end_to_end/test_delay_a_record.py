@@ -48,17 +48,22 @@ def test_a_record_is_delayed_and_comes_back_with_its_key_headers_and_bytes(
         (by_hand,) = reader.wait_for(1)
         assert (by_hand.key, by_hand.value, by_hand.headers["type"]) == (b"customer-7", b'<order id="7"/>', b"reminder")
 
-        producer, produced_at = Producer({"bootstrap.servers": kafka_servers}), int(time.time())
+        producer, produced_at = Producer({"bootstrap.servers": kafka_servers}), int(time.time() * 1000) / 1000
         for key, value in sent:
             producer.produce(later, value, key, headers=HEADERS)
         assert producer.flush(30) == 0
         (program,) = operating.blocks("delay-a-record.md", "Delay every record of a topic", "python")
         env = environment(variables | {"DUECOURSE_KAFKA_BOOTSTRAP_SERVERS": kafka_servers, "DELAY_S": str(DELAY_S)})
-        with subprocess.Popen([sys.executable, "-c", program.replace("orders-later", later)], env=env) as delayer:
+        with subprocess.Popen(
+            [sys.executable, "-c", program.replace("orders-later", later)], env=env, stderr=subprocess.PIPE
+        ) as delayer:
             try:
                 reader.wait_for(2, timeout=60)
                 assert time.time() >= produced_at + DELAY_S
                 records = [record for record in reader.wait_for(1 + len(sent)) if record != by_hand]
+                producer.produce(later, bytes(200_000))
+                assert producer.flush(30) == 0
+                assert b"payload" in delayer.communicate(timeout=30)[1].partition(b"was refused")[2]
             finally:
                 delayer.kill()
 

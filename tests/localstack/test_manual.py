@@ -59,7 +59,8 @@ def follow_the_page_on_timers(api, folder):
     wait_until(lambda: days_ahead() == {"trial-7": 29}, what=lambda: str(days_ahead()))
     run(start + send_a_bad_one, folder)
     wait_until(lambda: "data.recurrence" in run("duecourse commands rejected --tenant demo", folder))
-    assert "schedule-commands/" in run("duecourse commands rejected --all-tenants", folder)
+    for whose in ("--tenant demo", "--all-tenants"):
+        assert "schedule-commands/" in run(f"duecourse commands rejected {whose}", folder)
     assert "1 rejected in the last hour" in run("duecourse overview", folder)
 
 

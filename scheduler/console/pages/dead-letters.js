@@ -34,7 +34,7 @@ export async function deadLettersPage(view) {
       look: "name",
       cell: ({ target }) => target && h("a.plain", { href: view.href("targets", target) }, target),
     },
-    { title: "Why", look: "roomy", cell: why },
+    { title: "Why", look: "reason", cell: why },
     { title: "Actions", look: "buttons", cell: (run) => rowActions(view, run) },
   ];
   const list = await listing(view, {
