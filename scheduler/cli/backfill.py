@@ -21,6 +21,7 @@ _COLUMNS: Columns = {
     "STATE": "state",
     "PROGRESS": lambda job: f"{job['progress']:.0%}",
     "RUNS": "runs_created",
+    "FAILED": "runs_failed",
     "ALREADY RAN": "already_ran",
 }
 _id_argument = click.argument("backfill_id", metavar="ID")
@@ -122,6 +123,7 @@ def _print_backfill(job: Item) -> None:
             ("State", f"{job['state']}, {job['progress']:.0%}"),
             ("Done through", job["done_through"]),
             ("Runs made", job["runs_created"]),
+            ("Runs failed", job.get("runs_failed") or None),
             ("Already ran", job["already_ran"]),
             ("Started", f"{job['created_at']}, by {job['created_by']}"),
             ("Finished", job["finished_at"]),

@@ -264,4 +264,6 @@ def _print_edit(edit: Item) -> None:
             screen.say(f"{sign} {instant}", colour)
         if len(instants) > INSTANTS_SHOWN:
             screen.say(f"{sign} and later ones", colour)
+    if not edit["added"] and not edit["removed"] and (through := edit.get("compared_through")):
+        screen.say(f"No instant changes through {through}. Later ones were only sampled.")
     views.print_warnings(edit)

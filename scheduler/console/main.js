@@ -71,7 +71,8 @@ async function showPage() {
     if (!segments.length) return location.replace(await home());
     checkAccess(route);
     if (route.params.tenant) session.pickTenant(route.params.tenant);
-    content = [await tenantBanner(visit), await route.page(visit)];
+    const banner = await tenantBanner(visit, { saidByPage: route.section === "settings" });
+    content = [banner, await route.page(visit)];
   } catch (error) {
     content = [
       pageHeader({ title: error.status === 404 ? "Not found" : "Cannot show this page" }),

@@ -40,7 +40,7 @@ def test_a_change_whose_answer_was_lost_says_so_and_is_repeated_safely(console, 
     console.press("New calendar")
     console.fill("Name", "closed")
     repeat("Save calendar", "PUT", "/calendars/closed")
-    console.sees("Your earlier try has probably gone through")
+    console.sees("probably because your earlier one went through")
 
 
 def test_the_editor_previews_what_will_really_run(console):

@@ -16,7 +16,6 @@ def test_a_schedules_times_are_in_its_zone_and_a_date_is_its_whole_day(console):
     console.fill("Ends", "2040-03-11")
     console.press("Save changes")
     console.sees("2040-03-11 09:00:00 America/New_York", ".tiles")
-    console.sees("2040-03-11 14:00:00 Europe/Paris", ".tiles")
     saved = console.api.get("/schedules/report")
     assert (saved["starts_at"][:19], saved["ends_at"][:19]) == ("2040-03-11T05:00:00", "2040-03-12T03:59:59")
 

@@ -85,10 +85,12 @@ async function change(method, path, options) {
     }
     if (!repeated) throw problem;
     if (method === "DELETE" && problem.status === 404) return null;
-    if (problem.errors[0]?.field === "Idempotency-Key")
+    const keyWasUsed = problem.errors[0]?.field === "Idempotency-Key";
+    if (keyWasUsed || problem.status === 412) lostAnswers.delete(id);
+    if (keyWasUsed)
       throw doubt(409, "Your earlier try went through, with the values that it had then. These were not saved.");
     if (problem.status === 412)
-      throw doubt(409, "Your earlier try has probably gone through, so this one changed nothing. Go back and check.");
+      throw doubt(409, "This try changed nothing, probably because your earlier one went through. Go back and check.");
     throw problem;
   }
 }

@@ -25,10 +25,10 @@ function afterEdit({ after, kept }) {
 export function comingMoves({ outcome, schedules, moves, truncated }) {
   if (outcome === "unchanged") return muted("Nothing is changed yet.");
   const users = `It is used by ${counted(schedules, "schedule")}.`;
-  if (!moves.length && !truncated) return muted(`${users} No coming run changes.`);
+  if (!moves.length && !truncated) return muted(`${users} No coming run changes in the next five years.`);
   return h(
     "div.stack",
-    h("p", h("strong", "This edit changes coming runs. "), users),
+    h("p", h("strong", `This edit ${moves.length ? "changes" : "may change"} coming runs. `), users),
     movesTable(moves, truncated),
   );
 }

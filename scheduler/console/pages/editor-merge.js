@@ -3,7 +3,7 @@
 import { h } from "../core/dom.js";
 import { writeJson } from "../core/json.js";
 import { notice } from "../ui/notices.js";
-import { describeDefinition, TERM_FIELDS } from "./definition-fields.js";
+import { TERM_FIELDS } from "./definition-fields.js";
 import { differences } from "./versions.js";
 
 const same = (one, other) => writeJson(one ?? null) === writeJson(other ?? null);
@@ -44,7 +44,7 @@ export function conflictNotice(base, theirs, changes) {
     "warn",
     "Someone else changed this schedule while you were editing.",
     "Nothing of yours is saved yet. The form and its preview now have your changes on top of theirs, which are:",
-    differences(describeDefinition(base), describeDefinition(theirs)),
+    differences(base, theirs),
     replaced.length > 0 && h("p", `You both changed: ${replaced.map(({ label }) => label).join(", ")}. Yours would win.`),
   );
 }

@@ -4,10 +4,10 @@ import { Problem, unlessNotFound } from "../core/api.js";
 import { h, show } from "../core/dom.js";
 import { go } from "../core/locations.js";
 import { tenantStatus } from "../core/tenant-status.js";
-import { displayZone, relative, stamp } from "../core/time.js";
+import { relative, stamp } from "../core/time.js";
 import { causeSentence, pauseSentence, ruleInWords, ruleText, scheduleState, unrunOneOff } from "../core/words.js";
 import { notice, warningNotices } from "../ui/notices.js";
-import { badge, card, codeBlock, facts, labelChips, pageHeader, tile } from "../ui/parts.js";
+import { badge, card, codeBlock, facts, labelChips, pageHeader, tile, time } from "../ui/parts.js";
 import { auditList } from "./audit.js";
 import { backfillsTab } from "./backfills.js";
 import { describeDefinition } from "./definition-fields.js";
@@ -104,7 +104,7 @@ function summary(view, api, schedule, report) {
       tile("Rule", ruleInWords(schedule), [h("code", ruleText(schedule.recurrence)), " · ", schedule.zone]),
       next && tenantStatus.barred
         ? tile("Next run", "None", "while the tenant is blocked")
-        : tile("Next run", next ? relative(next) : "None", next && nextRun(next, schedule.zone)),
+        : tile("Next run", next ? relative(next) : "None", time(next, schedule.zone)),
       tile("Delivers to", destination, target ? `${schedule.action} target` : "schedule.triggered"),
       tile("Version", schedule.version, `changed ${relative(schedule.updated_at)}`),
     ),
@@ -117,11 +117,6 @@ function didNotRun(view, schedule) {
   const link = h("a", { href: view.href("runs", run.id) }, "Open its run");
   const title = `It did not run at ${stamp(run.scheduled_at, schedule.zone)}.`;
   return notice("warn", title, causeSentence(run), " ", link, ", or press Run now for a new one.");
-}
-
-/** In the zone of the rule beside it, and then in the reader's. */
-function nextRun(instant, zone) {
-  return [...new Set([zone, displayZone()])].map((each) => h("div", stamp(instant, each)));
 }
 
 async function runsTab(view, api, name) {

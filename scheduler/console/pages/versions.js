@@ -27,15 +27,16 @@ function versionCard(version, previous) {
     h(
       "div.stack",
       h("p", version.summary),
-      previous && differences(describeDefinition(previous), terms),
+      previous && differences(previous, version),
       h("details", h("summary", "Whole definition"), facts(terms)),
     ),
     muted(`${version.created_by}, in force from ${stamp(version.effective_at)}`),
   );
 }
 
-/** Takes two results of `describeDefinition`. */
-export function differences(before, after) {
+/** Both show their times in the later one's zone, so that the same instant is no difference. */
+export function differences(earlier, later) {
+  const [before, after] = [earlier, later].map((definition) => describeDefinition(definition, later.zone));
   return facts(
     after.map(([label, text], index) => [label, text !== before[index][1] && lineDiff(before[index][1], text)]),
   );

@@ -1,7 +1,7 @@
 // Plots in SVG. Horizontal positions are percentages, so they fit any width and their text keeps its size.
 
 import { h, svg } from "../core/dom.js";
-import { duration, now, stamp, toWall } from "../core/time.js";
+import { displayZone, duration, now, stamp, toWall } from "../core/time.js";
 import { spaced } from "../core/words.js";
 import { toneOf } from "./parts.js";
 
@@ -101,8 +101,9 @@ function frame(label, { top, format, first, last }, marks) {
   const ticks = ["start", "middle", "end"].map((anchor, index) => {
     const wall = toWall(first + ((last - first) * index) / 2);
     const clock = wall.slice(11, last - first < 600_000 ? 19 : 16);
+    const zone = anchor === "end" && ` ${displayZone()}`;
     const text = last - first > DAY_MS ? `${wall.slice(5, 10)} ${clock}` : clock;
-    return svg("text", { x: percent(index / 2), y: HEIGHT + 20, "text-anchor": anchor }, text);
+    return svg("text", { x: percent(index / 2), y: HEIGHT + 20, "text-anchor": anchor }, text, zone);
   });
   const attributes = { role: "img", "aria-label": label, width: "100%", height: HEIGHT + 24 };
   return h("div.plot", svg("svg", attributes, svg("g", levels, ticks), svg("g", marks)));

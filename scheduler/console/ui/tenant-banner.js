@@ -17,7 +17,7 @@ const EFFECT =
   "and no schedule can be created.";
 
 /** Throws if the tenant does not exist, which then does not stay the chosen one. */
-export async function tenantBanner(view) {
+export async function tenantBanner(view, { saidByPage }) {
   tenantStatus.barred = null;
   const { tenant } = view.params;
   if (!tenant) return null;
@@ -26,7 +26,7 @@ export async function tenantBanner(view) {
     const { barred } = await view.api.at("status").get();
     if (view.closed) return null;
     tenantStatus.barred = barred;
-    return barred && h("div.barred", notice("bad", `Nothing runs: ${CAUSES[barred] ?? barred}.`, EFFECT));
+    return barred && !saidByPage && h("div.barred", notice("bad", `Nothing runs: ${CAUSES[barred] ?? barred}.`, EFFECT));
   }
 
   try {
