@@ -18,6 +18,7 @@ export const CAUSES = {
   attempts_exhausted: "No attempt got through. Repair the target, then redrive the run.",
   rejected: "The target refused the delivery in a way that a retry would not change. Repair it, then redrive the run.",
   target_unverified: "It was not sent, because its target was not verified. Verify the target, then redrive the run.",
+  deadline_exceeded: "It had not succeeded by the schedule's deadline. If it is a dead letter, a redrive delivers it.",
   reported: "The job reported a failure.",
   replaced: "A later run replaced it.",
   paused: "The schedule was paused before the run was delivered. A redrive delivers it.",

@@ -50,6 +50,13 @@ export const OPTION_SECTIONS = {
       required: true,
       hint: "With no report or heartbeat for this long, the run is unknown.",
     },
+    {
+      name: "deadline_s",
+      label: "Deadline",
+      control: seconds,
+      placeholder: "None",
+      hint: "A run that has not succeeded this long after its instant fails and alerts. Skipped instants alert too.",
+    },
     { name: "overlap_policy", label: "While a run is open", control: select, options: OVERLAP },
   ],
   "Missed instants": [

@@ -109,9 +109,10 @@ export function askForStatus(view, tenant) {
   const effect = suspend
     ? "Its schedules are paused and its open runs wait. Nothing is cancelled."
     : "Its open runs go on. The schedules that the suspension paused resume, and catch up as after an outage.";
+  const keys = tenant.status === "deleted" ? " Its keys work again." : "";
   ask({
     title: `${suspend ? "Suspend" : "Activate"} ${tenant.id}?`,
-    text: `${effect} The platform's next status event replaces this.`,
+    text: `${effect}${keys} The platform's next status event replaces this.`,
     fields: [{ name: "reason", label: "Reason", wide: true }],
     confirm: suspend ? "Suspend tenant" : "Activate tenant",
     danger: suspend,

@@ -33,7 +33,9 @@ function describe(view, tenant) {
     barred &&
       notice(
         "bad",
-        `Nothing runs: ${spaced(barred)}.`,
+        tenant.status === "deleted"
+          ? "The platform has deleted this tenant: nothing runs, and its keys are refused. Its data stays until you delete it."
+          : `Nothing runs: ${spaced(barred)}.`,
         barred === "tenant_suspended" ? reason : tenant.entitlement.reason,
         h("p", "Open runs wait, and schedules catch up when this ends."),
       ),

@@ -1,0 +1,13 @@
+def test_the_editor_sets_a_deadline_and_a_run_that_misses_it_can_be_redriven(console):
+    console.api.put("", {"quota_dispatch_per_s": 0})
+    console.api.schedule("export")
+    console.enter("schedules/export")
+    console.press("Edit")
+    console.front.get_by_text("Completion and overlap").click()
+    console.fill("Deadline", "1")
+    console.press("Save changes")
+    console.sees("Version 2 is in force")
+    console.visit(f"runs/{console.api.run_until('export', 'failed')}")
+    console.sees("It had not succeeded by the schedule's deadline")
+    console.press("Redrive")
+    console.sees("Redriven")
