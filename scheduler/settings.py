@@ -90,6 +90,7 @@ class Settings(BaseSettings):
     platform_type_provisioned: str = PlatformTypes.provisioned
     platform_type_activated: str = PlatformTypes.activated
     platform_type_suspended: str = PlatformTypes.suspended
+    platform_type_deleted: str = PlatformTypes.deleted
     platform_type_entitlements: str = PlatformTypes.entitlements
     platform_type_verdict: str = PlatformTypes.verdict
 

@@ -14,7 +14,7 @@ from schemas.vocabulary import MAX_ADMIN_EMAILS, Verdict
 MAX_REASON_CHARACTERS = 4096
 MAX_EMAIL_CHARACTERS = 320
 
-Kind = Literal["provisioned", "activated", "suspended", "entitlements", "verdict"]
+Kind = Literal["provisioned", "activated", "suspended", "deleted", "entitlements", "verdict"]
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class PlatformTypes:
     provisioned: str = "tenant.provisioned"
     activated: str = "tenant.activated"
     suspended: str = "tenant.suspended"
+    deleted: str = "tenant.deleted"
     entitlements: str = "tenant.entitlements.updated"
     verdict: str = "tenant.quota.verdict"
 
@@ -121,7 +122,7 @@ class PlatformEvent(_Consumed):
 
 
 class StatusEvent(PlatformEvent):
-    """The tenant is now active or suspended. The latest `occurred_at` holds."""
+    """The tenant is now active, suspended or deleted. The latest `occurred_at` holds."""
 
     data: StatusData | None = Field(None, validation_alias=_DATA)
 
@@ -142,6 +143,7 @@ MODELS: Mapping[Kind, type[StatusEvent | EntitlementEvent | VerdictEvent]] = {
     "provisioned": StatusEvent,
     "activated": StatusEvent,
     "suspended": StatusEvent,
+    "deleted": StatusEvent,
     "entitlements": EntitlementEvent,
     "verdict": VerdictEvent,
 }

@@ -10,6 +10,7 @@ MAX_PAYLOAD_BYTES = 256 * 1024
 MAX_ADMIN_EMAILS = 100
 
 SYSTEM_ACTOR = "system"
+PLATFORM_ACTOR = "platform"
 
 ScheduleState = Literal["live", "paused", "deleted"]
 SystemPauseReason = Literal["tenant_suspended", "breaker", "undecidable"]
@@ -33,7 +34,7 @@ BulkAction = Literal["pause", "resume", "delete", "run", "backfill"]
 BulkState = Literal["running", "done", "cancelled"]
 OutboxDestination = Literal["events", "dlq"]
 
-Status = Literal["active", "suspended"]  # of a tenant
+Status = Literal["active", "suspended", "deleted"]  # of a tenant, on the platform
 Verdict = Literal["ok", "exceeded"]  # of the platform, on a tenant's quota
 Scope = Literal["read", "write"]  # of an API key
 

@@ -14,7 +14,8 @@ class Group:
 
 
 def consumer_groups(prefix: str) -> tuple[Group, Group]:
+    statuses: frozenset[Kind] = frozenset(["provisioned", "activated", "suspended", "deleted"])
     return (
-        Group(f"{prefix}-tenant-status", frozenset(["provisioned", "activated", "suspended"]), keeps_typeless=True),
+        Group(f"{prefix}-tenant-status", statuses, keeps_typeless=True),
         Group(f"{prefix}-entitlements", frozenset(["entitlements", "verdict"]), keeps_typeless=False),
     )

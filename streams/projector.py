@@ -82,7 +82,7 @@ class Projector:
         metrics.REJECTED.labels(group).inc(kept)
         if kept:
             record, reason = (rejected + refused)[0]
-            message = "%s: kept %d unreadable records of partition %d; at offset %d: %s"
+            message = "%s: rejected %d records of partition %d; at offset %d: %s"
             log.warning(message, group, kept, partition, record.offset, reason)
 
     def _parse(self, records: Sequence[Record], now: datetime) -> tuple[list[Accepted], list[Rejected]]:
@@ -92,15 +92,14 @@ class Projector:
 
 
 async def _write(connection: AsyncConnection, events: Sequence[Accepted]) -> list[Rejected]:
-    """Write the events, and return those that Postgres will never take, such as text that its encoding lacks."""
+    """Write the events, and return a purged tenant's and those that Postgres will never take."""
     if not events:
         return []
     try:
         async with connection.begin_nested():
-            await write_events(connection, events)
+            return await write_events(connection, events)
     except sa.exc.DataError as error:
         if len(events) == 1:
             return [Rejected(events[0].record, f"Postgres refused it: {headline(error.orig)}")]
         half = len(events) // 2
         return await _write(connection, events[:half]) + await _write(connection, events[half:])
-    return []

@@ -103,7 +103,8 @@ class People:
         """Apply today's rules. Like a key, the caller that results is proof that its tenants exist."""
         is_operator, mapped = rights_of(self.provider.options.rules, claims)
         policies = await load_policies(conn, list(mapped)) if mapped else {}
-        tenants = {each: scope for each, scope in mapped.items() if each in policies and not policies[each].deleted}
+        usable = {each for each, policy in policies.items() if not policy.deleted and not policy.offboarded}
+        tenants = {each: scope for each, scope in mapped.items() if each in usable}
         if not is_operator and not tenants:
             why = "your tenants do not exist or were deleted" if mapped else "no rule gives you a role or a tenant"
             raise Forbidden(f"you are {name}, but {why}. Ask the operator for access", cause="no_access")

@@ -20,6 +20,7 @@ OPTIONS_OF_KIND = {
     "provisioned": _STATUS_OPTIONS,
     "activated": _STATUS_OPTIONS,
     "suspended": _STATUS_OPTIONS,
+    "deleted": _STATUS_OPTIONS,
     "entitlements": {"--version", "--enabled/--disabled", "--limit"},
     "verdict": {"--version", "--reason", "VERDICT"},
 }
@@ -55,7 +56,7 @@ def emit(
 ) -> None:
     """Publish one event, as the platform would, and print it.
 
-    TYPE is provisioned, activated, suspended, entitlements or verdict, or a full type name.
+    TYPE is provisioned, activated, suspended, deleted, entitlements or verdict, or a full type name.
 
     \b
       duecourse platform emit provisioned acme --admin-email ops@acme.example

@@ -120,7 +120,7 @@ def delete(session: Session, tenant_id: str, yes: bool) -> None:
 
 @tenant.command()
 @_id_argument
-@click.argument("status", type=click.Choice(["active", "suspended"]))
+@click.argument("status", type=click.Choice(["active", "suspended", "deleted"]))
 @click.option("--reason", help="Why.")
 @click.option("--occurred-at", type=PAST_TIME, help="Older platform events are then ignored.  [default: now]")
 def status(session: Session, tenant_id: str, **body: str | None) -> None:

@@ -88,6 +88,7 @@ class CommandBatch:
         locked = self._queues.keys() & self._tenants.keys()
         await timer_holds.note_sources(conn, {key: records[key][0].partition for key in locked})
         await self._reject_unknown_tenants(now)
+        self._reject_offboarded_tenants()
         items = [item for queue in self._queues.values() for item in queue if isinstance(item, _Item)]
         self._seen = await command_ids.seen(conn, {item.digest for item in items}, now)
         self._overflowing = await outbox.overflowing(conn)
@@ -137,6 +138,17 @@ class CommandBatch:
                     locked |= await tenants.lock_all(conn, [tenant.id], wait=self._alone)
         for tenant_id in self._tenants.keys() - locked:
             self._stop(tenant_id, self._result.locked_out)
+
+    def _reject_offboarded_tenants(self) -> None:
+        """Reject the commands of tenants that the platform has deleted. Their jobs may still report."""
+        for key in [key for key, tenant in self._tenants.items() if tenant.offboarded and key in self._queues]:
+            error = Conflict(f"tenant_id: the platform has deleted the tenant {key}", cause="tenant_deleted")
+            self._queues[key] = deque(
+                refusal(item.record, item.command, error)
+                if isinstance(item, _Item) and not isinstance(item.command, ReportCommand)
+                else item
+                for item in self._queues[key]
+            )
 
     async def _reject_unknown_tenants(self, now: datetime) -> None:
         """Reject the commands of tenants that do not exist, once no platform event can be about to provision them."""

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from schemas.vocabulary import BlockedReason
+from schemas.vocabulary import BlockedReason, Status
 
 DEFAULT_CATCHUP_RATE_PCT = 25
 
@@ -25,7 +25,8 @@ class TenantPolicy:
     quota_dispatch_per_s: int | None = None
     quota_inflight: int | None = None
     catchup_rate_pct: int = DEFAULT_CATCHUP_RATE_PCT
-    deleted: bool = False
+    deleted: bool = False  # by the operator, so that its data is purged
+    offboarded: bool = False  # deleted by the platform: it is blocked as by a suspension, and its keys are refused
 
 
 class PolicyInputs(NamedTuple):
@@ -33,7 +34,7 @@ class PolicyInputs(NamedTuple):
 
     tenant_id: str
     deleted: bool
-    suspended: bool
+    status: Status
     entitled: bool
     quota_exceeded: bool
     entitled_limits: Mapping[str, int | None]
@@ -46,7 +47,7 @@ class PolicyInputs(NamedTuple):
 def policy_of(tenant: PolicyInputs) -> TenantPolicy:
     """Return the tenant's policy. A limit that the entitlement names wins over the operator's, even if it is None."""
     blocked_reason: BlockedReason | None = None
-    if tenant.suspended or tenant.deleted:
+    if tenant.status != "active" or tenant.deleted:
         blocked_reason = "tenant_suspended"
     elif not tenant.entitled:
         blocked_reason = "not_entitled"
@@ -63,4 +64,5 @@ def policy_of(tenant: PolicyInputs) -> TenantPolicy:
         quota_inflight=limit("quota_inflight", tenant.quota_inflight),
         catchup_rate_pct=100 if catchup_pct is None else catchup_pct,
         deleted=tenant.deleted,
+        offboarded=tenant.status == "deleted",
     )

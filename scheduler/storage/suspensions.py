@@ -9,13 +9,13 @@ from scheduler.storage.database import Connection, fetch_column, fetch_value
 async def unreconciled(conn: Connection, partitions: Collection[int]) -> list[str]:
     return await fetch_column(
         conn,
-        """SELECT s.tenant_id FROM tenant_status s WHERE status = 'suspended'
+        """SELECT s.tenant_id FROM tenant_status s WHERE status <> 'active'
               AND (SELECT partition_id FROM tenant WHERE tenant_id = s.tenant_id AND deleted_at IS NULL) = ANY(%(mine)s)
               AND (SELECT true FROM trigger WHERE tenant_id = s.tenant_id AND state = 'live' LIMIT 1)
            UNION ALL
            SELECT t.tenant_id FROM tenant t WHERE has_suspension_pauses AND partition_id = ANY(%(mine)s)
               AND deleted_at IS NULL
-              AND (SELECT status FROM tenant_status WHERE tenant_id = t.tenant_id) IS DISTINCT FROM 'suspended'""",
+              AND coalesce((SELECT status FROM tenant_status WHERE tenant_id = t.tenant_id), 'active') = 'active'""",
         {"mine": list(partitions)},
     )
 

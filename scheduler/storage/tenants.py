@@ -94,7 +94,7 @@ _JOINED = """unnest(%s::text[]) wanted(id)
 async def load_policies(conn: Connection, tenant_ids: Collection[str]) -> dict[str, TenantPolicy]:
     """Return the policy of each of these tenants that exists."""
     sql = f"""SELECT wanted.id AS tenant_id, t.deleted_at IS NOT NULL AS deleted,
-                     (s.status = 'suspended') IS TRUE AS suspended, e.enabled IS NOT FALSE AS entitled,
+                     coalesce(s.status, 'active') AS status, e.enabled IS NOT FALSE AS entitled,
                      (e.verdict = 'exceeded' AND {_VERDICT_IN_FORCE}) IS TRUE AS quota_exceeded,
                      coalesce(e.limits, '{{}}') AS entitled_limits, {_QUOTAS}
                 FROM {_JOINED} WHERE coalesce(t.tenant_id, s.tenant_id, e.tenant_id) IS NOT NULL"""
@@ -118,6 +118,12 @@ async def load(conn: Connection, tenant_ids: Collection[str]) -> list[Tenant]:
 
 async def get(conn: Connection, tenant_id: str) -> Tenant:
     return (await load(conn, [tenant_id]))[0]
+
+
+async def offboarded_among(conn: Connection, tenant_ids: Collection[str]) -> set[str]:
+    """Return the tenants that the platform has deleted, whose keys and people have no access."""
+    sql = "SELECT tenant_id FROM tenant_status WHERE tenant_id = ANY(%s) AND status = 'deleted'"
+    return set(await fetch_column(conn, sql, [list(tenant_ids)]))
 
 
 async def admin_emails(conn: Connection, tenant_id: str) -> list[str]:

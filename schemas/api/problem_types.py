@@ -4,7 +4,7 @@ TYPE_PREFIX = "urn:duecourse:problem:"
 
 CAUSES_BY_STATUS: dict[int, tuple[str, ...]] = {
     400: ("malformed_json",),
-    401: ("token_missing", "token_unknown", "token_expired", "sign_in_failed"),
+    401: ("token_missing", "token_unknown", "token_expired", "token_disabled", "sign_in_failed"),
     403: ("forbidden", "operator_only", "read_only_key", "run_token_misused", "no_access"),
     404: ("not_found", "no_such_route"),
     405: ("method_not_allowed",),

@@ -18,7 +18,7 @@ tenant_status = sa.Table(
     optional("admin_emails_at", Time),
     required("admin_emails_at_nanos", sa.SmallInteger, default="0"),
     required("updated_at", Time, default="now()"),
-    partial_index("tenant_status_suspended", "tenant_id", where="status = 'suspended'"),
+    partial_index("tenant_status_suspended", "tenant_id", where="status <> 'active'"),
 )
 
 tenant_entitlement = sa.Table(

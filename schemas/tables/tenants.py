@@ -75,7 +75,8 @@ audit_entry = sa.Table(
     "audit_entry",
     metadata,
     serial("audit_id"),
-    optional("tenant_id", Name, sa.ForeignKey("tenant.tenant_id")),  # null in the installation's own entries
+    # Null in the installation's own entries. It has no foreign key: a tenant that only the platform knows has no row.
+    optional("tenant_id", Name),
     required("actor", sa.Text),
     required("action", sa.Text),
     optional("subject", sa.Text),

@@ -2,7 +2,7 @@ import pytest
 
 from scheduler.decisions.tenant_policy import PolicyInputs, policy_of
 
-ACME = PolicyInputs("acme", False, False, True, False, {}, 10, 20, 30, None)
+ACME = PolicyInputs("acme", False, "active", True, False, {}, 10, 20, 30, None)
 
 
 @pytest.mark.parametrize(
@@ -11,7 +11,8 @@ ACME = PolicyInputs("acme", False, False, True, False, {}, 10, 20, 30, None)
         ({}, None),
         ({"quota_exceeded": True}, "quota_exceeded"),
         ({"quota_exceeded": True, "entitled": False}, "not_entitled"),
-        ({"entitled": False, "suspended": True}, "tenant_suspended"),
+        ({"entitled": False, "status": "suspended"}, "tenant_suspended"),
+        ({"status": "deleted"}, "tenant_suspended"),
         ({"deleted": True}, "tenant_suspended"),
     ],
 )

@@ -97,7 +97,6 @@ async def test_the_database_refuses_an_unknown_word_and_a_dangling_reference(dat
         ("UPDATE trigger_version SET missed_policy = 'some'", "trigger_version_missed_policy_check"),
         ("UPDATE trigger SET current_version = gen_random_uuid()", "trigger_current_version_fkey"),
         ("DELETE FROM trigger_version", "trigger_current_version_fkey"),
-        ("UPDATE audit_entry SET tenant_id = 'nobody'", "audit_entry_tenant_id_fkey"),
     ]:
         with pytest.raises(psycopg.IntegrityError, match=constraint):
             query(database_url, damage)

@@ -138,10 +138,51 @@ def test_limits_are_stored_as_given_and_each_snapshot_replaces_them(projections)
     assert projections.row("tenant_entitlement")["limits"] == {}
 
 
-def test_a_deleted_tenant_gets_no_projection(projections):
+def audited(projections):
+    return query(projections.url, "SELECT actor, action, prior_value, detail FROM audit_entry ORDER BY audit_id")
+
+
+def test_a_deletion_holds_against_older_events_until_a_newer_one(projections):
+    projections.apply(event("deleted", at=5), event("activated", at=4))
+    projections.apply(event("provisioned", at=1))
+    assert projections.row("tenant_status")["status"] == "deleted"
+    projections.apply(event("activated", at=6), event("deleted", at=5))
+    assert projections.row("tenant_status")["status"] == "active"
+
+
+def test_the_audit_trail_has_each_real_change_once_also_after_a_replay(projections):
+    events = [
+        event("provisioned"),
+        event("activated", at=1),
+        event("suspended", at=3, reason="unpaid"),
+        event("activated", at=2),
+        event("deleted", at=4),
+        event("entitlements", entitlement_version=1, enabled=True, limits={"quota_triggers": 5}),
+        event("entitlements", entitlement_version=2, enabled=True, limits={"quota_triggers": 5}),
+        event("verdict", entitlement_version=2, verdict="exceeded"),
+    ]
+    for _ in range(2):
+        projections.rewind()
+        projections.apply(*events)
+    entries = audited(projections)
+    assert [(each["actor"], each["action"], each["detail"].get("status")) for each in entries] == [
+        ("platform", "tenant.status", "active"),
+        ("platform", "tenant.status", "suspended"),
+        ("platform", "tenant.status", "deleted"),
+        ("platform", "tenant.entitlement", None),
+        ("platform", "tenant.verdict", None),
+    ]
+    assert (entries[0]["prior_value"], entries[2]["prior_value"]["reason"]) == (None, "unpaid")
+
+
+def test_a_purged_tenants_event_is_rejected_once_and_gets_no_projection(projections):
     query(projections.url, "INSERT INTO tenant (tenant_id, partition_id, deleted_at) VALUES ('acme', 0, now())")
-    projections.apply(event("provisioned", admin_emails=["ops@acme.example"]))
-    assert projections.row("tenant_status") == {}
+    for _ in range(2):
+        projections.rewind()
+        projections.apply(event("provisioned", admin_emails=["ops@acme.example"]))
+    assert projections.row("tenant_status") == {} and not audited(projections)
+    (rejected,) = query(projections.url, "SELECT reason FROM rejected_event")
+    assert "the operator has deleted the tenant acme" in rejected["reason"]
 
 
 def test_a_former_owner_cannot_repeat_a_batch_and_nobody_can_skip_one(projections):
