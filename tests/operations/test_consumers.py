@@ -51,12 +51,12 @@ def test_the_notifier_alerts_once_for_each_failure_and_for_the_breaker(aftermath
         subprocess.Popen([sys.executable, "-c", program], env=env, cwd=tmp_path, stdout=output) as notifier,
     ):
         try:
-            wait_until(lambda: "last: " in alerts.read_text(), 60, what=alerts.read_text)
+            wait_until(lambda: "last/admins: " in alerts.read_text(), 60, what=alerts.read_text)
         finally:
             notifier.kill()
     failed = [run for run in aftermath.runs if run["state"] == "failed"]
-    expected = [f"acme: {run['schedule_name']} failed ({run['cause']}): run {run['id']}" for run in failed]
-    expected.append("acme: refused is paused for failing; tell ops@acme.example")
+    expected = [f"acme/admins: {run['schedule_name']} failed ({run['cause']}): run {run['id']}" for run in failed]
+    expected.append("acme/admins: refused is paused for failing; tell ops@acme.example")
     assert len(expected) == 4 and Counter(alerts.read_text().splitlines()[:-1]) == Counter(expected)
 
 
