@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 PLAIN = [f"plain-{number}" for number in range(8)]
@@ -84,6 +84,9 @@ KINDS = [
     Kind("one-off", PLAIN, {"target": "flaky", "missed_policy": "latest"}, least=4, one_off=True),
     Kind("governed-one-off", GOVERNED, {"missed_policy": "latest"}, least=4, one_off=True),
     Kind("governed-urgent", GOVERNED, {"missed_policy": "latest", "catchup_horizon_s": 0}, least=4, one_off=True),
+    Kind("governed-deadline", GOVERNED, {"target": "flaky", "deadline_s": 2}),
+    Kind("deadline-missed", PLAIN, {"late_after_s": 2, "missed_policy": "latest", "deadline_s": 1}),
+    replace(_jobs("skip", 3), name="deadline-job", terms=_jobs("skip", 3).terms | {"deadline_s": 3}),
     Kind("rated-event", ["rated"], {}, least=3),
     Kind("rated-http", ["rated"], {"target": "flaky"}),
     Kind("narrow-job", ["narrow"], {"target": "steady", "completion": "reported"}, least=3, work_s=0.2),

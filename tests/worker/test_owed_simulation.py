@@ -72,6 +72,7 @@ class Simulation:
             "backoff_s": dice.choice([30, 600]),
             "disable_after_failures": dice.choice([None, 1, 3]),
             "disable_after_s": 0,
+            "deadline_s": dice.choice([None, None, 120, 1200]),
         }
 
     def every(self):

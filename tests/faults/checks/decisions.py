@@ -99,6 +99,8 @@ def every_cause_is_true(history):
                     for pause in pauses[run.schedule]
                 )
                 return was_paused or (definition["missed_policy"] != "all" and lateness > definition["late_after_s"])
+            case "deadline_exceeded":
+                return run.finished_at >= run.instant + (definition.get("deadline_s") or math.inf)
             case "overlap":
                 return definition["overlap_policy"] in ("skip", "buffer_one")
             case "replaced":

@@ -1,5 +1,6 @@
 """Kafka against Postgres: against the facts that events tell of, and against the outbox rows that were committed."""
 
+import math
 from bisect import bisect, insort
 from collections import Counter
 
@@ -34,11 +35,29 @@ def changes_have_their_events(history):
 
 
 def runs_have_their_events(history):
-    found = Counter((event.run, event.type) for event in history.first_copies())
+    events, deadlines = history.first_copies(), _deadlines(history)
+    caught_up_late = {event.run for event in events if event.id.endswith("-late-0")}
+    found = Counter((event.run, event.type) for event in events if not event.id.endswith("-late-0"))
+    backfilled = {(run.schedule, run.instant) for run in history.runs if run.sequence == 1}
     for run in history.runs:
-        for kind in _owed(run):
+        owed = set(_owed(run))
+        if run.id in deadlines and run.sequence == 0 and run.id not in caught_up_late:
+            skipped = run.state == "skipped" and (run.schedule, run.instant) not in backfilled
+            if skipped or (run.state == "succeeded" and not run.redrives and run.finished_at >= deadlines[run.id]):
+                owed.add(FAILED)
+        for kind in sorted(owed):
             if not 1 <= found[run.id, kind] <= (1 if kind == TRIGGERED else 1 + run.redrives):
                 yield f"{run.id} is {run.state} and has {found[run.id, kind]} {kind} events"
+
+
+def _deadlines(history):
+    """By run id, where the run's version has a `deadline_s`: that long after its instant."""
+    definitions = history.definitions()
+    return {
+        run.id: run.instant + deadline_s
+        for run in history.runs
+        if (deadline_s := definitions.get((run.schedule, run.version), {}).get("deadline_s"))
+    }
 
 
 def _owed(run):
@@ -46,12 +65,15 @@ def _owed(run):
         yield TRIGGERED
     if run.state in ("failed", "unknown"):
         yield FAILED
-    if run.state == "failed" and run.cause != "reported":
+    was_delivered = run.cause == "reported" or (run.cause == "deadline_exceeded" and run.delivered_at)
+    if run.state == "failed" and not was_delivered:
         yield DEAD_LETTER
 
 
-def _allowed(run):
+def _allowed(run, deadline):
     yield from _owed(run)
+    if deadline and (run.state == "skipped" or (run.finished_at or math.inf) >= deadline):
+        yield from (FAILED, DEAD_LETTER)
     if run.outcome:  # a late report corrects a run whose failure was announced
         yield from (FAILED, DEAD_LETTER)
     if run.redrives:
@@ -107,11 +129,14 @@ def repeats_are_identical(history):
 
 def no_event_is_invented(history):
     written, runs = {row.id for row in history.outbox}, {run.id: run for run in history.runs}
+    deadlines = _deadlines(history)
     for event in history.first_copies():
         run = runs.get(event.run)
         if event.type not in BEST_EFFORT and event.id not in written:
             yield f"{event.type} {event.id} was never committed to the outbox"
-        elif event.run and not (run and event.type in _allowed(run) and event.version == run.version):
+        elif event.run and not (
+            run and event.type in _allowed(run, deadlines.get(run.id)) and event.version == run.version
+        ):
             yield f"{event.type} {event.id} does not match the database, which has {run}"
 
 
