@@ -18,6 +18,8 @@ def _state(shown: Item) -> str:
     state = str(shown["verification_state"])
     if state == "verified" and shown["verification_error"]:
         state += ", last check failed"
+    if shown["failing_schedules"] or shown["runs_in_retry"]:
+        state += ", failing"
     if shown["slowed_until"]:
         state += ", slowed"
     return f"held ({state})" if shown["held"] else state

@@ -166,12 +166,12 @@ export function editorFields({ zones, targets, calendars }) {
 }
 
 /** The label and text of each field. The text of one that is not set is empty. */
-export function describeDefinition(definition) {
+export function describeDefinition(definition, zone = definition.zone) {
   const { recurrence } = definition;
   const rule = (recurrence.any ?? [recurrence]).flatMap(Object.entries).filter(([, text]) => text !== null);
   return [
     ["Rule", rule.map(([part, text]) => `${part}: ${text}`).join("\n")],
-    ...TERM_FIELDS.map((field) => [field.label, describeValue(field, definition[field.name], definition.zone)]),
+    ...TERM_FIELDS.map((field) => [field.label, describeValue(field, definition[field.name], zone)]),
   ];
 }
 

@@ -57,8 +57,7 @@ function limit(spec, initial) {
   const amount = number(spec, initial);
   const { input } = amount;
   const lifted = checkbox(spec, initial === null).input;
-  const liftedLabel = spec.name === "catchup_rate_pct" ? "The default" : "No limit";
-  const showChoice = () => (input.placeholder = lifted.checked ? liftedLabel : spec.placeholder);
+  const showChoice = () => (input.placeholder = lifted.checked ? "No limit" : spec.placeholder);
   input.oninput = () => {
     lifted.checked = false;
     showChoice();
@@ -69,7 +68,7 @@ function limit(spec, initial) {
   };
   showChoice();
   return {
-    element: [input, h("label.beside", lifted, liftedLabel)],
+    element: [input, h("label.beside", lifted, "No limit")],
     input,
     state: () => `${lifted.checked} ${input.value}`,
     value: () => (lifted.checked ? null : (amount.value() ?? undefined)),

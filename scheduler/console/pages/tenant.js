@@ -70,9 +70,9 @@ function settings(tenant) {
 }
 
 function entitlement({ entitlement_version: version, enabled, limits, verdict, reason }) {
-  const limit = ({ name, label, placeholder }) => [
+  const limit = ({ name, label }) => [
     label,
-    name in limits && (limits[name] === null ? placeholder : number(limits[name])),
+    name in limits && (limits[name] === null ? "No limit" : number(limits[name])),
   ];
   return facts([
     ["Enabled", enabled ? "Yes" : "No"],
