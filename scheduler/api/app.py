@@ -18,9 +18,10 @@ from scheduler.operations.transactions import Resources
 from scheduler.settings import Settings
 
 
-def add_api(app: web.Application, settings: Settings, resources: Resources) -> None:
+def add_api(app: web.Application, settings: Settings, resources: Resources, *, has_other_roles: bool = True) -> None:
     """Add the routes and the console. The caller opens and closes the database."""
     api = ApiContext(settings, resources)
+    api.cpu_queue.has_other_roles = has_other_roles
 
     async def close_clients(_: web.Application) -> None:
         await api.sender.close()

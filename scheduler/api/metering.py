@@ -27,8 +27,9 @@ TIME_SLICE_S = 0.004
 FREE_S = 0.02  # A request that takes less is not charged.
 PACED_BODY_BYTES = 2**16  # Many such bodies at once would otherwise each use `FREE_S` before any is slowed.
 MAX_CHARGE_PER_STEP_S = 0.1  # One long step may be a garbage collection that another tenant caused.
-# The pause after costly work, as a multiple of its length: while other tenants are calling, and otherwise.
-IDLE_RATIO_CONTENDED, IDLE_RATIO_ALONE = 3.0, 0.15
+# The pause after costly work, as a multiple of its length: while other tenants are calling, and otherwise for the
+# process's other roles, if it has any.
+IDLE_RATIO_CONTENDED, IDLE_RATIO_FOR_OTHER_ROLES = 3.0, 0.15
 CONTENDED_FOR_S = 1
 KEEP_ALIVE_EVERY_S = 1
 
@@ -37,6 +38,7 @@ class CpuQueue:
     """Resumes paused requests one at a time, the lowest rank first, and leaves the loop free after costly work."""
 
     def __init__(self) -> None:
+        self.has_other_roles = True
         self._waiting: list[tuple[float, int, asyncio.Future[None]]] = []
         self._arrivals = itertools.count()
         self._resuming = False
@@ -51,7 +53,7 @@ class CpuQueue:
     def idle_after(self, tenant_id: str, spent_s: float) -> None:
         self.note_caller(tenant_id)
         now = time.monotonic()
-        ratio = IDLE_RATIO_CONTENDED if now < self._contended_until else IDLE_RATIO_ALONE
+        ratio = IDLE_RATIO_CONTENDED if now < self._contended_until else IDLE_RATIO_FOR_OTHER_ROLES * self.has_other_roles
         self._idle_until = max(self._idle_until, now + spent_s * ratio)
 
     async def wait(self, rank: float) -> None:

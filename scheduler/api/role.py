@@ -19,7 +19,7 @@ class ApiRole:
         # A pool grows by one connection at a time, and in a sudden rush all tenants would wait for that.
         self._database = Database(settings.dsn(), f"api {new_id()}", POOL_SIZE, LOCK_WAIT_S, min_size=POOL_SIZE // 2)
         self._check = _DatabaseCheck(self._database)
-        add_api(app, settings, monitor.resources(self._database))
+        add_api(app, settings, monitor.resources(self._database), has_other_roles=len(monitor.roles) > 1)
 
     async def run(self, stop: asyncio.Event) -> None:
         async with self._database, self._check.in_background():

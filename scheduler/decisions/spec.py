@@ -156,9 +156,6 @@ SPEC_FIELDS = tuple(each.name for each in fields(ScheduleSpec) if each.init)
 _options_of = attrgetter(*OPTION_DEFAULTS)
 _SHOWN_FIELDS = ("recurrence", "target", "zone", *OPTION_DEFAULTS)
 _shown_values = attrgetter("recurrence", "target_name", "zone", *OPTION_DEFAULTS)
-_CONVERTED_OPTIONS = [
-    option.name for option in fields(ScheduleOptions) if option.type in (float, datetime | None, Sequence[str])
-]
 _cache_key = itemgetter(*SPEC_FIELDS)
 
 
@@ -199,16 +196,15 @@ class Version:
     def to_json(self) -> dict[str, Any]:
         """Return the definition as the API shows it, without its payload and delivery."""
         spec = self.spec
-        definition = {
+        return {
             "recurrence": spec.recurrence.to_json(),
             "target": spec.target_name,
             "zone": spec.zone,
+            **_options_to_json(_options_of(spec)),
+            "calendars": list(spec.calendars),
+            "description": self.description,
+            "labels": orjson.loads(self.labels),
         }
-        definition.update(zip(OPTION_DEFAULTS, _options_of(spec), strict=True))
-        for name in _CONVERTED_OPTIONS:
-            definition[name] = _option_to_json(definition[name])
-        definition["description"], definition["labels"] = self.description, orjson.loads(self.labels)
-        return definition
 
     def fields_changed_from(self, old: "Version") -> list[str]:
         """Return the names of the fields of `to_json` that differ, in its order."""
@@ -223,12 +219,18 @@ class Version:
         return changed
 
 
+@lru_cache(maxsize=256)
+def _options_to_json(values: tuple[object, ...]) -> Mapping[str, object]:
+    """Return the options by name. It is cached, because most schedules have the same ones."""
+    return dict(zip(OPTION_DEFAULTS, map(_option_to_json, values), strict=True))
+
+
 def _option_to_json(value: object) -> object:
     if isinstance(value, datetime):
         return value.isoformat().replace("+00:00", "Z")
     if isinstance(value, float) and value.is_integer():
         return int(value)
-    return list(value) if isinstance(value, tuple) else value
+    return value
 
 
 def warnings_of(version: Version, finished: bool) -> list[str]:

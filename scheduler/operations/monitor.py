@@ -36,6 +36,7 @@ class Monitor(Loop):
     def __init__(self, process_id: str, roles: Collection[str], settings: Settings) -> None:
         super().__init__()
         self.settings = settings
+        self.roles = roles
         self.key_problem: str | None = None
         self._process = installation.described(process_id, roles, settings)
         self._database = Database(settings.dsn(), stored.application_of(process_id), size=2)
