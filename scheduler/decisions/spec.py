@@ -1,6 +1,6 @@
 """One version of a schedule's definition, as decisions see it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from datetime import datetime
 from functools import lru_cache
