@@ -53,7 +53,8 @@ class CpuQueue:
     def idle_after(self, tenant_id: str, spent_s: float) -> None:
         self.note_caller(tenant_id)
         now = time.monotonic()
-        ratio = IDLE_RATIO_CONTENDED if now < self._contended_until else IDLE_RATIO_FOR_OTHER_ROLES * self.has_other_roles
+        uncontended = IDLE_RATIO_FOR_OTHER_ROLES if self.has_other_roles else 0
+        ratio = IDLE_RATIO_CONTENDED if now < self._contended_until else uncontended
         self._idle_until = max(self._idle_until, now + spent_s * ratio)
 
     async def wait(self, rank: float) -> None:
