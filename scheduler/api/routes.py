@@ -10,6 +10,7 @@ from scheduler.api.handlers import (
     calendar_files,
     calendars,
     dead_letters,
+    explain_range,
     exports,
     installation,
     keys,
@@ -46,6 +47,7 @@ from schemas.api.runs import (
     StartedBackfillView,
 )
 from schemas.api.schedules import EditView, PausedView, ResumedView, ScheduleView, VersionView
+from schemas.api.search import ExplainedRangeView, FoundRunView
 from schemas.api.sign_in import SessionView, SignInView, StartedView
 from schemas.api.targets import TargetView
 from schemas.api.tenant_status import TenantStatusView
@@ -147,9 +149,12 @@ ROUTES = [
     Route("GET", S + "/runs", READ, runs.list_schedule_runs,
           "List a schedule's runs, newest first", {200: Page[RunView]}),
     Route("GET", RUN, READ, runs.get_run, "Show a run and its attempts", {200: RunView}),
+    Route("GET", "/v1/runs/{id}", READ, runs.find_run, "Find a run by its id alone", {200: FoundRunView}),
     Route("GET", T + "/dead-letters", READ, runs.list_dead_letters,
           "List the runs that could not be delivered, newest first", {200: Page[RunView]}),
     Route("GET", S + "/explain", READ, runs.explain_instant, "Say what happened at a time", {200: ExplanationView}),
+    Route("GET", S + "/explanations", READ, explain_range.explain_range,
+          "Say what happened in a day or a range", {200: ExplainedRangeView}),
     Route("POST", S + "/run", WRITE, run_actions.run_schedule,
           "Run a schedule now", {201: RunView}, conditional=True, idempotent=True),
     Route("POST", RUN + "/outcome", REPORT, run_actions.report_outcome, "Report how a run ended", {200: RunView},

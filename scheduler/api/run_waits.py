@@ -20,7 +20,7 @@ async def why_they_wait(
     pending = [row for row in rows if row.state == "pending"]
     if not pending:
         return {}
-    tenant = await existing_tenant(conn, reader.tenant_id)
+    tenant = await existing_tenant(conn, rows[0].tenant_id)
     if cause := BLOCKED_SENTENCES[tenant.blocked_reason] if tenant.blocked_reason else await _why_all_wait(conn):
         return {row.key: cause for row in pending}
     targets = await targets_by_id(conn, {row.target_id for row in pending if row.target_id})

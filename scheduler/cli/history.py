@@ -26,17 +26,23 @@ _AUDIT_COLUMNS: Columns = {
 @schedule_name
 @click.argument("time", required=False)
 @click.option("--at", metavar="TIME", help="The same as the argument TIME.")
-def explain(session: Session, name: str, time: str | None, at: str | None) -> None:
-    """Say what happened at a time, and why.
+@click.option("--to", metavar="TIME", help="The end of a range that starts at TIME. It is included.")
+@paging(50)
+def explain(session: Session, name: str, time: str | None, at: str | None, to: str | None, **page: Any) -> None:
+    """Say what happened at a time, on a day or in a range, and why.
 
-    TIME is an instant such as 2027-03-14T07:30Z, or without an offset a wall time in the schedule's zone.
+    TIME is an instant such as 2027-03-14T07:30Z, or a date or a wall time in the schedule's zone.
     """
     asked = time or at
     if not asked or (time and at):
-        raise click.UsageError("give one time, as in `duecourse schedule explain NAME 2027-03-14T02:30`")
-    if asked == "now":
-        asked = to_instant(asked, "UTC", "at")
-    session.show(session.api.get(session.path("schedules", name, "explain"), at=asked), _print_explanation)
+        raise click.UsageError("give one time or date, as in `duecourse schedule explain NAME 2027-03-14`")
+    asked, to = (to_instant(each, "UTC", "at") if each == "now" else each for each in (asked, to))
+    if to is None and len(str(asked).strip()) > len("2027-03-14"):
+        session.show(session.api.get(session.path("schedules", name, "explain"), at=asked), _print_explanation)
+    else:
+        path = session.path("schedules", name, "explanations")
+        query: dict[str, Any] = page | {"from": asked, "to": to}
+        session.show(session.read_pages(path, page_size=100, **query), _print_range)
 
 
 @click.command(cls=ClientCommand)
@@ -81,6 +87,16 @@ def _print_explanation(explanation: Item) -> None:
     if explanation["run"]:
         screen.say()
         views.print_run(explanation["run"])
+
+
+def _print_range(found: Item) -> None:
+    if found["summary"]:
+        screen.say(found["summary"])
+    for entry in found["items"]:
+        screen.say(f"{entry['local']}  {entry['verdict']}  {entry['run_id'] or ''}".rstrip(), "cyan")
+        screen.say(f"  {entry['summary']}")
+    if found["next"]:
+        screen.note(screen.MORE)
 
 
 def _told(detail: Any) -> Any:

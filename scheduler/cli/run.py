@@ -6,9 +6,9 @@ from typing import Any, get_args
 import click
 
 from scheduler.cli.client import screen, views
-from scheduler.cli.client.commands import ClientGroup, idempotency_option, names_of, paging, period
+from scheduler.cli.client.commands import LABEL_FILTER, ClientGroup, idempotency_option, names_of, paging, period
 from scheduler.cli.client.screen import Item
-from scheduler.cli.client.session import Session
+from scheduler.cli.client.session import Session, checked_path
 from schemas.errors import DuecourseError
 from schemas.free_text import MAX_CAUSE_LENGTH, storable
 from schemas.vocabulary import Cause, Origin, RunState
@@ -29,6 +29,8 @@ def run() -> None:
 @click.option("--state", type=click.Choice(get_args(RunState)), help="Only runs in this state.")
 @click.option("--cause", type=click.Choice(get_args(Cause)), metavar="CAUSE", help="Such as missed or rejected.")
 @click.option("--origin", type=click.Choice(get_args(Origin)), help="Only runs that came about so.")
+@click.option("--target", metavar="NAME", shell_complete=names_of("targets"), help="Only runs for this target.")
+@click.option("-l", "--label", type=LABEL_FILTER, multiple=True, help="A label of the schedule. All must match.")
 @period()
 @paging(50)
 def list_runs(session: Session, name: str | None, schedule: str | None, **query: Any) -> None:
@@ -36,7 +38,10 @@ def list_runs(session: Session, name: str | None, schedule: str | None, **query:
     if name is not None and schedule is not None:
         raise click.UsageError("name the schedule once")
     name = schedule if name is None else name
-    path = session.path("runs") if name is None else session.path("schedules", name, "runs")
+    if name is None or query["label"]:
+        path, query["schedule"] = session.path("runs"), name
+    else:
+        path = session.path("schedules", name, "runs")
     session.show_list(path, views.RUN_COLUMNS, "No run matches.", **query)
 
 
@@ -44,8 +49,9 @@ def list_runs(session: Session, name: str | None, schedule: str | None, **query:
 @run_id_argument
 @wait_option
 def show(session: Session, run_id: str, wait: bool) -> None:
-    """Show a run and its attempts."""
-    found = session.api.get(session.path("runs", run_id))
+    """Show a run and its attempts. Its id is enough: no tenant is needed."""
+    found = session.api.get(checked_path("/v1/runs", run_id))
+    session.tenant = found["tenant"]
     if wait:
         wait_for_end(session, found)
     else:

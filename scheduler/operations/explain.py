@@ -1,5 +1,6 @@
 """What happened at a given time, and why."""
 
+import re
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import islice
@@ -17,13 +18,14 @@ from scheduler.decisions.scheduling.occurrences import (
     occurrence_at,
     occurrences,
 )
-from scheduler.decisions.scheduling.timeline import LONG_AGO, NEVER, ONE_MICROSECOND, span_of
+from scheduler.decisions.scheduling.timeline import LONG_AGO, NEVER, ONE_MICROSECOND, Pause, span_of
 from scheduler.decisions.spec import ScheduleSpec
 from scheduler.decisions.tenant_policy import BLOCKED_SENTENCES
 from scheduler.ids import BACKFILLED, FIRST_MANUAL, SCHEDULED, RunKey
 from scheduler.operations.explain_moves import with_moves
 from scheduler.operations.transactions import Resources, existing_tenant
 from scheduler.recurrence import load_zone, parse_moment, resolve_wall
+from scheduler.recurrence.moments import is_date
 from scheduler.storage import (
     attempts,
     due_index,
@@ -47,6 +49,9 @@ from schemas.errors import InvalidInput, NotFound
 from schemas.events import EventType
 from schemas.times import format_instant
 
+_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_TYPED_TIME = re.compile(r"(\d{4}-\d\d-\d\d)(?:T|\s+)(\d\d?)(:[\d:.,]+)\s*(Z|UTC|[+-][\d:]+)?", re.IGNORECASE)
+
 
 class Explanation(NamedTuple):
     verdict: str
@@ -55,44 +60,38 @@ class Explanation(NamedTuple):
     before: datetime | None
     after: datetime | None
     moved_to: datetime | None
+    in_pause: bool
+    zone: str
+
+
+def read_moment(text: str, field: str) -> datetime:
+    """Parse a time as people type it, such as `2027-03-28 2:30 +01:00`. Without an offset, the result is naive."""
+    if typed := _TYPED_TIME.fullmatch(text.strip()):
+        date, hour, rest, offset = typed.groups("")
+        text = f"{date}T{hour:0>2}{rest}{offset.upper().replace('UTC', 'Z')}"
+    return parse_moment(text, field).replace(microsecond=0)
+
+
+def check_year(moment: datetime, field: str) -> datetime:
+    """Return the moment as an instant, taking a wall time as UTC, or raise if it is out of range."""
+    near = moment if moment.tzinfo else moment.replace(tzinfo=EARLIEST.tzinfo)
+    if not EARLIEST + timedelta(days=7) <= near < LATEST:
+        raise InvalidInput(field, "must be between the years 1970 and 8999")
+    return near
 
 
 async def explain(conn: Connection, resources: Resources, tenant_id: str, name: str, at: str) -> Explanation:
-    moment = parse_moment(at, "at").replace(microsecond=0)
-    near = moment if moment.tzinfo else moment.replace(tzinfo=EARLIEST.tzinfo)
-    if not EARLIEST + timedelta(days=7) <= near < LATEST:
-        raise InvalidInput("at", "must be between the years 1970 and 8999")
-    trigger = await _schedule_then(conn, tenant_id, name, near)
-    now = await resources.clock.now(conn)
-    due_row = (await due_index.read(conn, [trigger.trigger_id])).get(trigger.trigger_id)
-    pauses = await triggers.pauses_since(conn, {trigger.trigger_id: LONG_AGO})
-    timeline = TimelineParts(conn, trigger, pauses.get(trigger.trigger_id, ()))
-    explainer = _Explainer(conn, trigger, timeline, due_row, now, now - resources.history)
-
+    if is_date(at):
+        raise InvalidInput("at", "is not a date and time; for a whole day, ask for the schedule's `explanations`")
+    moment = read_moment(at, "at")
+    near = check_year(moment, "at")
+    explainer = await Explainer.open(conn, resources, await schedule_then(conn, tenant_id, name, near))
     instant, opening = (moment, None) if moment.tzinfo else await explainer.instant_of_wall(moment, near)
-    verdict, moved_to = await with_moves(timeline, instant, now, explainer.verdict)
-    version = verdict.run.version if verdict.run else await timeline.version_at(moved_to or instant)
-    if opening is None:
-        opening = f"{explain_text.local(instant, load_zone(version.spec.zone))} is {format_instant(instant)}"
-        series = version.spec.series
-        named = await explainer.is_instant(instant)
-        if (named or not series.makes_up_for_gap(instant)) and (note := series.clock_note(instant)):
-            opening += f" ({note})"
-    stamp = explain_text.stamp(verdict.run) if verdict.run else f"(version {version.number})"
-    before = await timeline.last_before(instant)
-    after = await timeline.next_after(instant, due_row.runs_counted if due_row and instant >= now else 0)
-    return Explanation(
-        verdict.name,
-        f"{opening}; it {verdict.clause} {stamp}.",
-        verdict.run.key if verdict.run else None,
-        before.instant if before else None,
-        after.instant if after else None,
-        moved_to,
-    )
+    return await explainer.explain(instant, opening)
 
 
-async def _schedule_then(conn: Connection, tenant_id: str, name: str, moment: datetime) -> Trigger:
-    """Return the schedule that had the name at that time, or else the one that had it last."""
+async def schedule_then(conn: Connection, tenant_id: str, name: str, moment: datetime) -> Trigger:
+    """Return the schedule that had the name at that time, or else the one that had it last, or else that id."""
     current = (await triggers.by_names(conn, tenant_id, [name])).get(name)
     if current and current.created_at <= moment:
         return current
@@ -101,11 +100,14 @@ async def _schedule_then(conn: Connection, tenant_id: str, name: str, moment: da
         return former
     if found := current or await triggers.last_deleted(conn, tenant_id, name, NEVER):
         return found
+    by_id = (await triggers.by_ids(conn, [name])).get(name) if _ID.fullmatch(name) else None
+    if by_id and by_id.tenant_id == tenant_id:
+        return by_id
     raise NotFound(f"there is no schedule {name}")
 
 
 @dataclass
-class _Explainer:
+class Explainer:
     """Looks up what is needed to explain the instants of one schedule."""
 
     conn: Connection
@@ -114,6 +116,45 @@ class _Explainer:
     due_row: DueRow | None
     now: datetime
     history_from: datetime
+
+    @classmethod
+    async def open(cls, conn: Connection, resources: Resources, trigger: Trigger) -> "Explainer":
+        now = await resources.clock.now(conn)
+        due_row = (await due_index.read(conn, [trigger.trigger_id])).get(trigger.trigger_id)
+        pauses = await triggers.pauses_since(conn, {trigger.trigger_id: LONG_AGO})
+        timeline = TimelineParts(conn, trigger, pauses.get(trigger.trigger_id, ()))
+        return cls(conn, trigger, timeline, due_row, now, now - resources.history)
+
+    async def explain(self, instant: datetime, opening: str | None = None) -> Explanation:
+        """Explain one instant. `opening` gives the summary's first words, if a clock change bears on it."""
+        timeline = self.timeline
+        verdict, moved_to = await with_moves(timeline, instant, self.now, self.verdict)
+        version = verdict.run.version if verdict.run else await timeline.version_at(moved_to or instant)
+        series, zone = version.spec.series, load_zone(version.spec.zone)
+        if opening is None:
+            opening = f"{explain_text.local(instant, zone)} is {format_instant(instant)}"
+            named = await self.is_instant(instant)
+            if (named or not series.makes_up_for_gap(instant)) and (note := series.clock_note(instant)):
+                opening += f" ({note})"
+        stamp = explain_text.stamp(verdict.run) if verdict.run else f"(version {version.number})"
+        before = await timeline.last_before(instant)
+        counted = self.due_row.runs_counted if self.due_row and instant >= self.now else 0
+        after = await timeline.next_after(instant, counted)
+        return Explanation(
+            verdict.name,
+            f"{opening}; it {verdict.clause} {stamp}.",
+            verdict.run.key if verdict.run else None,
+            before.instant if before else None,
+            after.instant if after else None,
+            moved_to,
+            self._pause_at(instant) is not None,
+            zone.key,
+        )
+
+    def _pause_at(self, instant: datetime) -> Pause | None:
+        if instant > (self.trigger.deleted_at or NEVER):
+            return None
+        return next((pause for pause in self.timeline.pauses if pause.covers(instant)), None)
 
     async def _spec_at(self, instant: datetime) -> ScheduleSpec:
         return (await self.timeline.version_at(instant)).spec
@@ -155,7 +196,9 @@ class _Explainer:
         if why := await self._why_not_due(instant):
             if manual := await self._get(instant, FIRST_MANUAL):
                 return Verdict(manual.state, f"was not due, but {explain_text.of_run(manual)}", manual)
-            return Verdict("not_due", f"{'is' if instant > self.now else 'was'} not due, because {why}")
+            was, pause = "is" if instant > self.now else "was", self._pause_at(instant)
+            paused = f"{was} in a pause, as {explain_text.of_pause(pause)}; besides, it " if pause else ""
+            return Verdict("not_due", f"{paused}{was} not due, because {why}")
         tenant = await existing_tenant(self.conn, self.trigger.tenant_id)
         occurrence = await self._occurrence_at(instant)
         verdict = explain_text.verdict_without_run(

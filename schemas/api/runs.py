@@ -168,9 +168,14 @@ class BackfillEstimateView(View):
     warnings: list[str]
 
 
+ExplainedVerdict = Literal[RunState, "paused", "deferred", "not_due", "upcoming", "overdue", "expired"]
+
+
 class ExplanationView(View):
-    verdict: Literal[RunState, "paused", "deferred", "not_due", "upcoming", "overdue", "expired"]
+    verdict: ExplainedVerdict
     summary: str
+    in_pause: bool = Field(description="The schedule was paused at that time, whether or not it was due.")
+    zone: str = Field(description="The schedule's zone at that time.")
     run: RunView | None
     before: Time | None = Field(description="The schedule's instant before this one.")
     after: Time | None = Field(description="The schedule's instant after this one.")

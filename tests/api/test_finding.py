@@ -6,6 +6,21 @@ from scheduler.storage.listings import run_search
 from tests.support.api import T
 
 
+async def test_a_run_is_found_by_its_id_alone_and_another_tenants_looks_like_none(live):
+    api, world, _ = live
+    await world.put(cron="0 12 * * *")
+    run_id = (await api.post(f"{T}/schedules/job/run"))["id"]
+    await api.put("/v1/tenants/rival", {})
+    own = api.using((await api.post(f"{T}/keys", {"scope": "read"}))["key"])
+    rival = api.using((await api.post("/v1/tenants/rival/keys"))["key"])
+    await world.delete()
+
+    expected = (await api.get(f"{T}/runs/{run_id}")).json | {"tenant": "acme"}
+    assert [(await caller.get(f"/v1/runs/{run_id}")).json for caller in (api, own)] == [expected, expected]
+    ids = (run_id, run_id[:-1] + "9", "run_" + "0" * 42, "nonsense")
+    assert {(await rival.get(f"/v1/runs/{each}")).refused(404) for each in ids} == {"there is no run with that id"}
+
+
 async def test_tenants_are_found_by_part_of_their_id_and_by_status(api):
     for tenant in ("Team_A", "teamXa", "team-b"):
         await api.put(f"/v1/tenants/{tenant}", {})

@@ -10,11 +10,12 @@ from scheduler.api.schedule_lookup import history_id
 from scheduler.ids import RunKey, parse_run_id
 from scheduler.operations import dead_letters, run_lookup
 from scheduler.operations.explain import explain
+from scheduler.operations.transactions import existing_tenant
 from scheduler.storage.database import Connection
 from scheduler.storage.listings.runs import RunFilter
 from schemas.api.queries import DeadLettersQuery, ExplainQuery, PeriodQuery
 from schemas.api.runs import ExplanationView
-from schemas.api.search import ScheduleRunsQuery, TenantRunsQuery
+from schemas.api.search import FoundRunView, ScheduleRunsQuery, TenantRunsQuery
 from schemas.errors import InvalidInput, NotFound
 
 # About what a run and an attempt take in a response.
@@ -44,6 +45,24 @@ async def get_run(context: RequestContext) -> Response:
         return Response(await run_view(conn, parse_run_id(context.tenant_id, context.id), context))
 
 
+async def find_run(context: RequestContext) -> Response:
+    """Answer for a run of any tenant that the caller may see. Another's run and no run get the same answer."""
+    caller = context.caller
+    async with (
+        context.api.reads.take(caller.tenant_id or ""),
+        context.slot() as slot,
+        context.resources.database.connection() as conn,
+        slot.restartable(),
+    ):
+        tenant_id = await run_lookup.tenant_of(conn, context.id)
+        if tenant_id is None or not caller.may_see(tenant_id):
+            raise NotFound("there is no run with that id")
+        await existing_tenant(conn, tenant_id)
+        reader = replace(context, caller=caller.within(tenant_id))
+        run = await run_view(conn, parse_run_id(tenant_id, context.id), reader)
+    return Response(FoundRunView(**vars(run), tenant=tenant_id))
+
+
 async def explain_instant(context: RequestContext, query: ExplainQuery) -> Response:
     async with context.read_connection() as conn:
         found = await explain(conn, context.resources, context.tenant_id, context.name, query.at)
@@ -52,6 +71,8 @@ async def explain_instant(context: RequestContext, query: ExplainQuery) -> Respo
         ExplanationView(
             verdict=found.verdict,
             summary=found.summary,
+            in_pause=found.in_pause,
+            zone=found.zone,
             run=run,
             before=instant_or_null(found.before),
             after=instant_or_null(found.after),

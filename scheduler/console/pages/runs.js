@@ -1,6 +1,7 @@
 // Lists of runs: a tenant's, and one schedule's under its timeline.
 
 import { h } from "../core/dom.js";
+import { labelFilters, LABELS_FILTER } from "../core/labels.js";
 import { between, relative } from "../core/time.js";
 import { capitalised, CAUSES, ORIGINS, RUN_STATES, spaced } from "../core/words.js";
 import { controls } from "../ui/controls.js";
@@ -9,6 +10,7 @@ import { emptyState } from "../ui/notices.js";
 import { badge, card, muted, pageHeader, time, toneOf } from "../ui/parts.js";
 import { legend, timeline } from "../ui/plots.js";
 import { table } from "../ui/table.js";
+import { findRunButton } from "./find-run.js";
 
 const named = (codes) => codes.map((code) => [code, capitalised(spaced(code))]);
 const choice = (name, label, options) => ({
@@ -28,9 +30,17 @@ const FILTERS = [
   choice("origin", "Origin", Object.entries(ORIGINS)),
   ...PERIOD_FIELDS,
 ];
+const TENANT_FILTERS = [
+  { name: "schedule", label: "Schedule", placeholder: "Any" },
+  { name: "target", label: "Target", placeholder: "Any" },
+  LABELS_FILTER,
+  ...FILTERS,
+];
+const SHORT_PAGES_FOLLOWED = 10;
+const NONE_SO_FAR = "Press Next to search older runs, or narrow the period.";
 
 export async function runsPage(view) {
-  return [pageHeader({ title: "Runs" }), await runList(view, view.api.at("runs"))];
+  return [pageHeader({ title: "Runs", actions: [findRunButton()] }), await runList(view, view.api.at("runs"))];
 }
 
 export async function runList(view, runs, { ofOneSchedule = false } = {}) {
@@ -44,17 +54,25 @@ export async function runList(view, runs, { ofOneSchedule = false } = {}) {
     { title: "Took", look: "tight", cell: timeTaken },
   ];
   const list = await listing(view, {
-    filters: FILTERS,
-    load: runs.get,
+    filters: ofOneSchedule ? FILTERS : TENANT_FILTERS,
+    load: (query) => firstMatches(runs, { ...query, label: labelFilters(query.label) }),
     render: (items) => [
       ofOneSchedule && items.length > 0 && timelineCard(view, items),
-      table(columns.filter(Boolean), items),
+      items.length ? table(columns.filter(Boolean), items) : emptyState("search", "No match so far", NONE_SO_FAR),
     ],
     empty: () =>
       emptyState("runs", "No runs yet", "Each instant appears here as it is decided, whether it ran or not."),
     everyMs: 2000,
   });
   return list.element;
+}
+
+/** The server examines only so many runs for a page, so a rare match may be some empty pages away. */
+async function firstMatches(runs, query) {
+  let page = await runs.get(query);
+  for (let left = SHORT_PAGES_FOLLOWED; left && page.next && !page.items.length; left--)
+    page = await runs.get({ ...query, cursor: page.next });
+  return page;
 }
 
 export function scheduledColumn(view) {
