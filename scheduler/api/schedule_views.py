@@ -18,7 +18,7 @@ from scheduler.operations.calendar_warnings import CalendarWarnings
 from scheduler.operations.transactions import Resources
 from scheduler.recurrence import Calendar
 from scheduler.recurrence.effort import checkpoint
-from scheduler.storage import placements, versions
+from scheduler.storage import actor_names, placements, versions
 from scheduler.storage.database import Connection
 from scheduler.storage.listings import schedules
 from scheduler.storage.listings.schedules import ScheduleRow, VersionRow
@@ -50,6 +50,11 @@ async def schedule_views(
     views = [
         _schedule(model, resources.key_ring, row, loaded[row.current_version], calendars, placed, more) for row in rows
     ]
+    pauses = [view.pause for view in views if view.pause]
+    people = await actor_names.of(conn, [pause.actor for pause in pauses])
+    for pause in pauses:
+        if pause.actor in people:
+            pause.actor_name = people[pause.actor]
     if not names:
         return views
     ending = await CalendarWarnings.load(conn, tenant_id, names, await resources.clock.now(conn))

@@ -36,7 +36,8 @@ def show(as_json: bool) -> None:
         click.echo(f"{'disagreement':<28}{each['detail']}")
     for entry in found["audit"][:10]:
         what = " ".join(filter(None, [entry["action"], entry["subject"]]))
-        click.echo(f"{entry['at']:<28}{what} by {entry['actor']}: {json.dumps(entry['detail'])}")
+        who = entry["actor_name"] or entry["actor"]
+        click.echo(f"{entry['at']:<28}{what} by {who}: {json.dumps(entry['detail'])}")
 
 
 @installation.command("set", epilog=f"NAME is one of {', '.join(RECORDED)}.")

@@ -8,6 +8,7 @@ import { deadLettersPage } from "./pages/dead-letters.js";
 import { editorPage } from "./pages/editor.js";
 import { keysPage } from "./pages/keys.js";
 import { overviewPage } from "./pages/overview.js";
+import { ownTenantsPage } from "./pages/own-tenants.js";
 import { allRejectedCommandsPage, rejectedCommandsPage } from "./pages/rejected-commands.js";
 import { rejectedEventsPage } from "./pages/rejected-events.js";
 import { runPage } from "./pages/run.js";
@@ -25,6 +26,7 @@ const ROUTES = [
   { path: "overview", page: overviewPage, section: "overview", operator: true },
   { path: "tenants", page: tenantsPage, section: "tenants", operator: true },
   { path: "all-usage", page: allUsagePage, section: "all-usage", operator: true },
+  { path: "your-tenants", page: ownTenantsPage },
   { path: "rejected-events", page: rejectedEventsPage, section: "rejected-events", operator: true },
   { path: "all-rejected-commands", page: allRejectedCommandsPage, section: "overview", operator: true },
   { path: "t/:tenant/settings", page: tenantPage, section: "settings", operator: true },

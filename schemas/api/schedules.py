@@ -44,6 +44,7 @@ class EditView(View):
 
 class PauseView(View):
     actor: str
+    actor_name: str | None = Field(None, description="Only for a person, or a key with a description.")
     reason: str | None
     until: Time | None = Field(None, description="Only if the pause ends by itself.")
 

@@ -82,3 +82,9 @@ async def test_keys_are_rotated_sought_at_a_bounded_rate_and_kept_through_an_out
         provider.start()
         now += 5
         await client.check_bearer(third)
+
+
+async def test_the_installations_audit_names_the_operator_who_held_dispatch(api, provider):
+    await api.using(provider.token("olga", "sre")).post("/v1/dispatch/hold")
+    entry = (await api.get("/v1/installation"))["audit"][0]
+    assert (entry["action"], entry["actor_name"]) == ("dispatch.hold", "olga@example.com")

@@ -29,7 +29,7 @@ async def test_a_sign_in_that_one_process_starts_another_finishes(database_url, 
         assert "sign in again" in (await ann.get("/v1/whoami")).refused(401)
 
 
-async def test_a_person_has_a_role_in_each_tenant_and_only_the_audit_trail_has_their_name(api, provider):
+async def test_a_person_has_a_role_in_each_tenant_and_events_never_have_their_name(api, provider):
     bob = await signed_in(api, provider, "bob", "acme/writers", "globex/readers", "nowhere/writers")
     identity = await bob.get("/v1/whoami")
     assert (identity["tenant"], identity["tenants"]) == (None, {"acme": "write", "globex": "read"})
@@ -39,6 +39,7 @@ async def test_a_person_has_a_role_in_each_tenant_and_only_the_audit_trail_has_t
 
     (entry,) = await api.items(f"{T}/audit", actor="Bob@example.com")
     assert (entry["actor"], entry["actor_name"]) == (identity["actor"], "bob@example.com")
+    assert (await bob.post(f"{T}/schedules/job/pause"))["pause"]["actor_name"] == "bob@example.com"
     events = str(await api.sql("SELECT * FROM outbox"))
     assert identity["actor"] in events and "bob" not in events
     assert bob.token not in str(await api.sql("SELECT * FROM person_session"))
@@ -126,3 +127,13 @@ async def test_sign_in_is_off_unless_configured(database_url, provider):
         assert (await api.using(None).get("/v1/sign-in")).json == {"provider": None}
         assert "no sign-in provider" in (await api.using(None).post("/v1/sign-in/start")).refused(409)
         assert (await api.using(provider.token("ann", "sre")).get("/v1/whoami")).status == 401
+
+
+async def test_a_tenant_that_the_platform_deleted_stops_its_people_at_once(api, provider):
+    both = await signed_in(api, provider, "fay", "acme/writers", "globex/writers")
+    only = api.using(provider.token("gus", "acme/writers"))
+    assert (await only.get(f"{T}/schedules")).status == 200
+    assert (await api.put(f"{T}/status", {"status": "deleted"})).status == 200
+    assert "deleted" in (await only.get(f"{T}/schedules")).refused(403)
+    assert (await both.get(f"{T}/schedules")).status == 404
+    assert (await both.get("/v1/tenants/globex/schedules")).status == 200

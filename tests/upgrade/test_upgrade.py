@@ -92,6 +92,15 @@ async def test_keys_and_idempotency_keys_still_hold(upgraded):
     assert len(await upgraded.world.runs("working")) == 2
 
 
+async def test_a_stored_key_never_expires_and_its_earlier_audit_entries_gain_its_description(upgraded):
+    api = upgraded.api
+    (key,) = await api.sql("UPDATE api_key SET description = 'Deploys' RETURNING key_id")
+    await api.sql("UPDATE audit_entry SET actor = %s WHERE tenant_id = 'acme' RETURNING 1", f"key:{key['key_id']}")
+    assert (await api.using(upgraded.kept["key"]).get("/v1/whoami"))["expires_at"] is None
+    await api.delete(f"{ACME}/keys/{key['key_id']}")
+    assert {entry["actor_name"] for entry in (await api.items(f"{ACME}/audit"))[1:]} == {"Deploys"}
+
+
 async def test_open_runs_of_every_phase_are_delivered_and_schedules_go_on(upgraded):
     api, world, job = upgraded.api, upgraded.world, upgraded.kept["job"]
     phases = {row["phase"] for row in await world.sql("SELECT phase FROM open_run")}

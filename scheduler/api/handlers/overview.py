@@ -6,7 +6,8 @@ from datetime import timedelta
 from scheduler.api import paging
 from scheduler.api.context import RequestContext, Response
 from scheduler.operations.overview import read_overview
-from scheduler.storage import clock_state, service_switches
+from scheduler.storage import audit, clock_state, service_switches
+from scheduler.storage.installation import audit_entry
 from scheduler.storage.listings import rejected_events
 from schemas.api.overview import DispatchView, RejectedEventView
 from schemas.api.queries import PageQuery
@@ -33,6 +34,8 @@ async def release_dispatch(context: RequestContext) -> Response:
 async def _set_held(context: RequestContext, held: bool) -> Response:
     async with context.resources.database.transaction() as conn:
         await service_switches.set_dispatch_held(conn, held)
+        action, now = "dispatch.hold" if held else "dispatch.release", await context.resources.clock.now(conn)
+        await audit.write(conn, [audit_entry(context.caller.actor, action, now)])
     log.warning("the operator held all dispatch" if held else "the operator released dispatch")
     return Response(DispatchView(held=held))
 

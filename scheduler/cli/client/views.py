@@ -97,7 +97,7 @@ def print_schedule(schedule: Item) -> None:
             ("Description", schedule["description"]),
             ("State", state_of(schedule)),
             ("Paused until", pause and pause.get("until")),
-            ("Paused by", pause and with_cause(pause["actor"], pause["reason"])),
+            ("Paused by", pause and with_cause(pause.get("actor_name", pause["actor"]), pause["reason"])),
             ("Runs", schedule["summary"]),
             ("Rule", rule_of(schedule)),
             ("Zone", schedule["zone"]),

@@ -11,7 +11,7 @@ import { capitalised } from "./words.js";
 const ANSWER_WITHIN_MS = 100_000;
 
 // These are posted, but change nothing.
-const ONLY_READS = /\/(preview|calendar-files)$/;
+const ONLY_READS = /\/(preview|calendar-files|sign-in\/\w+|sign-out)$/;
 // The server cannot tell whether it committed.
 const DOUBTFUL_CAUSES = /(database_unavailable|internal_error|timed_out)$/;
 
@@ -75,7 +75,8 @@ async function change(method, path, options) {
   const repeated = lostAnswers.has(id);
   const key = lostAnswers.get(id) ?? onlyOnce();
   try {
-    const answer = await exchange(method, path, { ...options, headers: { ...key, ...options.headers } });
+    const headers = { ...key, ...options.headers };
+    const answer = await exchange(method, path, { ...options, headers, changes: true });
     lostAnswers.delete(id);
     return answer;
   } catch (problem) {
@@ -103,7 +104,7 @@ function unanswered(status, detail) {
   return Object.assign(new Problem(status, detail), { unanswered: true });
 }
 
-async function exchange(method, path, { body, query, headers, token = session.token }) {
+async function exchange(method, path, { body, query, headers, token = session.token, changes = false }) {
   let response, text;
   try {
     response = await fetch(withQuery(path, query), {
@@ -121,7 +122,10 @@ async function exchange(method, path, { body, query, headers, token = session.to
   if (response.status === 204) return null;
 
   const answer = text && response.headers.get("Content-Type")?.includes("json") ? readAnswer(text) : null;
-  if (response.status === 401 && token === session.token) session.end("Your token is no longer accepted.");
+  if (token === session.token && (response.status === 401 || answer?.type?.endsWith(":no_access"))) {
+    const known = answer?.detail && !answer.type?.endsWith(":token_unknown");
+    session.refused(known ? `${capitalised(answer.detail)}.` : "Your token is no longer accepted.", changes);
+  }
   if (!response.ok || !answer) {
     const detail = answer?.detail ?? `The server answered with status ${response.status}, and gave no reason.`;
     if (answer ? DOUBTFUL_CAUSES.test(answer.type) : response.ok || response.status >= 500)

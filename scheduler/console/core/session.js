@@ -11,13 +11,23 @@ export const session = {
     return sessionStorage.getItem(TOKEN);
   },
 
-  get canWrite() {
-    return this.identity.scope === "write";
+  get isPerson() {
+    return this.identity.actor.startsWith("user:");
   },
 
-  /** A key's own tenant, or the one that the operator last looked at. */
+  /** In the current tenant. */
+  get canWrite() {
+    return this.identity.operator || this.identity.tenants[this.tenant] === "write";
+  },
+
+  /** The only tenant that the token sees, or else the one that was last looked at. */
   get tenant() {
-    return this.identity.tenant ?? sessionStorage.getItem(TENANT);
+    const picked = sessionStorage.getItem(TENANT);
+    return this.identity.tenant ?? (this.maySee(picked) ? picked : null);
+  },
+
+  maySee(tenant) {
+    return this.identity.operator || Object.hasOwn(this.identity.tenants, tenant);
   },
 
   pickTenant(tenant) {
@@ -28,6 +38,11 @@ export const session = {
   begin(token, identity) {
     sessionStorage.setItem(TOKEN, token);
     this.identity = identity;
+  },
+
+  /** The API no longer accepts the token. `onChange` says that the user was trying to change something. */
+  refused(reason, onChange) {
+    dispatchEvent(new CustomEvent("tokenrefused", { detail: { reason, onChange } }));
   },
 
   end(reason) {

@@ -43,9 +43,9 @@ const SYSTEM_PAUSES = {
   undecidable: "Its stored definition could not be read. Once it can, the schedule resumes and catches up by itself.",
 };
 
-export function pauseSentence({ actor, reason }) {
+export function pauseSentence({ actor, actor_name: name = actor, reason }) {
   if (actor === "system") return `Paused by Duecourse. ${SYSTEM_PAUSES[reason] ?? reason}`;
-  return reason ? `Paused by ${actor}: ${reason}` : `Paused by ${actor}.`;
+  return reason ? `Paused by ${name}: ${reason}` : `Paused by ${name}.`;
 }
 
 export function spaced(code) {

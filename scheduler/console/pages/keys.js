@@ -11,7 +11,7 @@ import { badge, pageHeader, timeAndAge, twoLines } from "../ui/parts.js";
 import { table } from "../ui/table.js";
 
 const FIELDS = [
-  { name: "description", label: "Description", wide: true, hint: "Who or what will use it." },
+  { name: "description", label: "Description", wide: true, hint: "Who or what will use it. The audit trail names the key by this." },
   {
     name: "scope",
     label: "Scope",
@@ -22,17 +22,21 @@ const FIELDS = [
       ["write", "Read and write"],
     ],
   },
+  { name: "expires_at", label: "Expires", control: controls.time, through: true, wide: true, hint: "Leave it empty for never." },
 ];
 
 const isOwn = (key) => session.identity?.actor === `key:${key.id}`;
+
+const badges = (key) => h("span.chips", badge(key.scope), isOwn(key) && badge("yours"), key.expired && badge("expired"));
 
 export async function keysPage(view) {
   const keys = view.api.at("keys");
   const create = () => writeButton("New key", () => askForKey(view, keys), { look: "primary", icon: "plus" });
   const columns = [
     { title: "Key", look: "lead", cell: (key) => twoLines(key.description ?? "No description", h("code", key.id)) },
-    { title: "Scope", cell: (key) => h("span.chips", badge(key.scope), isOwn(key) && badge("yours")) },
+    { title: "Scope", cell: badges },
     { title: "Created", look: "tight", cell: (key) => timeAndAge(key.created_at) },
+    { title: "Expires", look: "tight", cell: (key) => (key.expires_at ? timeAndAge(key.expires_at) : "Never") },
     {
       title: "Actions",
       look: "buttons",

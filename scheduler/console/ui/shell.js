@@ -4,6 +4,7 @@ import { h, show } from "../core/dom.js";
 import { href, restorePlace } from "../core/locations.js";
 import { patch } from "../core/patch.js";
 import { preferences } from "../core/preferences.js";
+import { signOut } from "../core/provider.js";
 import { session } from "../core/session.js";
 import { deviceZone } from "../core/time.js";
 import { button } from "./buttons.js";
@@ -35,10 +36,11 @@ export function createShell({ mayLeave, reload }) {
   const main = h("main", { tabindex: -1 });
   const navigation = h("nav", { "aria-label": "Main", onclick: () => openMenu(false) });
   const toggle = h("button.button.quiet.menu-toggle", { "aria-label": "Menu", "aria-expanded": "false" }, icon("menu"));
+  const who = h("span.who");
   const sidebar = h(
     "aside.sidebar",
     h("div.top", h("a.brand", { href: "#/" }, brand()), toggle),
-    h("div.menu", navigation, footer(mayLeave, reload)),
+    h("div.menu", navigation, footer(who, mayLeave, reload)),
   );
   const skip = h("button.button.skip", { onclick: () => main.focus() }, "Skip to content");
   const element = h("div.shell", skip, sidebar, main);
@@ -51,11 +53,15 @@ export function createShell({ mayLeave, reload }) {
 
   return {
     element,
+    showIdentity() {
+      show(who, identity());
+    },
     showLoading() {
       main.setAttribute("aria-busy", "true");
     },
     showPage(section, content) {
       patch(navigation, links(section));
+      this.showIdentity();
       show(main, content);
       main.removeAttribute("aria-busy");
       const heading = main.querySelector("h1");
@@ -75,15 +81,22 @@ function links(current) {
       return h("a.entry", attributes, icon(section), label);
     });
   const name = h("span", h("small", "Tenant"), h("strong", tenant ?? "Pick one"));
+  const choices = operator ? "tenants" : !session.identity.tenant && "your-tenants";
   return [
-    operator ? h("a.tenant", { href: href("tenants") }, name, icon("swap")) : h("div.tenant", name),
+    choices ? h("a.tenant", { href: href(choices) }, name, icon("swap")) : h("div.tenant", name),
     tenant && group(operator ? { ...TENANT_SECTIONS, settings: "Quotas and status" } : TENANT_SECTIONS, "t", tenant),
     operator && [h("div.group", "Operator"), group(OPERATOR_SECTIONS)],
   ];
 }
 
-function footer(mayLeave, reload) {
-  const { operator, actor, scope } = session.identity;
+function identity() {
+  const { operator, actor, name } = session.identity;
+  const access = session.canWrite ? "Write" : "Read-only";
+  if (!session.isPerson) return h("span", { title: name ?? actor }, operator ? "Operator" : `${access} key`);
+  return [h("span", { title: name }, name), h("small", operator ? "Operator" : session.tenant && `${access} access`)];
+}
+
+function footer(who, mayLeave, reload) {
   const chooseTheme = ({ target }) => {
     preferences.theme = target.value;
   };
@@ -94,10 +107,10 @@ function footer(mayLeave, reload) {
     }
     target.value = preferences.clock;
   };
-  const signOut = () => {
+  const leave = async () => {
     if (!mayLeave()) return;
     history.replaceState(null, "", "#/");
-    session.end();
+    await signOut();
   };
   return h(
     "footer",
@@ -108,11 +121,7 @@ function footer(mayLeave, reload) {
       chooseClock,
     ),
     choice("Theme", { system: "Automatic", light: "Light", dark: "Dark" }, preferences.theme, chooseTheme),
-    h(
-      "div.identity",
-      h("span", { title: actor }, operator ? "Operator" : `${scope === "read" ? "Read-only" : "Write"} key`),
-      button("Sign out", signOut, { look: "small" }),
-    ),
+    h("div.identity", who, button("Sign out", leave, { look: "small" })),
   );
 }
 
