@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 from enum import Enum
 
-from scheduler.api.caller import Caller as Caller
+from scheduler.api.caller import Caller
 from scheduler.api.limiters import RateLimit, TenantLimiter
 from scheduler.api.people import SESSION_PREFIX, People
 from scheduler.api.problems import Unauthenticated

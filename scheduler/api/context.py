@@ -12,8 +12,9 @@ import orjson
 from aiohttp import web
 from pydantic import BaseModel
 
-from scheduler.api.access import Authenticator, Caller
+from scheduler.api.access import Authenticator
 from scheduler.api.bodies import MemoryBudget
+from scheduler.api.caller import Caller
 from scheduler.api.cpu_debts import CpuDebts
 from scheduler.api.limiters import TenantLimiter
 from scheduler.api.metering import CpuQueue, RequestMeter
