@@ -32,8 +32,9 @@ def explain(session: Session, name: str, time: str | None, at: str | None, to: s
     """Say what happened at a time, on a day or in a range, and why.
 
     TIME is an instant such as 2027-03-14T07:30Z, or a date or a wall time in the schedule's zone.
+    For a one-off it may be left out.
     """
-    asked = time or at
+    asked = time or at or session.api.get(session.path("schedules", name))["recurrence"].get("at")
     if not asked or (time and at):
         raise click.UsageError("give one time or date, as in `duecourse schedule explain NAME 2027-03-14`")
     asked, to = (to_instant(each, "UTC", "at") if each == "now" else each for each in (asked, to))
