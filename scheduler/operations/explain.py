@@ -27,6 +27,7 @@ from scheduler.operations.transactions import Resources, existing_tenant
 from scheduler.recurrence import load_zone, parse_moment, resolve_wall
 from scheduler.recurrence.moments import is_date
 from scheduler.storage import (
+    actor_names,
     attempts,
     due_index,
     failover,
@@ -121,8 +122,7 @@ class Explainer:
     async def open(cls, conn: Connection, resources: Resources, trigger: Trigger) -> "Explainer":
         now = await resources.clock.now(conn)
         due_row = (await due_index.read(conn, [trigger.trigger_id])).get(trigger.trigger_id)
-        pauses = await triggers.pauses_since(conn, {trigger.trigger_id: LONG_AGO})
-        timeline = TimelineParts(conn, trigger, pauses.get(trigger.trigger_id, ()))
+        timeline = TimelineParts(conn, trigger, await _named_pauses(conn, trigger.trigger_id))
         return cls(conn, trigger, timeline, due_row, now, now - resources.history)
 
     async def explain(self, instant: datetime, opening: str | None = None) -> Explanation:
@@ -325,3 +325,11 @@ class Explainer:
         if tenant.quota_dispatch_per_s is not None or tenant.quota_inflight is not None:
             return "it waits for a worker, or for room in the tenant's rate and in-flight quotas"
         return "it waits for a worker" + (", or for room in the outbox" if spec.action == "event" else "")
+
+
+async def _named_pauses(conn: Connection, trigger_id: str) -> list[Pause]:
+    """Return a schedule's pauses. An actor that has a name gets it in front, for the sentences to show."""
+    pauses = (await triggers.pauses_since(conn, {trigger_id: LONG_AGO})).get(trigger_id, [])
+    names = await actor_names.of(conn, [pause.actor for pause in pauses])
+    labels = {actor: f"{name} ({actor})" for actor, name in names.items()}
+    return [pause._replace(actor=labels.get(pause.actor, pause.actor)) for pause in pauses]

@@ -40,6 +40,8 @@ async def test_a_person_has_a_role_in_each_tenant_and_events_never_have_their_na
     (entry,) = await api.items(f"{T}/audit", actor="Bob@example.com")
     assert (entry["actor"], entry["actor_name"]) == (identity["actor"], "bob@example.com")
     assert (await bob.post(f"{T}/schedules/job/pause"))["pause"]["actor_name"] == "bob@example.com"
+    explained = await api.get(f"{T}/schedules/job/explain", at="2027-01-05T09:00:00Z")
+    assert f"bob@example.com ({identity['actor']}) paused" in explained["summary"]
     events = str(await api.sql("SELECT * FROM outbox"))
     assert identity["actor"] in events and "bob" not in events
     assert bob.token not in str(await api.sql("SELECT * FROM person_session"))
