@@ -12,7 +12,7 @@ from tests.support.waiting import wait_until
 def test_a_change_whose_answer_was_lost_says_so_and_is_repeated_safely(console, receiver):
     def repeat(button, method, ending):
         console.lose_answer(method, ending)
-        console.press(button)
+        console.page.get_by_role("button", name=button, exact=True).click()
         console.sees("It may have gone through")
         console.press(button)
 
