@@ -1,4 +1,4 @@
-"""What users do with runs: list them, start one by hand, and cancel one."""
+"""What users do with runs: start one by hand, and cancel one."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -11,7 +11,6 @@ from scheduler.operations import lifecycle, run_writer, self_deletion
 from scheduler.operations.transactions import Resources, TenantTransaction
 from scheduler.storage import fires, open_runs
 from scheduler.storage.database import Connection
-from scheduler.storage.listings.runs import ListedRun, RunFilter, page_of_keys
 from schemas.errors import Conflict, InvalidInput, NotFound
 from schemas.vocabulary import OverlapPolicy
 
@@ -26,12 +25,6 @@ def check_in_history(resources: Resources, field: str, moment: datetime, now: da
 def check_period(since: datetime | None, until: datetime | None) -> None:
     if since and until and until < since:
         raise InvalidInput("until", "is before since")
-
-
-async def list_runs(conn: Connection, wanted: RunFilter, before: RunKey | None, limit: int) -> list[ListedRun]:
-    """Return matching runs, newest first."""
-    check_period(wanted.since, wanted.until)
-    return await page_of_keys(conn, wanted, before, limit)
 
 
 async def lock_run(conn: Connection, key: RunKey) -> Run:
