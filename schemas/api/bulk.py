@@ -75,7 +75,7 @@ class BulkEstimateView(_Counts):
     sample: list[str] = Field(description="The first names that match.")
 
 
-class RefusalView(View):
+class BulkRefusalView(View):
     name: str
     cause: str
     detail: str
@@ -92,7 +92,7 @@ class BulkJobView(_Counts):
     catch_up: bool
     start: Time | None = Field(alias="from")
     to: Time | None
-    refusals: list[RefusalView] = Field(description="The first of the refused.")
+    refusals: list[BulkRefusalView] = Field(description="The first of the refused.")
     runs_cancelled: int = Field(description="The waiting runs that a pause cancelled.")
     created_at: Time
     created_by: str

@@ -16,7 +16,7 @@ from scheduler.decisions.bulk import BulkJob, Tally
 from scheduler.operations import bulk, bulk_steps
 from scheduler.operations.transactions import TenantTransaction
 from scheduler.storage import bulk_jobs
-from schemas.api.bulk import BulkBody, BulkEstimateView, BulkJobView, BulkSelect, RefusalView
+from schemas.api.bulk import BulkBody, BulkEstimateView, BulkJobView, BulkRefusalView, BulkSelect
 from schemas.api.queries import PageQuery
 from schemas.errors import DuecourseError
 from schemas.times import format_time
@@ -116,7 +116,7 @@ def _view(job: BulkJob) -> BulkJobView:
         matched=job.matched,
         **_counts(job),
         unknown_names=job.unknown_names,
-        refusals=[RefusalView(**each) for each in job.refusals],
+        refusals=[BulkRefusalView(**each) for each in job.refusals],
         runs_cancelled=job.runs_cancelled,
         created_at=format_time(job.created_at),
         created_by=job.created_by,
