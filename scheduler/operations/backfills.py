@@ -1,13 +1,14 @@
 """Backfills: running, a few at a time, the instants of a past range that never ran."""
 
-from collections.abc import Awaitable, Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from datetime import datetime
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
 from scheduler.decisions.run import Run
-from scheduler.decisions.scheduling.backfill import Candidates, plan_backfill
-from scheduler.decisions.scheduling.occurrences import is_occurrence, occurrences
+from scheduler.decisions.scheduling.backfill import Candidates, moved_before_creation, not_placed_again, plan_backfill
+from scheduler.decisions.scheduling.occurrences import Occurrence, is_occurrence, occurrences
 from scheduler.decisions.scheduling.overlap import OpenRuns
 from scheduler.decisions.scheduling.planner import TickContext
 from scheduler.decisions.scheduling.timeline import ONE_MICROSECOND, Timeline
@@ -64,7 +65,21 @@ async def _candidates(
     if not found:
         return Candidates([], set(), {})
     ran, unstarted = await fires.instants_on_record(conn, tenant_id, trigger_id, found[0].instant, found[-1].instant)
-    return Candidates(found, ran, unstarted)
+    return Candidates(found, ran | await _run_at_another_time(conn, trigger_id, found), unstarted)
+
+
+async def _run_at_another_time(conn: Connection, trigger_id: str, found: Sequence[Occurrence]) -> set[datetime]:
+    """Return the instants from before the schedule's creation whose runs an edit has moved to after it."""
+    if not any(each.moved_from and each.instant < each.moved_from for each in found):
+        return set()
+    trigger = (await triggers.by_ids(conn, [trigger_id]))[trigger_id]
+    pacer = pacer_for(conn, trigger.tenant_id)
+    left = moved = await pacer.run(partial(moved_before_creation, found, trigger.created_at))
+    if moved:
+        last = max(originals[-1] for originals in moved.values())  # No edit gives a past original a run.
+        async for part, _ in TimelineParts(conn, trigger).between(trigger.created_at, last):
+            left = await pacer.run(partial(not_placed_again, left, part.backfill_spans()))
+    return moved.keys() - left.keys()
 
 
 def check_range(resources: Resources, first: datetime, last: datetime, now: datetime) -> None:

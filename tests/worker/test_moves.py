@@ -371,3 +371,33 @@ async def test_no_edit_repeats_a_run_that_was_backfilled_from_before_the_creatio
     await (closed(world) if edit == "calendar" else world.put(cron=PAYROLL["cron"]))
     await live_until(world, "06-01T12:00")
     assert await story(world) == [expected]
+
+
+@pytest.mark.parametrize("backfilled_on", ["05-30", "06-01"])
+@pytest.mark.parametrize(
+    ("edit", "expected"),
+    [
+        ("calendar", "05-31 succeeded"),
+        ("schedule", "05-31 succeeded"),
+        ("direction", "06-01 succeeded from 05-31"),
+        ("another date", "05-28 succeeded from 05-31"),
+    ],
+)
+async def test_a_backfill_from_before_the_creation_repeats_no_run_that_an_edit_moved(
+    world, backfilled_on, edit, expected
+):
+    await closed(world, "05-31")
+    await live_until(world, "05-29T12:00")
+    await world.put(**PAYROLL)
+    await world.go(60)
+    await {
+        "calendar": lambda: closed(world),
+        "schedule": lambda: world.put(cron=PAYROLL["cron"]),
+        "direction": lambda: world.put(**PAYROLL | {"on_excluded": "next"}),
+        "another date": lambda: closed(world, "05-31", "12-24"),
+    }[edit]()
+    await live_until(world, f"{backfilled_on}T12:00")
+    await world.backfill(at("2027-05-20T00:00:00Z"), at("2027-05-29T12:00:00Z"))
+    await world.go(60)
+    await live_until(world, "06-02T12:00")
+    assert await story(world) == [expected]

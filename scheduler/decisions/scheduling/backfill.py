@@ -8,8 +8,11 @@ from scheduler.decisions.run import Run
 from scheduler.decisions.scheduling.occurrences import Occurrence
 from scheduler.decisions.scheduling.overlap import OpenRuns
 from scheduler.decisions.scheduling.planner import TickContext, deliver_or_enqueue
+from scheduler.decisions.scheduling.timeline import ONE_MICROSECOND, Span, span_of
 from scheduler.decisions.spec import ScheduleSpec
 from scheduler.ids import BACKFILLED
+from scheduler.recurrence.effort import with_checkpoints
+from scheduler.recurrence.epoch_seconds import instant_of, utc_datetime
 
 PACED_WAITING = 20  # a backfill adds runs only while fewer of the schedule's runs wait
 _BYTES_PER_STEP = 2 * 1024 * 1024
@@ -24,6 +27,39 @@ class Candidates(NamedTuple):
 
     def should_run(self, occurrence: Occurrence) -> bool:
         return occurrence.instant not in self.ran and not occurrence.excluded_by
+
+
+Originals = dict[datetime, list[datetime]]
+"""By the instant of their run."""
+
+
+def moved_before_creation(occurrences: Sequence[Occurrence], created_at: datetime) -> Originals:
+    """Return the runs from before a schedule's creation whose originals all come after it."""
+    found: Originals = {}
+    for instant, span, _, moved_from in with_checkpoints(occurrences):
+        if span.placement and moved_from and instant <= created_at < moved_from:
+            origins = span.placement.series.origins(instant_of(instant))
+            found[instant] = [utc_datetime(each.original) for each in origins if not each.excluded_by]
+    return found
+
+
+def not_placed_again(runs: Originals, spans: Sequence[Span]) -> Originals:
+    """Return the runs with those of their originals to which none of these spans gave a time that was still to come."""
+    left = {
+        instant: [each for each in originals if not any(_places(span, each) for span in with_checkpoints(spans))]
+        for instant, originals in runs.items()
+    }
+    return {instant: originals for instant, originals in left.items() if originals}
+
+
+def _places(span: Span, original: datetime) -> bool:
+    # The span's end does not count: a run that is still to come outlasts later edits.
+    if span.placement is None:
+        whole = span_of(span.version, span.version.effective_at)
+        return whole.next_after(original - ONE_MICROSECOND) == original
+    series, second = span.placement.series, instant_of(original)
+    seconds = series.shift_from(second).seconds if series.original_from(second) == second else None
+    return seconds is not None and second + seconds > instant_of(span.placement.since)
 
 
 class BackfillPlan(NamedTuple):
