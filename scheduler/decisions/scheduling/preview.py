@@ -13,8 +13,8 @@ from scheduler.decisions.scheduling.new_rules import check_new_rules
 from scheduler.decisions.scheduling.occurrences import (
     NO_CALENDARS,
     Calendars,
+    Occurrence,
     included_instants,
-    occurrence_at,
     occurrences,
 )
 from scheduler.decisions.scheduling.placement import Placement
@@ -130,25 +130,33 @@ def preview(
             return Preview(describe(spec), zone, [], [], [f"nothing more runs, as max_runs ({max_runs:,}) is used up"])
         count = min(count, left or count)
     span = span_of(version, after, placement=placement)
-    instants = list(islice(included_instants(span, calendars, MAX_EXCLUSIONS + MAX_EXCLUDED_SHOWN), count))
-    passed = (
-        occurrences([span], after, instants[-1] if len(instants) == count else NEVER, calendars) if calendars else ()
-    )
-    excluded = list(islice((each.instant for each in passed if each.excluded_by), MAX_EXCLUDED_SHOWN))
+    runs, excluded = _coming(span, calendars, count)
     jitter = timedelta(seconds=jitter_s)
     details = [
-        Upcoming(
-            each,
-            each.astimezone(series.zone),
-            series.clock_note(each),
-            each + jitter,
-            occurrence_at(span, each, calendars).moved_from,
-        )
-        for each in instants
+        Upcoming(instant, instant.astimezone(series.zone), series.clock_note(instant), instant + jitter, moved_from)
+        for instant, _, _, moved_from in runs
     ]
     why_none = "the calendars exclude every instant in sight" if excluded else "there are no further instants"
-    warnings = surprises_of(spec, after) if instants else [why_none]
+    warnings = surprises_of(spec, after) if runs else [why_none]
     return Preview(describe(spec), zone, details, excluded, notes + warnings)
+
+
+def _coming(span: Span, calendars: Calendars, count: int) -> tuple[list[Occurrence], list[datetime]]:
+    """Return the span's first runs, and the first few excluded instants among them.
+
+    Finding moved runs is costly, so the span is searched again only if something is excluded.
+    """
+    runs, exclusions = list[Occurrence](), 0
+    for each in occurrences([span], span.after, calendars=calendars, one_per_exclusion=True):
+        if each.excluded_by:
+            exclusions += 1
+        else:
+            runs.append(each)
+        if len(runs) == count or exclusions == MAX_EXCLUSIONS + MAX_EXCLUDED_SHOWN:
+            break
+    through = runs[-1].instant if len(runs) == count else NEVER
+    passed = occurrences([span], span.after, through, calendars) if exclusions else ()
+    return runs, list(islice((each.instant for each in passed if each.excluded_by), MAX_EXCLUDED_SHOWN))
 
 
 def _runs_left(passed: Span, calendars: Calendars, allowed: int) -> int | None:
