@@ -143,7 +143,7 @@ def _chosen_columns(columns: list[int], header: _Row | None, wanted: str | None)
     words = [re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", titles[column]) for column in (first, last)]
     if not others and _START_TITLE.search(words[0]) and _END_TITLE.search(words[1]):
         return first, last
-    raise InvalidInput("date_column", f"the columns {choices} all have dates; say which one to read")
+    raise InvalidInput("date_column", f"the columns {choices} each have dates; say which one to read")
 
 
 def _name_column(rows: list[_Row], header: _Row | None, date_columns: list[int]) -> int | None:

@@ -26,6 +26,7 @@ _FOLD = re.compile(r"\r?\n[ \t](?!\s|(?:DTSTART|RRULE|EXDATE|RDATE|EXRULE)[:;])"
 _QUOTED = r'="[^"]*"(?:,"[^"]*")*(?=[;:]|$)'
 # White space ends a line, except among its parameters, where Windows zone names have it.
 _LINE = re.compile(rf"(?:{'|'.join(_VALUE_TYPES)});(?:{_QUOTED}|[^:\n])*+:\S*|\S+", re.IGNORECASE)
+_ESCAPED_BREAK = re.compile(rf"\\n(?:{'|'.join(_VALUE_TYPES)})[:;]")
 _PARAMETER = re.compile(rf";((?:{_QUOTED}|[^;])*+)")
 _DURATION = re.compile(r"\+?P(?=.)(\d+W|(\d+D)?(T(?=.)(\d+H)?(\d+M)?(\d+S)?)?)")
 
@@ -84,10 +85,12 @@ def _lines(text: str) -> Iterator[_Line]:
         name = line.partition(":")[0].partition(";")[0].upper()
         if not colon and ";FREQ=" in f";{line.upper()}":
             name = head = "RRULE"
+        if _ESCAPED_BREAK.search(line):
+            raise refuse(f"{quoted(line)} has a backslash and an n; put a space or a real line break between the lines")
         if name not in _VALUE_TYPES:
             raise refuse(f"{quoted(line)} is not supported: each line starts with DTSTART, RRULE, RDATE or EXDATE")
         if not value.isascii() or not head.isprintable() or head.partition(";")[0].upper() != name:
-            raise refuse(f"cannot read the {name} line {quoted(line)}")
+            raise refuse(f"cannot read the {name} line {quoted(line)}; write lines as in {_EXAMPLE}")
         yield _Line(name, _PARAMETER.findall(head), value.upper().removesuffix(";"))
 
 

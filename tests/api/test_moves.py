@@ -31,6 +31,13 @@ async def test_an_offset_without_calendars_counts_every_day_and_says_so(api):
     assert "every day is a working day" in saved["warnings"][0]
 
 
+async def test_an_offset_under_skip_says_that_an_excluded_day_has_no_run(api):
+    await api.put(UK, WEEKEND)
+    preview = await api.post(f"{T}/preview", MONTH_END | {"offset_days": 2, "count": 1})
+    assert preview["description"].endswith("; if excluded, skipped; otherwise 2 working days later")
+    assert (preview["instants"], preview["excluded"][0]) == (["2027-04-02T09:00:00Z"], "2027-01-31T09:00:00Z")
+
+
 async def test_bad_moves_are_refused_by_name(api):
     await api.put(UK, {"ranges": [{"from": "2020-01-01", "to": "2040-01-01"}]})
     for path, send in ((f"{T}/schedules/job", api.put), (f"{T}/preview", api.post)):

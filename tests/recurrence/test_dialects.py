@@ -242,3 +242,7 @@ def test_damaged_text_is_read_or_refused_and_never_crashes(dialect):
             series.next_after(datetime.fromisoformat(START))
             assert series.describe()[0].isupper()
     assert read > 10
+
+
+def test_a_line_of_a_systemd_timer_is_read_with_its_key():
+    assert fires("systemd", "OnCalendar=Mon..Fri 09:00 Europe/Berlin", 2) == ["2027-01-01 08:00", "2027-01-04 08:00"]

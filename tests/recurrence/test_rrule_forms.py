@@ -170,3 +170,15 @@ def test_random_rules_with_skip_agree_with_a_walk_through_each_period():
         ) + "".join(f";{name}={','.join(map(str, values))}" for name, values in parts.items() if values)
         if expected := walked(start, yearly, interval, forward, *parts.values())[:count]:
             assert [fire for fire in fires(text, "UTC") if fire.year < start.year + 12] == expected, text
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        (r"DTSTART;TZID=Europe/London:20270131T090000\nRRULE:FREQ=MONTHLY", "a real line break"),
+        ("DTSTART:2027-01-04T09:00:00Z RRULE:FREQ=DAILY", "as in DTSTART:20270105T090000"),
+    ],
+)
+def test_a_rule_copied_from_source_code_is_refused_with_what_to_write(text, advice):
+    with pytest.raises(InvalidInput, match=advice):
+        parse({"rrule": text}, None)

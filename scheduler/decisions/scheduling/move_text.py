@@ -27,6 +27,8 @@ def describe(spec: ScheduleSpec) -> str:
     parts = [spec.series.describe()]
     if spec.on_excluded != "skip":
         parts.append(f"if excluded, {_ROLLS[spec.on_excluded]}")
+    elif spec.offset_days and spec.calendars:
+        return f"{parts[0]}; if excluded, skipped; otherwise {_offset(spec.offset_days)}"
     if spec.offset_days:
         parts.append(f"then {_offset(spec.offset_days)}")
     return "; ".join(parts)

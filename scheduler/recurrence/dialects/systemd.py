@@ -35,7 +35,7 @@ _FRACTION = re.compile(r"[0-9]\.[0-9]")
 
 
 def read(text: str, zone: ZoneInfo) -> CronFields | OneOff:
-    words = text.split()
+    words = text.strip().removeprefix("OnCalendar=").split()
     if len(words) > 1 and words[-1][0].isalpha() and words[-1].lower() not in _WEEKDAYS:
         require_same_zone(words.pop(), zone, FIELD, "its last word")
     if not words:
