@@ -57,6 +57,8 @@ def test_a_list_is_found_as_it_was_left(console):
 
 def test_a_fault_names_its_field_by_its_label_and_a_deleted_tenant_is_left_behind(console):
     console.api.put("", {"quota_triggers": 0})
+    for other in ("-a", "-b"):  # With only one other tenant, the start is that tenant's page.
+        console.api.put(other, {})
     console.sign_in(TOKEN, f"t/{console.tenant}/new-schedule")
     console.fill("Name", "first")
     console.sees("The tenant's quota allows 0 schedules", ".preview")
