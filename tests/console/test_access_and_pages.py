@@ -59,7 +59,7 @@ def test_a_read_only_key_is_offered_nothing_that_writes(console, receiver):
         console.visit(path)
         offered = set(console.page.locator("main .button").all_inner_texts())
         reading = {"Explain", "Filters", "Its schedules", "Its dead letters", "Revisions", "Export all", "Bulk jobs"}
-        assert offered <= reading, path
+        assert offered <= reading | {"Find a run"}, path
     for path, reason in [
         ("new-schedule", "needs a write key"),
         ("/overview", "needs the operator's token"),

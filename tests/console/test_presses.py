@@ -22,7 +22,7 @@ def test_a_second_click_does_not_reach_the_button_that_took_the_place_of_the_fir
     spot = hold["x"] + hold["width"] / 2, hold["y"] + hold["height"] / 2
     # The browser's timers stand still, so a slow machine cannot stretch the time between the clicks.
     console.page.clock.install(time=0)
-    console.page.clock.pause_at(1)
+    console.page.clock.pause_at(60)
     console.page.mouse.click(*spot)
     console.sees_state("Held")
     console.page.mouse.click(*spot)
