@@ -6,10 +6,12 @@ would be wrong for the originals that the edit moves across the present, so the 
 - One that has had its run does not fire again, wherever it would now land.
 - One that still awaits its run, and would now land in the past, keeps the time that it had.
 
-The result depends only on the series just before the edit, so no number of edits calls for an older one.
+The result depends only on the series just before the edit and, after a backfill of the time before the schedule's
+creation, on its first series. No number of edits calls for any other.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from scheduler.recurrence.clock_changes import offset_at
@@ -19,14 +21,21 @@ from scheduler.recurrence.moves import MovedSeries, Shift
 _MAX_LISTED = 3000
 
 
+class Decided(NamedTuple):
+    """The fires of a series in these seconds have had their runs."""
+
+    series: MovedSeries
+    seconds: range
+
+
 def carry_over(
-    old: MovedSeries, new: MovedSeries, since: int, edited: int, backfilled: Sequence[range] = ()
+    old: MovedSeries, new: MovedSeries, since: int, edited: int, backfilled: Sequence[Decided] = ()
 ) -> list[Shift]:
     """Return in order what `new` must carry.
 
-    `old` gave the fires after `since`, up to and including `edited`. Its earlier fires count only in `backfilled`.
+    `old` gave the fires after `since`, up to and including `edited`. The `backfilled` have the same recurrence.
     """
-    decided = [range(since + 1, edited + 1), *backfilled]
+    decided = [Decided(old, range(since + 1, edited + 1)), *backfilled]
     windows = [old.window(edited), new.window(edited), *((each.first, each.end) for each in old.carried)]
     first, end = min(window[0] for window in windows), max(window[1] for window in windows)
     # An original that ran ahead of its time is remembered until that time, because a later edit may put it there.
@@ -49,21 +58,23 @@ def at_same_wall_times(shift: Shift, offsets: Sequence[int], zone: ZoneInfo) -> 
 
 
 def _crossing(
-    old: MovedSeries, new: MovedSeries, first: int, end: int, decided: Sequence[range], edited: int
+    old: MovedSeries, new: MovedSeries, first: int, end: int, decided: Sequence[Decided], edited: int
 ) -> Iterator[Shift]:
     """Yield what to carry of the originals in a range, and an empty shift in place of the others."""
     while (original := old.original_from(first)) is not None and original < end:
         before, after = old.shift_from(original), new.shift_from(original)
         old_s, new_s = before.seconds or 0, after.seconds or 0
         # No comparison below may change its result within one shift.
-        edges = (edge - old_s for fires in decided for edge in (fires.start, fires.stop))
-        limits = (edited + 1, edited + 1 - new_s, *edges)
+        past = [(series.shift_from(original), fires) for series, fires in decided]
+        edges = (edge - (shift.seconds or 0) for shift, fires in past for edge in (fires.start, fires.stop))
+        limits = (edited + 1, edited + 1 - new_s, *edges, *(shift.end for shift, _ in past))
         first = min(before.end, after.end, *(limit for limit in limits if limit > original))
         lands_in_the_past = original + new_s <= edited
         if before.seconds is not None and original + old_s > edited:
             seconds, carries = old_s, lands_in_the_past
         elif original > edited:
-            seconds, carries = None, before.seconds is not None and any(original + old_s in fires for fires in decided)
+            ran = any(shift.seconds is not None and original + shift.seconds in fires for shift, fires in past)
+            seconds, carries = None, before.seconds is not None and ran
         else:
             seconds, carries = None, not lands_in_the_past
         yield Shift(original, old.last_original(original, first) + 1 if carries else original, seconds)

@@ -73,7 +73,19 @@ async def load_current(conn: Connection, wanted: Iterable[Version]) -> dict[str,
     for trigger_id, first, last in await backfills.ranges_before_creation(conn, by_schedule):
         seconds = range(instant_of(first - ONE_MICROSECOND) + 1, instant_of(last) + 1)
         by_schedule[trigger_id].backfilled = [*by_schedule[trigger_id].backfilled, seconds]
+    for trigger_id, placement in by_schedule.items():
+        if placement.backfilled:
+            placement.first = await _first_of(conn, trigger_id)
     return current
+
+
+async def _first_of(conn: Connection, trigger_id: str) -> Placement | None:
+    """Return the placement with which a schedule was created, unless it has left history."""
+    for version in await versions.load_numbered(conn, trigger_id, 1, 1):
+        for placement in (await load(conn, [version], limit=1)).get(version.version_id, [Placement(version)]):
+            if placement.effective_at is None:
+                return placement
+    return None
 
 
 async def add_calendars(conn: Connection, placements: Collection[Placement]) -> None:

@@ -401,3 +401,17 @@ async def test_a_backfill_from_before_the_creation_repeats_no_run_that_an_edit_m
     await world.go(60)
     await live_until(world, "06-02T12:00")
     assert await story(world) == [expected]
+
+
+@pytest.mark.parametrize(("day", "expected"), [("28", "05-28 succeeded from 05-31"), ("27", "05-31 succeeded")])
+async def test_an_edit_goes_by_where_the_backfill_put_a_run_and_not_by_an_edit_in_between(world, day, expected):
+    await closed(world, "05-31")
+    await live_until(world, "05-29T12:00")
+    await world.put(**PAYROLL)
+    await world.go(60)
+    await closed(world, "05-31", "05-28")
+    await world.backfill(at(f"2027-05-{day}T00:00:00Z"), at(f"2027-05-{day}T12:00:00Z"))
+    await world.go(60)
+    await closed(world)
+    await live_until(world, "06-01T12:00")
+    assert await story(world) == [expected]

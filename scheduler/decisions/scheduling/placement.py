@@ -7,6 +7,7 @@ a calendar and the tick interleave.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from operator import attrgetter
@@ -15,7 +16,7 @@ from typing import TypeVar
 
 from scheduler.decisions.spec import ScheduleSpec, Version
 from scheduler.recurrence import Calendar
-from scheduler.recurrence.carry_over import at_same_wall_times, carry_over
+from scheduler.recurrence.carry_over import Decided, at_same_wall_times, carry_over
 from scheduler.recurrence.effort import current_tenant, with_checkpoints
 from scheduler.recurrence.epoch_seconds import END_INSTANT, FIRST_INSTANT, instant_of
 from scheduler.recurrence.fair_cache import FairCache
@@ -27,6 +28,7 @@ CACHE_BYTES = 12_000_000
 
 _series = FairCache[MovedSeries](CACHE_BYTES, attrgetter("footprint"))
 _days = FairCache[WorkingDays](CACHE_BYTES, attrgetter("footprint"))
+_originals_of = attrgetter("recurrence", "zone", "starts_at", "ends_at")
 
 _Shared = TypeVar("_Shared", MovedSeries, WorkingDays)
 
@@ -40,6 +42,7 @@ class Placement:
     stored_offsets: Sequence[Sequence[int]] = ()  # for each of `carried`, under the zone rules that stored it
     outdated: bool = False  # It is the schedule's last, and one of its calendars has been edited since.
     backfilled: Sequence[range] = ()  # the seconds before the schedule's creation that backfills cover, if read
+    first: "Placement | None" = None  # the schedule's first, which placed the runs of those backfills
     calendars: dict[str, Calendar] = field(default_factory=dict)  # those revisions, once they have been read
     _series: MovedSeries | None = None
 
@@ -62,13 +65,21 @@ class Placement:
 
     def carry_over_from(self, previous: "Placement", edited_at: datetime) -> None:
         """Take over from the placement before an edit, so that no run is repeated or lost."""
-        self.backfilled = previous.backfilled
+        self.backfilled, self.first = previous.backfilled, previous.first
         try:
             since, edited = instant_of(previous.since), instant_of(edited_at)
-            self.carried = tuple(carry_over(previous.series, self.series, since, edited, self.backfilled))
+            self.carried = tuple(carry_over(previous.series, self.series, since, edited, previous._backfilled_fires()))
         except DuecourseError:  # One of the two is damaged, so all that is known is what was carried before.
             self.carried = previous.carried
         self._series = None
+
+    def _backfilled_fires(self) -> list[Decided]:
+        """Return what backfills ran before the creation. After a change of the rule, this placement stands in."""
+        series = self.series
+        if self.first and _originals_of(self.first.version.spec) == _originals_of(self.version.spec):
+            with suppress(DuecourseError):  # So it does for a damaged one.
+                series = self.first.series
+        return [Decided(series, seconds) for seconds in self.backfilled]
 
 
 Placements = Mapping[str, Sequence[Placement]]
