@@ -9,9 +9,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
-from urllib.parse import quote
-
-from oauthlib.oauth2 import BackendApplicationClient
+from urllib.parse import quote, urlencode
 
 from scheduler.targets.credentials import OAuthClient
 from scheduler.targets.responses import parse_retry_after
@@ -97,15 +95,12 @@ async def request_token(client: OAuthClient, post: PostForm, first: ClientAuth) 
 
 def _request(client: OAuthClient, way: ClientAuth) -> tuple[dict[str, str], bytes]:
     headers = {"Content-Type": "application/x-www-form-urlencoded", "Accept": "application/json"}
-    if way != "form":
+    form = {"grant_type": "client_credentials", "scope": client.scope, "audience": client.audience}
+    if way == "form":
+        form |= {"client_id": client.client_id, "client_secret": client.client_secret}
+    else:
         headers["Authorization"] = _basic(client, way)
-    form = BackendApplicationClient(client.client_id).prepare_request_body(
-        scope=client.scope,
-        audience=client.audience,
-        include_client_id=way == "form",
-        client_secret=client.client_secret if way == "form" else None,
-    )
-    return headers, form.encode()
+    return headers, urlencode({name: value for name, value in form.items() if value}).encode()
 
 
 def _basic(client: OAuthClient, way: ClientAuth) -> str:
@@ -114,7 +109,7 @@ def _basic(client: OAuthClient, way: ClientAuth) -> str:
 
 
 def _parse(body: bytes | None) -> _Fields:
-    """Read a token response. oauthlib's parser would discard a good token for an odd `expires_in` or a null `error`."""
+    """Read a token response. A good token is kept in spite of an odd `expires_in` or a null `error`."""
     try:
         document = load_json(body or b"", exact=False)
     except MalformedJson:
