@@ -134,11 +134,6 @@ class Run:
         if self.expires_at is None and (deadline_s := self.version.spec.deadline_s):
             self.expires_at = start + timedelta(seconds=deadline_s)
 
-    def excuse_lateness(self, now: datetime) -> None:
-        """Let a catch-up go ahead although its deadline has passed. It alerts, and gets a new one when it starts."""
-        if self.is_past_deadline(now):
-            self.alerts, self.expires_at = True, None
-
     def add_jitter(self) -> None:
         """Delay `due_at` by this instant's part of the schedule's `jitter_s`."""
         self.due_at = jittered(self.version.trigger_id, self.instant, self.version.spec.jitter_s)
@@ -247,6 +242,14 @@ class Run:
     def cancel(self, cause: CancelCause, now: datetime) -> None:
         self._check("cancel")
         self._end("cancelled", cause, now)
+
+    def replace(self, now: datetime) -> None:
+        """End the run in favour of a newer one. If it has a deadline it alerts, since it can no longer succeed."""
+        if self.is_past_deadline(now):
+            self.expire(now)
+        else:
+            self.cancel("replaced", now)
+            self.alerts = self.version.spec.deadline_s is not None
 
     def stop(self, cause: CancelCause, now: datetime) -> None:
         """Cancel the run if it waits. If it is in flight, let it go on but forbid a retry."""

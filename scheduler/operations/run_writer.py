@@ -14,7 +14,6 @@ from scheduler.storage.database import Connection
 from scheduler.storage.open_runs import OpenRow
 
 _FAILED = ("failed", "unknown")
-_CAUGHT_UP_LATE = Failure(error="it was missed until after its deadline, and is now being caught up")
 
 
 async def record_new(tx: Transaction, runs: Sequence[Run], payloads: Mapping[str, bytes], now: datetime) -> int:
@@ -26,14 +25,12 @@ async def record_new(tx: Transaction, runs: Sequence[Run], payloads: Mapping[str
         return 0
     new = await fires.insert(tx.conn, runs, now)
     queued: list[Run] = []
-    failed: list[Run] = []  # and the skipped ones that alert
+    failed: list[Run] = []  # and the skipped and replaced ones that alert
     for run in new:
         if run.state == "pending":
             queued.append(run)
-            if run.alerts:
-                events.caught_up_late(tx.events, run, _CAUGHT_UP_LATE, now)
             continue
-        if run.state == "failed" or (run.alerts and run.state == "skipped"):
+        if run.state == "failed" or run.alerts:
             failed.append(run)
             continue
         if run.state == "succeeded":
@@ -43,8 +40,13 @@ async def record_new(tx: Transaction, runs: Sequence[Run], payloads: Mapping[str
         tx.runs_ended.append((run.origin, run.state, run.cause, False))
     await _enqueue(tx, queued)
     if failed:
-        await record_endings(tx, failed, now, {run.id: Failure(error=why_ended(run)) for run in failed})
+        await record_endings(tx, failed, now, failures_of(failed))
     return len(new)
+
+
+def failures_of(ended: Sequence[Run]) -> dict[str, Failure]:
+    """Return, by run id, what the alerts say of runs that the service itself has ended."""
+    return {run.id: Failure(error=why_ended(run)) for run in ended}
 
 
 async def reopen(tx: Transaction, runs: Sequence[Run]) -> None:

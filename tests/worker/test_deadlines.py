@@ -151,18 +151,58 @@ async def test_a_suspended_one_off_becomes_a_dead_letter_and_keeps_its_schedule(
     assert await world.story() == ["09:01:00 succeeded"] and (await world.trigger())["state"] == "deleted"
 
 
-async def test_an_outage_alerts_once_for_its_stretch_and_its_catch_up_still_runs(world):
+async def test_an_outage_alerts_once_for_its_stretch_and_a_catch_up_past_its_deadline_is_a_dead_letter(world):
     await world.put(cron="1 * * * *", deadline_s=600)
     await world.go(to="12:30:00")
-    assert await world.story() == ["09:01:00-11:01:00 skipped missed", "12:01:00 succeeded"]
+    assert await world.story() == ["09:01:00-11:01:00 skipped missed", "12:01:00 failed deadline_exceeded"]
     assert sorted(await alerts(world)) == [
         ("09:01:00", "skipped", "missed", False),
-        ("12:01:00", "pending", "deadline_exceeded", False),
+        ("12:01:00", "failed", "deadline_exceeded", True),
     ]
+    assert not await world.data("triggered")
+    await world.redrive_all()
     await world.backfill("09:00:30", "12:00:00")
     await world.run_now(scheduled_at=world.now.replace(hour=1))
     await world.go(1)
     assert sum("succeeded" in line for line in await world.story()) == 5 and len(await alerts(world)) == 2
+
+
+async def test_an_outage_under_all_runs_only_the_instants_that_are_within_their_deadline(world):
+    await world.put(cron="1 * * * *", deadline_s=600, missed_policy="all")
+    await world.go(to="10:05:00")
+    assert await world.story() == [FAILED, "10:01:00 succeeded"] and len(await alerts(world)) == 1
+
+
+async def test_a_catch_up_that_the_owner_asks_for_at_a_resume_runs_and_alerts_nobody(world):
+    await world.put(**NIGHTLY)
+    await world.pause()
+    await world.go(hours=1)
+    await world.resume(catch_up=True)
+    await world.go(1)
+    assert await world.story() == ["09:01:00 succeeded"] and not await alerts(world)
+
+
+@pytest.mark.parametrize(
+    ("deadline_s", "state", "cause"), [(600, "cancelled", "replaced"), (60, "failed", "deadline_exceeded")]
+)
+async def test_a_stuck_job_alerts_although_its_next_run_replaces_it(world, deadline_s, state, cause):
+    await world.put(cron="* * * * *", deadline_s=deadline_s, completion="reported", overlap_policy="replace")
+    await world.go(to="09:01:00")
+    world.move(60)
+    await world.settle(["tick", "dispatch"])
+    await world.settle()
+    assert await alerts(world) == [("09:01:00", state, cause, False)]
+
+
+async def test_a_tenant_that_the_platform_deleted_alerts_nobody_until_it_is_back(world):
+    await world.put(**NIGHTLY)
+    await world.set_status("deleted")
+    await world.go(1)
+    await world.go(hours=1)
+    assert not await world.story() and not await alerts(world)
+    await world.unblock()
+    await world.go(1)
+    assert await world.story() == [FAILED] and len(await alerts(world)) == 1 and not await world.faults()
 
 
 async def test_a_calendar_and_the_owners_pause_alert_nobody(world):

@@ -6,7 +6,15 @@ from typing import get_args
 
 from scheduler.decisions.run import Run
 from scheduler.decisions.scheduling import long_catch_up
-from scheduler.decisions.scheduling.due_row import DueRow, advance, after_run, defer, defer_until, end_deferral
+from scheduler.decisions.scheduling.due_row import (
+    DueRow,
+    advance,
+    after_run,
+    defer,
+    defer_until,
+    end_deferral,
+    make_dormant,
+)
 from scheduler.decisions.scheduling.missed import last_dropped_instant
 from scheduler.decisions.scheduling.occurrences import Calendars, Occurrence, last_instant_before, stored_occurrence
 from scheduler.decisions.scheduling.overlap import MAX_WAITING, OpenRuns, admit, is_spared
@@ -100,9 +108,10 @@ class _Planner:
         deferred = self.row.deferred_through is not None and run.instant <= self.row.deferred_through
         late = (self.context.now - run.instant).total_seconds() > run.version.spec.late_after_s
         if run.version.spec.deadline_s:
-            if not self.context.may_alert and self._waits_to_alert(late=late):
+            if self._waits_to_alert(late=late):
                 return False
-            if not self.row.is_replayed(run.instant):
+            # A replay and the catch-up of a pause were asked for, so they count from their first attempt.
+            if not self.row.is_replayed(run.instant) and not (deferred and self.row.deferred_for == "paused"):
                 run.count_deadline_from(run.instant)
         if late or deferred or self.blocked_reason:
             return self._decide_missed(run, occurrence, late=late, deferred=deferred)
@@ -122,11 +131,13 @@ class _Planner:
             cause = _BLOCKED_REASONS.get(self.row.deferred_for) if deferred else None if late else self.blocked_reason
             self._end_lost(run, occurrence, last, cause or "missed")
             return True
+        if self._end_if_past_deadline(run, occurrence):
+            return True
         if self.blocked_reason and run.expires_at:
-            return self._wait_until_deadline(run, occurrence, self.blocked_reason, run.expires_at)
+            self.row = defer_until(self.row, self.blocked_reason, run.expires_at)
+            return False
         if self._must_wait(policy):
             return False
-        run.excuse_lateness(self.context.now)
         # Instants that came due during a long catch-up are no part of it, or it would never end.
         catching_up = run.instant <= (self.row.catch_up_through or NEVER)
         run.paced = catching_up and self.context.tenant.catchup_rate_pct > 0
@@ -134,10 +145,16 @@ class _Planner:
         return True
 
     def _waits_to_alert(self, *, late: bool) -> bool:
-        """Whether an instant that may well alert stays undecided, because its tenant's outbox is overflowing.
+        """Whether an instant that may well alert stays undecided: its tenant is offboarded, or its outbox overflows.
 
         The instants that wait then form one stretch, with one alert.
         """
+        offboarded = self.context.tenant.offboarded and self.blocked_reason
+        if self.context.may_alert and not offboarded:
+            return False
+        if offboarded and self.timeline.suspended:  # The resume that follows an activation wakes the row.
+            self.row = make_dormant(defer(self.row, "tenant_suspended"), self.timeline.current.version_id)
+            return True
         if self.blocked_reason:
             self.row = defer_until(self.row, self.blocked_reason, self.context.now + _ALERT_RECHECK)
             return True
@@ -146,10 +163,9 @@ class _Planner:
             return True
         return others.waiting >= MAX_WAITING or (others.total > 0 and spec.overlap_policy != "allow")
 
-    def _wait_until_deadline(self, run: Run, occurrence: Occurrence, cause: BlockedReason, deadline: datetime) -> bool:
-        """Defer a blocked tenant's instant until its deadline, and fail it then. Return whether it is decided."""
-        if deadline > self.context.now:
-            self.row = defer_until(self.row, cause, deadline)
+    def _end_if_past_deadline(self, run: Run, occurrence: Occurrence) -> bool:
+        """Fail a run whose deadline passed before it could be decided. Return whether it has ended."""
+        if not run.is_past_deadline(self.context.now):
             return False
         if not self._end_if_unwanted(run, occurrence):
             run.expire(self.context.now)
@@ -169,8 +185,8 @@ class _Planner:
                 version, instant, SCHEDULED, version.spec.offset_s(instant), instant, moved_from=occurrence.moved_from
             )
             run.count_deadline_from(instant)
-            run.excuse_lateness(self.context.now)
-            self._admit(run, occurrence, waits_turn=False)
+            if not self._end_if_past_deadline(run, occurrence):
+                self._admit(run, occurrence, waits_turn=False)
             self._add(run)
             self.row = replace(self.row, ahead_through=instant, runs_counted=run.run_number or self.row.runs_counted)
 
@@ -287,7 +303,7 @@ class _Planner:
         self.replaces_open_runs = True
         for earlier in self.runs:
             if earlier.is_open and not is_spared(earlier):
-                earlier.cancel("replaced", self.context.now)
+                earlier.replace(self.context.now)
         others = self.others
         others.total = others.waiting = others.blocked = others.spared
         others.catching_up = min(others.catching_up, others.spared)
@@ -304,7 +320,7 @@ def deliver_or_enqueue(run: Run, others: OpenRuns, context: TickContext, *, bloc
         and run.due_at <= now
         and tenant.quota_dispatch_per_s is None
         and tenant.quota_inflight != 0
-        and not (spec.deadline_s and (run.alerts or run.is_past_deadline(now)))
+        and not (run.expires_at and run.is_past_deadline(now))
     ):
         run.deliver_at_once(now)
         return

@@ -267,5 +267,5 @@ async def _replace_open_runs(tx: Transaction, trigger_ids: Sequence[str], now: d
     runs = await run_writer.with_versions(tx.conn, await open_runs.lock_of_schedules(tx.conn, trigger_ids))
     replaced = [run for run in runs if not is_spared(run)]
     for run in replaced:
-        run.cancel("replaced", now)
-    await run_writer.save_transitions(tx, replaced, now)
+        run.replace(now)
+    await run_writer.save_transitions(tx, replaced, now, run_writer.failures_of(replaced))

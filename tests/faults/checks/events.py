@@ -36,14 +36,14 @@ def changes_have_their_events(history):
 
 def runs_have_their_events(history):
     events, deadlines = history.first_copies(), _deadlines(history)
-    caught_up_late = {event.run for event in events if event.id.endswith("-late-0")}
-    found = Counter((event.run, event.type) for event in events if not event.id.endswith("-late-0"))
+    found = Counter((event.run, event.type) for event in events)
     backfilled = {(run.schedule, run.instant) for run in history.runs if run.sequence == 1}
     for run in history.runs:
         owed = set(_owed(run))
-        if run.id in deadlines and run.sequence == 0 and run.id not in caught_up_late:
+        if run.id in deadlines and run.sequence == 0:
             skipped = run.state == "skipped" and (run.schedule, run.instant) not in backfilled
-            if skipped or (run.state == "succeeded" and not run.redrives and run.finished_at >= deadlines[run.id]):
+            late = run.state == "succeeded" and not run.redrives and run.finished_at >= deadlines[run.id]
+            if skipped or late or run.cause == "replaced":
                 owed.add(FAILED)
         for kind in sorted(owed):
             if not 1 <= found[run.id, kind] <= (1 if kind == TRIGGERED else 1 + run.redrives):
@@ -72,7 +72,7 @@ def _owed(run):
 
 def _allowed(run, deadline):
     yield from _owed(run)
-    if deadline and (run.state == "skipped" or (run.finished_at or math.inf) >= deadline):
+    if deadline and (run.state == "skipped" or run.cause == "replaced" or (run.finished_at or math.inf) >= deadline):
         yield from (FAILED, DEAD_LETTER)
     if run.outcome:  # a late report corrects a run whose failure was announced
         yield from (FAILED, DEAD_LETTER)
