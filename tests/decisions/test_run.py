@@ -118,7 +118,7 @@ def test_no_other_module_assigns_a_runs_state_phase_cause_times_or_counts():
     for path in {*root.rglob("*.py")} - {root / "decisions" / "run.py"}:
         for node in ast.walk(ast.parse(path.read_text())):
             assigned = isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store) and node.attr in guarded
-            # A backfill, and other classes, have a state and times of their own.
-            if assigned and ast.unparse(node.value) not in ("self", "backfill"):
+            # A backfill, a bulk job and other classes have a state and times of their own.
+            if assigned and ast.unparse(node.value) not in ("self", "backfill", "job"):
                 assignments.append(f"{path.relative_to(root)}:{node.lineno}")
     assert assignments == []

@@ -5,6 +5,7 @@ from bisect import bisect, insort
 from collections import Counter
 
 from tests.faults.history import grouped
+from tests.faults.model import caught_up_pauses
 
 TRIGGERED, FAILED, DEAD_LETTER = "schedule.triggered", "schedule.run.failed", "schedule.delivery.exhausted"
 STARTED, SUCCEEDED, SKIPPED = "schedule.run.started", "schedule.run.succeeded", "schedule.run.skipped"
@@ -38,12 +39,14 @@ def runs_have_their_events(history):
     events, deadlines = history.first_copies(), _deadlines(history)
     found = Counter((event.run, event.type) for event in events)
     backfilled = {(run.schedule, run.instant) for run in history.runs if run.sequence == 1}
+    caught_up = grouped(caught_up_pauses(history), "schedule")
     for run in history.runs:
         owed = set(_owed(run))
         if run.id in deadlines and run.sequence == 0:
             skipped = run.state == "skipped" and (run.schedule, run.instant) not in backfilled
             late = run.state == "succeeded" and not run.redrives and run.finished_at >= deadlines[run.id]
-            if skipped or late or run.cause == "replaced":
+            asked_for = any(run.instant <= pause.resumed_at for pause in caught_up[run.schedule])
+            if skipped or (late and not asked_for) or run.cause == "replaced":
                 owed.add(FAILED)
         for kind in sorted(owed):
             if not 1 <= found[run.id, kind] <= (1 if kind == TRIGGERED else 1 + run.redrives):
