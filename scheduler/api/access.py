@@ -61,6 +61,8 @@ class Authenticator:
             caller = await self._look_up(token, digest)
         if caller is None:
             raise Unauthenticated("the token is not known, or has been revoked")
+        if caller.is_person:  # who can get any number of tokens
+            self._rate_limit.admit(caller.actor.encode(), time.monotonic())
         return caller
 
     async def _look_up(self, token: str, digest: bytes) -> Caller | None:

@@ -41,7 +41,7 @@ class TenantLimiter:
 
 
 class RateLimit:
-    """A token bucket for each bearer token, with room for one second's worth of requests."""
+    """A token bucket for each bearer token or person, with room for one second's worth of requests."""
 
     def __init__(self, per_second: int) -> None:
         self._per_second = per_second
@@ -55,5 +55,5 @@ class RateLimit:
             self._swept_at = now
         refill_s = max(self._full_at.get(key, now) - now, 0)
         if refill_s * self._per_second > self._per_second - 1 + 1e-3:  # the margin is for rounding
-            raise TooManyRequests(f"this key has made more than {self._per_second:,} requests a second")
+            raise TooManyRequests(f"this key or person has made more than {self._per_second:,} requests a second")
         self._full_at[key] = now + refill_s + 1 / self._per_second

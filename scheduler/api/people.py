@@ -20,7 +20,7 @@ from scheduler.storage import actor_names, sessions
 from scheduler.storage.database import Connection
 from scheduler.storage.sessions import Session
 from scheduler.storage.tenants import load_policies
-from schemas.errors import Forbidden
+from schemas.errors import Forbidden, Unavailable
 
 if TYPE_CHECKING:
     from scheduler.sign_in.provider import Provider, Vouched
@@ -29,6 +29,7 @@ SESSION_PREFIX = "dcs_"
 _RENEWAL_WITHIN_S = 30
 _RENEWAL_POLL_S = 0.1
 _SHORTEST_RENEWAL_S = 5
+_RENEWAL_RETRY_S = 5
 
 
 class People:
@@ -39,6 +40,8 @@ class People:
         self.sign_ins = TenantLimiter(8)  # anyone can make us call the provider
         self._resources = resources
         self._saved_names: TTLCache[str, str] = TTLCache(10_000, ttl=600)
+        # By session, so that the requests behind one that waited for the provider do not each wait again.
+        self._failed_renewals: TTLCache[bytes, str] = TTLCache(10_000, ttl=_RENEWAL_RETRY_S)
 
     async def open_session(self, vouched: "Vouched") -> str:
         """Return the token of a new session, or refuse a person to whom the rules give nothing."""
@@ -75,6 +78,8 @@ class People:
                     raise Unauthenticated("the session has ended; sign in again", cause="token_expired")
                 if now < session.vouched_until:
                     return await self._caller(conn, session.actor, session.name, session.claims, session.expires_at)
+                if why := self._failed_renewals.get(token_hash):
+                    raise Unavailable(why, cause="provider_unavailable")
                 claimed = await sessions.claim_renewal(conn, token_hash, session, _RENEWAL_WITHIN_S)
             await (self._renew(token, session, now) if claimed else asyncio.sleep(_RENEWAL_POLL_S))
         raise provider_unavailable("is taking too long to renew the session")
@@ -93,6 +98,9 @@ class People:
             raise Unauthenticated(
                 f"the session has ended, as {refusal}; sign in again", cause="token_expired"
             ) from None
+        except Unavailable as error:
+            self._failed_renewals[hash_token(token)] = str(error)
+            raise
         finally:
             async with database.connection() as conn:
                 await sessions.end_renewal(conn, hash_token(token), session)

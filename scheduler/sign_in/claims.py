@@ -10,7 +10,6 @@ from scheduler.sign_in.rules import Rule
 Claims = Mapping[str, Any]
 
 MAX_NAME_LENGTH = 320
-_NAME_CLAIMS = ("email", "preferred_username", "upn", "name")
 _SPACE_SEPARATED = ("scope", "scp")
 _VERIFIED = ("email_verified", "xms_edov")  # the second is Entra's
 
@@ -29,14 +28,22 @@ def read_person(issuer: str, sources: Sequence[Claims], rules: Sequence[Rule]) -
     """
     subject = sources[0]["sub"]
     actor = "user:" + hashlib.sha256(json.dumps([issuer.rstrip("/"), subject]).encode()).hexdigest()[:32]
-    names = (value for claim in _NAME_CLAIMS for value in _trusted_values(sources, claim) if value.strip())
-    name = next(names, None)
+    name = next(filter(str.strip, _names(sources)), None)
     values: dict[str, list[str]] = {}
     for rule in rules:
         if matched := set(filter(rule.pattern.fullmatch, _trusted_values(sources, rule.claim))):
             values[rule.claim] = sorted(matched.union(values.get(rule.claim, ())))
     shown = "".join(filter(str.isprintable, name or subject))[:MAX_NAME_LENGTH]
     return Person(actor, shown, name is not None, values)
+
+
+def _names(sources: Sequence[Claims]) -> Iterator[str]:
+    """Yield what the person may be called, the best first. People edit their `name`, so it may not be an address."""
+    for claim in ("email", "preferred_username", "upn"):
+        yield from _trusted_values(sources, claim)
+    yield from (name for name in _trusted_values(sources, "name") if "@" not in name)
+    if not any(_verified(source) is False for source in sources):
+        yield from (address for source in sources for address in _texts(source.get("email")))
 
 
 def _trusted_values(sources: Sequence[Claims], claim: str) -> Iterator[str]:

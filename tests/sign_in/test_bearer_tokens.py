@@ -1,5 +1,6 @@
 """Tokens that a program got from the provider, and the cache of the provider's keys."""
 
+import asyncio
 import time
 
 import jwt
@@ -88,3 +89,11 @@ async def test_the_installations_audit_names_the_operator_who_held_dispatch(api,
     await api.using(provider.token("olga", "sre")).post("/v1/dispatch/hold")
     entry = (await api.get("/v1/installation"))["audit"][0]
     assert (entry["action"], entry["actor_name"]) == ("dispatch.hold", "olga@example.com")
+
+
+async def test_a_person_has_one_rate_limit_however_many_tokens_they_get(database_url, provider):
+    async with running_api(database_url, **provider.settings(api_rate_limit=1)) as api:
+        tokens = [provider.token("ann", "sre", jti=str(n)) for n in range(10)]
+        replies = await asyncio.gather(*(api.using(token).get("/v1/whoami") for token in tokens))
+        assert {reply.status for reply in replies} == {200, 429}
+        assert (await api.using(provider.token("bob", "sre")).get("/v1/whoami")).status == 200

@@ -62,6 +62,14 @@ def test_write_wins_over_read_and_the_operator_over_both():
     assert rights_of(rules, {"g": ["read:a", "sre"]}) == (True, {})
 
 
+@pytest.mark.parametrize(
+    ("claims", "name"),
+    [({"email": "ann@acme.example"}, "ann@acme.example"), ({"name": "boss@acme.example"}, "00u1")],
+)
+def test_an_address_names_a_person_better_than_an_id_but_not_if_they_typed_it_as_their_name(claims, name):
+    assert read_person("https://id.example", [{"sub": "00u1"} | claims], []).name == name
+
+
 def test_a_person_is_never_named_by_an_unverified_email_and_their_actor_gives_nothing_away():
     claims = {"sub": "ann@acme.example", "email": "boss@acme.example", "email_verified": False, "name": "Ann\x1b"}
     person = read_person("https://id.example", [claims | {"preferred_username": "ann"}], [])

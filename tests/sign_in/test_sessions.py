@@ -124,6 +124,22 @@ async def test_a_provider_that_is_down_stops_only_what_needs_it(database_url, oi
             assert (await ann.post("/v1/sign-out")).status == 204
 
 
+async def test_a_sessions_requests_share_one_failed_renewal_and_do_not_each_wait(database_url, oidc_package, clock):
+    calls = []
+
+    def drop(_reader, writer):
+        calls.append(writer.close())
+
+    with OidcProvider(oidc_package) as provider:
+        async with running_api(database_url, clock, **provider.settings()) as api:
+            ann = await signed_in(api, provider, "ann", "sre")
+            provider.stop()
+            clock.advance(minutes=61)
+            async with await asyncio.start_server(drop, "127.0.0.1", provider.port):
+                replies = await asyncio.gather(*(ann.get("/v1/whoami") for _ in range(6)))
+    assert ({reply.status for reply in replies}, len(calls)) == ({503}, 1)
+
+
 async def test_sign_in_is_off_unless_configured(database_url, provider):
     async with running_api(database_url) as api:
         assert (await api.using(None).get("/v1/sign-in")).json == {"provider": None}

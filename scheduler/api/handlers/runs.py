@@ -49,7 +49,7 @@ async def find_run(context: RequestContext) -> Response:
     """Answer for a run of any tenant that the caller may see. Another's run and no run get the same answer."""
     caller = context.caller
     async with (
-        context.api.reads.take(caller.tenant_id or ""),
+        context.api.reads.take(context.meter.tenant_id),
         context.slot() as slot,
         context.resources.database.connection() as conn,
         slot.restartable(),
