@@ -27,20 +27,24 @@ trigger = sa.Table(
     required("tenant_id", Name, sa.ForeignKey("tenant.tenant_id")),
     required("name", Name),
     one_of("state", ScheduleState),
-    # Checked at the commit, because a schedule and its first version refer to each other.
-    required(
-        "current_version",
-        sa.Uuid,
-        sa.ForeignKey("trigger_version.version_id", deferrable=True, initially="DEFERRED", use_alter=True),
-    ),
+    required("current_version", sa.Uuid),  # in no index, so that an edit updates the row in place
     optional("pause_actor", sa.Text),
     optional("pause_reason", sa.Text),
     optional("paused_until", Time),
     required("created_at", Time),
     required("updated_at", Time),
     optional("deleted_at", Time),
+    # Checked at the commit, because a schedule and its first version refer to each other.
+    # With `trigger_id` in it, the check for a deleted version goes by the primary key.
+    sa.ForeignKeyConstraint(
+        ["current_version", "trigger_id"],
+        ["trigger_version.version_id", "trigger_version.trigger_id"],
+        name="trigger_current_version_fkey",
+        deferrable=True,
+        initially="DEFERRED",
+        use_alter=True,
+    ),
     partial_index("trigger_by_name", "tenant_id", "name", where="state <> 'deleted'", unique=True),
-    sa.Index("trigger_by_version", "current_version"),  # for the foreign key's check when a version is deleted
     partial_index("trigger_live", "tenant_id", where="state = 'live'"),
     partial_index("trigger_paused", "tenant_id", "pause_actor", "pause_reason", where="state = 'paused'"),
     partial_index("trigger_paused_until", "tenant_id", "paused_until", where="paused_until IS NOT NULL"),
@@ -91,6 +95,7 @@ trigger_version = sa.Table(
     required("delete_when_done", sa.Boolean),
     optional("description", sa.Text),
     required("labels", JSONB),
+    sa.Index("trigger_version_of_trigger", "version_id", "trigger_id", unique=True),  # for `current_version`
     sa.Index("trigger_version_by_number", "trigger_id", "number", unique=True),
     partial_index("trigger_version_by_target", "target_id", where="target_id IS NOT NULL"),
     partial_index("trigger_version_with_calendars", "tenant_id", where="calendars <> '[]'::jsonb"),

@@ -60,7 +60,7 @@ def bulk_load(conn):
     conn.execute("SET work_mem = '256MB'; SET maintenance_work_mem = '512MB'; SET jit = off")
     # Indexes and foreign keys are several times quicker to build afterwards.
     deferred = conn.execute(_INDEXES).fetchall() + conn.execute(_FOREIGN_KEYS).fetchall()
-    for drop, _ in deferred:
+    for drop, _ in reversed(deferred):
         conn.execute(drop)
     yield
     for _, create in deferred:

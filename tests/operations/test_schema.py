@@ -102,6 +102,21 @@ async def test_the_database_refuses_an_unknown_word_and_a_dangling_reference(dat
             query(database_url, damage)
 
 
+async def test_a_schedule_cannot_have_anothers_version_and_an_edit_touches_none_of_its_indexes(database_url):
+    async with open_world(database_url) as world:
+        await world.put("one", cron="* * * * *")
+        await world.put("other", cron="* * * * *")
+        await world.put("one", cron="0 * * * *")
+    with pytest.raises(psycopg.IntegrityError, match="trigger_current_version_fkey"):
+        query(database_url, "UPDATE trigger SET current_version = (SELECT current_version FROM trigger LIMIT 1)")
+    with psycopg.connect(database_url) as conn:
+        conn.execute(
+            """UPDATE trigger t SET current_version = v.version_id, updated_at = now()
+                 FROM trigger_version v WHERE v.trigger_id = t.trigger_id AND number = 1"""
+        )
+        assert conn.execute("SELECT pg_stat_get_xact_tuples_hot_updated('trigger'::regclass)").fetchone() == (2,)
+
+
 def test_the_constraints_reach_old_partitions_without_reading_or_rewriting_history(empty_database_url):
     with connected(empty_database_url) as connection:
         config = Config()
