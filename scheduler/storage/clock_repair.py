@@ -4,7 +4,7 @@ from collections.abc import Collection
 from datetime import datetime
 
 from scheduler.storage import usage
-from scheduler.storage.database import Connection, fetch_column, fetch_value, id_array
+from scheduler.storage.database import Connection, fetch_by_scan, fetch_column, fetch_value, id_array
 
 _OF_SCHEDULE = "tenant_id = %(tenant)s AND trigger_id = %(id)s AND sequence = 0"
 _DECIDED_AFTER = "greatest(computed_after, ahead_through) > %s"
@@ -23,7 +23,7 @@ async def count_due_rows(conn: Connection, after: datetime) -> int:
 async def schedules_ahead(conn: Connection, partitions: Collection[int], after: datetime, limit: int) -> list[str]:
     """Return schedules whose due row was computed from a later time. It reads all due rows of the partitions."""
     sql = f"SELECT trigger_id FROM due_index_row WHERE partition_id = ANY(%s::smallint[]) AND {_DECIDED_AFTER} LIMIT %s"
-    return await fetch_column(conn, sql, [list(partitions), after, limit])
+    return await fetch_by_scan(conn, sql, [list(partitions), after, limit])
 
 
 async def backdate_changes(conn: Connection, trigger_ids: Collection[str], now: datetime) -> None:

@@ -141,6 +141,13 @@ def rolled_back(conn: Connection) -> AbstractAsyncContextManager[object]:
     return conn.transaction(force_rollback=True)
 
 
+async def fetch_by_scan(conn: Connection, sql: str, parameters: Parameters) -> list[Any]:
+    """Return the first column of a query that reads a whole table, which is many times slower through an index."""
+    async with rolled_back(conn):
+        await conn.execute("SET LOCAL enable_seqscan = on; SET LOCAL max_parallel_workers_per_gather = 0")
+        return await fetch_column(conn, sql, parameters)
+
+
 async def fetch_all(conn: Connection, sql: str, parameters: Parameters = None) -> list[tuple[Any, ...]]:
     return await (await conn.execute(sql, parameters)).fetchall()
 

@@ -17,6 +17,7 @@ from scheduler.storage.database import (
     as_json,
     copy_rows,
     fetch_all,
+    fetch_by_scan,
     fetch_column,
     fetch_rows,
     id_array,
@@ -210,6 +211,13 @@ async def run_however_late(conn: Connection, trigger_ids: Collection[str], throu
     if trigger_ids:
         sql = "UPDATE due_index_row SET replay_through = %s WHERE trigger_id = ANY(%s::uuid[])"
         await conn.execute(sql, [through, id_array(trigger_ids)])
+
+
+async def with_older_rules(conn: Connection, partitions: Collection[int], tzdata_version: str) -> list[int]:
+    """Return those of the partitions in which a next instant comes from older zone rules."""
+    sql = """SELECT DISTINCT partition_id FROM due_index_row
+              WHERE partition_id = ANY(%s::smallint[]) AND next_instant < %s AND tzdata_version < %s"""
+    return await fetch_by_scan(conn, sql, [list(partitions), NEVER, tzdata_version])
 
 
 async def computed_before(

@@ -32,6 +32,7 @@ class TzdataUpdate(Loop):
         super().__init__()
         self._context = context
         self._swept_at: dict[int, float] = {}
+        self._stale: set[int] = set()  # the partitions that are known to need a sweep
         self._costly: list[str] = []  # tenants whose rows are left for last, in the order in which they are served
 
     async def run_once(self) -> float:
@@ -45,6 +46,11 @@ class TzdataUpdate(Loop):
             if clock - min(self._swept_at.values(), default=clock) >= _AGAIN_AFTER_S:
                 self._swept_at.clear()
             return 5
+        if waiting[0] not in self._stale:
+            async with context.resources.database.connection() as conn:
+                self._stale = set(await due_index.with_older_rules(conn, waiting, TZDATA_VERSION))
+            self._swept_at |= {number: clock for number in waiting if number not in self._stale}
+            return 0
         async with context.transaction() as tx:
             stale = await due_index.computed_before(tx.conn, waiting[0], TZDATA_VERSION, _BATCH, but_not=self._costly)
             due_rows = await _lock(tx, stale)
@@ -52,6 +58,7 @@ class TzdataUpdate(Loop):
         self._costly += {row.tenant_id for row in stale_rows if row.tenant_id in context.shares.throttled}
         if not stale:
             self._swept_at[waiting[0]] = clock
+            self._stale.discard(waiting[0])
         return 0 if due_rows or not stale else 0.1
 
     async def _retime_costly(self) -> float:
