@@ -16,6 +16,8 @@ from schemas.kafka import KafkaConnection
 
 _ANSWER_WITHIN_S = 3
 _GATHER_S = 0.1  # Much of what a batch costs is the same for any size.
+_STREAM_FROM = 100  # records in that time, from which it pays to gather for longer
+_GATHER_STREAM_S = 0.15
 _CONSUMER = {
     "enable.auto.commit": False,
     "enable.auto.offset.store": False,
@@ -113,6 +115,8 @@ class GroupMember:
         with self._in_use:
             first = self._consumer.poll(wait_s)
             messages = [first, *self._consumer.consume(limit - 1, _GATHER_S)] if first is not None else []
+            if _STREAM_FROM <= len(messages) < limit:
+                messages += self._consumer.consume(limit - len(messages), _GATHER_STREAM_S)
         for message in messages:
             if (error := message.error()) and error.code() != KafkaError._PARTITION_EOF:
                 raise Declined(f"let this process read topic {self._topic}", error)

@@ -4,6 +4,8 @@ import math
 import re
 from typing import Any
 
+import orjson
+
 from scheduler.recurrence.effort import checkpoint, with_checkpoints
 from schemas.errors import InvalidInput
 from schemas.free_text import UNSTORABLE
@@ -13,6 +15,7 @@ MAX_DEPTH = 64
 MAX_VALUES = 1_000_000
 MAX_MEMBERS = 50_000  # of one object; the largest payload has room for fewer
 
+_PLAIN_UP_TO_BYTES = 4096
 _NOT_STRUCTURE = bytes(byte for byte in range(256) if byte not in b'"[]{},')
 _COMMA = ord(",")
 _ROOM_OF_OPENER = {ord("{"): MAX_MEMBERS, ord("["): math.inf}
@@ -25,7 +28,7 @@ def parse_json(raw: bytes) -> Any:
     if (position := raw.find(0)) >= 0:
         raise MalformedJson(f"is not valid JSON: there is a NUL at byte {position}; send UTF-8")
     _check_shape(raw)
-    value = load_json(raw, unique_keys=True, checkpoint=checkpoint)
+    value = _load_plain(raw) or load_json(raw, unique_keys=True, checkpoint=checkpoint)
     if _RISKY_ESCAPE.search(raw):
         _check_texts(value, "")
     return value
@@ -35,6 +38,20 @@ def parse_json_with_any_text(raw: bytes) -> Any:
     """Like `parse_json`, but accept any bytes in a string. The caller must clean the strings before it stores them."""
     _check_shape(raw)
     return load_json(raw, lenient=True, unique_keys=True, checkpoint=checkpoint)
+
+
+def _load_plain(raw: bytes) -> Any:
+    """Return the value of a short text that is written back byte for byte, or else None.
+
+    Such a text has no repeated key and no number that reading alters, so the slower, careful reader is not needed.
+    """
+    if len(raw) > _PLAIN_UP_TO_BYTES:
+        return None
+    try:
+        value = orjson.loads(raw)
+        return value if orjson.dumps(value, option=orjson.OPT_STRICT_INTEGER) == raw else None
+    except (orjson.JSONDecodeError, orjson.JSONEncodeError):
+        return None
 
 
 def _check_shape(raw: bytes) -> None:

@@ -100,10 +100,10 @@ class ScheduleBatch:
 
     async def load(self, puts: Sequence[Put], deletes: Collection[Key], counts: ScheduleCounts) -> None:
         conn = self._tx.conn
-        found = await triggers.by_keys(conn, {*deletes, *(put.key for put in puts)})
-        locked = await self._lock([trigger.trigger_id for trigger in found])
+        found = await triggers.ids_by_keys(conn, {*deletes, *(put.key for put in puts)})
+        locked = await self._lock(found.values())
         self._schedules = {(each.trigger.tenant_id, each.trigger.name): each for each in locked}
-        self._must_wait = {(trigger.tenant_id, trigger.name) for trigger in found} - self._schedules.keys()
+        self._must_wait = found.keys() - self._schedules.keys()
         self._now = await self._tx.now()
         if deleted := [self._schedules[key].trigger.trigger_id for key in deletes if key in self._schedules]:
             self._with_open_runs = (await open_runs.count(conn, deleted, 1)).keys()

@@ -2,13 +2,21 @@
 
 from collections.abc import Hashable, Mapping
 from datetime import datetime
+from functools import lru_cache
 from operator import attrgetter
 from typing import Any
 
 from scheduler.decisions.scheduling.anchors import with_anchors
 from scheduler.decisions.scheduling.new_rules import check_new_rules
 from scheduler.decisions.scheduling.preview import check_bounds, surprises_of
-from scheduler.decisions.spec import ScheduleSpec, Version, rule_from_json, shared_spec
+from scheduler.decisions.spec import (
+    MAX_SHARED_RULE_LENGTH,
+    ScheduleSpec,
+    StoredRule,
+    Version,
+    rule_from_json,
+    shared_spec,
+)
 from scheduler.recurrence import parse
 from scheduler.storage.targets import Target
 from schemas.api.definition import Definition, NamedDefinition
@@ -69,17 +77,27 @@ def checked_spec(
     if definition.deadline_s is not None and definition.deadline_s <= definition.jitter_s:
         why = f"must be more than jitter_s ({definition.jitter_s}), or runs would fail before they are due"
         raise InvalidInput("deadline_s", why)
-    series, rule = parse(anchored, definition.zone), rule_from_json(anchored)
-    check_new_rules(rule, series.zone, stored_rules)
+    if len(anchored) == 1 and 0 < len(anchored.get("at", "")) <= MAX_SHARED_RULE_LENGTH:
+        rule, zone = _timer_rule(anchored["at"], definition.zone)
+    else:
+        series, rule = parse(anchored, definition.zone), rule_from_json(anchored)
+        check_new_rules(rule, series.zone, stored_rules)
+        zone = series.zone.key
     values = vars(definition) | {
         "recurrence": rule,
-        "zone": series.zone.key,
+        "zone": zone,
         "action": target.kind if target else "event",
         "target_id": target.target_id if target else None,
         "target_name": definition.target,
         "calendars": tuple(dict.fromkeys(definition.calendars)),
     }
     return shared_spec(values)
+
+
+@lru_cache(maxsize=1024)
+def _timer_rule(at: str, zone: str | None) -> tuple[StoredRule, str]:
+    """Return the checked rule of an `at`, and its zone. Timers that are set together are mostly due together."""
+    return rule_from_json({"at": at}), parse({"at": at}, zone).zone.key
 
 
 def _applied_timer(definition: NamedDefinition, previous: Version | None) -> dict[str, Any] | None:

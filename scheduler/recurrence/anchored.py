@@ -75,6 +75,7 @@ class AtSeries(Series):
         return wall if fire == self._fire and fire + offset_at(fire, self.zone) != wall else None
 
 
+@lru_cache(maxsize=2048)
 def instant_in(duration: str, start: datetime) -> datetime:
     """Return the instant that `{"in": duration}` names. It is rounded up to a second, so a timer is never early."""
     microseconds = start.microsecond + ceil(_seconds(duration, "in") * 1_000_000)

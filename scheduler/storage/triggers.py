@@ -1,6 +1,6 @@
 """Reads and writes `trigger`, a schedule's identity and state, and `trigger_pause`. Writes need the due row's lock."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from itertools import chain
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from scheduler.storage.database import (
     Connection,
     as_json,
     copy_rows,
+    fetch_all,
     fetch_column,
     fetch_row,
     fetch_rows,
@@ -53,18 +54,24 @@ class Trigger(NamedTuple):
 
 
 _SELECT = f"SELECT {', '.join(f't.{name}' for name in Trigger._fields)} FROM trigger t"
+_NAMED = f"""json_to_recordset(%s) wanted(tenant text, name text), LATERAL (
+               {_SELECT} WHERE tenant_id = wanted.tenant AND t.name = wanted.name AND state <> 'deleted'
+                LIMIT 1) found"""
 
 
-async def by_keys(conn: Connection, keys: Collection[tuple[str, str]]) -> list[Trigger]:
-    """Return the undeleted triggers among these pairs of tenant and name."""
-    sql = f"""SELECT found.* FROM json_to_recordset(%s) wanted(tenant text, name text), LATERAL (
-                {_SELECT} WHERE tenant_id = wanted.tenant AND t.name = wanted.name AND state <> 'deleted'
-                 LIMIT 1) found"""
-    return await fetch_rows(Trigger, conn, sql, [as_json([{"tenant": tenant, "name": name} for tenant, name in keys])])
+def _keys(keys: Iterable[tuple[str, str]]) -> str:
+    return as_json([{"tenant": tenant, "name": name} for tenant, name in keys])
+
+
+async def ids_by_keys(conn: Connection, keys: Collection[tuple[str, str]]) -> dict[tuple[str, str], str]:
+    """Return the ids of the undeleted triggers among these pairs of tenant and name."""
+    found = await fetch_all(conn, f"SELECT tenant, wanted.name, trigger_id FROM {_NAMED}", [_keys(keys)])
+    return {(tenant_id, name): trigger_id for tenant_id, name, trigger_id in found}
 
 
 async def by_names(conn: Connection, tenant_id: str, names: Collection[str]) -> dict[str, Trigger]:
-    return {trigger.name: trigger for trigger in await by_keys(conn, [(tenant_id, name) for name in names])}
+    keys = _keys((tenant_id, name) for name in names)
+    return {each.name: each for each in await fetch_rows(Trigger, conn, f"SELECT found.* FROM {_NAMED}", [keys])}
 
 
 async def last_deleted(conn: Connection, tenant_id: str, name: str, created_before: datetime) -> Trigger | None:
@@ -82,8 +89,9 @@ async def named_after(conn: Connection, tenant_id: str, name: str, moment: datet
 
 
 async def by_ids(conn: Connection, trigger_ids: Collection[str]) -> dict[str, Trigger]:
-    found = await fetch_rows(Trigger, conn, f"{_SELECT} WHERE trigger_id = ANY(%s::uuid[])", [id_array(trigger_ids)])
-    return {trigger.trigger_id: trigger for trigger in found}
+    rows = await fetch_all(conn, f"{_SELECT} WHERE trigger_id = ANY(%s::uuid[])", [id_array(trigger_ids)])
+    # The columns are generated from the fields, so their order agrees. Matching names would slow commands.
+    return {trigger.trigger_id: trigger for trigger in map(Trigger._make, rows)}
 
 
 async def page(conn: Connection, first_id: str, last_id: str, tenant_id: str | None, limit: int) -> list[Trigger]:

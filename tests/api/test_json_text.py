@@ -27,6 +27,22 @@ def test_a_number_that_would_be_altered_keeps_its_text(number):
     assert orjson.dumps(parse_json(number)) == number
 
 
+@pytest.mark.parametrize(
+    "text",
+    [b'{"a":1,"a":1}', b'{"a":"\\u0000"}', b'{"a":"\\ud800"}', b'{"a":NaN}', b'{"a":"\xff"}']
+    + [b"[%s]" % each for each in (b"-0", b"1.0", b"1e16", b"0.10000000000000000001", b"%d" % 2**53, b"%d" % 2**63)],
+)
+def test_a_compact_text_is_read_like_one_with_spaces(text):
+    def outcome(raw):
+        try:
+            value = parse_json(raw)
+        except InvalidInput as error:
+            return str(error)
+        return type(value[0]), orjson.dumps(value)
+
+    assert outcome(text) == outcome(text + b" ")
+
+
 def test_only_brackets_outside_strings_count_as_nesting():
     deepest = b"[" * MAX_DEPTH + rb'"\\", "\"[[{{", "\\u0000"' + b"]" * MAX_DEPTH
     assert parse_json(deepest) == json.loads(deepest)
