@@ -20,7 +20,7 @@ COHORT = "timer"
 # Of every 40 commands. As many timers are set as fire or are cancelled, so the number pending stays the same.
 MIX = {"soon": 5, "set": 11, "push": 13, "cancel": 11}
 SOON_S = 10
-_STEPS_PER_S = 20
+_STEPS_PER_S = 10
 _ENVELOPE = '{"id":"%s","type":"schedule.%s","tenant_id":"%s","occurred_at":"%s","data":{"name":"%s"%s}}'
 _DEFINITION = ',"recurrence":{%s},"delete_when_done":true,"payload":%s'
 _APPLIED = "SELECT coalesce(sum(next_offset), 0)::bigint FROM command_position"
@@ -85,6 +85,7 @@ def commands(bench):
             population.store(conn, COHORT, stored, rules_for=_within_a_fortnight, commanded=True)
         with running(bench, url, workers=1, readers=1, commands_topic=topic.name) as stack:
             load = Load(topic, rate, seconds, stored)
+            load_began = time.process_time()
             before, began, samples = stack.counters(), time.time(), []
             load.start()
             while load.is_alive():
@@ -95,6 +96,8 @@ def commands(bench):
                 samples.append(memory | {"lag": load.sent - stack.value(_APPLIED)})
             wait_until(lambda: stack.value(_APPLIED) == load.sent, 10 * seconds + 60, what="the reader to catch up")
             took_s, spent = time.time() - began, costs.per_run(before, stack.counters(), load.sent)
+            spent["load CPU"] = (time.process_time() - load_began) * 1e6 / load.sent
+            spent["all CPU"] = sum(cost for name, cost in spent.items() if name.endswith("CPU"))
             stack.consumer.wait_for(load.soon, time.time() + SOON_S)
             stack.drain()
             receipts, health = stack.consumer.take(), stack.health_rows()
