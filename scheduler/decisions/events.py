@@ -136,13 +136,6 @@ def failed(events: Publication, run: Run, failure: Failure, consecutive_failures
         _add(events, EventType.DELIVERY_EXHAUSTED, run, now, data)
 
 
-def caught_up_late(events: Publication, run: Run, failure: Failure, now: datetime) -> None:
-    """Add the alert for a missed instant that runs after its deadline. Its id is not that of the run's own failure."""
-    data = _end_fields(run, run_fields(run), now) | {"target": run.version.spec.target_name, **failure._asdict()}
-    data |= _alert_fields(run, 0) | {"cause": "deadline_exceeded"}
-    events.add(f"{run.id}-late-0", EventType.RUN_FAILED, run.version.tenant_id, now, data)
-
-
 def _alert_fields(run: Run, consecutive_failures: int) -> Data:
     return {
         "consecutive_failures": consecutive_failures,
