@@ -57,10 +57,10 @@ def _refer_to_secrets(section: Section, item: dict[str, Any], is_secret: Callabl
 
 
 def _is_a_targets_secret(field: SecretField) -> bool:
-    if field.path in ("endpoint", "auth.token_url"):
+    if field.path == "endpoint":
         url = urlsplit(field.value)  # Nothing tells a token in a path from a word, so only a bare origin is shown.
         return bool(url.path.strip("/") or url.query or url.fragment)
-    return field.path not in ("auth.client_id", "tls.ca", "tls.client_cert")
+    return True
 
 
 def _looks_like_a_credential(field: SecretField) -> bool:

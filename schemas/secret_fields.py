@@ -40,7 +40,7 @@ def secret_fields(section: Section, item: Any) -> Iterator[SecretField]:
     if section == "targets" and item.get("kind", "http") == "http":
         yield from _members(item, "", "endpoint")
         yield from _headers(item.get("headers"), "headers")
-        yield from _members(item.get("auth"), "auth.", "token_url", "client_id", "client_secret")
+        yield from _members(item.get("auth"), "auth.", "token_url", "client_id", "client_secret", "scope", "audience")
         yield from _members(item.get("tls"), "tls.", "ca", "client_cert", "client_key")
     elif section == "schedules" and isinstance(delivery := item.get("delivery"), dict):
         yield from _members(delivery, "delivery.", "path")
