@@ -40,6 +40,7 @@ _job_options = several(
     click.option("-l", "--label", "labels", type=PAIR, multiple=True, help="Only those with it. Repeatable."),
     click.option("--target", metavar="NAME", help="Only those with this target."),
     click.option("--pause-reason", metavar="TEXT", help="Only those that are paused with exactly this reason."),
+    click.option("--pause-job", metavar="ID", help="Only those with the pause that this bulk job made."),
     click.option("-q", "--search", "q", metavar="TEXT", help="Only those whose name or description contains this."),
     click.option("--state", type=click.Choice(["live", "paused"]), help="Only those in this state."),
     click.option("--reason", help="Why, for whoever looks later."),
@@ -76,6 +77,7 @@ def pause(session: Session, until: str | None, **flags: Any) -> None:
 def resume(session: Session, catch_up: bool, **flags: Any) -> None:
     """Resume the schedules that match.
 
+    A pause that a bulk pause found in place stays, unless you give NAME, --pause-reason or --pause-job.
     The breaker's pauses stay, unless --pause-reason is breaker.
     """
     _start(session, {"action": "resume", "catch_up": catch_up}, flags)
@@ -150,7 +152,8 @@ def _selection(flags: Item) -> dict[str, Any]:
     labels = dict(flags["labels"])
     if len(labels) < len(set(flags["labels"])):
         raise click.UsageError("a label is given with two values, and no schedule has both")
-    select = {name: flags[name] for name in ("target", "pause_reason", "q", "state") if flags[name] is not None}
+    filters = ("target", "pause_reason", "pause_job", "q", "state")
+    select = {name: flags[name] for name in filters if flags[name] is not None}
     select |= {name: value for name, value in (("names", list(flags["names"])), ("labels", labels)) if value}
     if not select:
         raise click.UsageError("choose schedules by NAME, --label, --target or --pause-reason")
@@ -193,11 +196,16 @@ def _print_job(job: Item) -> None:
     for refusal in job["refusals"][:NAMES_SHOWN]:
         screen.say(f"{refusal['name']}: {refusal['detail']}", "red")
     screen.say(f"The job {job['id']} is {job['state']}.")
+    if job["action"] == "pause" and (job["changed"] or job["state"] == "running"):
+        screen.say(f"Undo exactly this pause with `duecourse bulk resume --pause-job {job['id']}`")
 
 
 def _print_estimate(estimate: Item) -> None:
     matched = estimate["matched"]
     screen.say(f"Dry run: would {estimate['action']} {estimate['changed']:,} of {counted(matched, 'schedule')}.")
+    for each in estimate["pauses"]:
+        reason = f"the reason {screen.abridged(each['reason'], 200)}" if each["reason"] else "no reason"
+        screen.say(f"Would lift {counted(each['schedules'], 'pause')} with {reason}")
     _print_exceptions(estimate)
     for name in estimate["sample"][:NAMES_SHOWN]:
         screen.say(f"  {name}")
@@ -208,5 +216,7 @@ def _print_estimate(estimate: Item) -> None:
 def _print_exceptions(counts: Item) -> None:
     if counts["causes"]:
         screen.say("Not acted on: " + ", ".join(f"{count:,} {cause}" for cause, count in counts["causes"].items()))
+    if "earlier_pause" in counts["causes"]:
+        screen.say("An earlier pause is lifted only by NAME, --pause-reason or --pause-job.")
     if counts["unknown_names"]:
         screen.say("There is no schedule " + screen.abridged(", ".join(counts["unknown_names"]), 500), "red")

@@ -72,6 +72,8 @@ class Standing(NamedTuple):
     pause_actor: str | None = None
     pause_reason: str | None = None
     paused_later: bool = False  # its pause was asked for after the job was
+    pause_job_id: str | None = None
+    pause_is_earlier: bool = False  # a bulk pause found it in place
 
 
 def queue_of(action: BulkAction) -> tuple[BulkAction, ...]:
@@ -90,6 +92,11 @@ def jobs_ahead(job_id: str, running: Sequence[QueuedJob]) -> list[QueuedJob]:
     return [job for job in running[:place] if job.action in QUEUES[0] or job.action == running[place].action]
 
 
+def lifts_earlier_pauses(selection: dict[str, Any]) -> bool:
+    """Return whether a resume names the schedules or their pause, and so means even what a bulk pause left alone."""
+    return any(selection.get(field) for field in ("names", "pause_reason", "pause_job"))
+
+
 def why_left_alone(action: BulkAction, selection: dict[str, Any], schedule: Standing) -> str | None:
     """Return the cause for which a job does not act on a schedule that it selected, or None if it acts."""
     if schedule.state == "deleted":
@@ -100,10 +107,13 @@ def why_left_alone(action: BulkAction, selection: dict[str, Any], schedule: Stan
             return "already_paused"
     elif action == "resume" and not paused:
         return "not_paused"
-    if selection.get("state") not in (None, schedule.state) or named_reason not in (None, schedule.pause_reason):
+    now_has = {"state": schedule.state, "pause_reason": schedule.pause_reason, "pause_job": schedule.pause_job_id}
+    if any(selection.get(field) not in (None, value) for field, value in now_has.items()):
         return "no_longer_matches"
     by_system = schedule.pause_actor == SYSTEM_ACTOR
     if action == "resume" and by_system:
         return None if named_reason == "breaker" and not schedule.paused_later else "paused_by_system"
+    if action == "resume" and schedule.pause_is_earlier and not lifts_earlier_pauses(selection):
+        return "earlier_pause"
     # In their proper order, that pause would have undone the resume, or cancelled the runs.
     return "paused_later" if schedule.paused_later and action != "delete" and not by_system else None

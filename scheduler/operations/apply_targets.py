@@ -27,22 +27,29 @@ async def save_all(
     for index, item in faults.valid_items("targets", NamedTarget, items):
         stored = await stored_targets.find(tx.conn, tx.tenant_id, item.name, lock=True)
         try:
-            saved, secret = await targets.save(
-                tx, item.name, targets.validate(item, own_topics, by_operator=by_operator), stored
-            )
+            valid = targets.validate(item, own_topics, by_operator=by_operator)
+            saved, secret = await targets.save(tx, item.name, valid, stored, by_operator=by_operator)
         except InvalidInput as error:
             faults.add("targets", index, items[index], error)
             continue
         except Forbidden as error:
             raise Forbidden(f"targets[{index}].{error} (target {item.name})") from None
-        if item.held is not None and item.held != saved.held:
-            saved = await targets.set_held(tx, saved, item.held)
+        saved = await _with_hold(tx, item, saved, is_new=stored is None)
         applied.append(result := AppliedItem(item.name, "created", warnings=_warnings(item, stored, saved)))
         result.secret = None if isinstance(tx, DryRun) else secret
         if stored:
             result.changed = _changed_fields(tx.resources.key_ring, item, stored, saved)
             result.outcome, result.replaces = "updated" if result.changed else "unchanged", _state_of(stored)
     return applied
+
+
+async def _with_hold(tx: TenantTransaction, item: NamedTarget, saved: Target, *, is_new: bool) -> Target:
+    """Hold or release the target. A new webhook's runs wait, as nobody could verify it before its schedules exist."""
+    if is_new and not item.held and not _is_verified(saved):
+        return await targets.set_held(tx, saved, True, until_verified=True)
+    if item.held is not None and item.held != (saved.held and not saved.held_until_verified):
+        return await targets.set_held(tx, saved, item.held)
+    return saved
 
 
 async def delete_others(tx: TenantTransaction, listed: Collection[str]) -> list[AppliedItem]:
@@ -63,6 +70,8 @@ def _changed_fields(key_ring: KeyRing, item: NamedTarget, stored: Target, saved:
     changed = [] if has_url(key_ring, stored, stored.newest, item.endpoint) else ["endpoint"]
     changed += [name for name in _OF_THE_ENDPOINT if getattr(stored.newest, name) != getattr(saved.newest, name)]
     changed += [name for name in _OF_THE_TARGET if getattr(stored, name) != getattr(saved, name)]
+    if stored.held_until_verified and not saved.held_until_verified and saved.held:
+        changed.append("held")
     if item.verified and (not _is_verified(stored) or stored.verified_by_grant):
         changed.append("verified")
     return changed
@@ -82,5 +91,5 @@ def _warnings(item: NamedTarget, stored: Target | None, saved: Target) -> list[s
             warnings.append(f"the new URL has another origin, so it does not get the stored {name}")
     if not _is_verified(saved):
         meanwhile = "go to the old URL" if saved.verification_state == "verified" else "become dead letters"
-        warnings.append(f"its runs {meanwhile} until you verify it")
+        warnings.append(f"its runs {'wait' if saved.held else meanwhile} until you verify it")
     return warnings

@@ -31,6 +31,7 @@ class Estimate(NamedTuple):
     tally: Tally
     sample: list[str]
     unknown_names: list[str]
+    pauses_to_lift: list[selections.AlikePauses]
 
 
 async def select(conn: Connection, resources: Resources, tenant_id: str, wanted: BulkSelect) -> Selected:
@@ -43,8 +44,9 @@ async def select(conn: Connection, resources: Resources, tenant_id: str, wanted:
 async def _statement(conn: Connection, tenant_id: str, wanted: BulkSelect, now: datetime) -> sa.Select[Any]:
     """Select also what running jobs will bring into the wanted state, so that a resume can follow its pause at once."""
     running = await bulk_jobs.running(conn, tenant_id)
-    if wanted.pause_reason or wanted.state == "paused":
+    if wanted.pause_reason or wanted.pause_job or wanted.state == "paused":
         ahead = [job for job in running if job.action == "pause" and wanted.pause_reason in (None, job.reason)]
+        ahead = [job for job in ahead if wanted.pause_job in (None, job.job_id)]
     else:
         ahead = [job for job in running if job.action == "resume" and wanted.state]
     return await selections.statement(conn, tenant_id, wanted, [job.job_id for job in ahead], now)
@@ -56,20 +58,23 @@ async def estimate(conn: Connection, resources: Resources, tenant_id: str, body:
     found = await _statement(conn, tenant_id, wanted, now)
     groups = await selections.groups(conn, found, wanted, now)
     _check_count(body, sum(group.schedules for group in groups))
-    for paused, by_system, matches_now, count in groups:
+    for paused, by_system, is_earlier, matches_now, count in groups:
         if not matches_now and not paused and wanted.state != "live":
-            paused = matches_now = True  # by the earlier job
+            paused, matches_now, is_earlier = True, True, False  # by the earlier job
         elif not matches_now and wanted.state == "live":
             paused, matches_now = by_system, not by_system
         standing = Standing("live")
         if paused:
-            standing = Standing("paused", SYSTEM_ACTOR if by_system else "", wanted.pause_reason if matches_now else "")
+            standing = Standing("paused", SYSTEM_ACTOR if by_system else "", pause_is_earlier=is_earlier)
+        if paused and matches_now:
+            standing = standing._replace(pause_reason=wanted.pause_reason, pause_job_id=wanted.pause_job)
         if cause := why_left_alone(body.action, wanted.model_dump(), standing):
             tally.leave(cause, count)
         else:
             tally.changed += count
     unknown = await selections.unknown_names(conn, tenant_id, wanted.names or ())
-    return Estimate(tally, await selections.first_names(conn, found, _SAMPLE_SIZE), unknown)
+    lifted = await selections.pauses_to_lift(conn, found, wanted, now, _SAMPLE_SIZE) if body.action == "resume" else []
+    return Estimate(tally, await selections.first_names(conn, found, _SAMPLE_SIZE), unknown, lifted)
 
 
 async def start(tx: TenantTransaction, body: BulkBody, selected: Selected) -> BulkJob:

@@ -12,7 +12,7 @@ from scheduler.operations import backfills, bulk, calendar_moves, lifecycle, pau
 from scheduler.operations.lifecycle import LockedSchedule
 from scheduler.operations.transactions import TenantTransaction, subtransaction
 from scheduler.storage import backfills as stored_backfills
-from scheduler.storage import bulk_jobs, outbox, triggers
+from scheduler.storage import bulk_jobs, bulk_pauses, outbox, triggers
 from scheduler.storage.triggers import Trigger
 from schemas.errors import DuecourseError, Unavailable
 
@@ -62,6 +62,8 @@ async def _step_part(tx: TenantTransaction, job: BulkJob, trigger_ids: Sequence[
             return list(trigger_ids)
     found = await triggers.by_ids(tx.conn, trigger_ids)
     standings = await _standings(tx, job, list(found.values()))
+    if job.action == "pause" and (earlier := [key for key, each in standings.items() if each.state == "paused"]):
+        await bulk_pauses.mark_earlier(tx.conn, job, earlier)
     waiting = []
     for trigger_id in trigger_ids:
         if cause := why_left_alone(job.action, job.selection, standings.get(trigger_id, Standing("deleted"))):
@@ -111,12 +113,15 @@ async def _standings(tx: TenantTransaction, job: BulkJob, found: Sequence[Trigge
         if recent := {key: each[-1] for key, each in recorded.items() if each[-1].paused_at > job.created_at}:
             in_order = await bulk_jobs.pauses_ahead_of(tx.conn, job)
             later = {key for key, pause in recent.items() if (pause.actor, pause.reason) not in in_order}
-    return {
-        each.trigger_id: Standing("paused", each.pause_actor, each.pause_reason, each.trigger_id in later)
-        if each.trigger_id in paused
-        else Standing("deleted" if each.state == "deleted" else "live")
-        for each in found
-    }
+    origins = await bulk_pauses.origins(tx.conn, paused) if paused else {}
+
+    def standing(trigger: Trigger) -> Standing:
+        if not (origin := origins.get(trigger.trigger_id)):
+            return Standing("deleted" if trigger.state == "deleted" else "live")
+        actor, reason, is_later = trigger.pause_actor, trigger.pause_reason, trigger.trigger_id in later
+        return Standing("paused", actor, reason, is_later, origin.pause_job_id, origin.pause_is_earlier)
+
+    return {each.trigger_id: standing(each) for each in found}
 
 
 async def _act_on_some(tx: TenantTransaction, job: BulkJob, candidates: Sequence[Trigger]) -> int:
@@ -141,7 +146,9 @@ async def _act(tx: TenantTransaction, job: BulkJob, schedules: Sequence[LockedSc
     if job.action == "pause":
         schedules, now = await calendar_moves.brought_up_to_date(tx, schedules), await tx.now()
         _check_may_act(tx, job, now)
-        return (await lifecycle.pause_all(tx, schedules, tx.actor, job.reason, now, job.until)).cancelled
+        stopped = await lifecycle.pause_all(tx, schedules, tx.actor, job.reason, now, job.until)
+        await bulk_pauses.mark_made(tx.conn, job, [each.trigger.trigger_id for each in schedules])
+        return stopped.cancelled
     if job.action == "resume" and job.catch_up:
         await pauses.resume(tx, name, catch_up=True, reason=job.reason)
     elif job.action == "resume":

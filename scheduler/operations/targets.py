@@ -74,7 +74,8 @@ async def save(
         target = replace(stored, timeout_s=timeout_s)
     else:
         await _refuse_if_in_use(tx, stored, "change its kind")
-        target = replace(target, target_id=stored.target_id, created_at=stored.created_at, held=stored.held)
+        target = replace(target, target_id=stored.target_id, created_at=stored.created_at)
+        target = replace(target, held=stored.held, held_until_verified=stored.held_until_verified)
     statuses = sorted(set(body.retry_statuses or ()))
     target = replace(target, rate_per_s=body.rate_per_s, max_inflight=body.max_inflight, retry_statuses=statuses)
 
@@ -148,6 +149,8 @@ def _verified(target: Target, endpoint: StoredEndpoint, now: datetime) -> Target
         verified_at=target.verified_at if same and target.verification_state == "verified" else now,
         verified_by_grant=False,
         passed_challenge=same and target.passed_challenge,
+        held=target.held and not target.held_until_verified,
+        held_until_verified=False,
         verification_error=None,
     )
 
@@ -200,14 +203,10 @@ async def rotate(tx: TenantTransaction, stored: Target, overlap_s: int) -> tuple
     return await _store(tx, "target.rotate", stored, target, now, overlap_s=overlap_s), secret
 
 
-async def set_held(tx: TenantTransaction, stored: Target, held: bool) -> Target:
+async def set_held(tx: TenantTransaction, stored: Target, held: bool, *, until_verified: bool = False) -> Target:
     """Hold the target, or release it, which also ends a slowdown."""
     now = await tx.now()
-    if stored.held and not held:
-        for paced in (False, True):
-            lane = Lane(partition_of(tx.tenant_id), tx.tenant_id, stored.target_id, paced)
-            tx.wakeups.run_ready(lane, stored.created_at)  # its runs may have been ready since long ago
-    target = replace(stored if held else _not_slowed(stored), held=held)
+    target = replace(stored if held else _not_slowed(stored), held=held, held_until_verified=until_verified)
     return await _store(tx, "target.hold" if held else "target.release", stored, target, now)
 
 
@@ -269,6 +268,10 @@ async def _store(
         target = replace(target, revision=stored.revision + 1, updated_at=now)
         if (stored.url, stored.auth, stored.tls) != (target.url, target.auth, target.tls):
             target = _not_slowed(target)  # the slowdown was about another URL, or other credentials
+        if stored.held and not target.held:
+            for paced in (False, True):
+                lane = Lane(partition_of(tx.tenant_id), tx.tenant_id, stored.target_id, paced)
+                tx.wakeups.run_ready(lane, stored.created_at)  # its runs may have been ready since long ago
     await targets.save(tx.conn, target)
     detail = _for_audit(target) | noted
     if stored and (stored.url, stored.pending_url) != (target.url, target.pending_url):

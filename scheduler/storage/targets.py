@@ -45,6 +45,7 @@ class Target:
     updated_at: datetime
     revision: int = 1
     held: bool = False
+    held_until_verified: bool = False
     pending_endpoint: str | None = None
     verification_state: VerificationState = "pending"
     verified_at: datetime | None = None

@@ -178,9 +178,14 @@ async def set_state(
     """Set each trigger's state as of its time in `moments`. Any state but `deleted` ends the current pause."""
     values = {"moments": _moments(moments), "state": state, "actor": actor, "reason": reason, "catch_up": catch_up}
     values["until"] = time_text(until)
+    pause_goes_on = f"""%(state)s = 'paused' AND pause_actor <> '{SYSTEM_ACTOR}'
+                        AND coalesce(paused_until > moment.at, true)"""
     await conn.execute(
         f"""UPDATE trigger t SET state = %(state)s, pause_actor = %(actor)s, pause_reason = %(reason)s,
                    paused_until = %(until)s, updated_at = moment.at,
+                   pause_job_id = CASE WHEN {pause_goes_on} AND pause_reason IS NOT DISTINCT FROM %(reason)s
+                                       THEN pause_job_id END,
+                   pause_is_earlier = pause_is_earlier AND ({pause_goes_on}) IS TRUE,
                    deleted_at = CASE WHEN %(state)s = 'deleted' THEN moment.at END
               FROM {_MOMENTS} WHERE t.trigger_id = moment.id""",
         values,

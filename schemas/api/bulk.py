@@ -19,6 +19,7 @@ class BulkSelect(Body):
     names: list[Name] | None = Field(None, max_length=MAX_NAMES)
     target: Name | None = None
     pause_reason: str | None = Field(None, max_length=1024, description="It is paused with exactly this reason.")
+    pause_job: str | None = Field(None, max_length=36, description="It has the pause that this bulk job made.")
     label_keys: list[str] | None = Field(None, max_length=64, description="It has these labels, with any value.")
     q: str | None = Field(None, max_length=256, description="Its name or description contains this, in any case.")
     state: Literal["live", "paused"] | None = None
@@ -68,11 +69,17 @@ class _Counts(View):
     unknown_names: list[str] = Field(description="Those of `select.names` that no schedule has.")
 
 
+class LiftedPausesView(View):
+    reason: str | None
+    schedules: int
+
+
 class BulkEstimateView(_Counts):
     """What the job would do. It foresees no refusal that depends on a schedule's runs or rule."""
 
     dry_run: Literal[True]
     sample: list[str] = Field(description="The first names that match.")
+    pauses: list[LiftedPausesView] = Field(description="Those that a `resume` would lift, by the commonest reasons.")
 
 
 class BulkRefusalView(View):

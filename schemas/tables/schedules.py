@@ -31,6 +31,8 @@ trigger = sa.Table(
     optional("pause_actor", sa.Text),
     optional("pause_reason", sa.Text),
     optional("paused_until", Time),
+    optional("pause_job_id", sa.Uuid),  # the bulk job that made the pause
+    required("pause_is_earlier", sa.Boolean, default="false"),  # a bulk pause found it in place
     required("created_at", Time),
     required("updated_at", Time),
     optional("deleted_at", Time),
@@ -195,6 +197,7 @@ target = sa.Table(
     one_of("slowdown_cause", SlowdownCause, nullable=True),
     required("timeout_s", sa.Double),
     required("held", sa.Boolean, default="false"),
+    required("held_until_verified", sa.Boolean, default="false"),  # so its verification releases it
     required("revision", sa.Integer, default="1"),
     required("created_at", Time),
     required("updated_at", Time),

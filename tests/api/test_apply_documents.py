@@ -46,6 +46,31 @@ async def test_everything_is_created_in_order_once_and_a_signing_secret_is_shown
     assert "hush" not in planned.text + done.text + json.dumps(audited)
 
 
+@pytest.mark.parametrize("held_by_its_owner", [False, True])
+async def test_the_runs_of_a_new_webhook_wait_until_it_is_verified(live, held_by_its_owner):
+    api, world, receiver = live
+    hook = {"name": "copy", "kind": "http", "endpoint": receiver.url}
+    document = {"targets": [hook], "schedules": [{"name": "job", "target": "copy", **YEARLY}]}
+    assert (await apply(api, document))["targets"][0]["warnings"] == ["its runs wait until you verify it"]
+    assert (await apply(api, document))["targets"][0]["outcome"] == "unchanged"
+    assert "held" not in (await export(api))["targets"][0]
+    await api.post(f"{T}/schedules/job/run")
+    await world.settle()
+    assert [run["state"] for run in await api.items(f"{T}/runs")] == ["pending"]
+    if held_by_its_owner:
+        assert (await apply(api, {"targets": [hook | {"held": True}]}))["targets"][0]["changed"] == ["held"]
+
+    await apply(api, {"targets": [hook | {"verified": True}]})
+    await world.go(10)
+    assert len(receiver.requests) == (0 if held_by_its_owner else 1)
+
+
+async def test_the_operator_may_change_the_method_of_a_target_that_was_vouched_for(api):
+    await apply(api, {"targets": [HOOK | {"verified": True}]})
+    changed = await apply(api, {"targets": [HOOK | {"verified": True, "method": "PUT"}]})
+    assert changed["targets"][0]["changed"] == ["method"]
+
+
 async def test_one_bad_item_changes_nothing_and_each_is_named(api):
     bad = DOCUMENT | {"schedules": [JOB | {"zone": "Mars/Base"}]}
     assert (await apply(api, bad)).refused(422).startswith("schedules[0].zone")
@@ -69,7 +94,8 @@ async def test_the_server_reads_no_environment_variable(api):
 async def test_an_export_has_every_field_and_no_secret_and_applies_unchanged(api):
     tls = PrivateCa().tls()
     limits = {"timeout_s": 3.5, "rate_per_s": 2.5, "max_inflight": 4, "retry_statuses": [409], "held": True}
-    hook = HOOK | {"kind": "http", "method": "PUT", "body": "payload", "content_type": "text/csv", "auth": AUTH}
+    hook = HOOK | {"kind": "http", "method": "PUT", "body": "payload", "content_type": "text/csv"}
+    hook["auth"] = AUTH | {"token_url": "https://hush.example", "scope": "hush-6", "audience": "hush-7"}
     days = DAYS | {
         "description": "Office",
         "holidays": [{"country": "NO"}],
@@ -84,11 +110,16 @@ async def test_an_export_has_every_field_and_no_secret_and_applies_unchanged(api
     assert (await apply(api, document))["created"] == ["job"]
 
     exported = await export(api.using((await api.post(f"{T}/keys", {"scope": "read"}))["key"]))
-    assert "hush" not in json.dumps(exported) and "PRIVATE KEY" not in json.dumps(exported)
+    assert "hush" not in json.dumps(exported) and "BEGIN" not in json.dumps(exported)
     values = {
         "TARGET_HOOK_ENDPOINT": HOOK["endpoint"],
         "TARGET_HOOK_HEADER_X_KEY": "hush-1",
-        "TARGET_HOOK_TOKEN_URL": AUTH["token_url"],
+        "TARGET_HOOK_TOKEN_URL": "https://hush.example",
+        "TARGET_HOOK_CLIENT_ID": "me",
+        "TARGET_HOOK_SCOPE": "hush-6",
+        "TARGET_HOOK_AUDIENCE": "hush-7",
+        "TARGET_HOOK_CA": tls["ca"],
+        "TARGET_HOOK_CLIENT_CERT": tls["client_cert"],
         "TARGET_HOOK_CLIENT_SECRET": "hush-3",
         "TARGET_HOOK_CLIENT_KEY": tls["client_key"],
         "SCHEDULE_JOB_PATH": "/7?t=hush-4",

@@ -66,6 +66,42 @@ async def test_a_small_pause_is_done_in_the_askers_name_and_its_reason_undoes_ex
     assert await paused(api) == {"billing-0": "retired"}
 
 
+@pytest.mark.parametrize("reason", [None, "INC-1"])
+@pytest.mark.parametrize("by_job", [False, True])
+async def test_a_resume_by_label_or_by_job_undoes_a_pause_and_leaves_the_earlier_ones(api, reason, by_job):
+    await create(api, 5)
+    await api.post(f"{T}/schedules/billing-0/pause", {"reason": reason})
+    await bulk(api, "pause", {"names": ["billing-1"]}, reason="retired")
+    job, _repeated = [await bulk(api, "pause", reason=reason) for _ in range(2)]
+    for name in ("billing-0", "billing-2"):
+        await api.post(f"{T}/schedules/{name}/pause", {"until": "2040-01-01T00:00:00Z"})
+    select = {"pause_job": job["id"]} if by_job else BILLING
+
+    estimate = await bulk(api, "resume", select, dry_run=True)
+    assert estimate["pauses"] == [{"reason": reason, "schedules": 3}]
+    expected = (3, 3, {}) if by_job else (5, 3, {"earlier_pause": 2})
+    assert counts(await bulk(api, "resume", select)) == counts(estimate) == expected
+    assert (await bulk(api, "resume", select))["changed"] == 0
+    assert await paused(api) == {"billing-0": reason, "billing-1": "retired"}
+
+    assert (await bulk(api, "resume", {"names": ["billing-0"]}))["changed"] == 1
+    await api.post(f"{T}/schedules/billing-0/pause")
+    assert counts(await bulk(api, "resume")) == (5, 1, {"not_paused": 3, "earlier_pause": 1})
+
+
+async def test_a_pause_job_is_undone_while_it_is_still_going(live, stepwise):
+    api, world, _ = live
+    await create(api, 120)
+    last = (await in_job_order(api))[-1]
+    await api.post(f"{T}/schedules/{last}/pause")
+    select = {"pause_job": (await bulk(api, "pause"))["id"]}
+    await world.step("bulk")
+    assert (await bulk(api, "resume", select, dry_run=True))["changed"] == 119
+    await bulk(api, "resume", select)
+    await finish(api, world)
+    assert await paused(api) == {last: None}
+
+
 @pytest.mark.parametrize(
     ("body", "field"),
     [

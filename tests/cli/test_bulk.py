@@ -1,5 +1,7 @@
 """`duecourse bulk`, and a pause that ends by itself."""
 
+import re
+
 from scheduler.cli.client.exits import Exit
 
 
@@ -10,6 +12,10 @@ def test_bulk_commands_count_first_report_unknown_names_and_never_select_everyth
     cli("bulk delete", code=Exit.USAGE)
     cli("bulk delete -l team=web -l team=data", code=Exit.USAGE)
     assert "select.target" in cli("bulk delete -l team=web --target ''", code=Exit.INVALID).stderr
+
+    undo = re.search("`duecourse (.*)`", cli("bulk pause -l team=web").stdout)[1]
+    assert "Would lift 2 pauses with no reason" in cli(f"{undo} --dry-run").stdout
+    assert "Resumed 2 of 2 schedules." in cli(undo).stdout
 
     assert "There is no schedule c" in cli("bulk pause a c --until 2h", code=Exit.FAILURE).stdout
     assert "Paused until" in cli("schedule show a").stdout

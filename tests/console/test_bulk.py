@@ -27,6 +27,7 @@ def test_all_that_match_pauses_what_the_filter_shows_on_every_page_and_can_be_un
     console.sees("Undo…", "main")
     console.press("Undo…")
     console.sees("Resume 54 of 54 schedules", "dialog")
+    console.sees("Lifts 54 pauses with the reason “INC-42”.", "dialog")
     console.press("Resume 54 schedules")
     console.sees("Resumed 54 of 54 schedules.", "main")
     assert paused(console) == {"report-00"}

@@ -16,7 +16,7 @@ from scheduler.decisions.bulk import BulkJob, Tally
 from scheduler.operations import bulk, bulk_steps
 from scheduler.operations.transactions import TenantTransaction
 from scheduler.storage import bulk_jobs
-from schemas.api.bulk import BulkBody, BulkEstimateView, BulkJobView, BulkRefusalView, BulkSelect
+from schemas.api.bulk import BulkBody, BulkEstimateView, BulkJobView, BulkRefusalView, BulkSelect, LiftedPausesView
 from schemas.api.queries import PageQuery
 from schemas.errors import DuecourseError
 from schemas.times import format_time
@@ -57,11 +57,16 @@ async def _finish_if_small(context: RequestContext, job_id: str) -> BulkJob | No
 
 async def _estimate(context: RequestContext, body: BulkBody) -> Response:
     async with context.read_connection() as conn:
-        tally, sample, unknown = await bulk.estimate(conn, context.resources, context.tenant_id, body)
-    matched = tally.changed + tally.unchanged
+        tally, sample, unknown, lifted = await bulk.estimate(conn, context.resources, context.tenant_id, body)
     return Response(
         BulkEstimateView(
-            dry_run=True, action=body.action, matched=matched, **_counts(tally), unknown_names=unknown, sample=sample
+            dry_run=True,
+            action=body.action,
+            matched=tally.changed + tally.unchanged,
+            **_counts(tally),
+            unknown_names=unknown,
+            sample=sample,
+            pauses=[LiftedPausesView(**each._asdict()) for each in lifted],
         )
     )
 

@@ -85,7 +85,7 @@ def _target(key_ring: KeyRing, target: Target) -> dict[str, Any]:
         "rate_per_s": target.rate_per_s,
         "max_inflight": target.max_inflight,
         "retry_statuses": target.retry_statuses,
-        "held": target.held,
+        "held": target.held and not target.held_until_verified,
     }
     return without_target_secrets({field: value for field, value in item.items() if value})
 

@@ -23,8 +23,8 @@ export const ACTIONS = {
   pause: {
     verb: "Pause",
     done: "Paused",
-    text: "Runs that still wait are cancelled. A schedule that is paused already keeps its pause and its reason.",
-    fields: [{ ...REASON, hint: "With a reason of its own, exactly this pause can be undone under Bulk jobs." }, UNTIL],
+    text: "Runs that still wait are cancelled. An earlier pause and its reason stay. You can undo this under Bulk jobs.",
+    fields: [REASON, UNTIL],
   },
   resume: {
     verb: "Resume",
@@ -71,7 +71,10 @@ export async function askForBulkJob(view, action, select, onStart) {
   ask({
     title,
     text,
-    content: [chips([...found.sample.slice(0, NAMES_SHOWN), ...more]), exceptions(found).map((each) => h("p", each))],
+    content: [
+      chips([...found.sample.slice(0, NAMES_SHOWN), ...more]),
+      [...found.pauses.map(lifted), ...exceptions(found)].map((each) => h("p", each)),
+    ],
     fields,
     danger: look === "danger",
     confirm: `${verb} ${counted(found.changed, "schedule")}`,
@@ -85,6 +88,10 @@ export async function askForBulkJob(view, action, select, onStart) {
   });
 }
 
+function lifted({ reason, schedules }) {
+  return `Lifts ${counted(schedules, "pause")} with ${reason ? `the reason “${reason}”` : "no reason"}.`;
+}
+
 function outcome({ action, changed, matched }) {
   return `${ACTIONS[action].done} ${number(changed)} of ${counted(matched, "schedule")}.`;
 }
@@ -93,6 +100,7 @@ function exceptions({ causes, unknown_names: unknown, refusals = [] }) {
   const left = Object.entries(causes).map(([cause, count]) => `${number(count)} ${spaced(cause)}`);
   return [
     left.length > 0 && `Not acted on: ${left.join(", ")}.`,
+    causes.earlier_pause && "To lift an earlier pause, tick its schedule.",
     unknown.length > 0 && `Not found: ${unknown.slice(0, NAMES_SHOWN).join(", ")}.`,
     ...refusals.slice(0, 3).map(({ name, detail }) => `${name}: ${detail}.`),
   ].filter(Boolean);
@@ -136,16 +144,15 @@ function progress(job) {
   return twoLines(bar, [outcome(job), ...exceptions(job)].join(" "));
 }
 
-function buttons(view, { id, action, state, reason, select }) {
+function buttons(view, { id, action, state }) {
   async function cancel() {
     await view.api.at("bulk", id).delete();
     toast("Cancelled. What it has done stays.");
     await view.refresh();
   }
-  const { state: _before, ...same } = select;
-  const undo = () => askForBulkJob(view, "resume", { ...same, pause_reason: reason }, () => {});
+  const undo = () => askForBulkJob(view, "resume", { pause_job: id }, () => {});
   return [
     state === "running" && writeButton("Cancel job", cancel, { look: "small" }),
-    action === "pause" && reason && writeButton("Undo…", undo, { look: "small starts-work" }),
+    action === "pause" && writeButton("Undo…", undo, { look: "small starts-work" }),
   ];
 }

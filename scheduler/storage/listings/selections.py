@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import ARRAY
 
+from scheduler.decisions.bulk import lifts_earlier_pauses
 from scheduler.storage.database import Connection, fetch_column, fetch_rows
 from scheduler.storage.listings import schedules
 from schemas.api.bulk import BulkSelect
@@ -22,7 +23,13 @@ class Group(NamedTuple):
 
     paused: bool
     by_system: bool
+    is_earlier: bool  # a bulk pause found its pause in place
     matches_now: bool  # If not, they match once an earlier job has reached them.
+    schedules: int
+
+
+class AlikePauses(NamedTuple):
+    reason: str | None
     schedules: int
 
 
@@ -58,7 +65,9 @@ async def statement(
 def _in_state(select: BulkSelect, now: datetime) -> sa.ColumnElement[bool]:
     in_state = schedules.in_state(select.state, now)
     if select.pause_reason:
-        return in_state & schedules.in_state("paused", now) & (_t.pause_reason == select.pause_reason)
+        in_state &= schedules.in_state("paused", now) & (_t.pause_reason == select.pause_reason)
+    if select.pause_job:
+        in_state &= schedules.in_state("paused", now) & (sa.cast(_t.pause_job_id, sa.Text) == select.pause_job)
     return in_state
 
 
@@ -78,9 +87,25 @@ async def groups(conn: Connection, selected: sa.Select[Any], select: BulkSelect,
     found = selected.with_only_columns(
         schedules.in_state("paused", now).label("paused"),
         _t.pause_actor.is_not_distinct_from(SYSTEM_ACTOR).label("by_system"),
+        _t.pause_is_earlier.label("is_earlier"),
         sa.func.coalesce(_in_state(select, now), False).label("matches_now"),
     ).subquery()
     return await fetch_rows(Group, conn, sa.select(found, sa.func.count().label("schedules")).group_by(*found.c))
+
+
+async def pauses_to_lift(
+    conn: Connection, selected: sa.Select[Any], select: BulkSelect, now: datetime, limit: int
+) -> list[AlikePauses]:
+    """Return by reason, the most common first, the present pauses that a resume of the selection would lift."""
+    lifted = selected.where(schedules.in_state("paused", now), _in_state(select, now))
+    if select.pause_reason != "breaker":
+        lifted = lifted.where(_t.pause_actor != SYSTEM_ACTOR)
+    if not lifts_earlier_pauses(select.model_dump()):
+        lifted = lifted.where(~_t.pause_is_earlier)
+    reason = lifted.with_only_columns(_t.pause_reason.label("reason")).subquery().c.reason
+    count = sa.func.count().label("schedules")
+    by_reason = sa.select(reason, count).group_by(reason).order_by(count.desc(), reason)
+    return await fetch_rows(AlikePauses, conn, by_reason.limit(limit))
 
 
 async def unknown_names(conn: Connection, tenant_id: str, names: Collection[str]) -> list[str]:
