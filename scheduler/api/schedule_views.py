@@ -81,12 +81,14 @@ async def add_recent_runs(conn: Connection, tenant_id: str, views: Sequence[Sche
 
 async def version_views(conn: Connection, key_ring: KeyRing, rows: Sequence[VersionRow]) -> list[VersionView]:
     loaded = await _load(conn, [row.version_id for row in rows])
+    names = await actor_names.of(conn, [row.created_by for row in rows])
     return [
         VersionView.model_construct(
             **_definition(key_ring, loaded[row.version_id], []),
             effective_at=format_time(loaded[row.version_id][0].effective_at),
             created_at=format_time(row.created_at),
             created_by=row.created_by,
+            created_by_name=names.get(row.created_by),
         )
         for row in rows
     ]

@@ -125,7 +125,7 @@ def _print_backfill(job: Item) -> None:
             ("Runs made", job["runs_created"]),
             ("Runs failed", job.get("runs_failed") or None),
             ("Already ran", job["already_ran"]),
-            ("Started", f"{job['created_at']}, by {job['created_by']}"),
+            ("Started", f"{job['created_at']}, by {job.get('created_by_name') or job['created_by']}"),
             ("Finished", job["finished_at"]),
         ]
     )

@@ -57,7 +57,8 @@ def versions(session: Session, name: str, limit: int, cursor: str | None) -> Non
         return
     found = session.read_pages(path, limit and limit + 1, cursor)["items"]
     for version, older in list(zip_longest(found, found[1:]))[: limit or None]:
-        screen.say(f"Version {version['version']}, {version['created_at']}, by {version['created_by']}", "cyan")
+        author = version["created_by_name"] or version["created_by"]
+        screen.say(f"Version {version['version']}, {version['created_at']}, by {author}", "cyan")
         screen.say(f"  {version['summary']}")
         for field in ("recurrence", *DEFAULTS) if older else ():
             if screen.json_line(older[field]) != screen.json_line(version[field]):
@@ -66,13 +67,15 @@ def versions(session: Session, name: str, limit: int, cursor: str | None) -> Non
 
 @click.command(cls=ClientCommand)
 @click.argument("name", required=False, shell_complete=names_of("schedules"))
-@click.option("--actor", help="An actor, a person's name or a key's description.")
+@click.option("--actor", help="An actor, or the whole of a person's name or a key's description.")
+@click.option("--action", help="Such as key.create, or key for every action on keys.")
 @period()
 @paging(50)
 def audit(session: Session, name: str | None, **query: Any) -> None:
     """List who changed what, in the tenant or in the schedule NAME."""
     path = session.path("audit") if name is None else session.path("schedules", name, "audit")
-    session.show_list(path, _AUDIT_COLUMNS, "There are no changes.", **query)
+    empty = "No change matches." + (" --actor takes a whole name, such as an email address." if query["actor"] else "")
+    session.show_list(path, _AUDIT_COLUMNS, empty, **query)
 
 
 def _print_explanation(explanation: Item) -> None:

@@ -25,6 +25,8 @@ _COLUMNS: Columns = {
 def _expiry(text: str) -> str:
     if "-" in text:
         return to_instant(text, "UTC", "expires", end=True)
+    if text.strip().isdigit():
+        raise InvalidInput("expires", f"{text!r} needs a unit, as in {text.strip()}d")
     try:
         return format_instant(datetime.now(UTC) + timedelta(seconds=parse_seconds(text)))
     except OverflowError:
@@ -52,6 +54,8 @@ def create(session: Session, scope: str, description: str | None, expires: str |
     session.show(created, created["key"])
     if not session.as_json:
         screen.note(f"Keep this {scope} key of {session.tenant}: it is not shown again. Its id is {created['id']}")
+        if created["expires_at"]:
+            screen.note(f"It expires at {created['expires_at']}")
 
 
 @key.command("list")
@@ -79,5 +83,6 @@ def whoami(session: Session) -> None:
     if len(identity["tenants"]) > 1:
         facts += [("Tenants", ", ".join(f"{tenant} ({scope})" for tenant, scope in identity["tenants"].items()))]
     else:
-        facts += [("Tenant", identity["tenant"] or "any"), ("Scope", identity["scope"])]
+        scope = "operator" if identity["operator"] else identity["scope"]
+        facts += [("Tenant", identity["tenant"] or "any"), ("Scope", scope)]
     session.show(identity | {"url": address.url}, lambda _: screen.print_facts(facts))

@@ -6,6 +6,7 @@ from typing import Any, get_args
 import click
 
 from scheduler.cli.client import screen, views
+from scheduler.cli.client.address import setting
 from scheduler.cli.client.commands import LABEL_FILTER, ClientGroup, idempotency_option, names_of, paging, period
 from scheduler.cli.client.screen import Item
 from scheduler.cli.client.session import Session, checked_path
@@ -62,7 +63,7 @@ def show(session: Session, run_id: str, wait: bool) -> None:
 @run_id_argument
 def cancel(session: Session, run_id: str) -> None:
     """Cancel a run that is still open."""
-    session.show(session.api.post(session.path("runs", run_id, "cancel")), _print_state)
+    session.show(session.api.post(_action_path(session, run_id, "cancel")), _print_state)
 
 
 @run.command()
@@ -71,7 +72,7 @@ def cancel(session: Session, run_id: str) -> None:
 @idempotency_option
 def redrive(session: Session, run_id: str, wait: bool, key: str | None) -> None:
     """Deliver a failed or cancelled run again, under the same id."""
-    redriven = session.api.post_once(session.path("runs", run_id, "redrive"), {}, key)
+    redriven = session.api.post_once(_action_path(session, run_id, "redrive"), {}, key)
     if wait:
         wait_for_end(session, redriven)
     else:
@@ -83,7 +84,7 @@ def redrive(session: Session, run_id: str, wait: bool, key: str | None) -> None:
 @click.option("--reason", help="Why, for the audit trail.")
 def dismiss(session: Session, run_id: str, reason: str | None) -> None:
     """Take a dead letter off the list. `run redrive` can still deliver it."""
-    dismissed = session.api.post(session.path("runs", run_id, "dismiss"), {"reason": reason})
+    dismissed = session.api.post(_action_path(session, run_id, "dismiss"), {"reason": reason})
     session.show(dismissed, f"Dismissed the run {dismissed['id']}")
 
 
@@ -97,14 +98,14 @@ def outcome(session: Session, run_id: str, state: str, cause: str | None) -> Non
     A job may use the token of its delivery, along with --tenant.
     """
     body = {"state": state, "cause": cause and storable(cause, MAX_CAUSE_LENGTH)}
-    session.show(session.api.post(session.path("runs", run_id, "outcome"), body), _print_state)
+    session.show(session.api.post(_action_path(session, run_id, "outcome"), body), _print_state)
 
 
 @run.command()
 @run_id_argument
 def heartbeat(session: Session, run_id: str) -> None:
     """Report that a run still works. Exits with 1 if it should stop."""
-    reply = session.api.post(session.path("runs", run_id, "heartbeat"))
+    reply = session.api.post(_action_path(session, run_id, "heartbeat"))
     deadline = f" Report again by {reply['deadline']}." if reply["deadline"] else ""
     session.show(reply, f"The run is {views.with_cause(reply['state'], reply['cause'])}.{deadline}")
     if reply["cancelled"]:
@@ -120,6 +121,13 @@ def wait_for_end(session: Session, latest: Item) -> None:
     session.show(latest, views.print_run)
     if latest["state"] != "succeeded":
         raise DuecourseError(f"the run ended as {views.with_cause(latest['state'], latest['cause'])}")
+
+
+def _action_path(session: Session, run_id: str, action: str) -> str:
+    """Return the route of an action on a run: in the tenant that was named, or else in the run's own."""
+    if not setting(session.flags, "tenant"):
+        session.tenant = session.api.get(checked_path("/v1/runs", run_id))["tenant"]
+    return session.path("runs", run_id, action)
 
 
 def _print_state(changed: Item) -> None:

@@ -10,6 +10,7 @@ import click
 from scheduler.cli.client import screen
 from scheduler.cli.client.commands import ClientCommand
 from scheduler.cli.client.session import Session
+from schemas.errors import NotFound
 from schemas.vocabulary import USAGE_COLUMNS
 
 _DAY = click.DateTime(["%Y-%m-%d"])
@@ -30,7 +31,10 @@ def usage(session: Session, first: datetime | None, last: datetime | None, all_t
         answer = session.read_pages("/v1/usage", None, None, tenant=session.flags.get("tenant"), **period)
         items = answer["items"]
     else:
-        answer = session.api.get(session.path("usage"), **period)
+        try:
+            answer = session.api.get(session.path("usage"), **period)
+        except NotFound as error:
+            raise NotFound(f"{error}. If it was purged, the operator can add --all-tenants") from None
         items = [{"tenant": session.tenant, **item} for item in answer["items"]]
     if session.as_json:
         screen.print_json(answer)

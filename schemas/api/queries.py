@@ -53,6 +53,9 @@ class AuditQuery(PeriodQuery):
     actor: str | None = Field(
         None, min_length=1, max_length=1024, description="An entry's `actor`, or its whole `actor_name` in any case."
     )
+    action: str | None = Field(
+        None, min_length=1, max_length=128, description="An entry's `action`, or its part before the dot, as in `key`."
+    )
 
 
 class RunsQuery(PeriodQuery):

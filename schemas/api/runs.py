@@ -152,6 +152,7 @@ class BackfillView(View):
     already_ran: int
     created_at: Time
     created_by: str
+    created_by_name: str | None = Field(None, description="The person's name or the key's description.")
     finished_at: Time | None
 
 

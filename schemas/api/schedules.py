@@ -100,3 +100,4 @@ class VersionView(Definition, View):
     effective_at: Time = Field(description="It governs the instants after this.")
     created_at: Time
     created_by: str
+    created_by_name: str | None = Field(None, description="The person's name or the key's description.")

@@ -22,3 +22,28 @@ def test_a_run_is_found_explained_and_counted(cli, tenant, api):
     assert cli(f"usage --from {day}").stdout.splitlines()[-1].split()[:2] == ["total", "2"]
     for flags in ("", "--all-tenants"):
         assert f"{tenant},{day},2,0,0,0,0,0" in cli(f"usage --from {day} --csv {flags}").stdout.splitlines()
+    assert "--all-tenants" in cli("usage --tenant purged", code=3).stderr
+
+
+def test_the_operator_acts_on_a_run_by_its_id_alone(cli, tenant, api):
+    api.call("PUT", f"/v1/tenants/{tenant}-other", {})
+    cli("schedule create a --cron '0 9 1 1 *' --completion reported")
+    run = cli.json("schedule run a")
+    cli(f"run cancel {run['id']} --tenant {tenant}-other", code=3)
+    assert cli.having(tenant="").json(f"run cancel {run['id']}")["state"] == "cancelled"
+
+
+def test_a_key_says_when_it_expires_and_is_named_for_what_it_did(cli):
+    assert "90d" in cli("key create --expires 90", code=2).stderr
+    made = cli("key create --expires 2040-01-01 --description deploys")
+    assert "expires at 2040-01-01T23:59:59" in made.stderr
+    deploys = cli.having(token=made.stdout.strip())
+    deploys("schedule create a --cron '0 9 1 1 *'")
+    started = deploys.json("schedule backfill a --from 2h --to 1h")
+
+    assert started["created_by_name"] == "deploys"
+    assert "by deploys" in cli(f"backfill show a {started['id']}").stdout
+    assert "by deploys" in cli("schedule versions a").stdout
+    for action in ("key", "key.create"):
+        assert [entry["action"] for entry in cli.json(f"audit --action {action}")["items"]] == ["key.create"]
+    assert "whole name" in cli("audit --actor deploy").stderr

@@ -27,7 +27,7 @@ async def list_schedule_audit(context: RequestContext, query: AuditQuery) -> Res
 async def _page(conn: Connection, tenant_id: str, trigger_id: str | None, query: AuditQuery) -> Response:
     below = paging.numeric_position(query)
     actors = await _actors(conn, tenant_id, query.actor) if query.actor else None
-    wanted = audit.AuditFilter(tenant_id, trigger_id, actors, query.since, query.until)
+    wanted = audit.AuditFilter(tenant_id, trigger_id, actors, query.since, query.until, query.action)
 
     async def read(last: audit.AuditRow | None, count: int) -> list[audit.AuditRow]:
         return await audit.page(conn, wanted, last.audit_id if last else below, count)

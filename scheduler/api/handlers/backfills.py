@@ -8,6 +8,7 @@ from scheduler.api.idempotency import change_once
 from scheduler.api.schedule_lookup import history_id, matching_schedule
 from scheduler.operations import backfills
 from scheduler.operations.transactions import TenantTransaction
+from scheduler.storage import actor_names
 from scheduler.storage import backfills as stored_backfills
 from scheduler.storage.backfills import Backfill
 from scheduler.storage.database import Connection
@@ -24,9 +25,8 @@ async def start_backfill(context: RequestContext, body: BackfillBody) -> Respons
         warnings = await backfills.warnings_for(
             tx.conn, tx.resources, context.tenant_id, context.name, body.start, body.to
         )
-        return Response(
-            StartedBackfillView(**_view(backfill, context.name).model_dump(by_alias=True), warnings=warnings), 201
-        )
+        [view] = await _views(tx.conn, context.name, [backfill])
+        return Response(StartedBackfillView(**view.model_dump(by_alias=True), warnings=warnings), 201)
 
     if not body.dry_run:
         return await change_once(context, body, start)
@@ -67,20 +67,26 @@ async def get_backfill(context: RequestContext) -> Response:
 
 async def cancel_backfill(context: RequestContext) -> Response:
     async with context.tenant_transaction() as tx:
-        return Response(_view(await backfills.cancel(tx, context.name, context.id), context.name))
+        [view] = await _views(tx.conn, context.name, [await backfills.cancel(tx, context.name, context.id)])
+    return Response(view)
 
 
 async def _views_with_failures(
     conn: Connection, context: RequestContext, found: Sequence[Backfill]
 ) -> list[BackfillView]:
     failures = await stored_backfills.count_failures(conn, found)
-    views = [_view(backfill, context.name) for backfill in found]
+    views = await _views(conn, context.name, found)
     for view in views:
         view.runs_failed = failures[view.id]
     return views
 
 
-def _view(backfill: Backfill, schedule_name: str) -> BackfillView:
+async def _views(conn: Connection, schedule_name: str, found: Sequence[Backfill]) -> list[BackfillView]:
+    names = await actor_names.of(conn, [backfill.created_by for backfill in found])
+    return [_view(backfill, schedule_name, names.get(backfill.created_by)) for backfill in found]
+
+
+def _view(backfill: Backfill, schedule_name: str, created_by_name: str | None) -> BackfillView:
     begun = backfill.done_through >= backfill.from_instant
     return BackfillView(
         id=backfill.backfill_id,
@@ -94,6 +100,7 @@ def _view(backfill: Backfill, schedule_name: str) -> BackfillView:
         already_ran=backfill.already_ran,
         created_at=format_time(backfill.created_at),
         created_by=backfill.created_by,
+        created_by_name=created_by_name,
         finished_at=time_or_null(backfill.finished_at),
     )
 

@@ -11,6 +11,7 @@ import { PERIOD_FIELDS } from "./runs.js";
 
 const FILTERS = [
   { name: "actor", label: "By", control: controls.text, placeholder: "A whole name, or an actor" },
+  { name: "action", label: "Action", control: controls.text, placeholder: "key.create, or key" },
   ...PERIOD_FIELDS,
 ];
 

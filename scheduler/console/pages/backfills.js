@@ -79,7 +79,7 @@ function columns(view, backfills, zone) {
     { title: "Range", cell: (each) => twoLines(time(each.from, zone), ["through ", time(each.to, zone)]) },
     { title: "State", cell: (each) => stateCell(view, each) },
     { title: "Progress", cell: progress },
-    { title: "Started", cell: (each) => twoLines(time(each.created_at), each.created_by) },
+    { title: "Started", cell: (each) => twoLines(time(each.created_at), each.created_by_name ?? each.created_by) },
     {
       title: "Actions",
       look: "buttons",

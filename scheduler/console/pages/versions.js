@@ -30,7 +30,7 @@ function versionCard(version, previous) {
       previous && differences(previous, version),
       h("details", h("summary", "Whole definition"), facts(terms)),
     ),
-    muted(`${version.created_by}, in force from ${stamp(version.effective_at)}`),
+    muted(`${version.created_by_name ?? version.created_by}, in force from ${stamp(version.effective_at)}`),
   );
 }
 

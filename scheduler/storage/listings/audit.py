@@ -30,6 +30,7 @@ class AuditFilter(NamedTuple):
     actors: list[str] | None = None
     since: datetime | None = None
     until: datetime | None = None
+    action: str | None = None
 
 
 _CONDITIONS = {
@@ -37,6 +38,7 @@ _CONDITIONS = {
     "trigger_id": "trigger_id = %(trigger_id)s",
     "actors": "actor = ANY(%(actors)s)",
     "actor": "actor = %(actor)s",
+    "action": "%(action)s IN (action, split_part(action, '.', 1))",
     "since": "at >= %(since)s",
     "until": "at <= %(until)s",
     "below": "audit_id < %(below)s",
