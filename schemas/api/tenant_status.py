@@ -7,4 +7,5 @@ from schemas.vocabulary import BlockedReason
 
 
 class TenantStatusView(View):
+    offboarded: bool = Field(description="Whether the platform has deleted the tenant.")
     barred: BlockedReason | None = Field(description="Why nothing runs, if so.")

@@ -111,7 +111,7 @@ async def test_a_waiting_run_names_the_hold_or_block_that_keeps_it(live):
     assert (await api.get(run))["waits_for"] == "an operator is holding all dispatch"
     await world.block("quota_exceeded")
     assert (await api.get(run))["waits_for"] == "the tenant has exceeded its platform quota"
-    assert (await api.get(f"{T}/status")).json == {"barred": "quota_exceeded"}
+    assert (await api.get(f"{T}/status")).json == {"offboarded": False, "barred": "quota_exceeded"}
 
 
 async def test_a_deleted_schedule_is_found_by_its_id_but_only_in_its_tenant(live):

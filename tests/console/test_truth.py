@@ -65,6 +65,12 @@ def test_a_blocked_tenant_is_told_why_and_offered_nothing_that_would_be_refused(
     expect(console.page.locator(".page-header .button:visible")).to_have_text(["Pause", "Edit", "Delete"])
 
 
+def test_an_offboarded_tenant_is_not_called_suspended(console):
+    console.api.put("/status", {"status": "deleted"})
+    console.sign_in(TOKEN, f"t/{console.tenant}/audit")
+    console.sees("Nothing runs: the platform has deleted this tenant")
+
+
 def test_a_repair_shows_a_lifted_limit_and_can_return_to_the_tenants_own(console):
     console.api.put("", {"quota_triggers": 4})
     console.api.put("/entitlement", {"enabled": True, "limits": {"quota_triggers": None, "quota_inflight": None}})

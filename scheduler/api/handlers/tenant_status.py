@@ -8,4 +8,4 @@ from schemas.api.tenant_status import TenantStatusView
 async def get_status(context: RequestContext) -> Response:
     async with context.read_connection() as conn:
         tenant = await existing_tenant(conn, context.tenant_id)
-    return Response(TenantStatusView(barred=tenant.blocked_reason))
+    return Response(TenantStatusView(offboarded=tenant.offboarded, barred=tenant.blocked_reason))

@@ -15,6 +15,10 @@ const CAUSES = {
 const EFFECT =
   "Runs wait, and schedules catch up when this ends. Until then, nothing can be started, resumed or redriven, " +
   "and no schedule can be created.";
+const OFFBOARDED = [
+  "the platform has deleted this tenant",
+  "Its keys are refused. Its data stays until you delete the tenant under Quotas and status.",
+];
 
 /** Throws if the tenant does not exist, which then does not stay the chosen one. */
 export async function tenantBanner(view, { saidByPage }) {
@@ -23,10 +27,11 @@ export async function tenantBanner(view, { saidByPage }) {
   if (!tenant) return null;
 
   async function render() {
-    const { barred } = await view.api.at("status").get();
+    const { offboarded, barred } = await view.api.at("status").get();
     if (view.closed) return null;
     tenantStatus.barred = barred;
-    return barred && !saidByPage && h("div.barred", notice("bad", `Nothing runs: ${CAUSES[barred] ?? barred}.`, EFFECT));
+    const [cause, effect] = offboarded ? OFFBOARDED : [CAUSES[barred] ?? barred, EFFECT];
+    return barred && !saidByPage && h("div.barred", notice("bad", `Nothing runs: ${cause}.`, effect));
   }
 
   try {
