@@ -183,7 +183,7 @@ async def test_a_deleted_tenant_leaves_only_its_tombstone(world, hook):
         for name, table in metadata.tables.items()
         if "tenant_id" in table.columns and await world.sql(f"SELECT 1 FROM {name} WHERE tenant_id = 'acme'")
     ]
-    assert sorted(holding) == ["outbox", "tenant"]
+    assert sorted(holding) == ["outbox", "tenant", "usage_change"]  # Usage outlasts its tenant, for billing.
     assert len(await world.story(tenant="other")) == 3
 
 
