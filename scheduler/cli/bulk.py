@@ -33,6 +33,7 @@ _COLUMNS: Columns = {
     "CHANGED": "changed",
     "REFUSED": "refused",
     "STARTED": "created_at",
+    "BY": lambda job: screen.abridged(job["created_by_name"] or job["created_by"], 60),
     "REASON": "reason",
 }
 _job_options = several(
@@ -138,7 +139,7 @@ def show(session: Session, job_id: str, wait: bool) -> None:
     if wait:
         _follow(session, job)
     else:
-        session.show(job, _print_job)
+        session.show(job, _print_request_and_job)
 
 
 @bulk.command()
@@ -188,6 +189,18 @@ def _follow(session: Session, job: Item) -> None:
         raise DuecourseError(f"{counted(missed, 'schedule')} refused or could not be found")
 
 
+def _print_request_and_job(job: Item) -> None:
+    select = {name: value for name, value in job["select"].items() if value}
+    screen.print_facts(
+        [
+            ("Started", f"{job['created_at']}, by {job['created_by_name'] or job['created_by']}"),
+            ("Selection", screen.abridged(screen.json_line(select), 500)),
+            ("Reason", job["reason"]),
+        ]
+    )
+    _print_job(job)
+
+
 def _print_job(job: Item) -> None:
     screen.say(f"{_DONE[job['action']]} {job['changed']:,} of {counted(job['matched'], 'schedule')}.")
     if job["runs_cancelled"]:
@@ -214,6 +227,8 @@ def _print_estimate(estimate: Item) -> None:
 
 
 def _print_exceptions(counts: Item) -> None:
+    if not counts["matched"]:
+        screen.note("No schedule matches. Check the spelling: labels and reasons must match exactly.")
     if counts["causes"]:
         screen.say("Not acted on: " + ", ".join(f"{count:,} {cause}" for cause, count in counts["causes"].items()))
     if "earlier_pause" in counts["causes"]:

@@ -16,6 +16,10 @@ def test_bulk_commands_count_first_report_unknown_names_and_never_select_everyth
     undo = re.search("`duecourse (.*)`", cli("bulk pause -l team=web").stdout)[1]
     assert "Would lift 2 pauses with no reason" in cli(f"{undo} --dry-run").stdout
     assert "Resumed 2 of 2 schedules." in cli(undo).stdout
+    shown = cli(f"bulk show {undo.split()[-1]}").stdout
+    assert "by operator" in shown and "web" in shown
+    assert "No schedule matches" in cli("bulk pause -l team=wbe").stderr
+    assert "operator" in cli("bulk list").stdout
 
     assert "There is no schedule c" in cli("bulk pause a c --until 2h", code=Exit.FAILURE).stdout
     assert "Paused until" in cli("schedule show a").stdout

@@ -144,15 +144,16 @@ function progress(job) {
   return twoLines(bar, [outcome(job), ...exceptions(job)].join(" "));
 }
 
-function buttons(view, { id, action, state }) {
+function buttons(view, { id, action, state, changed }) {
   async function cancel() {
     await view.api.at("bulk", id).delete();
     toast("Cancelled. What it has done stays.");
     await view.refresh();
   }
+  const undoable = action === "pause" && (changed > 0 || state === "running");
   const undo = () => askForBulkJob(view, "resume", { pause_job: id }, () => {});
   return [
     state === "running" && writeButton("Cancel job", cancel, { look: "small" }),
-    action === "pause" && writeButton("Undo…", undo, { look: "small starts-work" }),
+    undoable && writeButton("Undo…", undo, { look: "small starts-work" }),
   ];
 }
