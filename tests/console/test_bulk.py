@@ -19,7 +19,7 @@ def test_all_that_match_pauses_what_the_filter_shows_on_every_page_and_can_be_un
     console.press("Pause…")
     console.sees("Pause 54 of 55 schedules", "dialog")
     console.page.get_by_label("Reason").fill("INC-42")
-    console.press("Pause 54 schedules")
+    console.confirm("Pause 54 schedules")
     console.sees("Paused 54 of 55 schedules.", "main")
     assert paused(console) == {f"report-{n:02}" for n in range(55)}
 
