@@ -106,4 +106,5 @@ def test_a_catch_up_says_what_will_run_and_gives_the_backfill_for_the_rest(cli, 
 
 def test_the_list_of_targets_shows_that_the_last_check_failed():
     shown = {"verification_state": "verified", "verification_error": "HTTP 503", "held": False}
+    shown |= {"failing_schedules": 0, "runs_in_retry": 0, "slowed_until": None}
     assert target._COLUMNS["STATE"](shown) == "verified, last check failed"

@@ -217,8 +217,8 @@ async def test_a_reader_that_is_stuck_holds_a_timer_for_fifteen_minutes(rig, wor
 
 
 async def test_timers_run_once_the_reader_has_found_kafka_down_for_half_a_minute(rig, world, monkeypatch):
-    monkeypatch.setattr("scheduler.commands.topic._ANSWER_WITHIN_S", 0.1)
     await rig.read(rig.command("put", after="PT5S"))
+    monkeypatch.setattr("scheduler.commands.topic._ANSWER_WITHIN_S", 0.1)
     await rig.start(servers=f"{HOST}:{free_port()}")
     for story in ([], ["09:00:06 succeeded"]):
         world.move(reader.KAFKA_AWAITED.total_seconds())
