@@ -10,7 +10,8 @@ def postgres_url():
     """The URL of a role that may create databases, on a server that no test may stop."""
     from tests.support.servers import shared_postgres
 
-    with shared_postgres() as url:
+    # Nothing crashes this server, and most tests create and drop a database on it.
+    with shared_postgres(settings={"fsync": "off", "full_page_writes": "off"}) as url:
         yield url
 
 

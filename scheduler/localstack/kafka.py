@@ -18,7 +18,7 @@ from scheduler.localstack.programs import Programs
 from scheduler.localstack.server import Server
 
 # Skips the optimising compiler, which a short run never earns back.
-_QUICK_JVM = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx256m")
+_QUICK_JVM = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def new_cluster_id() -> str:
 def tool_command(main_class: str, *arguments: str, programs: Programs | None = None) -> list[str]:
     """Return the command line of one of Kafka's Java tools, such as `org.apache.kafka.tools.ConsoleProducer`."""
     programs = programs or Programs()
-    return [str(programs.java), *_QUICK_JVM, "-cp", programs.kafka_classpath, main_class, *arguments]
+    return [str(programs.java), *_QUICK_JVM, "-Xmx256m", "-cp", programs.kafka_classpath, main_class, *arguments]
 
 
 def run_tool(main_class: str, *arguments: str, stdin: str = "") -> subprocess.CompletedProcess[str]:
@@ -65,6 +65,7 @@ class Kafka(Server):
     """A broker and controller in one process. `port` always speaks plaintext, also between brokers.
 
     A change to `properties` takes effect at the next start. `scram_users` (name: password) are set at the first.
+    A `short_lived` broker starts with less CPU, and is slower under a long load.
     """
 
     def __init__(
@@ -78,6 +79,7 @@ class Kafka(Server):
         node_id: int = 1,
         quorum: Quorum | None = None,
         programs: Programs | None = None,
+        short_lived: bool = False,
     ) -> None:
         self.folder = folder.absolute()
         self.port = port or free_port()
@@ -87,6 +89,7 @@ class Kafka(Server):
         self._quorum = quorum or Quorum(kept_text(self.folder / "cluster-id", new_cluster_id), {node_id: free_port()})
         self._scram_users = dict(scram_users or {})
         self._programs = programs or Programs()
+        self._jvm_options = _QUICK_JVM if short_lived else ()
         self._data = self.folder / "data"
         self.properties = self._node_properties() | self._listener_properties(listeners) | dict(properties or {})
 
@@ -101,7 +104,7 @@ class Kafka(Server):
         if not (self.folder / "formatted").exists():
             self._format(config)
         options = ["-Xms256m", "-Xmx512m", "-Dlog4j2.level=WARN", "-cp", self._programs.kafka_classpath]
-        self.process.launch([self._programs.java, *options, "kafka.Kafka", config])
+        self.process.launch([self._programs.java, *self._jvm_options, *options, "kafka.Kafka", config])
 
     def wait_ready(self) -> None:
         """Wait until this broker serves clients and every partition has a leader."""
@@ -172,6 +175,6 @@ def cluster_nodes(folder: Path, size: int = 3, properties: Mapping[str, str] | N
     """Return nodes 1 to `size`, not yet started. Launch them all before waiting for any: they need a majority."""
     quorum = Quorum(new_cluster_id(), {node: free_port() for node in range(1, size + 1)})
     return [
-        Kafka(folder / f"node-{node}", node_id=node, quorum=quorum, properties=properties)
+        Kafka(folder / f"node-{node}", node_id=node, quorum=quorum, properties=properties, short_lived=True)
         for node in quorum.controller_ports
     ]

@@ -26,7 +26,7 @@ class Bench(ExitStack):
         self.postgres_is_given = bool(given)
         self.postgres = given or self.enter_context(own_postgres()).url()
         self.kafka = os.environ.get("DUECOURSE_TEST_KAFKA_BOOTSTRAP_SERVERS")
-        self.kafka = self.kafka or self.enter_context(own_kafka()).bootstrap_servers
+        self.kafka = self.kafka or self.enter_context(own_kafka(short_lived=False)).bootstrap_servers
 
     def scaled(self, count):
         return max(1, round(count * self.options.scale))

@@ -90,5 +90,9 @@ def _time_suspensions(rig):
 
 
 if __name__ == "__main__":
-    with shared_postgres() as postgres_url, new_database(postgres_url) as url, shared_kafka() as servers:
+    with (
+        shared_postgres() as postgres_url,
+        new_database(postgres_url) as url,
+        shared_kafka(short_lived=False) as servers,
+    ):
         print(json.dumps(run(url, servers), indent=2))

@@ -35,9 +35,9 @@ def own_postgres(**options):
 
 
 @contextmanager
-def own_kafka(**options):
+def own_kafka(short_lived=True, **options):
     """A started broker that the test may stop, kill or freeze. It takes the options of `Kafka`."""
-    with open_folder() as folder, _running([Kafka(folder, **options)]) as (server,):
+    with open_folder() as folder, _running([Kafka(folder, short_lived=short_lived, **options)]) as (server,):
         yield server
 
 
@@ -60,28 +60,28 @@ def _running(servers):
 
 
 @contextmanager
-def shared_postgres():
-    """The URL of a role that may create databases."""
+def shared_postgres(**options):
+    """The URL of a role that may create databases. The options are for a local `Postgres`."""
     if given := os.environ.get("DUECOURSE_TEST_DATABASE_URL"):
         yield given
     elif docker_answers():
         with _postgres_container() as container:
             yield container.get_connection_url(driver=None)
     else:
-        with own_postgres() as server:
+        with own_postgres(**options) as server:
             yield server.url()
 
 
 @contextmanager
-def shared_kafka():
-    """Bootstrap servers."""
+def shared_kafka(**options):
+    """Bootstrap servers. The options are for a local `Kafka`."""
     if given := os.environ.get("DUECOURSE_TEST_KAFKA_BOOTSTRAP_SERVERS"):
         yield given
     elif docker_answers():
         with _kafka_container() as servers:
             yield servers
     else:
-        with own_kafka() as server:
+        with own_kafka(**options) as server:
             yield server.bootstrap_servers
 
 
