@@ -119,7 +119,8 @@ class Schedule:
         if self.named:
             awaited = {o: instant for instant, each in self.landings.items() if instant > now for o in each}
             past = {instant: each for instant, each in self.landings.items() if instant <= now}
-            ran = {o for instant, each in past.items() if instant > self.versions[0][0] for o in each if o > now}
+            had_turn = [instant for instant in past if instant > self.versions[0][0] or instant in self.backfilled]
+            ran = {o for instant in had_turn for o in past[instant] if o > now}
             over = ran | {o for o in self.named if o <= now and o not in awaited}
             coming = {o: run for o, run in runs.items() if run[0] > now and o not in over}
             kept = {o: (awaited[o], True) for o, run in runs.items() if run[0] <= now and o in awaited}
