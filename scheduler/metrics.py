@@ -27,6 +27,9 @@ DISPATCH_DELAY = Histogram(
     "From when an on-time run was due to its first dispatch.",
     buckets=(0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300),
 )
+EARLY_TRANSACTIONS = Counter(
+    "duecourse_early_transactions_total", "Transactions that decided a burst before its instant.", ["outcome"]
+)
 DISPATCH_HELD = Gauge("duecourse_dispatch_held", "1 while this worker sees all dispatch held by the operator.")
 OLDEST_DUE_AGE = Gauge("duecourse_oldest_due_age_seconds", "How overdue this worker's oldest due row is.")
 TIMER_HOLD = Gauge("duecourse_timer_hold_seconds", "How long timers may have waited for unread commands; 0 if none do.")

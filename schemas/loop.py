@@ -43,7 +43,7 @@ class Loop(ABC):
         self.problem: str | None = None  # why the last pass failed
         self._failing = False
         self._woken = asyncio.Event()
-        self._stopping = False
+        self.stopping = False
 
     @abstractmethod
     async def run_once(self) -> float:
@@ -70,7 +70,7 @@ class Loop(ABC):
 
     def stop(self) -> None:
         """Make `run` return after the current pass."""
-        self._stopping = True
+        self.stopping = True
         self.wake()
 
     @contextlib.asynccontextmanager
@@ -86,7 +86,7 @@ class Loop(ABC):
 
     async def run(self) -> None:
         retry_s, longest_retry_s = self.backoff_s
-        while not self._stopping:
+        while not self.stopping:
             self._woken.clear()
             began = time.monotonic()
             try:
@@ -108,7 +108,7 @@ class Loop(ABC):
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(sleep_s):
                     await self._woken.wait()
-        await asyncio.sleep(0 if self._stopping else earliest - time.monotonic())
+        await asyncio.sleep(0 if self.stopping else earliest - time.monotonic())
 
 
 async def run_in_thread(name: str, main: Callable[[], Awaitable[None]], stop: asyncio.Event, within_s: float) -> None:

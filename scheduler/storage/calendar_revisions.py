@@ -23,6 +23,19 @@ class Revision(NamedTuple):
     calendar: StoredCalendar
 
 
+class CalendarsMark(NamedTuple):
+    """Two numbers, of which one changes whenever any of a tenant's calendars is edited, added or deleted."""
+
+    calendars: int
+    last_revision_id: int
+
+
+async def marks(conn: Connection, tenant_ids: Collection[str]) -> dict[str, CalendarsMark]:
+    """Return the mark of each of these tenants that has a calendar."""
+    sql = "SELECT tenant_id, count(*), max(revision_id) FROM calendar WHERE tenant_id = ANY(%s) GROUP BY 1"
+    return {tenant_id: CalendarsMark(*mark) for tenant_id, *mark in await fetch_all(conn, sql, [list(tenant_ids)])}
+
+
 async def supersede(
     conn: Connection, tenant_id: str, name: str, now: datetime, content: Mapping[str, Any] | None = None
 ) -> None:

@@ -132,6 +132,12 @@ async def require_writable(conn: Connection) -> None:
     await conn.execute(WRITE_PROBE)
 
 
+async def is_waited_for(conn: Connection) -> bool:
+    """Return whether another session waits for a lock that this one holds."""
+    sql = "SELECT EXISTS (SELECT FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY(pg_blocking_pids(pid)))"
+    return bool(await fetch_value(conn, sql))
+
+
 def savepoint(conn: Connection) -> AbstractAsyncContextManager[object]:
     return conn.transaction()
 

@@ -23,7 +23,7 @@ from scheduler.storage.database import (
     id_array,
     time_text,
 )
-from scheduler.storage.timer_holds import NOT_HELD
+from scheduler.storage.timer_holds import NEVER_HELD, NOT_HELD
 from schemas.vocabulary import DeferralCause
 
 
@@ -62,6 +62,7 @@ _SAVE = f"""
 """
 _BUT_NOT = "tenant_id <> ALL(%s::text[])"
 _LOCKING = "FOR UPDATE SKIP LOCKED"
+_MAY_BE_EARLY = f"(deferred_after IS NULL AND {NEVER_HELD})"
 
 
 class Scan(NamedTuple):
@@ -94,12 +95,31 @@ def _scanning(columns: str, whose: str, locking: str = "") -> str:
 
 async def take(conn: Connection, scans: Sequence[Scan], but_not: Collection[str] = ()) -> list[list[DueRow]]:
     """Lock the rows of each scan, passing over locked rows, held timers and the tenants in `but_not`."""
+    return await _take(conn, scans, NOT_HELD, but_not)
+
+
+async def take_early(conn: Connection, scans: Sequence[Scan], but_not: Collection[str]) -> list[list[DueRow]]:
+    """Do what `take` does, for the rows that may be decided before their instant."""
+    idle = "(SELECT true FROM open_run WHERE trigger_id = due_index_row.trigger_id LIMIT 1) IS NULL"
+    return await _take(conn, scans, f"{_MAY_BE_EARLY} AND {idle}", but_not)
+
+
+async def _take(
+    conn: Connection, scans: Sequence[Scan], condition: str, but_not: Collection[str]
+) -> list[list[DueRow]]:
     taken: list[list[DueRow]] = [[] for _ in scans]
-    sql = _scanning(_COLUMNS, f"{_BUT_NOT} AND {NOT_HELD}", _LOCKING)
+    sql = _scanning(_COLUMNS, f"{_BUT_NOT} AND {condition}", _LOCKING)
     for row in await fetch_all(conn, sql, [_scans(scans), list(but_not)]):
         # The columns are generated from the fields, so their order agrees. Matching names would slow the tick.
         taken[row[0]].append(_StoredRow(*row[1:]))
     return taken
+
+
+async def count_coming(conn: Connection, scans: Sequence[Scan], limit: int) -> dict[datetime, int]:
+    """Return how many of the scans' rows are due at each instant and may be decided early. It reads up to `limit`."""
+    rows = _scanning(f"next_instant, {_MAY_BE_EARLY} AS early", "true")
+    sql = f"SELECT next_instant, count(*) FROM ({rows} LIMIT %s) coming WHERE early GROUP BY 1"
+    return dict(await fetch_all(conn, sql, [_scans(scans), limit]))
 
 
 async def take_of_tenant(conn: Connection, tenant_id: str, scan: Scan) -> list[DueRow]:

@@ -45,6 +45,8 @@ _HOLDING = f"""
            < {_needed("behind OR (waiting -> tenant_id -> 'behind')::bool")})"""
 # A condition on a row of `due_index_row` that is due. The row and the positions are read in one snapshot.
 NOT_HELD = f"(commanded_at IS NULL OR NOT EXISTS ({_HOLDING}))"
+# The same for a row that is not due yet: no position can hold it, unless its tenant sends a first command.
+NEVER_HELD = f"(commanded_at IS NULL OR cardinality({_SOURCES}) = 0)"
 
 _OLDEST = """least(read_through, attended_at,
                    (SELECT min((value ->> 'read_through')::timestamptz) FROM jsonb_each(waiting)))"""

@@ -1,16 +1,19 @@
 """What a worker's loops share."""
 
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from scheduler.decisions.delivery.outbox_limits import OutboxUsage
+from scheduler.decisions.delivery.rate_limits import TenantRate
 from scheduler.decisions.scheduling.timeline import LONG_AGO
 from scheduler.metrics import SUCCESSES_WITHHELD, count_runs
 from scheduler.operations.transactions import Resources, Transaction
 from scheduler.storage import leases
 from scheduler.storage.wakeups import Wakeups
+from scheduler.worker.best_effort_queue import BestEffortQueue
 from scheduler.worker.capabilities import Capabilities
 from scheduler.worker.cpu_shares import CpuShares
 from scheduler.worker.version_cache import VersionCache
@@ -31,11 +34,12 @@ class WorkerContext:
     resources: Resources
     owner_id: str
     versions: VersionCache
-    send_best_effort: Callable[[Sequence[BestEffortEvent]], None]
+    best_effort: BestEffortQueue
     on_wakeups: Callable[[Wakeups], None]
     shares: CpuShares
     outbox: OutboxUsage  # replaced at each count
     capabilities: Capabilities = field(default_factory=Capabilities)
+    rates: defaultdict[str, TenantRate] = field(default_factory=lambda: defaultdict(TenantRate))  # by tenant
 
     # Kept current by the loops that watch them.
     partitions: dict[int, datetime] = field(default_factory=dict)  # those leased, and since when
@@ -51,7 +55,7 @@ class WorkerContext:
             await tx.flush()
             events = await self._in_order(tx)
         if events:
-            self.send_best_effort(events)
+            self.best_effort.send(events)
         count_runs(tx.runs_ended)
         self.on_wakeups(tx.wakeups)
 

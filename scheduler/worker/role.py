@@ -70,6 +70,7 @@ class WorkerRole:
             await self._until_idle(_STEP_S)
             await self._stop([worker.in_flight.name], tasks)
         await self._senders.close()
+        await worker.context.best_effort.drain()
         await asyncio.to_thread(self._producer.close, _STEP_S)
 
     async def _stop(self, names: Collection[str], tasks: dict[str, asyncio.Task[None]]) -> None:

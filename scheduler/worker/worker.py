@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from scheduler.decisions.delivery.outbox_limits import Amount, OutboxUsage
 from scheduler.operations.transactions import Resources
 from scheduler.storage.wakeups import Wakeups
+from scheduler.worker.best_effort_queue import BestEffortQueue
 from scheduler.worker.capabilities import Capabilities
 from scheduler.worker.context import WorkerContext
 from scheduler.worker.cpu_shares import CpuShares
@@ -29,6 +30,7 @@ from scheduler.worker.scheduling.bulk import BulkJobs
 from scheduler.worker.scheduling.calendar_moves import CalendarMoves
 from scheduler.worker.scheduling.clock_repair import ClockRepair
 from scheduler.worker.scheduling.deferrals import Deferrals
+from scheduler.worker.scheduling.early_tick import EarlyTick
 from scheduler.worker.scheduling.pause_ends import PauseEnds
 from scheduler.worker.scheduling.prefetch import Prefetcher
 from scheduler.worker.scheduling.suspension import Suspension
@@ -56,7 +58,7 @@ class Worker:
             resources,
             owner_id,
             versions,
-            send_best_effort,
+            BestEffortQueue(send_best_effort),
             self.route_wakeups,
             CpuShares(self._throttling_changed),
             OutboxUsage(outbox_limit),
@@ -81,6 +83,7 @@ class Worker:
             CalendarMoves(context),
             Prefetcher(context, self.tick),
             self.tick,
+            EarlyTick(context, self.tick),
             *self.throttled_ticks,
             BulkJobs(context),
             Backfills(context),

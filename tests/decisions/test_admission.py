@@ -1,5 +1,7 @@
 """How many runs may start: under a tenant's status and quotas, and in a worker's slots."""
 
+import random
+
 import pytest
 
 from scheduler.decisions.delivery.admission import RECHECK_S, Allowance, allowance, counts_as_in_flight
@@ -68,6 +70,21 @@ def test_a_share_below_one_a_second_allows_one_in_a_longer_window():
 
 def test_a_clock_that_steps_back_does_not_keep_the_rate_spent():
     assert allowed(tenant(quota_dispatch_per_s=10), after(-3600), rate=spent(10)).runs == 10
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_no_window_exceeds_the_rate_although_the_callers_times_are_out_of_order(seed):
+    chance, policy, rate, starts = random.Random(seed), tenant(quota_dispatch_per_s=20), TenantRate(), []
+    for step in range(2000):
+        now = step / 20 - chance.choice([0, 0, 0.01, 0.4, 2.5, 8])
+        rate.room_at_once(20, step / 20 + 10)  # as the early tick asks
+        room = rate.room_at_once(20, now) if chance.random() < 0.5 else rate.room(policy, now, paced=False)
+        if count := min(room, chance.randrange(8)):
+            rate.spend(now, count, paced=False)
+            starts += [now] * count
+    starts.sort()
+    assert min(later - earlier for earlier, later in zip(starts, starts[20:], strict=False)) >= 1 - 1e-9
+    assert len(starts) > 0.7 * 20 * 100
 
 
 def test_only_an_event_that_needs_no_report_is_never_in_flight():

@@ -127,6 +127,25 @@ async def test_the_rate_holds_in_every_second_and_across_a_takeover(world):
     assert min((later - earlier).total_seconds() for earlier, later in zip(starts, starts[10:], strict=False)) >= 1
 
 
+async def test_runs_within_the_rate_are_delivered_as_they_are_decided_and_the_others_wait(world):
+    await world.set_tenant(quota_dispatch_per_s=3)
+    await world.put_many(5, recurrence={"cron": "* * * * *"})
+    world.move(60)
+    await world.settle(["tick"])
+    assert await states(world) == {"succeeded": 3, "pending": 2}
+    await world.settle()
+    assert await states(world) == {"succeeded": 3, "pending": 2}
+
+
+async def test_new_runs_do_not_take_the_rate_from_those_that_wait_for_it(world):
+    await world.set_tenant(quota_dispatch_per_s=2)
+    await world.put_many(6, recurrence={"at": "2027-01-05T09:01:00Z"})
+    await world.put_many(2, prefix="often", recurrence={"cron": "* 1 * * * *"})
+    for seconds in (60, 1, 1, 1):
+        await world.go(seconds)
+    assert [await world.story(f"job-{n}") for n in range(6)] == [["09:01:00 succeeded"]] * 6
+
+
 async def test_the_in_flight_quota_holds_across_a_takeover(world, hook):
     hook.status = HANG
     await world.set_tenant(quota_inflight=3)

@@ -61,6 +61,11 @@ def _by_rate(tenant: TenantPolicy, now: datetime, paced: bool, leased_at: dateti
     return Allowance(0, min(_RATE_WINDOW_S, max(_SHORTEST_WAIT_S, rate.opens_in(tenant, now.timestamp()))))
 
 
+def room_at_once(per_s: int, now: datetime, *, leased_at: datetime, rate: TenantRate) -> int:
+    """Return how many runs of a tenant with that rate the tick may deliver as it decides them."""
+    return 0 if (now - leased_at).total_seconds() < _RATE_WINDOW_S else rate.room_at_once(per_s, now.timestamp())
+
+
 def counts_as_in_flight(spec: ScheduleSpec) -> bool:
     """Return whether a started run counts against `quota_inflight`. An event that needs no report ends at once."""
     return spec.target_id is not None or spec.completion == "reported"

@@ -43,6 +43,7 @@ class TickContext:
     may_catch_up: bool = True  # false while a suspension may still be on its way from `platform-events`
     may_deliver: bool = True  # false while dispatch is held or the outbox is full
     may_alert: bool = True  # false while the outbox is overflowing
+    rate_room: int = 0  # how many more runs its `quota_dispatch_per_s` lets the batch deliver, if it has one
 
 
 @dataclass(slots=True)
@@ -286,7 +287,7 @@ class _Planner:
         if spec.jitter_s:
             run.add_jitter()
         if not others.total:  # the usual case, in which no policy matters
-            deliver_or_enqueue(run, others, self.context)
+            deliver_or_enqueue(run, others, self.context, rate_used=len(self.runs))
             return
         match admit(spec.overlap_policy, others, requested=waits_turn, spares_catch_up=spec.missed_policy == "all"):
             case "overlap":
@@ -295,7 +296,7 @@ class _Planner:
                 run.skip("backlog_full", now)
             case "replace":
                 self._replace_open_runs()
-                deliver_or_enqueue(run, others, self.context, blocked=others.total > 0)
+                deliver_or_enqueue(run, others, self.context, blocked=others.total > 0, rate_used=len(self.runs))
             case admission:
                 deliver_or_enqueue(run, others, self.context, blocked=admission == "wait_turn")
 
@@ -309,8 +310,13 @@ class _Planner:
         others.catching_up = min(others.catching_up, others.spared)
 
 
-def deliver_or_enqueue(run: Run, others: OpenRuns, context: TickContext, *, blocked: bool = False) -> None:
-    """Deliver a new `event` run at once if nothing could delay it. Enqueue any other, and count it in `others`."""
+def deliver_or_enqueue(
+    run: Run, others: OpenRuns, context: TickContext, *, blocked: bool = False, rate_used: int = 0
+) -> None:
+    """Deliver a new `event` run at once if nothing delays it. Enqueue any other, and count it in `others`.
+
+    `rate_used` is how much of the context's `rate_room` the plan may have taken already.
+    """
     spec, tenant, now = run.version.spec, context.tenant, context.now
     if (
         spec.action == "event"
@@ -318,7 +324,7 @@ def deliver_or_enqueue(run: Run, others: OpenRuns, context: TickContext, *, bloc
         and context.may_deliver
         and not others.total
         and run.due_at <= now
-        and tenant.quota_dispatch_per_s is None
+        and (tenant.quota_dispatch_per_s is None or (rate_used < context.rate_room and not run.paced))
         and tenant.quota_inflight != 0
         and not (run.expires_at and run.is_past_deadline(now))
     ):

@@ -1,7 +1,7 @@
 """Starting ready runs in one transaction, which delivers `event` runs and stores the other runs' attempts."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -10,7 +10,6 @@ from cachetools import TTLCache
 
 from scheduler.decisions import events
 from scheduler.decisions.delivery import admission
-from scheduler.decisions.delivery.rate_limits import TenantRate
 from scheduler.decisions.delivery.slots import weight_of
 from scheduler.decisions.delivery.target_limits import TargetRate
 from scheduler.decisions.events import Failure
@@ -40,9 +39,8 @@ _RATE_KEPT_S = 200  # longer than the wait between two attempts at the lowest ra
 
 @dataclass
 class QuotaState:
-    """Rate-limit and in-flight state that is kept between dispatch passes, by tenant and by target."""
+    """What is kept between dispatch passes: the lanes that wait for `quota_inflight`, and the targets' rates."""
 
-    rates: defaultdict[str, TenantRate] = field(default_factory=lambda: defaultdict(TenantRate))
     lanes_at_inflight_quota: dict[str, set[Lane]] = field(default_factory=dict)
     target_rates: TTLCache[str, TargetRate] = field(default_factory=lambda: TTLCache(math.inf, _RATE_KEPT_S))
 
@@ -116,7 +114,7 @@ class Claim:
             paced=lane.paced,
             destination_closed=target.held if target else outbox_full,
             leased_at=leased_at,
-            rate=self._quotas.rates.get(tenant_id),
+            rate=self._context.rates.get(tenant_id),
             in_flight=self._runs_in_flight.get(tenant_id, 0),
         )
         if allowed.runs and target and target.target_id in self._limited.limits:
@@ -160,7 +158,7 @@ class Claim:
     def _spend(self, lane: Lane, run: Run, now: datetime) -> None:
         spec = run.version.spec
         if self._tenants[lane.tenant_id].quota_dispatch_per_s is not None:
-            self._quotas.rates[lane.tenant_id].spend(now.timestamp(), paced=lane.paced)
+            self._context.rates[lane.tenant_id].spend(now.timestamp(), paced=lane.paced)
         if admission.counts_as_in_flight(spec):
             self._runs_in_flight[lane.tenant_id] += 1
         if spec.target_id:

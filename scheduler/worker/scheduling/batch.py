@@ -2,11 +2,13 @@
 
 import logging
 import random
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
 
+from scheduler.decisions.run import Run
 from scheduler.decisions.scheduling.due_row import DueRow
 from scheduler.decisions.scheduling.overlap import OpenRuns, is_spared
 from scheduler.decisions.scheduling.planner import MAX_RUNS_PER_PLAN, Plan, TickContext, plan_tick
@@ -23,6 +25,7 @@ from scheduler.worker.context import PROJECTIONS_AWAITED, WorkerContext
 from scheduler.worker.scheduling.batch_inputs import BatchCalendars, read_timelines
 from scheduler.worker.scheduling.evaluators import BATCH_S, Evaluator, Postponed
 from scheduler.worker.scheduling.self_check import is_worker_at_fault
+from scheduler.worker.scheduling.tick_rates import TickRates
 from scheduler.worker.version_cache import SMALL_PAYLOAD_BYTES
 from schemas.errors import first_line
 
@@ -36,20 +39,23 @@ _LONG_BACKLOGS_PER_BATCH = 40
 
 
 class BatchDecider:
+    """Decides at the present time. `early_batch.EarlyDecider` overrides the steps that depend on that."""
+
     def __init__(self, context: WorkerContext) -> None:
         self._context = context
+        self._rates = TickRates(context)
 
     async def decide(self, tx: Transaction, due_rows: Sequence[DueRow], evaluator: Evaluator) -> set[str]:
         """Plan each row and write the plans. Return the ids of the schedules whose rows moved."""
         if not due_rows:
             return set()
         conn = tx.conn
-        now = await tx.now()
+        now = await self._now(tx)
         timelines, unread = await read_timelines(conn, due_rows, self._context.versions, evaluator)
         outdated, followed = await _follow_calendars(tx, due_rows, timelines, evaluator)
         calendars = await BatchCalendars.named_by(conn, due_rows, timelines)
         tick_contexts = await self._tick_contexts(tx, due_rows, calendars, now)
-        others, postponed = await _open_runs(conn, due_rows)
+        others, postponed = await self._open_runs(conn, due_rows)
 
         missing = [
             row.trigger_id for row in due_rows if row.trigger_id not in timelines and row.trigger_id not in unread
@@ -81,6 +87,8 @@ class BatchDecider:
             elif plan.due_row is not due_row:
                 room -= size * len(plan.runs)
                 plans.append(plan)
+                if (tick_context := tick_contexts[due_row.tenant_id]).rate_room:
+                    tick_context.rate_room -= len(delivered_runs([plan]))
 
         if faults and await is_worker_at_fault(
             tx, self._context.capabilities, [row.trigger_id for row in due_rows], faults
@@ -89,10 +97,42 @@ class BatchDecider:
         await _skip_backfilled(conn, plans, now)
         payloads = await self._payloads(tx, plans, timelines, faults)
         plans = [plan for plan in plans if plan.due_row.trigger_id not in faults]
+        plans = self._count_deliveries(plans, tick_contexts, now)
         await self._write(tx, plans, timelines, payloads, now)
         if faults:
             await self._pause_undecidable(tx, [row for row in due_rows if row.trigger_id in faults], faults, now)
         return {plan.due_row.trigger_id for plan in plans} | faults.keys() | followed
+
+    async def _now(self, tx: Transaction) -> datetime:
+        return await tx.now()
+
+    async def _open_runs(self, conn: Connection, due_rows: Sequence[DueRow]) -> tuple[dict[str, OpenRuns], set[str]]:
+        """Return each schedule's open runs, and the schedules postponed because long backlogs are slow to count."""
+        counts = await open_runs.count(conn, [due_row.trigger_id for due_row in due_rows], _LONG_BACKLOG)
+        long = [trigger_id for trigger_id, count in counts.items() if count.total == _LONG_BACKLOG]
+        random.shuffle(long)
+        if long:
+            counted = long[:_LONG_BACKLOGS_PER_BATCH]
+            fresh = await open_runs.count(conn, counted)
+            counts |= {trigger_id: fresh.get(trigger_id, OpenRuns()) for trigger_id in counted}
+        return counts, set(long[_LONG_BACKLOGS_PER_BATCH:])
+
+    def _count_deliveries(
+        self, plans: list[Plan], tick_contexts: Mapping[str, TickContext], now: datetime
+    ) -> list[Plan]:
+        """Count the delivered runs against their tenants' rates, and return the plans that stand.
+
+        If the dispatcher has used a tenant's room meanwhile, that tenant's rows are left for the next batch.
+        """
+        counts = Counter(run.version.tenant_id for run in delivered_runs(plans))
+        for tenant_id, count in counts.items():
+            tenant = tick_contexts[tenant_id].tenant
+            if self._rates.allows(tenant, count, now):
+                self._rates.spend(tenant, count, now)
+            else:
+                plans = [plan for plan in plans if plan.due_row.tenant_id != tenant_id]
+        observe_delays((run.due_at for run in delivered_runs(plans) if not run.paced), now)
+        return plans
 
     async def _tick_contexts(
         self, tx: Transaction, due_rows: Sequence[DueRow], calendars: BatchCalendars, now: datetime
@@ -111,6 +151,7 @@ class BatchDecider:
                 partitions[tenant_id] in may_catch_up,
                 not held and tenant_id not in full,
                 tenant_id not in overflowing,
+                self._rates.room(tenant, now),
             )
             for tenant_id, tenant in tenants.items()
         }
@@ -168,7 +209,6 @@ class BatchDecider:
         runs = [run for plan in plans for run in plan.runs]
         await run_writer.record_new(tx, runs, payloads, now)
         await run_writer.release_turns(tx, replacing)
-        observe_delays((run.due_at for run in runs if run.state == "succeeded" and not run.paced), now)
         moved = [plan.due_row for plan in plans]
         gone = {row.trigger_id for row in moved if timelines[row.trigger_id].deleted_at and row.dormant}
         await due_index.save(tx.conn, [row for row in moved if row.trigger_id not in gone])
@@ -183,6 +223,10 @@ class BatchDecider:
             log.error("pausing a schedule that cannot be decided", extra=where | {"error": faults[due_row.trigger_id]})
         await lifecycle.pause_undecidable(tx, faults, now)
         SET_ASIDE.inc(len(faults))
+
+
+def delivered_runs(plans: Iterable[Plan]) -> list[Run]:
+    return [run for plan in plans for run in plan.runs if run.state == "succeeded"]
 
 
 def _plan(
@@ -225,18 +269,6 @@ async def _follow_calendars(
         with suppress(Postponed):
             pacer = evaluator.pacer_for(due_row)
     return outdated, await calendar_moves.move(tx, outdated, pacer, BATCH_S) if pacer else set()
-
-
-async def _open_runs(conn: Connection, due_rows: Sequence[DueRow]) -> tuple[dict[str, OpenRuns], set[str]]:
-    """Return each schedule's open runs, and the schedules postponed because many long backlogs are slow to count."""
-    counts = await open_runs.count(conn, [due_row.trigger_id for due_row in due_rows], _LONG_BACKLOG)
-    long = [trigger_id for trigger_id, count in counts.items() if count.total == _LONG_BACKLOG]
-    random.shuffle(long)
-    if long:
-        counted = long[:_LONG_BACKLOGS_PER_BATCH]
-        fresh = await open_runs.count(conn, counted)
-        counts |= {trigger_id: fresh.get(trigger_id, OpenRuns()) for trigger_id in counted}
-    return counts, set(long[_LONG_BACKLOGS_PER_BATCH:])
 
 
 async def _skip_backfilled(conn: Connection, plans: Sequence[Plan], now: datetime) -> None:

@@ -41,6 +41,12 @@ class Tick(Loop):
             if instant < self._sleeps_until:
                 self.wake()
 
+    def rows_unlocked(self) -> None:
+        """Read the due rows again now, without the pause that follows a read in which all were locked."""
+        for scanner in self._scanners.values():
+            scanner.fresh.idle_until = 0
+        self.wake()
+
     def due_by(self, moment: datetime) -> list[int]:
         """Return the partitions that have a row due by then."""
         return [number for number, scanner in self._scanners.items() if scanner.head.instant <= moment]

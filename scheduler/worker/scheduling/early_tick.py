@@ -1,0 +1,160 @@
+"""The early tick: decides a burst before its instant, and commits at the instant, when only publishing is left.
+
+It is purely a gain in time. Nothing is visible before the commit, and after a rollback the tick decides the rows as
+usual. It rolls back as soon as anybody waits for one of its locks, so an edit that comes before the instant wins.
+`early_batch` has what else is checked.
+"""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from itertools import repeat
+
+from scheduler.decisions.scheduling.scanner import IndexKey
+from scheduler.decisions.scheduling.timeline import LONG_AGO, ONE_MICROSECOND
+from scheduler.metrics import EARLY_TRANSACTIONS, observe_delays
+from scheduler.operations.transactions import Transaction
+from scheduler.storage import due_index, leases, service_switches
+from scheduler.storage.database import is_waited_for
+from scheduler.storage.due_index import Scan
+from scheduler.worker.context import WorkerContext
+from scheduler.worker.scheduling.early_batch import Abandoned, EarlyDecider
+from scheduler.worker.scheduling.evaluators import InlineEvaluator
+from scheduler.worker.scheduling.tick import Tick
+from schemas.loop import Loop, align_wakeup
+
+MIN_ROWS = 100  # of one worker, at one instant
+MAX_LEAD = timedelta(seconds=10)
+MAX_TRANSACTIONS = 4  # Each has its own partitions, so a rollback undoes only part of a large burst.
+MAX_ROWS_PER_TRANSACTION = 12_500
+
+_ROWS_PER_BATCH = 500  # An edit waits for the batch that is under way.
+_ROWS_FOR_A_TRANSACTION = 2000
+_OUTBOX_SHARE = 1 / 64  # of the limit on bytes or rows. No count sees what a transaction has yet to commit.
+_CHECK_EVERY_S = 0.025
+_COMMIT_WITHIN_S = 2  # The runs' times say the instant, so they must not be far from the commit.
+_LEAD_MARGIN = 2
+_MIN_LEAD_S = 0.1
+# How long best-effort events wait for the relay to publish the burst.
+_PUBLISHING_S = 0.1
+_PUBLISHING_S_PER_ROW = 80e-6
+
+
+class EarlyTick(Loop):
+    name = "early_tick"
+    exact_sleep = True
+
+    def __init__(self, context: WorkerContext, tick: Tick) -> None:
+        super().__init__()
+        self._context = context
+        self._tick = tick
+        self._s_per_row = 250e-6  # It follows the time that the last bursts took.
+        self._last_instant = LONG_AGO
+
+    async def run_once(self) -> float:
+        now, bursts = await self._coming_bursts()
+        if not bursts:
+            return align_wakeup(1)
+        wait_s, instant = min(((at - now).total_seconds() - self._lead_s(rows), at) for at, rows in bursts.items())
+        if wait_s > 1:
+            return min(1, wait_s - 0.5)
+        await asyncio.sleep(wait_s)
+        self._last_instant = instant
+        await self._decide(instant, bursts[instant])
+        return _PUBLISHING_S
+
+    async def _coming_bursts(self) -> tuple[datetime, dict[datetime, int]]:
+        """Return the time, and the number of rows at each coming instant that has enough of them."""
+        context = self._context
+        now = self._tick.last_seen
+        if not (partitions := self._tick.due_by(now + MAX_LEAD + timedelta(seconds=2))):
+            return now, {}
+        limit = 2 * MAX_TRANSACTIONS * MAX_ROWS_PER_TRANSACTION
+        async with context.resources.database.connection() as conn:
+            now = await context.resources.clock.now(conn)
+            start, through = IndexKey(now + ONE_MICROSECOND), now + MAX_LEAD + timedelta(seconds=1)
+            counts = await due_index.count_coming(conn, [Scan(n, start, through, limit) for n in partitions], limit)
+            bursts = {at: rows for at, rows in counts.items() if rows >= MIN_ROWS and at != self._last_instant}
+            if not bursts or await service_switches.dispatch_held(conn):
+                return now, {}
+            return await context.resources.clock.now(conn), bursts
+
+    def _lead_s(self, rows: int) -> float:
+        return min(MAX_LEAD.total_seconds(), _MIN_LEAD_S + _LEAD_MARGIN * rows * self._s_per_row)
+
+    async def _decide(self, instant: datetime, rows: int) -> None:
+        partitions = sorted(self._context.partitions)
+        parts = min(MAX_TRANSACTIONS, len(partitions), -(-rows // _ROWS_FOR_A_TRANSACTION))
+        transactions = [_EarlyTransaction(self._context, self, instant, partitions[n::parts]) for n in range(parts)]
+        hold_s = _PUBLISHING_S + _PUBLISHING_S_PER_ROW * min(rows, MAX_TRANSACTIONS * MAX_ROWS_PER_TRANSACTION)
+        try:
+            # One that fails must not cancel the others.
+            failures = await asyncio.gather(*(each.run(hold_s) for each in transactions), return_exceptions=True)
+        finally:
+            self._tick.rows_unlocked()
+        if (decided := sum(each.rows for each in transactions)) >= MIN_ROWS:
+            self._s_per_row = (self._s_per_row + max(each.took_s for each in transactions) / decided) / 2
+        for failure in filter(None, failures):
+            raise failure
+
+
+class _EarlyTransaction:
+    def __init__(self, context: WorkerContext, loop: Loop, instant: datetime, partitions: Sequence[int]) -> None:
+        self.rows = 0
+        self.took_s = 0.0
+        self._context = context
+        self._loop = loop
+        self._instant = instant
+        self._partitions = partitions
+        self._decider = EarlyDecider(context, instant)
+
+    async def run(self, hold_s: float) -> None:
+        """Decide and commit, or roll back. Best-effort events are held for `hold_s` from the commit."""
+        context = self._context
+        try:
+            async with context.transaction() as tx:
+                locked = await self._decide_batches(tx)
+                while (left_s := await self._time_left_s(tx)) > 0:
+                    await asyncio.sleep(min(left_s, _CHECK_EVERY_S))
+                if await leases.lock_owned(tx.conn, context.owner_id, locked) != locked:
+                    raise Abandoned("interrupted")
+                await self._decider.confirm(tx.conn)
+                context.best_effort.hold(hold_s)
+        except Abandoned as abandoned:
+            EARLY_TRANSACTIONS.labels(abandoned.cause).inc()
+            return
+        EARLY_TRANSACTIONS.labels("committed").inc()
+        committed_at = self._instant - timedelta(seconds=left_s)
+        observe_delays(repeat(self._instant, self._decider.delivered.total()), committed_at)
+
+    async def _decide_batches(self, tx: Transaction) -> set[int]:
+        """Decide until the rows, the room or the time runs out. Return the partitions in which it locked rows."""
+        context, began = self._context, time.monotonic()
+        starts = dict.fromkeys(self._partitions, IndexKey(self._instant))
+        locked: set[int] = set()
+        most_rows = min(MAX_ROWS_PER_TRANSACTION, context.outbox.limit.rows * _OUTBOX_SHARE)
+        bytes_left = context.outbox.limit.bytes * _OUTBOX_SHARE
+        while starts and self.rows < most_rows and bytes_left > 0 and await self._time_left_s(tx) > 0:
+            limit = -(-_ROWS_PER_BATCH // len(starts))
+            scans = [Scan(number, start, self._instant, limit) for number, start in starts.items()]
+            taken = await due_index.take_early(tx.conn, scans, context.shares.throttled)
+            due_rows = [due_row for rows in taken for due_row in rows]
+            locked.update(due_row.partition_id for due_row in due_rows)
+            lasts = [rows[-1] for rows in taken if len(rows) == limit]
+            starts = {last.partition_id: IndexKey(self._instant, last.trigger_id) for last in lasts}
+            moved = await self._decider.decide(tx, due_rows, InlineEvaluator(context.shares))
+            bytes_left -= sum(len(event.body) for event in tx.events.outbox)
+            context.outbox.add(tx.events.outbox)
+            await tx.flush()
+            self.rows, self.took_s = self.rows + len(moved), time.monotonic() - began
+        return locked
+
+    async def _time_left_s(self, tx: Transaction) -> float:
+        """Return the time until the instant, or raise `Abandoned` if the transaction must give way."""
+        left_s = (self._instant - await tx.now()).total_seconds()
+        if self._loop.stopping or not -_COMMIT_WITHIN_S < left_s < MAX_LEAD.total_seconds() + 1:
+            raise Abandoned("interrupted")
+        if left_s > _CHECK_EVERY_S and await is_waited_for(tx.conn):
+            raise Abandoned("edited")
+        return left_s
