@@ -32,8 +32,8 @@ class Bench(ExitStack):
         return max(1, round(count * self.options.scale))
 
     def notice_s(self, count):
-        """How long before its instant a burst is in the database: 6 s, and 12 s for 100,000."""
-        return self.options.notice or min(12, 6 + max(0, count - 10_000) / 15_000)
+        """How long before its instant a burst is in the database: 6 s, and 20 s for 100,000."""
+        return self.options.notice or min(20, 6 + max(0, count - 10_000) / 6000)
 
     @cached_property
     def server_processes(self):

@@ -6,20 +6,22 @@ import psycopg
 
 from tests.benchmarks import peers, population
 from tests.benchmarks.figures import Outcome, Row, each_run_apart, median_row, median_run, soundness_row
-from tests.benchmarks.million import SPREAD
+from tests.benchmarks.million import SPREAD, five_million_database
 from tests.benchmarks.plot import lateness_svg
 from tests.benchmarks.population import Members
 from tests.benchmarks.stack import running
 
 WARM_UP = 2000
+TIMES_PEER = {"PGQueuer": 1.2, "APScheduler": 10}
 
 
-def burst_rows(runs):
+def burst_rows(runs, others=()):
+    """`others` count only toward the runs that were missed or doubled."""
     return [
         median_row("lateness, median", (run["p50_ms"] for run in runs), "ms"),
         median_row("lateness, p99", (run["p99_ms"] for run in runs), "ms"),
         median_row("notice given", (run["notice_s"] for run in runs), "s"),
-        soundness_row(runs),
+        soundness_row([*runs, *others]),
         median_row("events consumed for each run", (run["events_per_run"] for run in runs)),
         *cost_rows(runs),
     ]
@@ -38,32 +40,33 @@ def warm_up(bench, stack, cohort):
 
 
 def burst(bench):
-    """10,000 due at once, beside APScheduler."""
+    """10,000 due at once, with quotas and without, beside PGQueuer and APScheduler."""
     count = bench.scaled(10_000)
-    ours, theirs = [], []
+    ours, unlimited, theirs = [], [], {name: [] for name in peers.RUNNERS if bench.options.peers}
     with bench.empty_database() as (url, conn):
         population.store(conn, "burst", count)
         conn.execute("VACUUM ANALYZE")
         with running(bench, url) as stack:
             warm_up(bench, stack, "burst")
             for _ in range(bench.runs):
-                ours.append(stack.burst(Members("burst", count), bench.notice_s(count)))
-                if bench.options.peers:
-                    theirs.append(peers.apscheduler(bench, count))
+                for quotas, runs in (({}, unlimited), (population.QUOTAS, ours)):
+                    population.set_quotas(conn, quotas)
+                    runs.append(stack.burst(Members("burst", count), bench.notice_s(count)))
+                for name, runs in theirs.items():
+                    runs.append(peers.burst(bench, name, count))
             health = stack.health_rows()
     rate = median_row("Duecourse", (run["per_s"] for run in ours), "/s")
-    rows, curves = [rate], {"Duecourse": median_run(ours)["curve"]}
+    without = median_row("Duecourse, without quotas", (run["per_s"] for run in unlimited), "/s")
+    rows = [rate, without, Row("with quotas over without", rate.value / without.value * 100, "%", "at least", 95)]
+    for name, runs in theirs.items():
+        peer = median_row(name, (run["per_s"] for run in runs), "/s")
+        rows += [peer, Row(f"Duecourse over {name}", rate.value / peer.value, "times", "at least", TIMES_PEER[name])]
+    curves = {name: median_run(runs)["curve"] for name, runs in ({"Duecourse": ours} | theirs).items()}
     if theirs:
-        peer = median_row("APScheduler", (run["per_s"] for run in theirs), "/s")
-        rows += [peer, Row("Duecourse over APScheduler", rate.value / peer.value, "times", "at least", 10)]
-        curves["APScheduler"] = median_run(theirs)["curve"]
-        for name, figures in peers.optional_peers(bench, count).items():
-            rows.append(Row(f"{name}, one run", figures["per_s"], "/s"))
-            curves[name] = figures["curve"]
         (bench.options.out / "lateness.svg").write_text(lateness_svg(f"{count:,} schedules due at once", curves))
     note = f"{count:,} due, with {ours[0]['pairs']:,} expression and zone pairs."
-    details = {"count": count, "per_s": rate.value, "curves": curves, "runs": ours, "apscheduler_runs": theirs}
-    return Outcome([*rows, *burst_rows(ours), *health], [note], details)
+    details = {"count": count, "per_s": rate.value, "curves": curves, "runs": ours, "peers": theirs}
+    return Outcome([*rows, *burst_rows(ours, unlimited), *health], [note], details)
 
 
 def _ninth(count, turn):
@@ -73,11 +76,21 @@ def _ninth(count, turn):
 
 def million(bench):
     """100,000 due at once among 1,000,000 stored."""
+    return _large_burst(bench, bench.million, _ninth)
+
+
+def five_million(bench):
+    """100,000 due at once among 5,000,000 stored."""
+    with five_million_database(bench) as url:
+        return _large_burst(bench, url, lambda count, turn: Members(SPREAD, count, first=turn % 49, stride=49))
+
+
+def _large_burst(bench, url, members_for):
     count = bench.scaled(100_000)
-    with running(bench, bench.million) as stack:
+    with running(bench, url) as stack:
         warm_up(bench, stack, SPREAD)
-        runs = [stack.burst(_ninth(count, turn), bench.notice_s(count)) for turn in range(bench.runs)]
-        health = stack.health_rows()
+        runs = [stack.burst(members_for(count, turn), bench.notice_s(count)) for turn in range(bench.runs)]
+        health = stack.health_rows(300)
     rate = median_row("rate", (run["per_s"] for run in runs), "/s")
     rows, notes = [rate], [f"{count:,} due."]
     small = bench.results.cases.get("burst")

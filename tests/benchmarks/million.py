@@ -1,6 +1,6 @@
-"""A million schedules and their five million runs.
+"""The large databases: a million schedules with their five million runs, and five million schedules with none.
 
-On a given Postgres they are kept as a template, `duecourse_bench_…`, which each invocation copies. It is made again
+On a given Postgres each is kept as a template, `duecourse_bench_…`, which each invocation copies. It is made again
 when the schema, the seeding code, the zone rules or the month changes.
 """
 
@@ -21,6 +21,7 @@ from tests.support.servers import new_database
 
 SPREAD, SPREAD_COUNT = "job", 900_000  # a cohort over all tenants
 BIG, BIG_COUNT = "big", 100_000  # a tenant, and its cohort
+FIVE_MILLION = 5_000_000
 
 _TABLES = "('trigger'::regclass, 'trigger_version'::regclass, 'due_index_row'::regclass, 'fire'::regclass)"
 _INDEXES = f"""SELECT 'DROP INDEX ' || indexrelid::regclass, replace(pg_get_indexdef(indexrelid), ' ONLY ', ' ')
@@ -31,28 +32,35 @@ _FOREIGN_KEYS = f"""
       FROM pg_constraint WHERE conrelid IN {_TABLES} AND contype = 'f'"""
 
 
-@contextmanager
 def million_database(bench):
-    began = time.monotonic()
-    with _copy_of_template(bench) if bench.postgres_is_given else _seeded(bench) as url:
-        print(f"  The shared database took {time.monotonic() - began:.0f} s to prepare.")
-        yield url
-
-
-@contextmanager
-def _seeded(bench):
-    with new_database(bench.postgres) as url:
-        migrate(url)
-        with psycopg.connect(url, autocommit=True) as conn:
-            _seed(bench, conn)
-        yield url
-
-
-def _seed(bench, conn):
-    since = rules.history_start(datetime.now(UTC))
-    with bulk_load(conn):
+    def seed(conn):
+        since = rules.history_start(datetime.now(UTC))
         population.store(conn, SPREAD, bench.scaled(SPREAD_COUNT), since=since)
         population.store(conn, BIG, bench.scaled(BIG_COUNT), [BIG], since=since)
+
+    return _large_database(bench, bench.scaled(SPREAD_COUNT + BIG_COUNT), seed)
+
+
+def five_million_database(bench):
+    count = bench.scaled(FIVE_MILLION)
+    return _large_database(bench, count, lambda conn: population.store(conn, SPREAD, count))
+
+
+@contextmanager
+def _large_database(bench, size, seed):
+    began = time.monotonic()
+    with _copy_of_template(bench, size, seed) if bench.postgres_is_given else _seeded(bench, seed) as url:
+        print(f"  The database of {size:,} schedules took {time.monotonic() - began:.0f} s to prepare.")
+        yield url
+
+
+@contextmanager
+def _seeded(bench, seed):
+    with new_database(bench.postgres) as url:
+        migrate(url)
+        with psycopg.connect(url, autocommit=True) as conn, bulk_load(conn):
+            seed(conn)
+        yield url
 
 
 @contextmanager
@@ -79,15 +87,15 @@ def _fingerprint():
 
 
 @contextmanager
-def _copy_of_template(bench):
-    family = f"duecourse_bench_{bench.scaled(SPREAD_COUNT + BIG_COUNT)}_"
+def _copy_of_template(bench, size, seed):
+    family = f"duecourse_bench_{size}_"
     template = family + _fingerprint()
     with psycopg.connect(bench.postgres, autocommit=True) as admin:
         found = admin.execute("SELECT datname FROM pg_database WHERE starts_with(datname, %s)", [family]).fetchall()
         if (template,) not in found:
             for (outdated,) in found:
                 admin.execute(f"DROP DATABASE {outdated}")
-            with _seeded(bench) as url:
+            with _seeded(bench, seed) as url:
                 admin.execute(f"ALTER DATABASE {urlsplit(url).path[1:]} RENAME TO {template}")
         with new_database(bench.postgres) as url:
             # Copying the files keeps gigabytes out of the WAL, and so a checkpoint out of the first case.

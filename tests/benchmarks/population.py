@@ -25,6 +25,13 @@ from tests.support.processes import SECRET_KEYS
 TENANTS = [f"tenant-{number:04}" for number in range(1000)]
 PAYLOAD_BYTES = 200
 TARGET = "hook"
+# Every tenant has all four, and none binds, even for a tenant with 100,000 runs due.
+QUOTAS = {
+    "quota_triggers": 1_000_000,
+    "quota_dispatch_per_s": 100_000,
+    "quota_inflight": 100_000,
+    "catchup_rate_pct": 25,
+}
 
 _KEY_RING = KeyRing([SECRET_KEYS])
 _DEFINITION = DefinitionWithoutPayload.model_validate({"recurrence": {"cron": "0 0 * * *"}}).model_dump()
@@ -64,10 +71,15 @@ def payload(size=PAYLOAD_BYTES):
 
 def add_tenants(conn, tenants):
     conn.execute(
-        """INSERT INTO tenant (tenant_id, partition_id) SELECT * FROM unnest(%s::text[], %s::int[])
-           ON CONFLICT DO NOTHING""",
-        [tenants, [partition_of(tenant) for tenant in tenants]],
+        f"""INSERT INTO tenant (tenant_id, partition_id, {", ".join(QUOTAS)})
+            SELECT *, %s, %s, %s, %s FROM unnest(%s::text[], %s::int[]) ON CONFLICT DO NOTHING""",
+        [*QUOTAS.values(), tenants, [partition_of(tenant) for tenant in tenants]],
     )
+
+
+def set_quotas(conn, quotas):
+    """Gives every tenant these quotas, and takes away those that are left out."""
+    conn.execute(f"UPDATE tenant SET ({', '.join(QUOTAS)}) = (%s, %s, %s, %s)", [quotas.get(name) for name in QUOTAS])
 
 
 def add_targets(conn, tenants, endpoint):

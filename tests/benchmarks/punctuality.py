@@ -38,7 +38,7 @@ def steady(bench):
             receipts, health = stack.consumer.take(), stack.health_rows()
     figures = tally([receipt for receipt in receipts if receipt.instant <= through], armed.run_ids(60, through))
     rows = [
-        Row("lateness, p99", figures["p99_ms"], "ms", "under", 250),
+        Row("lateness, p99", figures["p99_ms"], "ms", "under", 75),
         Row("lateness, median", figures["p50_ms"], "ms"),
         Row("lateness, worst", figures["max_ms"], "ms"),
         soundness_row([figures]),

@@ -49,18 +49,18 @@ class Stack:
     def counters(self):
         return costs.counters(self.conn, self.processes, self._topic)
 
-    def drain(self):
-        """Until the outbox is empty and the last best-effort events have had time to arrive."""
+    def drain(self, runs=0):
+        """Until the outbox is empty, and the best-effort events of a burst of `runs` have had time to arrive."""
         waiting = "SELECT EXISTS (SELECT FROM outbox WHERE tenant_id <> ALL(%s::text[]))"
         wait_until(lambda: not self.value(waiting, self.never_drained), 300)
-        time.sleep(0.3)
+        time.sleep(0.3 + runs * 80e-6)
 
     def burst(self, members, notice_s):
         """Makes the members due at one instant. The costs include the workers' reading ahead, but not the arming."""
         armed = self.armer.arm(members, notice_s)
         before = self.counters()
         self.consumer.wait_for(members.count, armed.instant)
-        self.drain()
+        self.drain(members.count)
         return self.figures_of(armed, self.consumer.take(), before, self.counters())
 
     def figures_of(self, armed, receipts, before, after):
