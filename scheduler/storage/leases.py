@@ -37,6 +37,11 @@ async def renew(
     )
 
 
+async def flush_log(conn: Connection, owner_id: str) -> None:
+    """Commit a write that changes nothing, so that Postgres flushes all the log that open transactions have written."""
+    await conn.execute("UPDATE worker SET expires_at = expires_at WHERE owner_id = %s", [owner_id])
+
+
 async def survey(conn: Connection) -> tuple[list[str], list[int], bool]:
     """Return the active workers, the partitions without an owner, and whether any lease is from the future."""
     sql = f"""SELECT ARRAY(SELECT owner_id FROM worker WHERE active AND expires_at > now() ORDER BY owner_id),

@@ -115,6 +115,10 @@ class _EarlyTransaction:
         try:
             async with context.transaction() as tx:
                 locked = await self._decide_batches(tx)
+                if await self._time_left_s(tx) > 0:
+                    # Or the commit would wait for the disk, and for a standby, to take all that the batches wrote.
+                    async with context.resources.database.connection() as conn:
+                        await leases.flush_log(conn, context.owner_id)
                 while (left_s := await self._time_left_s(tx)) > 0:
                     await asyncio.sleep(min(left_s, _CHECK_EVERY_S))
                 if await leases.lock_owned(tx.conn, context.owner_id, locked) != locked:
