@@ -1,9 +1,12 @@
 """Authentication and authorisation."""
 
 import hmac
+import itertools
 import time
 from collections.abc import Mapping
 from enum import Enum
+
+from cachetools import LRUCache
 
 from scheduler.api.caller import Caller
 from scheduler.api.limiters import RateLimit, TenantLimiter
@@ -43,6 +46,8 @@ class Authenticator:
         self._resources = resources
         self._rate_limit = RateLimit(settings.api_rate_limit)
         self._lookups = TenantLimiter(2)  # for each token, so that one caller's burst does not queue on the pool
+        self._ticks = itertools.count()
+        self._last_found: LRUCache[bytes, tuple[int, Caller]] = LRUCache(1024)  # with the tick of that look-up's start
         self.anonymous_queries = TenantLimiter(1)
         self.people: People | None = None
         if options := settings.sign_in():
@@ -51,19 +56,29 @@ class Authenticator:
             self.people = People(Provider(options), resources)
 
     async def identify(self, authorization: str) -> Caller:
-        """Return the caller. A key is looked up on every request, so that a revocation takes effect at once."""
+        """Return the caller. A key is looked up after each request arrives, so a revocation takes effect at once."""
         token = bearer_token(authorization)
         digest = hash_token(token)
         if hmac.compare_digest(digest, self._operator_hash):
             return Caller("operator", is_operator=True)
         self._rate_limit.admit(digest, time.monotonic())
-        async with self._lookups.take(digest.hex()):
-            caller = await self._look_up(token, digest)
+        caller = await self._look_up_in_turn(token, digest)
         if caller is None:
             raise Unauthenticated("the token is not known, or has been revoked")
         if caller.is_person:  # who can get any number of tokens
             self._rate_limit.admit(caller.actor.encode(), time.monotonic())
         return caller
+
+    async def _look_up_in_turn(self, token: str, digest: bytes) -> Caller | None:
+        """Wait for the token's turn. A look-up that began during the wait answers for this request too."""
+        arrived = next(self._ticks)
+        async with self._lookups.take(digest.hex()):
+            if (found := self._last_found.get(digest)) and found[0] > arrived:
+                return found[1]
+            began = next(self._ticks)
+            if caller := await self._look_up(token, digest):
+                self._last_found[digest] = began, caller
+            return caller
 
     async def _look_up(self, token: str, digest: bytes) -> Caller | None:
         if token.startswith(KEY_PREFIX):

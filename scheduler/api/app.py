@@ -16,14 +16,17 @@ from scheduler.api.route import Route, respond
 from scheduler.api.routes import ROUTES
 from scheduler.operations.transactions import Resources
 from scheduler.settings import Settings
+from scheduler.storage.notifier import Notifier
 
 
 def add_api(app: web.Application, settings: Settings, resources: Resources, *, has_other_roles: bool = True) -> None:
     """Add the routes and the console. The caller opens and closes the database."""
+    notifier = resources.notifier = Notifier(resources.database)
     api = ApiContext(settings, resources)
     api.cpu_queue.has_other_roles = has_other_roles
 
     async def close_clients(_: web.Application) -> None:
+        await notifier.close()
         await api.sender.close()
         if api.authenticator.people:
             api.authenticator.people.provider.close()

@@ -19,11 +19,14 @@ from scheduler.api.cpu_debts import CpuDebts
 from scheduler.api.limiters import TenantLimiter
 from scheduler.api.metering import CpuQueue, RequestMeter
 from scheduler.api.request_slots import COSTLY_SLOTS, ORDINARY_SLOTS, RequestSlot, SlotPools
+from scheduler.api.write_groups import WriteGroups
 from scheduler.operations.transactions import Resources, TenantTransaction, existing_tenant, tenant_transaction
 from scheduler.settings import Settings
 from scheduler.storage.database import Connection
 from scheduler.storage.keep_alive import keep_alive
 from scheduler.targets.http_sender import HttpSender
+from schemas.api.definition import Definition
+from schemas.errors import DuecourseError
 from schemas.times import format_instant, format_time
 
 POOL_SIZE = ORDINARY_SLOTS + COSTLY_SLOTS + 2  # The last two are for looking up keys.
@@ -43,6 +46,8 @@ class ApiContext:
         self.authenticator = Authenticator(settings, resources)
         self.sender = HttpSender(settings.egress_allow)
         self.writes = TenantLimiter(1)
+        self.schedule_puts: WriteGroups[tuple[RequestContext, Definition], Response | DuecourseError]
+        self.schedule_puts = WriteGroups(self.writes)
         self.reads = TenantLimiter(POOL_SIZE // 4)
         self.reports = TenantLimiter(POOL_SIZE // 4)
         self.verifications = TenantLimiter(8)

@@ -1,8 +1,8 @@
 """Limits on how many requests a tenant has in progress, and on how many a token makes each second."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 
 from scheduler.api.problems import TooManyRequests
@@ -25,6 +25,13 @@ class TenantLimiter:
 
     @asynccontextmanager
     async def take(self, tenant_id: str) -> AsyncIterator[None]:
+        with self.place_in_queue(tenant_id) as semaphore:
+            async with semaphore:
+                yield
+
+    @contextmanager
+    def place_in_queue(self, tenant_id: str) -> Iterator[asyncio.Semaphore]:
+        """Count a request as one of the tenant's, or refuse it if too many are waiting."""
         queue = self._queues.setdefault(tenant_id, _Queue(asyncio.Semaphore(self._at_once)))
         if queue.length >= self._at_once + MAX_WAITING:
             raise TooManyRequests(
@@ -32,8 +39,7 @@ class TenantLimiter:
             )
         queue.length += 1
         try:
-            async with queue.semaphore:
-                yield
+            yield queue.semaphore
         finally:
             queue.length -= 1
             if not queue.length:

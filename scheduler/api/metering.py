@@ -9,6 +9,7 @@ import asyncio
 import contextvars
 import heapq
 import itertools
+import math
 import time
 from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
@@ -43,12 +44,13 @@ class CpuQueue:
         self._arrivals = itertools.count()
         self._resuming = False
         self._idle_until = 0.0
-        self._last_caller = ""
+        self._last_caller, self._last_call_at = "", -math.inf
         self._contended_until = 0.0
 
     def note_caller(self, tenant_id: str) -> None:
         if tenant_id != self._last_caller:
-            self._last_caller, self._contended_until = tenant_id, time.monotonic() + CONTENDED_FOR_S
+            self._contended_until = self._last_call_at + CONTENDED_FOR_S
+        self._last_caller, self._last_call_at = tenant_id, time.monotonic()
 
     def idle_after(self, tenant_id: str, spent_s: float) -> None:
         self.note_caller(tenant_id)
@@ -86,6 +88,7 @@ class RequestMeter:
         self.account = account
         self.preempted = False
         self.body_bytes = 0
+        self.free_s = FREE_S  # more for a request that does the work of others too
         # Called now and then during long work, so that an open transaction is not taken for a frozen process's.
         self.keep_alive: Callable[[], Awaitable[object]] | None = None
         self._alive_at = time.monotonic()
@@ -163,7 +166,7 @@ class RequestMeter:
             spent_s = time.thread_time() - began
             self._spent_s += spent_s
             self._slice_s += spent_s
-            if self._spent_s > FREE_S:
+            if self._spent_s > self.free_s:
                 self.charge(min(self._spent_s - self._charged_s, MAX_CHARGE_PER_STEP_S), "cpu")
                 self._charged_s = self._spent_s
             if self._is_paced():
@@ -171,7 +174,7 @@ class RequestMeter:
 
     def _is_paced(self) -> bool:
         """Whether the request waits in the `CpuQueue`. The time that the queue leaves free is for all the others."""
-        return self._spent_s > FREE_S or self.body_bytes > PACED_BODY_BYTES or self.is_costly()
+        return self._spent_s > self.free_s or self.body_bytes > PACED_BODY_BYTES or self.is_costly()
 
     async def _pause(self) -> None:
         self._slice_s = 0.0

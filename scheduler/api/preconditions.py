@@ -14,6 +14,10 @@ def etag_of(number: int | None, *identity: object) -> str:
     return digest if number is None else f"{number}-{digest}"
 
 
+def is_conditional(request: web.Request) -> bool:
+    return "If-Match" in request.headers or "If-None-Match" in request.headers
+
+
 def check_preconditions(request: web.Request, etag: str | None) -> None:
     """Raise if `If-Match` or `If-None-Match` fails. `etag` is None if the resource does not exist."""
     if "If-Match" in request.headers:

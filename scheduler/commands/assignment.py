@@ -101,7 +101,6 @@ class Assignment:
                 self.backlogs[position.partition].commit(replace(position, fence=fence), done[position.partition])
         except BaseException as error:
             self.fenced |= isinstance(error, command_positions.Fenced)
-            self._counts.forget()
             raise
         finally:
             if locked:

@@ -66,6 +66,7 @@ class Draft:
     warnings: list[str] = field(default_factory=list)
     placement: Placement | None = None
     previous_placement: Placement | None = None  # read once the schedule is locked
+    actor: str | None = None  # who saves it, where several share a transaction
 
     @property
     def only_instant(self) -> datetime | None:

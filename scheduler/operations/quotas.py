@@ -8,7 +8,7 @@ from scheduler.storage.database import Connection
 from scheduler.storage.quota_use import QuotaUse
 from schemas.errors import Conflict
 
-_KEPT_S = 3600  # far less than audit entries are
+_KEPT_S = 3600
 
 
 def check_quota(quota: int, count: int) -> None:
@@ -23,15 +23,15 @@ class ScheduleCounts:
         self._known: dict[str, QuotaUse] = {}
         self._since = time.monotonic()
 
-    def forget(self) -> None:
-        """Call this after a rollback, because a count may have seen writes that are now undone."""
-        self._known, self._since = {}, time.monotonic()
-
     async def read(self, conn: Connection, exact_above: Mapping[str, int]) -> dict[str, int]:
-        """Return each locked tenant's count, or an upper bound for it that is within the tenant's given number."""
+        """Return each locked tenant's count, or an upper bound for it that is within the tenant's given number.
+
+        The transaction must have written the audit entries of all its creations and deletions.
+        """
         if time.monotonic() - self._since > _KEPT_S:
-            self.forget()
-        bounds = await quota_use.at_most(conn, [self._known[each] for each in exact_above if each in self._known])
+            self._known, self._since = {}, time.monotonic()
+        earlier = [self._known[each] for each in exact_above if each in self._known]
+        bounds = await quota_use.at_most(conn, earlier, exact_above)
         found = {use.tenant_id: use for use in bounds if use.schedules <= exact_above[use.tenant_id]}
         found |= {use.tenant_id: use for use in await quota_use.count(conn, exact_above.keys() - found.keys())}
         self._known |= found

@@ -64,7 +64,7 @@ async def _prepare(
     for draft in drafts:
         schedule = locked[draft.version.trigger_id] if draft.previous else None
         ready.append(planned := plan_version(tx.resources.key_ring, draft, schedule, now))
-        announce_version(tx, planned, tx.actor, now)
+        announce_version(tx, planned, draft.actor or tx.actor, now)
         if len(ready) % _DRAFTS_BETWEEN_YIELDS == 0:
             await asyncio.sleep(0)
     return ready
@@ -107,7 +107,9 @@ async def store_versions(conn: Connection, planned: Sequence[PlannedVersion], ac
     if created := [latest.pop(each.due_row.trigger_id) for each in planned if not each.draft.previous]:
         await triggers.insert(conn, [each.draft.version for each in created], now)
         await due_index.insert(conn, [each.due_row for each in created])
-    await versions.insert(conn, [(each.draft.version, *each.sealed) for each in planned], now, actor)
+    await versions.insert(
+        conn, [(each.draft.version, *each.sealed, each.draft.actor or actor) for each in planned], now
+    )
     drafts = [each.draft for each in planned]
     await placements.insert(conn, by_version(draft.placement for draft in drafts if draft.placement))
     await placements.end(conn, [(draft.previous, draft.version.effective_at) for draft in drafts if draft.previous])

@@ -1,6 +1,7 @@
 """Creating and editing schedules, one at a time or many at once."""
 
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -15,12 +16,12 @@ from scheduler.decisions.spec import warnings_of
 from scheduler.operations import calendar_moves, lifecycle
 from scheduler.operations.apply_items import describe_fault
 from scheduler.operations.drafts import Draft, Drafter, ItemFault
-from scheduler.operations.quotas import check_quota
+from scheduler.operations.quotas import ScheduleCounts, check_quota
 from scheduler.operations.schedule_writer import DRAFTS_PER_PART, write_versions
 from scheduler.operations.transactions import DryRun, TenantTransaction
 from scheduler.operations.validation import MAX_FAULTS, validated
 from scheduler.recurrence import zone_for
-from scheduler.storage import due_index, open_runs, placements, quota_use, triggers, versions
+from scheduler.storage import due_index, open_runs, placements, triggers, versions
 from scheduler.storage.database import rolled_back
 from scheduler.storage.parsed_calendars import calendars_of
 from scheduler.storage.triggers import Trigger
@@ -66,11 +67,34 @@ async def save(tx: TenantTransaction, name: str, definition: Definition, *, dry_
     if faults := [(fault.field, fault.cause) for fault in drafter.faults]:
         raise InvalidInput(*faults[0], faults[1:])
     draft = drafts[0]
-    saved = Saved("updated" if draft.changed else "unchanged" if draft.previous else "created", draft.changed)
     await _write_or_dry_run(tx, drafts, [], dry_run)
+    saved = _saved(draft)
     if dry_run:
         await _compare_instants(tx, draft, saved, now)
-    saved.warnings = [*draft.warnings, *saved.warnings]
+    return saved
+
+
+async def save_each(
+    tx: TenantTransaction, definitions: Mapping[str, Definition], actors: Mapping[str, str]
+) -> dict[str, Saved | InvalidInput]:
+    """Do what `save` does for several names at once. A bad definition gets its error, and the others are saved."""
+    names, drafter = list(definitions), Drafter(tx, await tx.now())
+    items = ((index, name, definitions[name]) for index, name in enumerate(names))
+    drafts = [draft async for part in drafter.parts(items) for draft in part]
+    faults = defaultdict(list)
+    for fault in drafter.faults:
+        faults[names[fault.item]].append((fault.field, fault.cause))
+    drafts = [draft for draft in drafts if draft.version.name not in faults]
+    for draft in drafts:
+        draft.actor = actors[draft.version.name]
+    await _write(tx, drafts, [])
+    refused = {name: InvalidInput(*first, others) for name, (first, *others) in faults.items()}
+    return {**refused, **{draft.version.name: _saved(draft) for draft in drafts}}
+
+
+def _saved(draft: Draft) -> Saved:
+    saved = Saved("updated" if draft.changed else "unchanged" if draft.previous else "created", draft.changed)
+    saved.warnings += draft.warnings
     return saved
 
 
@@ -255,8 +279,9 @@ async def _enforce_quota(tx: TenantTransaction) -> None:
     quota = tx.tenant.quota_triggers
     if quota is None:
         return
-    [use] = await quota_use.count(tx.conn, [tx.tenant_id])
-    check_quota(quota, use.schedules)
+    # A dry run writes no audit entries, on which the remembered counts rely.
+    counts = ScheduleCounts() if isinstance(tx, DryRun) else tx.resources.schedule_counts
+    check_quota(quota, (await counts.read(tx.conn, {tx.tenant_id: quota}))[tx.tenant_id])
 
 
 async def _compare_instants(tx: TenantTransaction, draft: Draft, saved: Saved, now: datetime) -> None:
@@ -274,6 +299,6 @@ async def _compare_instants(tx: TenantTransaction, draft: Draft, saved: Saved, n
     before = Side(previous, now, old) if previous else None
     found = differences(before, Side(version, begins_after, new), calendars, counted, time.process_time)
     saved.added, saved.removed, saved.compared_through = found
-    saved.warnings = warnings_of(
+    saved.warnings += warnings_of(
         version, finished=not has_coming_instant(version, begins_after, calendars, counted, new)
     )

@@ -9,9 +9,11 @@ from typing import Any
 from scheduler.decisions.tenant_policy import BLOCKED_SENTENCES, TenantPolicy
 from scheduler.key_ring import KeyRing
 from scheduler.metrics import EndedRun, count_runs
+from scheduler.operations.quotas import ScheduleCounts
 from scheduler.storage import audit, outbox, tenants, wakeups
 from scheduler.storage.audit import AuditEntry
 from scheduler.storage.database import Clock, Connection, Database, DatabaseClock, savepoint
+from scheduler.storage.notifier import Notifier
 from scheduler.storage.tenants import load_policies
 from scheduler.storage.wakeups import Wakeups
 from schemas.errors import Conflict, NotFound, Unavailable
@@ -31,6 +33,8 @@ class Resources:
     history: timedelta = timedelta(days=90)
     clock: Clock = field(default_factory=DatabaseClock)
     obstacle: Callable[[], Unavailable | None] = lambda: None  # why nothing may be decided or changed now
+    notifier: Notifier | None = None  # Without one, a transaction's hints are part of its commit.
+    schedule_counts: ScheduleCounts = field(default_factory=ScheduleCounts)
 
 
 @dataclass
@@ -57,6 +61,10 @@ class Transaction:
             await audit.write(self.conn, entries)
         if events:
             await outbox.write(self.conn, events)
+            if self.resources.notifier:
+                self.wakeups.relay = True
+            else:
+                await wakeups.notify(self.conn, Wakeups(relay=True))
 
 
 @dataclass(kw_only=True)
@@ -124,7 +132,10 @@ async def transaction(resources: Resources) -> AsyncIterator[Transaction]:
         if tx.events.best_effort:
             await outbox.leave_announcements(conn, tx.events.best_effort)
             tx.wakeups.loops.add("announcements")
-        await wakeups.notify(conn, tx.wakeups)
+        if not resources.notifier:
+            await wakeups.notify(conn, tx.wakeups)
+    if resources.notifier:
+        resources.notifier.send_soon(tx.wakeups)
     count_runs(tx.runs_ended)
 
 

@@ -5,13 +5,12 @@ from collections.abc import Collection, Sequence
 from scheduler.decisions.delivery.outbox_limits import Amount
 from scheduler.storage.database import Connection, copy_rows, fetch_all, fetch_column, fetch_value
 from schemas.events import BestEffortEvent, OutboxEvent
-from schemas.placement import OUTBOX_CHANNEL, partition_of, shard_of
+from schemas.placement import partition_of, shard_of
 
 
 async def write(conn: Connection, events: Sequence[OutboxEvent]) -> None:
     rows = ((shard_of(tenant_id), tenant_id, destination, body.decode()) for tenant_id, destination, body in events)
     await copy_rows(conn, "outbox", ("shard", "tenant_id", "destination", "body"), rows)
-    await conn.execute(f"NOTIFY {OUTBOX_CHANNEL}")
 
 
 async def count_by_tenant(conn: Connection) -> dict[str, Amount]:

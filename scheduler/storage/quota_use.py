@@ -1,6 +1,7 @@
 """How many schedules count against `quota_triggers`. The tenants' locks keep each figure true until the commit."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from datetime import datetime
 from typing import NamedTuple
 
 from scheduler.storage.database import Connection, as_json, fetch_rows
@@ -8,25 +9,45 @@ from scheduler.storage.database import Connection, as_json, fetch_rows
 
 class QuotaUse(NamedTuple):
     tenant_id: str
-    schedules: int
-    audit_id: int  # the tenant's last audit entry at that moment
+    undeleted: int
+    finished: int
+    # The tenant's last audit entry at that moment.
+    audit_id: int | None
+    audit_at: datetime | None
+
+    @property
+    def schedules(self) -> int:
+        return self.undeleted - self.finished
+
+
+def _last_entry(tenant: str) -> str:
+    return f"""LEFT JOIN LATERAL (SELECT audit_id, at AS audit_at FROM audit_entry WHERE tenant_id = {tenant}
+                                   ORDER BY audit_id DESC LIMIT 1) last ON true"""
 
 
 async def count(conn: Connection, tenant_ids: Collection[str]) -> list[QuotaUse]:
     """Count the schedules that are neither deleted nor finished."""
-    sql = """SELECT id AS tenant_id,
-                    (SELECT count(*) FROM trigger WHERE tenant_id = id AND state <> 'deleted')
-                    - (SELECT count(*) FROM due_index_row WHERE tenant_id = id AND finished) AS schedules,
-                    coalesce((SELECT audit_id FROM audit_entry WHERE tenant_id = id
-                               ORDER BY audit_id DESC LIMIT 1), 0) AS audit_id
-               FROM unnest(%s::text[]) id"""
+    sql = f"""SELECT id AS tenant_id, last.*,
+                     (SELECT count(*) FROM trigger WHERE tenant_id = id AND state <> 'deleted') AS undeleted,
+                     (SELECT count(*) FROM due_index_row WHERE tenant_id = id AND finished) AS finished
+                FROM unnest(%s::text[]) id {_last_entry("id")}"""
     return await fetch_rows(QuotaUse, conn, sql, [list(tenant_ids)]) if tenant_ids else []
 
 
-async def at_most(conn: Connection, earlier: Collection[QuotaUse]) -> list[QuotaUse]:
-    """Return upper bounds from earlier ones. Every write that adds a schedule has an audit entry."""
-    sql = """SELECT e.tenant_id, e.schedules + entries AS schedules, coalesce(last_id, e.audit_id) AS audit_id
-               FROM json_to_recordset(%s) e(tenant_id text, schedules bigint, audit_id bigint), LATERAL (
-                 SELECT count(*) AS entries, max(audit_id) AS last_id FROM audit_entry
-                  WHERE tenant_id = e.tenant_id AND audit_id > e.audit_id) since"""
-    return await fetch_rows(QuotaUse, conn, sql, [as_json([each._asdict() for each in earlier])]) if earlier else []
+async def at_most(conn: Connection, earlier: Collection[QuotaUse], wanted: Mapping[str, int]) -> list[QuotaUse]:
+    """Return upper bounds from earlier ones. Every write that creates a schedule has an audit entry.
+
+    Finished schedules are counted only as far as that brings a bound down to the tenant's number in `wanted`.
+    An earlier figure is left out if its audit entry is gone, as after a rollback or a failover that lost writes.
+    """
+    sql = f"""SELECT e.tenant_id, since.undeleted, last.*, (
+                       SELECT count(*) FROM (SELECT FROM due_index_row WHERE tenant_id = e.tenant_id AND finished
+                                              LIMIT greatest(since.undeleted - e.wanted, 0)) needed) AS finished
+                FROM json_to_recordset(%s)
+                     e(tenant_id text, undeleted bigint, audit_id bigint, audit_at timestamptz, wanted bigint)
+                     {_last_entry("e.tenant_id")}, LATERAL (
+                  SELECT e.undeleted + count(*) AS undeleted FROM audit_entry
+                   WHERE tenant_id = e.tenant_id AND audit_id > e.audit_id AND action = 'schedule.create') since
+               WHERE (SELECT at FROM audit_entry WHERE audit_id = e.audit_id) = e.audit_at"""
+    rows = [each._asdict() | {"wanted": wanted[each.tenant_id]} for each in earlier]
+    return await fetch_rows(QuotaUse, conn, sql, [as_json(rows)]) if rows else []

@@ -192,9 +192,9 @@ async def load_numbered(conn: Connection, trigger_id: str, first: int, last: int
 
 
 async def insert(
-    conn: Connection, new: Sequence[tuple[Version, bytes | None, bytes | None]], now: datetime, actor: str
+    conn: Connection, new: Sequence[tuple[Version, bytes | None, bytes | None, str]], now: datetime
 ) -> None:
-    """Insert each version with its encrypted payload and delivery."""
+    """Insert each version with its encrypted payload and delivery, and its actor."""
     plain = [name for name in _VERSION_FIELDS if name != "effective_at"]
     plain_in_spec = [name for name in SPEC_FIELDS if name not in _JSON_COLUMNS]
     plain_values = attrgetter(*plain, *(f"spec.{name}" for name in plain_in_spec))
@@ -210,6 +210,6 @@ async def insert(
             time_text(now),
             actor,
         )
-        for version, payload, delivery in new
+        for version, payload, delivery, actor in new
     )
     await copy_rows(conn, "trigger_version", (*plain, *plain_in_spec, *converted), rows)

@@ -1,4 +1,4 @@
-"""Hints that tell a worker where new work is. A lost hint costs only time, because workers also poll."""
+"""Hints that tell a worker or a relay where new work is. A lost hint costs only time, because both also poll."""
 
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ import orjson
 import psycopg
 
 from scheduler.storage.database import Connection, require_writable
-from schemas.placement import WORK_CHANNEL
+from schemas.placement import OUTBOX_CHANNEL, WORK_CHANNEL
 
 _CHECK_SERVER_EVERY_S = 3
 
@@ -31,12 +31,22 @@ class Wakeups:
     lanes: dict[Lane, datetime] = field(default_factory=dict)
     freed: set[str] = field(default_factory=set)  # tenants that have fewer runs in flight
     loops: set[LoopName] = field(default_factory=set)
+    relay: bool = False  # the outbox has new rows
 
     def instant_due(self, partition_id: int, instant: datetime) -> None:
         self.due[partition_id] = min(instant, self.due.get(partition_id, instant))
 
     def run_ready(self, lane: Lane, ready_at: datetime) -> None:
         self.lanes[lane] = min(ready_at, self.lanes.get(lane, ready_at))
+
+    def add(self, other: "Wakeups") -> None:
+        for partition_id, instant in other.due.items():
+            self.instant_due(partition_id, instant)
+        for lane, ready_at in other.lanes.items():
+            self.run_ready(lane, ready_at)
+        self.freed |= other.freed
+        self.loops |= other.loops
+        self.relay |= other.relay
 
 
 async def notify(conn: Connection, wakeups: Wakeups) -> None:
@@ -46,6 +56,8 @@ async def notify(conn: Connection, wakeups: Wakeups) -> None:
         *(["freed", tenant_id] for tenant_id in wakeups.freed),
         *(["loop", name] for name in wakeups.loops),
     ]
+    if wakeups.relay:
+        await conn.execute(f"NOTIFY {OUTBOX_CHANNEL}")
     if hints:
         texts = [orjson.dumps(hint).decode() for hint in hints]
         await conn.execute("SELECT pg_notify(%s, hint) FROM unnest(%s::text[]) hint", [WORK_CHANNEL, texts])

@@ -1,13 +1,13 @@
 """One schedule at a time, and the lists of schedules and versions."""
 
-from dataclasses import replace
 from typing import Any
 
 from scheduler.api import paging
 from scheduler.api.context import NO_CONTENT, RequestContext, Response, instant_or_null
-from scheduler.api.idempotency import Action, change_once, keyed_digest
-from scheduler.api.preconditions import check_preconditions
+from scheduler.api.idempotency import HEADER, Action, change_once, keyed_digest
+from scheduler.api.preconditions import check_preconditions, is_conditional
 from scheduler.api.schedule_lookup import history_id, matching_schedule, named_schedule, schedule_etag
+from scheduler.api.schedule_puts import put_in_group, saved_response
 from scheduler.api.schedule_views import add_recent_runs, schedule_views, version_views
 from scheduler.operations import lifecycle, pauses, schedules
 from scheduler.operations.schedules import Saved
@@ -50,12 +50,14 @@ async def get_schedule(context: RequestContext) -> Response:
 
 async def put_schedule(context: RequestContext, body: Definition, query: DryRunQuery) -> Response:
     async def put(tx: TenantTransaction) -> Response:
-        if _is_conditional(context):
+        if is_conditional(context.request):
             row = await listing.find(tx.conn, context.tenant_id, context.name)
             check_preconditions(context.request, schedule_etag(row) if row else None)
         saved = await schedules.save(tx, context.name, body, dry_run=query.dry_run)
         return _edit_response(saved) if query.dry_run else await _saved_response(tx.conn, context, saved)
 
+    if not query.dry_run and not _has_key_to_honour(context, body) and (response := await put_in_group(context, body)):
+        return response
     return await _edit(context, body, query, put)
 
 
@@ -69,16 +71,16 @@ async def patch_schedule(context: RequestContext, body: SchedulePatch, query: Dr
 
 
 async def _edit(context: RequestContext, body: Definition, query: DryRunQuery, edit: Action) -> Response:
-    """Make the edit. Only one with `in` or a condition cannot simply be repeated, so only those honour a key."""
-    if not query.dry_run and (body.recurrence.in_ or _is_conditional(context)):
+    if not query.dry_run and _has_key_to_honour(context, body):
         compared = body.recurrence if body.recurrence.in_ else keyed_digest(context, body)
         return await change_once(context, compared, edit, lambda tx: _schedule_response(tx.conn, context))
     async with context.tenant_transaction() as tx:
         return await edit(tx)
 
 
-def _is_conditional(context: RequestContext) -> bool:
-    return "If-Match" in context.request.headers or "If-None-Match" in context.request.headers
+def _has_key_to_honour(context: RequestContext, body: Definition) -> bool:
+    """Only an edit with `in` or a condition cannot simply be repeated, so only those honour an `Idempotency-Key`."""
+    return HEADER in context.request.headers and bool(body.recurrence.in_ or is_conditional(context.request))
 
 
 def _edit_response(saved: Saved) -> Response:
@@ -96,10 +98,7 @@ def _edit_response(saved: Saved) -> Response:
 
 
 async def _saved_response(conn: Connection, context: RequestContext, saved: Saved) -> Response:
-    response = await _schedule_response(conn, context)
-    assert isinstance(response.body, ScheduleView)
-    response.body.warnings = list(dict.fromkeys([*saved.warnings, *response.body.warnings]))
-    return replace(response, status=201) if saved.outcome == "created" else response
+    return saved_response(await _schedule_response(conn, context), saved)
 
 
 async def delete_schedule(context: RequestContext) -> Response:

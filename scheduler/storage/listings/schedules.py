@@ -1,12 +1,14 @@
 """Lists schedules and their versions. Definitions are large, so they are loaded only once a page is cut to size."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from datetime import datetime
+from functools import cache
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import JSONB
+from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 
 from scheduler.storage import targets, windows
 from scheduler.storage.database import Connection, fetch_rows, id_array
@@ -80,9 +82,25 @@ def _with_version_and_due_row(triggers: sa.Select[Any]) -> sa.Select[Any]:
     return sa.select(found, current, due).select_from(joined).order_by(found.c.name, found.c.trigger_id)
 
 
+@cache
+def _by_names() -> tuple[str, Mapping[str, Any]]:
+    """Build the statement of `find_all` once, because that takes longer than running it."""
+    names = sa.func.unnest(sa.bindparam("names", [], sa.ARRAY(sa.Text))).table_valued("name").render_derived("wanted")
+    named = _TRIGGERS.where(_t.tenant_id == sa.bindparam("tenant", ""), _t.name == names.c.name, _t.state != "deleted")
+    one = named.limit(1).lateral("one")
+    statement = _with_version_and_due_row(sa.select(one).select_from(names.join(one, sa.true())))
+    compiled = statement.compile(dialect=PGDialect_psycopg())  # type: ignore[no-untyped-call]
+    return str(compiled), compiled.params
+
+
+async def find_all(conn: Connection, tenant_id: str, names: Collection[str]) -> list[ScheduleRow]:
+    sql, constants = _by_names()
+    values = {**constants, "tenant": tenant_id, "names": list(names)}
+    return await fetch_rows(ScheduleRow, conn, sql, values) if names else []
+
+
 async def find(conn: Connection, tenant_id: str, name: str) -> ScheduleRow | None:
-    named = _TRIGGERS.where(_t.tenant_id == tenant_id, _t.name == name, _t.state != "deleted")
-    return next(iter(await fetch_rows(ScheduleRow, conn, _with_version_and_due_row(named))), None)
+    return next(iter(await find_all(conn, tenant_id, [name])), None)
 
 
 async def page(
