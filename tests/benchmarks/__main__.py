@@ -25,6 +25,7 @@ def cases():
         punctuality,
         verification,
         webhooks,
+        writes,
     )
 
     # They run in this order. Those from `reads` to `overdue` share a database, and the later ones change it most.
@@ -32,6 +33,8 @@ def cases():
         "burst": bursts.burst,
         "webhooks": webhooks.webhooks,
         "apply": api_calls.apply,
+        "puts": writes.puts,
+        "standby": writes.standby,
         "hanging": fairness.hanging,
         "backfill": fairness.backfill,
         "costly": costly.costly,
@@ -48,6 +51,7 @@ def cases():
         "noisy": fairness.noisy,
         "suspension": fairness.suspension,
         "overdue": memory.overdue,
+        "five_million": bursts.five_million,
     }
 
 
@@ -76,7 +80,6 @@ def parse_options(known):
     add("--repeated", type=positive(int), default=100_000, help="size of the ten bursts, at most 100000 (100000)")
     add("--out", type=Path, default=Path("build/bench"), help="for results.json, the plot and logs (build/bench)")
     add("--no-peers", dest="peers", action="store_false", help="leave out the other schedulers")
-    add("--peers-python", default=sys.executable, help="an interpreter that has DBOS or PGQueuer")
     options = parser.parse_args()
     if unknown := [name for name in options.cases if name not in known]:
         parser.error(f"there is no case {unknown[0]}; choose from {', '.join(known)}")

@@ -6,10 +6,11 @@ import time
 from datetime import UTC, datetime
 from urllib.parse import urlencode
 
+from scheduler.api.metering import CONTENDED_FOR_S
 from tests.benchmarks import population, rules
 from tests.benchmarks.figures import Outcome, Row, median_row, percentile
 from tests.benchmarks.million import BIG, SPREAD, SPREAD_COUNT
-from tests.benchmarks.population import TENANTS
+from tests.benchmarks.population import QUOTAS, TENANTS
 from tests.benchmarks.stack import running
 
 _LARGEST = 5  # times the limit on changes, which makes a body of nearly 16 MiB
@@ -36,7 +37,8 @@ def apply(bench):
     first, second = items(), items()
     with bench.empty_database() as (url, _), running(bench, url) as stack:
         for tenant in TENANTS[: bench.runs]:
-            stack.request("PUT", f"/v1/tenants/{tenant}", {})
+            time.sleep(CONTENDED_FOR_S)  # A large request is slowed while other tenants are calling.
+            stack.request("PUT", f"/v1/tenants/{tenant}", QUOTAS)
             for outcome, listed in zip(rates, (first, first, second), strict=True):
                 sent = body(listed[:count])
                 began = time.perf_counter()
