@@ -98,7 +98,9 @@ async def expire_calendar_history(conn: Connection, before: datetime, limit: int
 
 
 async def _expire_schedules(conn: Connection, history_from: datetime, limit: int) -> int:
-    """Delete the schedules that were deleted before history starts, and have no run and no due row left."""
+    """Delete the schedules that were deleted before history's first day, and have no run and no due row left."""
+    # Runs go a day at a time. Until then, each pass would check in vain all the timers that ran on that day.
+    first_day = datetime.combine(history_from.astimezone(UTC).date(), time(), UTC)
     no_runs = f"""(SELECT true FROM fire WHERE (tenant_id, trigger_id) = (trigger.tenant_id, trigger.trigger_id)
                       AND {IN_WINDOW} LIMIT 1) IS NULL"""
     # Any runs that they have left are most likely on the days just before history.
@@ -106,8 +108,9 @@ async def _expire_schedules(conn: Connection, history_from: datetime, limit: int
     ids = await fetch_column(
         conn,
         f"""SELECT trigger_id FROM trigger WHERE state = 'deleted' AND deleted_at < %(before)s AND {no_runs}
-               AND (SELECT true FROM due_index_row WHERE trigger_id = trigger.trigger_id) IS NULL LIMIT %(limit)s""",
-        {"before": history_from, "limit": limit, **likely._asdict()},
+               AND (SELECT true FROM due_index_row WHERE trigger_id = trigger.trigger_id) IS NULL
+             ORDER BY deleted_at LIMIT %(limit)s""",
+        {"before": first_day, "limit": limit, **likely._asdict()},
     )
     if not ids:
         return 0

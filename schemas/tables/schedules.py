@@ -51,6 +51,7 @@ trigger = sa.Table(
     partial_index("trigger_paused", "tenant_id", "pause_actor", "pause_reason", where="state = 'paused'"),
     partial_index("trigger_paused_until", "tenant_id", "paused_until", where="paused_until IS NOT NULL"),
     partial_index("trigger_deleted", "tenant_id", "name", "deleted_at", where="state = 'deleted'"),
+    partial_index("trigger_deleted_by_age", "deleted_at", where="state = 'deleted'"),
 )
 
 trigger_version = sa.Table(
