@@ -220,6 +220,18 @@ async def test_a_calendar_and_the_owners_pause_alert_nobody(world):
     assert not await alerts(world)
 
 
+@pytest.mark.parametrize("missed_policy", ["latest", "skip"])
+@pytest.mark.parametrize(("closed_days", "alerted"), [(["05", "06", "07"], 0), (["05", "07"], 1)])
+async def test_a_missed_stretch_alerts_only_if_a_calendar_leaves_one_of_its_instants(
+    world, missed_policy, closed_days, alerted
+):
+    await world.add_calendar("closed", {"dates": [f"2027-01-{day}" for day in closed_days]})
+    await world.put(**NIGHTLY, calendars=["closed"], missed_policy=missed_policy)
+    await world.go(to="2027-01-08T09:01:00Z")
+    assert await world.story() == ["09:01:00-09:01:00 skipped missed", "09:01:00 succeeded"]
+    assert len(await alerts(world)) == alerted
+
+
 async def test_jobs_that_keep_passing_their_deadline_trip_the_breaker_which_names_the_labels(world):
     await world.put(**NIGHTLY, completion="reported", disable_after_failures=1, disable_after_s=0)
     await world.go(to="09:01:00")

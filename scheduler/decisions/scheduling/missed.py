@@ -42,6 +42,11 @@ def last_dropped_instant(
     return last_instant_before(first, latest) if latest else last
 
 
+def is_wholly_excluded(first: Occurrence, last: datetime, calendars: Calendars) -> bool:
+    """Return whether calendars exclude every instant of the stretch from `first` through `last`."""
+    return bool(first.excluded_by) and not _first_included(first.span, first.instant, last, calendars)
+
+
 def _first_included(span: Span, after: datetime, through: datetime, calendars: Calendars) -> datetime | None:
     """Return the first instant that no calendar excludes."""
     found = occurrences([span], after, through, calendars, one_per_exclusion=True)

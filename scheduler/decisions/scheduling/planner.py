@@ -15,7 +15,7 @@ from scheduler.decisions.scheduling.due_row import (
     end_deferral,
     make_dormant,
 )
-from scheduler.decisions.scheduling.missed import last_dropped_instant
+from scheduler.decisions.scheduling.missed import is_wholly_excluded, last_dropped_instant
 from scheduler.decisions.scheduling.occurrences import Calendars, Occurrence, last_instant_before, stored_occurrence
 from scheduler.decisions.scheduling.overlap import MAX_WAITING, OpenRuns, admit, is_spared
 from scheduler.decisions.scheduling.timeline import LONG_AGO, NEVER, ONE_MICROSECOND, Timeline
@@ -248,6 +248,7 @@ class _Planner:
             run.fail("missed", now)
         else:
             run.skip(cause, now, missed_through=last if cause == "missed" or last > run.instant else None)
+            run.alerts = run.alerts and not is_wholly_excluded(first, last, self.context.calendars)
 
     def _must_wait(self, policy: MissedPolicy) -> bool:
         """Whether a missed instant that is to run must wait: for its tenant, the projections or room in the backlog.
