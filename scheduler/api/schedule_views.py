@@ -46,7 +46,7 @@ async def schedule_views(
     loaded = await _load(conn, [row.current_version for row in rows])
     names = {name for version, _ in loaded.values() for name in version.spec.calendars}
     calendars = await calendars_of(conn, tenant_id, names)
-    placed = await placements.load_current(conn, [version for version, _ in loaded.values()])
+    placed = await placements.load_last(conn, [version for version, _ in loaded.values()])
     views = [
         _schedule(model, resources.key_ring, row, loaded[row.current_version], calendars, placed, more) for row in rows
     ]

@@ -7,14 +7,16 @@ would be wrong for the originals that the edit moves across the present, so the 
 - One that still awaits its run, and would now land in the past, keeps the time that it had.
 
 The result depends only on the series just before the edit and, after a backfill of the time before the schedule's
-creation, on its first series. No number of edits calls for any other.
+creation, on its first series and the runs that the backfill made. No number of edits calls for any other.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from scheduler.recurrence.clock_changes import offset_at
+from scheduler.recurrence.effort import with_checkpoints
 from scheduler.recurrence.epoch_seconds import DAY
 from scheduler.recurrence.moves import MovedSeries, Shift
 
@@ -43,6 +45,29 @@ def carry_over(
     carried = [each for each in early if each.first < each.end]
     carried = sorted([*carried, *_joined(_crossing(old, new, first, end, decided, edited))])
     return carried if old.originals is new.originals else list(_one_by_one(carried, old))
+
+
+def with_backfilled(
+    carried: Sequence[Shift], old: MovedSeries, new: MovedSeries, edited: int, first: MovedSeries, fires: Sequence[int]
+) -> list[Shift]:
+    """Return what `carry_over` did, with the originals that a backfill has run and that `new` could run again.
+
+    `fires` are those runs, latest first. `first` placed them, so it may have originals that `old` lacks.
+    """
+    known, earliest, ran = MovedSeries(new.originals, new.days, new.rule, carried), new.window(edited)[0], set()
+    for fire in takewhile(lambda fire: first.window(fire)[1] > earliest, with_checkpoints(fires)):
+        for original, excluded_by, _ in first.origins(fire):
+            if excluded_by or known.is_carried(original) or new.original_from(original) != original:
+                continue
+            # A run that it shared with another original is not its own, if an edit had given it a later time.
+            if not _lands_after(old, original, edited) and (original > edited or _lands_after(new, original, edited)):
+                ran.add(Shift(original, original + 1, None))
+    return sorted([*carried, *ran])
+
+
+def _lands_after(series: MovedSeries, original: int, instant: int) -> bool:
+    seconds = series.shift_from(original).seconds if series.original_from(original) == original else None
+    return seconds is not None and original + seconds > instant
 
 
 def offsets_of(shift: Shift, zone: ZoneInfo) -> tuple[int, int]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
+from scheduler.ids import BACKFILLED
 from scheduler.storage import windows
 from scheduler.storage.database import Connection, as_json, fetch_column, fetch_row, fetch_rows, fetch_value, id_array
 from schemas.vocabulary import BackfillState
@@ -104,8 +105,21 @@ async def ranges_before_creation(conn: Connection, trigger_ids: Collection[str])
                        least(t.created_at, CASE state WHEN 'cancelled' THEN done_through ELSE to_instant END) AS last
                   FROM backfill b WHERE b.trigger_id = t.trigger_id AND from_instant <= t.created_at
                  ORDER BY last DESC, first LIMIT {_RANGES_PER_SCHEDULE}) found
-               WHERE t.trigger_id = ANY(%s::uuid[])"""
+               WHERE t.trigger_id = ANY(ARRAY(SELECT trigger_id FROM backfill WHERE trigger_id = ANY(%s::uuid[])))"""
     return await fetch_rows(BackfilledRange, conn, sql, [id_array(trigger_ids)]) if trigger_ids else []
+
+
+async def latest_instants(
+    conn: Connection, tenant_id: str, trigger_id: str, first: datetime, last: datetime, limit: int
+) -> list[datetime]:
+    """Return the instants of a schedule's backfilled runs in a range, latest first."""
+    sql = f"""SELECT scheduled_instant FROM fire WHERE tenant_id = %(tenant)s AND trigger_id = %(id)s
+                 AND {windows.IN_WINDOW} AND sequence = {BACKFILLED} ORDER BY scheduled_instant DESC LIMIT %(limit)s"""
+    found: list[datetime] = []
+    for window in await windows.newest_first(conn, first, last):
+        values = {"tenant": tenant_id, "id": trigger_id, "limit": limit - len(found)}
+        found += [instant for (instant,) in await windows.fetch_in(conn, window, sql, values)]
+    return found
 
 
 async def longest_waiting(

@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from datetime import datetime
+from datetime import UTC, datetime, time, timedelta
 
-from scheduler.decisions.scheduling.placement import Placement, Placements, by_version
+from scheduler.decisions.scheduling.placement import Backfilled, Placement, Placements, by_version
 from scheduler.decisions.scheduling.timeline import LONG_AGO, NEVER, ONE_MICROSECOND
 from scheduler.decisions.spec import Version
 from scheduler.recurrence import Calendar, load_zone
@@ -12,11 +12,13 @@ from scheduler.recurrence.carry_over import offsets_of
 from scheduler.recurrence.effort import with_checkpoints
 from scheduler.recurrence.epoch_seconds import instant_of
 from scheduler.recurrence.moves import Shift
-from scheduler.storage import backfills, parsed_calendars, versions
+from scheduler.storage import backfills, installation, parsed_calendars, versions, windows
+from scheduler.storage.backfills import BackfilledRange
 from scheduler.storage.database import Connection, as_json, fetch_value
 from scheduler.storage.keep_alive import pacer_for
 from scheduler.storage.parsed_calendars import CalendarRevision
 
+_MAX_RUNS = 3000  # of a backfill, that an edit looks at one by one
 _VERSIONS = "json_to_recordset(%s) wanted(id uuid, version uuid, at timestamptz)"
 
 
@@ -66,17 +68,62 @@ async def load(
     return found
 
 
+async def load_last(conn: Connection, wanted: Iterable[Version]) -> dict[str, Placement]:
+    """Return by version id the last placement of each current version that has one."""
+    return {version_id: each[-1] for version_id, each in (await load(conn, wanted, NEVER)).items()}
+
+
 async def load_current(conn: Connection, wanted: Iterable[Version]) -> dict[str, Placement]:
-    """Return by version id the last placement of each current version that has one, with all that an edit needs."""
-    current = {version_id: each[-1] for version_id, each in (await load(conn, wanted, NEVER)).items()}
-    by_schedule = {placement.version.trigger_id: placement for placement in current.values()}
-    for trigger_id, first, last in await backfills.ranges_before_creation(conn, by_schedule):
-        seconds = range(instant_of(first - ONE_MICROSECOND) + 1, instant_of(last) + 1)
-        by_schedule[trigger_id].backfilled = [*by_schedule[trigger_id].backfilled, seconds]
-    for trigger_id, placement in by_schedule.items():
-        if placement.backfilled:
-            placement.first = await _first_of(conn, trigger_id)
+    """Return what `load_last` does, with all that an edit needs."""
+    current = await load_last(conn, wanted)
+    backfilled = await _backfilled(conn, [placement.version for placement in current.values()])
+    for version_id, placement in current.items():
+        placement.backfilled = backfilled.get(version_id)
     return current
+
+
+async def load_unplaced(conn: Connection, wanted: Iterable[Version]) -> dict[str, Placement]:
+    """Return a stand-in for each current version without a placement whose first version's moves were backfilled.
+
+    An edit that changes the originals needs it, because it may bring back one that the backfill has run.
+    """
+    unplaced = {each.version_id: each for each in wanted if each.number > 1 and not each.placed}
+    found = await _backfilled(conn, unplaced.values())
+    return {key: Placement(unplaced[key], backfilled=each) for key, each in found.items() if each.fires}
+
+
+async def _backfilled(conn: Connection, current: Collection[Version]) -> dict[str, Backfilled]:
+    """Return by version id what backfills have run before the creation of schedules that began by moving runs."""
+    ranges = defaultdict(list)
+    for each in await backfills.ranges_before_creation(conn, [version.trigger_id for version in current]):
+        ranges[each.trigger_id].append(each)
+    found = {}
+    for version in (each for each in current if each.trigger_id in ranges):
+        first = await _first_of(conn, version.trigger_id)
+        if first is None or first.version.spec.moves:
+            found[version.version_id] = await _runs_of(conn, first, ranges[version.trigger_id])
+    return found
+
+
+async def _runs_of(conn: Connection, first: Placement | None, ranges: Sequence[BackfilledRange]) -> Backfilled:
+    """Return the latest runs in one schedule's ranges, and the parts of the ranges that come before those."""
+    instants, listed_from = list[datetime](), NEVER
+    if first:
+        since, last = min(each.first for each in ranges), max(each.last for each in ranges)
+        version = first.version
+        instants = await backfills.latest_instants(conn, version.tenant_id, version.trigger_id, since, last, _MAX_RUNS)
+        listed_from = instants[-1] if len(instants) == _MAX_RUNS else await _runs_kept_from(conn)
+    earlier = [
+        range(instant_of(each.first - ONE_MICROSECOND) + 1, min(instant_of(each.last) + 1, instant_of(listed_from)))
+        for each in ranges
+    ]
+    return Backfilled(first, [instant_of(each) for each in instants], [each for each in earlier if each])
+
+
+async def _runs_kept_from(conn: Connection) -> datetime:
+    """Return a time after which retention has dropped no run. It makes today's tables before it drops any."""
+    days, kept = await windows.history_days(conn), (await installation.settings(conn)).get("history_days")
+    return datetime.combine(days[-1] - timedelta(days=kept), time(), UTC) if days and kept else LONG_AGO
 
 
 async def _first_of(conn: Connection, trigger_id: str) -> Placement | None:

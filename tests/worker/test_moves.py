@@ -415,3 +415,46 @@ async def test_an_edit_goes_by_where_the_backfill_put_a_run_and_not_by_an_edit_i
     await closed(world)
     await live_until(world, "06-01T12:00")
     assert await story(world) == [expected]
+
+
+@pytest.mark.parametrize(
+    "between",
+    [
+        {"cron": "0 9 31 5,7 *", "offset_days": -1},
+        {"cron": "0 9 15 * *"},
+        {"zone": "Asia/Tokyo"},
+        {"starts_at": "2027-06-10T00:00:00Z"},
+    ],
+)
+async def test_a_backfilled_run_is_not_repeated_after_a_change_of_the_rule_is_undone(world, between):
+    await closed(world, "05-31")
+    await live_until(world, "05-29T12:00")
+    await world.put(**PAYROLL)
+    await world.go(60)
+    await world.put(**PAYROLL | between)
+    await world.backfill(at("2027-05-28T00:00:00Z"), at("2027-05-28T12:00:00Z"))
+    await world.go(60)
+    await world.put(cron=PAYROLL["cron"])
+    await live_until(world, "06-01T12:00")
+    assert await story(world) == ["05-28 succeeded from 05-31"]
+
+
+@pytest.mark.parametrize(
+    "versions",
+    [
+        [PAYROLL | {"cron": "0 9 15 * *"}, PAYROLL],
+        [{"cron": "0 9 15 * *"}, PAYROLL],
+        [PAYROLL, {"cron": PAYROLL["cron"]}, {"cron": "0 9 15 * *"}, PAYROLL],
+    ],
+)
+async def test_a_run_that_a_backfill_did_not_make_is_not_lost_to_it(world, versions):
+    await closed(world, "05-31")
+    await live_until(world, "05-29T12:00")
+    for terms in versions:
+        await world.put(**terms)
+        await world.go(60)
+    await world.backfill(at("2027-05-28T00:00:00Z"), at("2027-05-28T12:00:00Z"))
+    await world.go(60)
+    await closed(world)
+    await live_until(world, "06-01T12:00")
+    assert await story(world) == ["05-31 succeeded"]

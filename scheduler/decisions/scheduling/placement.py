@@ -12,11 +12,11 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from operator import attrgetter
 from types import MappingProxyType
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from scheduler.decisions.spec import ScheduleSpec, Version
 from scheduler.recurrence import Calendar
-from scheduler.recurrence.carry_over import Decided, at_same_wall_times, carry_over
+from scheduler.recurrence.carry_over import Decided, at_same_wall_times, carry_over, with_backfilled
 from scheduler.recurrence.effort import current_tenant, with_checkpoints
 from scheduler.recurrence.epoch_seconds import END_INSTANT, FIRST_INSTANT, instant_of
 from scheduler.recurrence.fair_cache import FairCache
@@ -33,6 +33,14 @@ _originals_of = attrgetter("recurrence", "zone", "starts_at", "ends_at")
 _Shared = TypeVar("_Shared", MovedSeries, WorkingDays)
 
 
+class Backfilled(NamedTuple):
+    """What backfills have run of the time before a schedule's creation."""
+
+    first: "Placement | None"  # The schedule's first, which placed those runs. None once it has left history.
+    fires: Sequence[int]  # the latest of the runs, latest first
+    earlier: Sequence[range]  # the seconds that backfills cover, as far as `fires` does not tell
+
+
 @dataclass(slots=True)
 class Placement:
     version: Version
@@ -41,8 +49,7 @@ class Placement:
     carried: tuple[Shift, ...] = ()
     stored_offsets: Sequence[Sequence[int]] = ()  # for each of `carried`, under the zone rules that stored it
     outdated: bool = False  # It is the schedule's last, and one of its calendars has been edited since.
-    backfilled: Sequence[range] = ()  # the seconds before the schedule's creation that backfills cover, if read
-    first: "Placement | None" = None  # the schedule's first, which placed the runs of those backfills
+    backfilled: Backfilled | None = None  # read only for an edit
     calendars: dict[str, Calendar] = field(default_factory=dict)  # those revisions, once they have been read
     _series: MovedSeries | None = None
 
@@ -65,21 +72,28 @@ class Placement:
 
     def carry_over_from(self, previous: "Placement", edited_at: datetime) -> None:
         """Take over from the placement before an edit, so that no run is repeated or lost."""
-        self.backfilled, self.first = previous.backfilled, previous.first
+        self.backfilled = previous.backfilled
         try:
-            since, edited = instant_of(previous.since), instant_of(edited_at)
-            self.carried = tuple(carry_over(previous.series, self.series, since, edited, previous._backfilled_fires()))
+            old, new, edited = previous.series, self.series, instant_of(edited_at)
+            carried = carry_over(old, new, instant_of(previous.since), edited, previous._earlier_backfills())
+            if self.backfilled and self.backfilled.first:
+                with suppress(DuecourseError):  # The first is damaged.
+                    first = self.backfilled.first.series
+                    carried = with_backfilled(carried, old, new, edited, first, self.backfilled.fires)
+            self.carried = tuple(carried)
         except DuecourseError:  # One of the two is damaged, so all that is known is what was carried before.
             self.carried = previous.carried
         self._series = None
 
-    def _backfilled_fires(self) -> list[Decided]:
-        """Return what backfills ran before the creation. After a change of the rule, this placement stands in."""
-        series = self.series
-        if self.first and _originals_of(self.first.version.spec) == _originals_of(self.version.spec):
+    def _earlier_backfills(self) -> list[Decided]:
+        """Return the ranges whose runs are not listed. After a change of the rule, this placement stands in."""
+        if self.backfilled is None:
+            return []
+        series, first = self.series, self.backfilled.first
+        if first and _originals_of(first.version.spec) == _originals_of(self.version.spec):
             with suppress(DuecourseError):  # So it does for a damaged one.
-                series = self.first.series
-        return [Decided(series, seconds) for seconds in self.backfilled]
+                series = first.series
+        return [Decided(series, seconds) for seconds in self.backfilled.earlier]
 
 
 Placements = Mapping[str, Sequence[Placement]]
