@@ -1,5 +1,6 @@
 """The ids that Duecourse makes."""
 
+import hashlib
 import os
 import re
 import socket
@@ -35,6 +36,13 @@ def new_trigger_id(tenant_id: str) -> str:
     """
     ticks = f"{time.time_ns() // 10_000_000:010x}"
     return _dashed(f"{tenant_hash(tenant_id):08x}{ticks[:4]}8{ticks[4:7]}8{ticks[7:]}{os.urandom(6).hex()}")
+
+
+def trigger_id_for_command(tenant_id: str, name: str, command_id: str, occurred_at: datetime) -> str:
+    """Return an id like `new_trigger_id`'s that depends only on the command, so a restore does not change it."""
+    ticks = f"{int(occurred_at.timestamp() * 100) % 2**40:010x}"
+    digest = hashlib.sha256(f"{tenant_id} {name} {occurred_at.timestamp()} {command_id}".encode()).hexdigest()
+    return _dashed(f"{tenant_hash(tenant_id):08x}{ticks[:4]}8{ticks[4:7]}8{digest[:15]}")
 
 
 def last_id_of_tenant(trigger_id: str) -> str:

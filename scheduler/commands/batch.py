@@ -18,13 +18,22 @@ import psycopg
 from scheduler.commands.backlog import Record
 from scheduler.commands.cpu_budget import CpuBudget, TooCostly
 from scheduler.commands.parsing import parse_record, refusal
+from scheduler.commands.rejections import Rejections, SentCommand
 from scheduler.decisions.tenant_policy import TenantPolicy
 from scheduler.ids import parse_run_id
 from scheduler.operations import job_reports, pauses, runs
 from scheduler.operations.quotas import ScheduleCounts
 from scheduler.operations.schedule_batch import Delete, MustWait, Put, ScheduleBatch
 from scheduler.operations.transactions import TenantTransaction, Transaction, subtransaction
-from scheduler.storage import command_ids, outbox, rejected_commands, suspensions, tenants, timer_holds
+from scheduler.storage import (
+    command_ids,
+    outbox,
+    rejected_commands,
+    service_switches,
+    suspensions,
+    tenants,
+    timer_holds,
+)
 from scheduler.storage.rejected_commands import RejectedCommand
 from schemas.commands import (
     ACTOR,
@@ -41,6 +50,8 @@ WITHIN_S = 0.5  # After this long a batch starts no further step, so that its te
 PLATFORM_AWAITED = timedelta(seconds=20)
 _MAX_AWAITED_TENANTS = 200
 _MAX_GROWTH = 5  # of a payload from its record to its stored form, as when 1e15 is written out
+_SUPERSEDED = "id: it was rejected before, and a later command for the schedule has been applied since; use a new id"
+_JUST_SENT = timedelta(minutes=1)
 
 
 @dataclass
@@ -59,6 +70,7 @@ class _Item(NamedTuple):
     command: Command
     digest: str
     change: Put | Delete | None  # None for a type that runs its operation alone
+    sent: SentCommand | None  # None for a type that names no schedule
 
 
 class CommandBatch:
@@ -74,6 +86,7 @@ class CommandBatch:
         self._tenants: dict[str, TenantPolicy] = {}
         self._seen: set[str] = set()
         self._new_ids: list[str] = []
+        self._rejections = Rejections()
         self._overflowing: set[str] = set()
         self._ends_at = 0.0
 
@@ -91,6 +104,8 @@ class CommandBatch:
         self._reject_offboarded_tenants()
         items = [item for queue in self._queues.values() for item in queue if isinstance(item, _Item)]
         self._seen = await command_ids.seen(conn, {item.digest for item in items}, now)
+        sent = (_as_sent(item) for queue in self._queues.values() for item in queue)
+        await self._rejections.load(conn, [each for each in sent if each])
         self._overflowing = await outbox.overflowing(conn)
         self._ends_at = time.monotonic() + WITHIN_S
         while self._queues:
@@ -99,6 +114,7 @@ class CommandBatch:
             if time.monotonic() > self._ends_at:
                 break
         await command_ids.save(conn, self._new_ids, now)
+        await self._rejections.store(conn, now)
         if rejected := self._result.rejected:
             named = await tenants.load_policies(conn, {each.tenant_id for each in rejected if each.tenant_id})
             existing = {tenant_id for tenant_id, tenant in named.items() if not tenant.deleted}
@@ -228,9 +244,11 @@ class CommandBatch:
         """Return the tenant's next command, or None after dealing with a record that needs no operation now."""
         item = self._queues[key][0]
         if isinstance(item, RejectedCommand):
-            self._result.rejected.append(item)
+            self._reject(item)
         elif item.digest in self._seen:
             self._result.repeated += 1
+        elif item.sent and self._rejections.is_superseded(item.sent):
+            self._reject(refusal(item.record, item.command, Conflict(_SUPERSEDED, cause="superseded")))
         elif key in self._overflowing and isinstance(item.command, PutCommand | ResumeCommand):
             self._stop(key, self._result.postponed)  # The API would answer 503, and its caller would try again.
             return None
@@ -248,12 +266,19 @@ class CommandBatch:
             self._stop(item.record.key, self._result.set_aside)
             return
         except (InvalidInput, NotFound, Conflict) as error:
-            self._result.rejected.append(refusal(item.record, item.command, error))
+            self._reject(refusal(item.record, item.command, error))
         else:
             self._result.applied += 1
             self._seen.add(item.digest)
             self._new_ids.append(item.digest)
+            if item.sent:
+                self._rejections.note_applied(item.sent)
         self._finish(item.record.key)
+
+    def _reject(self, rejection: RejectedCommand) -> None:
+        self._result.rejected.append(rejection)
+        if sent := _as_sent(rejection):
+            self._rejections.note_rejected(sent)
 
     def _finish(self, key: str) -> None:
         self._result.done[key] += 1
@@ -274,7 +299,19 @@ def _parsed(record: Record, failure: DuecourseError | None) -> _Item | RejectedC
         return command
     if failure:
         return refusal(record, command, failure)
-    return _Item(record, command, command_ids.digest_of(record.key, command.id), _change(record, command))
+    digest = command_ids.digest_of(record.key, command.id)
+    name = None if isinstance(command, ReportCommand) else command.data.name
+    sent = SentCommand(record.key, name, command.id, command.occurred_at) if name else None
+    return _Item(record, command, digest, _change(record, command), sent)
+
+
+def _as_sent(item: _Item | RejectedCommand) -> SentCommand | None:
+    """Return None for a command that names no schedule, or that can never be applied."""
+    if isinstance(item, _Item):
+        return item.sent
+    if item.tenant_id and item.schedule_name and item.command_id and item.occurred_at:
+        return SentCommand(item.tenant_id, item.schedule_name, item.command_id, item.occurred_at)
+    return None
 
 
 def _is_stored_together(item: _Item | RejectedCommand) -> bool:
@@ -284,7 +321,7 @@ def _is_stored_together(item: _Item | RejectedCommand) -> bool:
 def _change(record: Record, command: Command) -> Put | Delete | None:
     if command.type == "schedule.put":
         size = _MAX_GROWTH * len(record.value or b"")
-        return Put((record.key, command.data.name), command.data, size, command.occurred_at)
+        return Put((record.key, command.data.name), command.data, size, command.occurred_at, command.id)
     return Delete((record.key, command.data.name)) if command.type == "schedule.delete" else None
 
 
@@ -295,7 +332,18 @@ async def _run_operation(tx: TenantTransaction, command: Command) -> None:
         case ResumeCommand():
             await pauses.resume(tx, command.data.name, catch_up=command.data.catch_up)
         case RunCommand():
-            await runs.run_now(tx, command.data.name, command.data.scheduled_at)
+            await runs.run_now(tx, command.data.name, command.data.scheduled_at or await _instant_of_run(tx, command))
         case ReportCommand():
             run = parse_run_id(tx.tenant_id, command.data.run_id)
             await job_reports.store_outcome(tx, run, command.data.state, command.data.cause, ACTOR)
+
+
+async def _instant_of_run(tx: TenantTransaction, command: RunCommand) -> datetime | None:
+    """Return `occurred_at` as the run's instant, so that it has the same id after a restore. None stands for now."""
+    now, sent_at = await tx.now(), command.occurred_at
+    if not now - tx.resources.history + _JUST_SENT < sent_at <= now:
+        return None
+    if now - sent_at < _JUST_SENT:
+        return sent_at
+    lost = await service_switches.lost_period(tx.conn)
+    return sent_at if lost and sent_at <= lost.through else None

@@ -35,7 +35,7 @@ def tenant_of(key: bytes | None, value: bytes | None) -> str:
 
 def parse_record(record: Record) -> Command | RejectedCommand:
     try:
-        return _command(record)
+        command = _command(record)
     except InvalidInput as error:
         envelope = _whatever_is_readable(record.value)
         data = envelope.get("data")
@@ -50,13 +50,18 @@ def parse_record(record: Record) -> Command | RejectedCommand:
             partition=record.partition,
             offset=record.offset,
         )
+    if command.occurred_at > record.fetched_at + MAX_AHEAD:
+        return refusal(record, command, InvalidInput("occurred_at", "is more than 24 hours in the future"), prefix="")
+    return command
 
 
-def refusal(record: Record, command: Command, error: DuecourseError) -> RejectedCommand:
-    """Return the rejection of a command that its operation refused."""
-    code, cause = _words(error, "data.")
+def refusal(record: Record, command: Command, error: DuecourseError, *, prefix: str = "data.") -> RejectedCommand:
+    """Return the rejection of a well-formed command. `prefix` leads to the fields that the error names."""
+    code, cause = _words(error, prefix)
     name = getattr(command.data, "name", None)
-    return RejectedCommand(record.key, command.id, command.type, name, code, cause, record.partition, record.offset)
+    return RejectedCommand(
+        record.key, command.id, command.type, name, code, cause, record.partition, record.offset, command.occurred_at
+    )
 
 
 def _command(record: Record) -> Command:
@@ -69,8 +74,6 @@ def _command(record: Record) -> Command:
     command: Command = validated(MODELS[kind], envelope)
     if command.tenant_id != record.key:
         raise InvalidInput("key", "the record's key must be its tenant_id, which keeps the tenant's commands in order")
-    if command.occurred_at > record.fetched_at + MAX_AHEAD:
-        raise InvalidInput("occurred_at", "is more than 24 hours in the future")
     return command
 
 

@@ -5,19 +5,23 @@ functions that the API uses, and sees the changes before it. A refused one leave
 
 A put is read some time after it was sent, so it treats time differently from a request. A one-off whose instant has
 passed still runs, under its missed policy. A due one-off that no worker has decided is replaced, and does not run.
+
+A run's id contains its schedule's. A put that creates a schedule therefore determines that id, so that a restored
+database, which reads the put again, repeats its runs under the same ids.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from scheduler.decisions.scheduling.due_row import DueRow
 from scheduler.decisions.scheduling.placement import Placement
 from scheduler.decisions.scheduling.timeline import LONG_AGO
 from scheduler.decisions.tenant_policy import TenantPolicy
+from scheduler.ids import trigger_id_for_command
 from scheduler.operations import calendar_moves, lifecycle
 from scheduler.operations.drafts import Draft, Referents, Sealed, check_sealed, mark_past, new_draft, only_instant
 from scheduler.operations.lifecycle import LockedSchedule, Stopped
@@ -28,7 +32,7 @@ from scheduler.operations.transactions import Transaction, refuse_if_blocked
 from scheduler.recurrence import Calendar, parse
 from scheduler.recurrence.anchored import instant_in
 from scheduler.recurrence.dialects import is_one_off
-from scheduler.storage import one_offs, open_runs, parsed_calendars, placements, triggers, versions
+from scheduler.storage import one_offs, open_runs, parsed_calendars, placements, service_switches, triggers, versions
 from scheduler.storage.one_offs import OneOff
 from scheduler.storage.targets import Target, targets_by_keys
 from scheduler.storage.triggers import Trigger
@@ -42,6 +46,7 @@ Key = tuple[str, str]  # a tenant and a schedule's name
 _NOTHING_SEALED = Sealed(None, None)
 _MAX_STAGES = 8
 _MANY_VERSIONS = 100  # Fewer cannot reach the limit on undecided versions.
+_DELETED_WITHIN = timedelta(seconds=3)  # how soon after its run a worker deletes a finished timer
 
 
 class Put(NamedTuple):
@@ -49,6 +54,11 @@ class Put(NamedTuple):
     definition: Definition
     size: int  # its encrypted parts are no longer than this
     asked_at: datetime
+    command_id: str
+
+    @property
+    def new_trigger_id(self) -> str:
+        return trigger_id_for_command(*self.key, self.command_id, self.asked_at)
 
 
 class Delete(NamedTuple):
@@ -93,6 +103,8 @@ class ScheduleBatch:
         self._to_follow: Mapping[str, Mapping[str, tuple[int, Calendar]]] = {}
         self._placements: dict[str, Placement | None] = {}  # by version id
         self._already_run: set[OneOff] = set()
+        self._restored_through = LONG_AGO  # A put from before this may have been applied, and lost in a restore.
+        self._used_ids: Collection[str] = ()  # of the ids that the puts would give to new schedules
         self._counts: dict[str, int] = {}
         self._ahead: dict[Key, tuple[Put, Draft | _Plan]] = {}  # It holds until the name's next change.
         self._changes: list[tuple[int, PlannedVersion | LockedSchedule]] = []  # each a stage, and a put or a deletion
@@ -105,8 +117,13 @@ class ScheduleBatch:
         self._schedules = {(each.trigger.tenant_id, each.trigger.name): each for each in locked}
         self._must_wait = found.keys() - self._schedules.keys()
         self._now = await self._tx.now()
-        if deleted := [self._schedules[key].trigger.trigger_id for key in deletes if key in self._schedules]:
+        if puts and (lost := await service_switches.lost_period(conn)):
+            self._restored_through = lost.through
+        may_go = {*deletes, *(put.key for put in puts if put.asked_at <= self._restored_through)}
+        if deleted := [self._schedules[key].trigger.trigger_id for key in may_go if key in self._schedules]:
             self._with_open_runs = (await open_runs.count(conn, deleted, 1)).keys()
+        if new_ids := [put.new_trigger_id for put in puts if put.key in may_go or put.key not in self._schedules]:
+            self._used_ids = (await triggers.by_ids(conn, new_ids)).keys()
         if puts:
             await self._load_for_puts(puts, counts)
 
@@ -140,6 +157,7 @@ class ScheduleBatch:
         named = {(put.key[0], name) for put in puts if moves(put.definition) for name in put.definition.calendars}
         self._to_follow = await placements.calendars_to_follow(conn, entries, named)
         self._placements |= await placements.load_current(conn, [version for _, version in old])
+        self._placements |= await placements.load_unplaced(conn, [version for _, version in old])
         passed = {OneOff(*put.key, at) for put in puts if (at := self._run_time_of(put)) and at <= self._now}
         self._already_run = await one_offs.already_run(conn, passed)
         quotas = {tenant_id: self._tenants[tenant_id].quota_triggers for tenant_id in self._tenants}
@@ -190,6 +208,9 @@ class ScheduleBatch:
         ahead = self._ahead.pop(put.key, None)
         step = ahead[1] if ahead and ahead[0] is put else self._draft(put)
         planned = self._plan(put, step) if isinstance(step, Draft) else step
+        if isinstance(planned, PlannedVersion) and self._was_gone_before_restore(put, planned.draft):
+            self.delete(put.key)
+            planned = self._plan(put, self._draft(put))
         if planned is None:
             return
         if isinstance(planned, Delete):
@@ -237,9 +258,22 @@ class ScheduleBatch:
     def _draft(self, put: Put) -> Draft:
         schedule = self._find(put.key)
         trigger, previous = (schedule.trigger, schedule.version) if schedule else (None, None)
-        return new_draft(
-            *put.key, put.definition, trigger, previous, self._referents(put.key[0]), self._now, put.asked_at
-        )
+        referents = self._referents(put.key[0])
+        draft = new_draft(*put.key, put.definition, trigger, previous, referents, self._now, put.asked_at)
+        if not schedule and (trigger_id := put.new_trigger_id) not in self._used_ids:
+            draft.version.trigger_id = trigger_id
+        return draft
+
+    def _was_gone_before_restore(self, put: Put, draft: Draft) -> bool:
+        """Return whether the timer that a put replaces had run and deleted itself when the put was first applied.
+
+        The put then created a schedule, and must do so again. The timer has no run that its deletion could cancel.
+        """
+        if not draft.replaces or not draft.replaces + _DELETED_WITHIN < put.asked_at <= self._restored_through:
+            return False
+        trigger, due_row, version = self._schedules[put.key]
+        untouched = due_row.last_instant is None and trigger.trigger_id not in self._with_open_runs
+        return untouched and trigger.state == "live" and version.spec.delete_when_done
 
     def _plan(self, put: Put, draft: Draft) -> _Plan:
         schedule, tenant_id, key_ring = self._schedules.get(put.key), put.key[0], self._tx.resources.key_ring

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from datetime import datetime
+from operator import attrgetter
 from typing import NamedTuple
 
 from scheduler.storage.database import Connection, copy_rows, fetch_all, fetch_rows, time_text
@@ -18,6 +19,11 @@ class RejectedCommand(NamedTuple):
     cause: str
     partition: int
     offset: int
+    occurred_at: datetime | None = None  # only of a well-formed command, and not stored
+
+
+_STORED = [name for name in RejectedCommand._fields if name != "occurred_at"]
+_stored_values = attrgetter(*_STORED)
 
 
 class RejectedRow(NamedTuple):
@@ -45,8 +51,8 @@ async def insert(
     rows = []
     for name, rejection in zip(lists, rejected, strict=True):
         last[name] += 1
-        rows.append((name, last[name], topic, time_text(now), *rejection))
-    columns = [f'"{name}"' for name in ("list", "number", "topic", "rejected_at", *RejectedCommand._fields)]
+        rows.append((name, last[name], topic, time_text(now), *_stored_values(rejection)))
+    columns = [f'"{name}"' for name in ("list", "number", "topic", "rejected_at", *_STORED)]
     await copy_rows(conn, "rejected_command", columns, rows)
     if over := {name: number - KEPT_PER_TENANT for name, number in last.items() if number > KEPT_PER_TENANT}:
         await conn.execute(

@@ -80,6 +80,8 @@ async def expire_leftovers(conn: Connection, now: datetime, history_from: dateti
         await _delete_some(conn, "idempotency_key", "created_at < %s", [now - timedelta(days=1)], limit)
         + await _delete_some(conn, "rejected_event", "rejected_at < %s", [history_from], limit)
         + await _delete_some(conn, "rejected_command", "rejected_at < %s", [history_from], limit)
+        + await _delete_some(conn, "rejection_order", "rejected_at < %s", [history_from], limit)
+        + await _delete_some(conn, "rejection_count", "changed_at < %s", [history_from], limit)
         + await _delete_some(conn, "backfill", "finished_at < %s", [history_from], limit)
         + await _delete_some(conn, "bulk_job", "finished_at < %s", [history_from], limit)
         + await _expire_schedules(conn, history_from, limit)

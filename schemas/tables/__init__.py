@@ -3,7 +3,14 @@
 from schemas.tables.base import metadata
 from schemas.tables.bulk import bulk_job, bulk_part
 from schemas.tables.calendar_history import calendar_revision, trigger_placement
-from schemas.tables.commands import command_ids, command_position, command_source, rejected_command
+from schemas.tables.commands import (
+    command_ids,
+    command_position,
+    command_source,
+    rejected_command,
+    rejection_count,
+    rejection_order,
+)
 from schemas.tables.coordination import (
     announcement,
     outbox,
@@ -51,6 +58,8 @@ __all__ = [
     "projection_progress",
     "rejected_command",
     "rejected_event",
+    "rejection_count",
+    "rejection_order",
     "service_switch",
     "target",
     "tenant",

@@ -61,3 +61,23 @@ rejected_command = sa.Table(
     sa.Index("rejected_command_by_list", "list", "number"),
     sa.Index("rejected_command_by_age", "rejected_at"),
 )
+
+# These two say which rejected commands may be tried again: see `scheduler.commands.rejections`.
+rejection_count = sa.Table(
+    "rejection_count",
+    metadata,
+    key("digest", sa.Uuid),  # of a tenant and a schedule's name
+    required("rejected", sa.BigInteger),
+    required("superseded", sa.BigInteger),
+    required("changed_at", Time),
+    sa.Index("rejection_count_by_age", "changed_at"),
+)
+
+rejection_order = sa.Table(
+    "rejection_order",
+    metadata,
+    key("digest", sa.Uuid),  # of those, and a command's `id` and `occurred_at`
+    required("number", sa.BigInteger),
+    required("rejected_at", Time),
+    sa.Index("rejection_order_by_age", "rejected_at"),
+)
