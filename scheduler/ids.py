@@ -16,15 +16,27 @@ LAST_ID = "ffffffff-ffff-ffff-ffff-ffffffffffff"
 SCHEDULED, BACKFILLED, FIRST_MANUAL = 0, 1, 2  # values of `fire.sequence`
 
 _RUN_ID = re.compile(r"run_([0-9a-f]{32})([0-2][0-9a-f]{8})(0|[1-9a-f][0-9a-f]{0,6})")
+_spare_digits: list[str] = []
+os.register_at_fork(after_in_child=_spare_digits.clear)
 
 
 def _dashed(digits: str) -> str:
     return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
 
 
+def _random_digits() -> str:
+    """Return 18 random hex digits. They are fetched in bulk, because a system call was most of an id's cost."""
+    try:
+        return _spare_digits.pop()
+    except IndexError:
+        first, *others = os.urandom(9 * 256).hex(" ", 9).split()
+        _spare_digits.extend(others)
+        return first
+
+
 def new_id() -> str:
     """Return a version 7 UUID. These are in time order, so new ones are close together in an index."""
-    random = os.urandom(9).hex()
+    random = _random_digits()
     return _dashed(f"{time.time_ns() // 1_000_000:012x}7{random[:3]}8{random[3:]}")
 
 

@@ -25,9 +25,9 @@ from scheduler.storage.database import Connection
 from schemas.errors import Conflict
 from schemas.events import EventType
 
-DRAFTS_PER_PART = 500
+DRAFTS_PER_PART = 1000
 MAX_UNDECIDED_BYTES = 16 * 2**20
-_DRAFTS_BETWEEN_YIELDS = 8
+_DRAFTS_BETWEEN_YIELDS = 4
 
 
 class PlannedVersion(NamedTuple):

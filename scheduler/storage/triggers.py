@@ -71,7 +71,8 @@ async def ids_by_keys(conn: Connection, keys: Collection[tuple[str, str]]) -> di
 
 async def by_names(conn: Connection, tenant_id: str, names: Collection[str]) -> dict[str, Trigger]:
     keys = _keys((tenant_id, name) for name in names)
-    return {each.name: each for each in await fetch_rows(Trigger, conn, f"SELECT found.* FROM {_NAMED}", [keys])}
+    rows = await fetch_all(conn, f"SELECT found.* FROM {_NAMED}", [keys])
+    return {trigger.name: trigger for trigger in map(Trigger._make, rows)}  # by position, as in `by_ids`
 
 
 async def last_deleted(conn: Connection, tenant_id: str, name: str, created_before: datetime) -> Trigger | None:
