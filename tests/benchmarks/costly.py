@@ -75,7 +75,7 @@ def _bounds(first):
 def _add_refused_tenant(bench, stack, first):
     """Its events are larger than the topic takes, and come at 2.5 MB a second."""
     limit_record_size(bench.kafka, stack.consumer.address, _RECORD_LIMIT)
-    stack.request("PUT", f"/v1/tenants/{REFUSED}", {})
+    stack.request("PUT", f"/v1/tenants/{REFUSED}", population.QUOTAS)
     for number in range(bench.scaled(10)):
         payload = base64.b64encode(os.urandom(195_000)).decode()
         body = {"recurrence": _EACH_SECOND, "payload": payload} | _bounds(first)

@@ -45,6 +45,6 @@ def lateness_svg(title, curves):
         points = " ".join(f"{x(seconds):.1f},{_y(share):.1f}" for seconds, share in curve)
         left = _LEFT + index * 175
         parts += [f'<polyline {stroke} points="{points}"/>', f'<path {stroke} d="M{left} 50h28"/>']
-        parts.append(_text(left + 34, 54, f"{name}, {curve[-1][0]:.1f} s", "start"))
+        parts.append(_text(left + 34, 54, f"{name}, {curve[-1][0]:.2f} s", "start"))
     head = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img">'
     return "\n".join([head, f"<title>{escape(title)}</title><style>{_STYLE}</style>", *parts, "</svg>\n"])

@@ -10,6 +10,7 @@ import time
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from itertools import repeat
+from typing import Self
 
 from scheduler.decisions.scheduling.scanner import IndexKey
 from scheduler.decisions.scheduling.timeline import LONG_AGO, ONE_MICROSECOND
@@ -25,9 +26,9 @@ from scheduler.worker.scheduling.tick import Tick
 from schemas.loop import Loop, align_wakeup
 
 MIN_ROWS = 100  # of one worker, at one instant
-MAX_LEAD = timedelta(seconds=10)
+MAX_LEAD = timedelta(seconds=15)
 MAX_TRANSACTIONS = 4  # Each has its own partitions, so a rollback undoes only part of a large burst.
-MAX_ROWS_PER_TRANSACTION = 12_500
+MAX_ROWS_PER_TRANSACTION = 15_000
 
 _ROWS_PER_BATCH = 500  # An edit waits for the batch that is under way.
 _ROWS_FOR_A_TRANSACTION = 2000
@@ -87,10 +88,9 @@ class EarlyTick(Loop):
         partitions = sorted(self._context.partitions)
         parts = min(MAX_TRANSACTIONS, len(partitions), -(-rows // _ROWS_FOR_A_TRANSACTION))
         transactions = [_EarlyTransaction(self._context, self, instant, partitions[n::parts]) for n in range(parts)]
-        hold_s = _PUBLISHING_S + _PUBLISHING_S_PER_ROW * min(rows, MAX_TRANSACTIONS * MAX_ROWS_PER_TRANSACTION)
         try:
             # One that fails must not cancel the others.
-            failures = await asyncio.gather(*(each.run(hold_s) for each in transactions), return_exceptions=True)
+            failures = await asyncio.gather(*(each.run(transactions) for each in transactions), return_exceptions=True)
         finally:
             self._tick.rows_unlocked()
         if (decided := sum(each.rows for each in transactions)) >= MIN_ROWS:
@@ -109,8 +109,8 @@ class _EarlyTransaction:
         self._partitions = partitions
         self._decider = EarlyDecider(context, instant)
 
-    async def run(self, hold_s: float) -> None:
-        """Decide and commit, or roll back. Best-effort events are held for `hold_s` from the commit."""
+    async def run(self, burst: Sequence[Self]) -> None:
+        """Decide and commit, or roll back. `burst` has all the transactions of the instant."""
         context = self._context
         try:
             async with context.transaction() as tx:
@@ -124,7 +124,7 @@ class _EarlyTransaction:
                 if await leases.lock_owned(tx.conn, context.owner_id, locked) != locked:
                     raise Abandoned("interrupted")
                 await self._decider.confirm(tx.conn)
-                context.best_effort.hold(hold_s)
+                context.best_effort.hold(_PUBLISHING_S + _PUBLISHING_S_PER_ROW * sum(each.rows for each in burst))
         except Abandoned as abandoned:
             EARLY_TRANSACTIONS.labels(abandoned.cause).inc()
             return
