@@ -18,7 +18,7 @@ from scheduler.operations.transactions import Resources
 from scheduler.run_tokens import read_token
 from scheduler.settings import Settings
 from scheduler.sign_in.errors import Refused
-from scheduler.storage import keys, tenants
+from scheduler.storage import keys
 from schemas.errors import Forbidden, NotFound
 from schemas.times import format_time
 
@@ -94,12 +94,12 @@ class Authenticator:
 
     async def _caller_with_key(self, digest: bytes) -> Caller | None:
         async with self._resources.database.connection() as conn:
-            key = await keys.find(conn, digest)
-            if key is None:
+            if (found := await keys.find(conn, digest)) is None:
                 return None
+            key = found.key
             if key.expires_at and key.has_expired(await self._resources.clock.now(conn)):
                 raise Unauthenticated(f"the key expired at {format_time(key.expires_at)}", cause="token_expired")
-            if await tenants.offboarded_among(conn, [key.tenant_id]):
+            if found.offboarded:
                 raise Unauthenticated("the platform has deleted this key's tenant", cause="token_disabled")
         return Caller(f"key:{key.key_id}", {key.tenant_id: key.scope}, name=key.description, expires_at=key.expires_at)
 

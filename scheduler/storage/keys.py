@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from scheduler.ids import RunKey
-from scheduler.storage.database import Connection, fetch_row, fetch_rows, fetch_value
+from scheduler.storage.database import Connection, fetch_all, fetch_row, fetch_rows, fetch_value
 from schemas.vocabulary import Scope
 
 
@@ -20,14 +20,23 @@ class ApiKey(NamedTuple):
         return self.expires_at is not None and self.expires_at <= now
 
 
+class FoundKey(NamedTuple):
+    key: ApiKey
+    offboarded: bool  # the platform has deleted its tenant
+
+
 _COLUMNS = ", ".join(ApiKey._fields)
 # Follows a `DELETE` named `gone`, so that the audit trail can still name the keys.
 _KEEP_DESCRIPTIONS = """INSERT INTO actor_name (actor, tenant_id, name, saved_at)
     SELECT 'key:' || key_id, tenant_id, description, %(at)s FROM gone WHERE description IS NOT NULL"""
 
 
-async def find(conn: Connection, key_hash: bytes) -> ApiKey | None:
-    return await fetch_row(ApiKey, conn, f"SELECT {_COLUMNS} FROM api_key WHERE key_hash = %s", [key_hash])
+async def find(conn: Connection, key_hash: bytes) -> FoundKey | None:
+    """Return the key with its tenant's standing, in one query because every request of a key needs both."""
+    sql = f"""SELECT (SELECT status FROM tenant_status WHERE tenant_id = k.tenant_id) = 'deleted', {_COLUMNS}
+                FROM api_key k WHERE key_hash = %s"""
+    rows = await fetch_all(conn, sql, [key_hash])
+    return next((FoundKey(ApiKey._make(key), bool(offboarded)) for offboarded, *key in rows), None)
 
 
 async def page(conn: Connection, tenant_id: str, after: str | None, limit: int) -> list[ApiKey]:
