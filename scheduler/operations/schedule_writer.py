@@ -27,6 +27,7 @@ from schemas.events import EventType
 
 DRAFTS_PER_PART = 1000
 MAX_UNDECIDED_BYTES = 16 * 2**20
+_ORIGINALS_FIELDS = {"recurrence", "zone", "starts_at", "ends_at"}
 _DRAFTS_BETWEEN_YIELDS = 4
 
 
@@ -43,6 +44,8 @@ async def write_versions(
 ) -> None:
     """Write each draft as its schedule's current version. `locked` has the existing schedules, by id."""
     current = await placements.load_current(tx.conn, [draft.previous for draft in drafts if draft.previous])
+    changed = [draft.previous for draft in drafts if draft.previous and _ORIGINALS_FIELDS.intersection(draft.changed)]
+    current |= await placements.load_unplaced(tx.conn, changed)
     for draft in drafts if current else ():
         draft.previous_placement = current.get(draft.previous.version_id) if draft.previous else None
     ready = await _prepare(tx, drafts[:DRAFTS_PER_PART], locked, now)
@@ -141,7 +144,7 @@ def _passed_at(draft: Draft, now: datetime) -> datetime | None:
 def _place(draft: Draft) -> Placements:
     """Settle whether the version has a placement, once it is known when it takes effect, and return that."""
     version, previous = draft.version, draft.previous
-    if previous and (draft.placement or previous.placed):
+    if previous and (draft.placement or previous.placed or draft.previous_placement):
         placement = draft.placement or Placement(version)
         placement.carry_over_from(draft.previous_placement or Placement(previous), version.effective_at)
         draft.placement = placement if version.spec.moves or placement.carried else None

@@ -422,6 +422,7 @@ async def test_an_edit_goes_by_where_the_backfill_put_a_run_and_not_by_an_edit_i
     [
         {"cron": "0 9 31 5,7 *", "offset_days": -1},
         {"cron": "0 9 15 * *"},
+        {"cron": "0 9 15 * *", "on_excluded": "skip"},
         {"zone": "Asia/Tokyo"},
         {"starts_at": "2027-06-10T00:00:00Z"},
     ],
