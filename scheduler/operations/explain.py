@@ -6,48 +6,26 @@ from datetime import datetime, timedelta
 from itertools import islice
 from typing import NamedTuple
 
-from scheduler.decisions.delivery.target_limits import why_runs_wait
-from scheduler.decisions.events import run_event_id
 from scheduler.decisions.run import Run
 from scheduler.decisions.scheduling import explain_text, move_text
 from scheduler.decisions.scheduling.due_row import DueRow
 from scheduler.decisions.scheduling.explain_text import Verdict
-from scheduler.decisions.scheduling.occurrences import (
-    Occurrence,
-    is_occurrence,
-    occurrence_at,
-    occurrences,
-)
+from scheduler.decisions.scheduling.occurrences import Occurrence, is_occurrence, occurrence_at, occurrences
 from scheduler.decisions.scheduling.timeline import LONG_AGO, NEVER, ONE_MICROSECOND, Pause, span_of
 from scheduler.decisions.spec import ScheduleSpec
-from scheduler.decisions.tenant_policy import BLOCKED_SENTENCES
 from scheduler.ids import BACKFILLED, FIRST_MANUAL, SCHEDULED, RunKey
+from scheduler.operations.explain_delivery import delivery_notes
 from scheduler.operations.explain_moves import with_moves
 from scheduler.operations.transactions import Resources, existing_tenant
 from scheduler.recurrence import load_zone, parse_moment, resolve_wall
 from scheduler.recurrence.moments import is_date
-from scheduler.storage import (
-    actor_names,
-    attempts,
-    due_index,
-    failover,
-    fires,
-    instant_records,
-    open_runs,
-    outbox,
-    service_switches,
-    timer_holds,
-    triggers,
-    versions,
-)
+from scheduler.storage import actor_names, due_index, fires, instant_records, timer_holds, triggers, versions
 from scheduler.storage.database import Connection
 from scheduler.storage.parsed_calendars import calendars_at
-from scheduler.storage.targets import targets_by_id
 from scheduler.storage.timeline_parts import TimelineParts
 from scheduler.storage.triggers import Trigger
 from schemas.api.base import EARLIEST, LATEST
 from schemas.errors import InvalidInput, NotFound
-from schemas.events import EventType
 from schemas.times import format_instant
 
 _ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -288,43 +266,8 @@ class Explainer:
         if run.cause == "paused" and run.finished_at:
             earlier = [pause for pause in self.timeline.pauses if pause.paused_at <= run.finished_at]
             notes += [explain_text.of_pause(pause) for pause in earlier[-1:]]
-        if run.cause == "reported" and (outcome := await attempts.outcome_of(self.conn, run.key)) and outcome.cause:
-            notes.append(f'its words were "{outcome.cause}"')
-        elif run.state != "succeeded" and (last := await attempts.last_result(self.conn, run.key)) and last.error:
-            notes.append(f"the last attempt ended with: {last.error}")
-        if run.state == "pending":
-            notes.append(await self._what_it_waits_for(run))
-        event_id = run_event_id(run.id, EventType.TRIGGERED, run.redrives)
-        if run.version.spec.action == "event" and await outbox.holds_event(self.conn, run.version.tenant_id, event_id):
-            notes.append("its event is still in the outbox, and not yet on Kafka")
+        notes += await delivery_notes(self.conn, run, self.now)
         return "".join(f"; {note}" for note in notes)
-
-    async def _what_it_waits_for(self, run: Run) -> str:
-        spec = run.version.spec
-        tenant = await existing_tenant(self.conn, self.trigger.tenant_id)
-        if tenant.blocked_reason:
-            return f"it waits as long as {BLOCKED_SENTENCES[tenant.blocked_reason]} ({tenant.blocked_reason})"
-        row = await open_runs.read(self.conn, run.key)
-        if row and row.phase == "blocked":
-            others = (await open_runs.count(self.conn, [self.trigger.trigger_id])).get(self.trigger.trigger_id)
-            return (
-                f"it waits its turn behind run {others and others.oldest}, under overlap_policy={spec.overlap_policy}"
-            )
-        if row and row.ready_at and row.ready_at > self.now:
-            return (
-                f"it waits out its {'backoff' if run.attempt_count else 'jitter'} until {format_instant(row.ready_at)}"
-            )
-        if await service_switches.held_by_operator(self.conn):
-            return "an operator is holding all dispatch"
-        if await failover.awaiting_projections(self.conn):
-            return "Postgres has failed over or restarted, and runs wait until platform events are current"
-        targets = await targets_by_id(self.conn, [spec.target_id] if spec.target_id else [])
-        for target in targets.values():
-            if reason := why_runs_wait(target.name, target.held, target.limits(self.now), self.now):
-                return reason
-        if tenant.quota_dispatch_per_s is not None or tenant.quota_inflight is not None:
-            return "it waits for a worker, or for room in the tenant's rate and in-flight quotas"
-        return "it waits for a worker" + (", or for room in the outbox" if spec.action == "event" else "")
 
 
 async def _named_pauses(conn: Connection, trigger_id: str) -> list[Pause]:
