@@ -4,7 +4,7 @@
 BIN := .venv/bin
 # Test processes. Many tests mostly wait, so three suit even two cores.
 JOBS ?= 3
-PYTHON ?= $(shell for name in python3 python3.11 python3.12 python3.13 python3.14; do \
+PYTHON ?= $(shell for name in python3 python3.11 python3.12 python3.13 python3.14 python3.15; do \
 	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$name && break; done)
 
 # exec, so that a signal sent to make reaches the stack.
