@@ -83,3 +83,17 @@ class Client:
         write = Write(kind, tenant, name, body, key, began, self._now(), statuses, kept)
         self._history.writes.append(write)
         return write.acknowledged
+
+    async def write_in_bulk(self, kind, tenant, names, body, key):
+        """Log a bulk job as one write of each schedule, which lasts until the job has ended."""
+        began, path = self._now(), f"/v1/tenants/{tenant}/bulk"
+        statuses, job = await self.call("POST", path, body | {"action": kind, "select": {"names": names}}, key=key)
+        async with asyncio.timeout(PATIENCE_S):
+            while job.get("state") == "running":
+                await asyncio.sleep(0.1)
+                _, job = await self.call("GET", f"{path}/{job['id']}")
+        kept = {field: job[field] for field in ("id", "state", "detail") if field in job}
+        refused = {*job.get("unknown_names", ()), *(refusal["name"] for refusal in job.get("refusals", ()))}
+        for name in names:
+            own = (*statuses[:-1], 409) if name in refused else statuses
+            self._history.writes.append(Write(kind, tenant, name, body, key, began, self._now(), own, kept))

@@ -31,7 +31,9 @@ async def fail_over(rig, _component, random):
 
     promoted = await asyncio.to_thread(ask, standby, _TIMELINE)
     proof = f"the primary's port was closed, and its standby went on from timeline {timeline} to {promoted}"
-    return Fault("failover", "postgres", began, ended, proof if is_free(primary.port) and promoted > timeline else "")
+    took_effect = is_free(primary.port) and promoted > timeline
+    await in_threads(lambda: rig.discard(primary))
+    return Fault("failover", "postgres", began, ended, proof if took_effect else "")
 
 
 def _follow_synchronously(standby):

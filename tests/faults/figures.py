@@ -24,6 +24,8 @@ def figures(history):
         "Runs redriven": f"{sum(run.redrives > 0 for run in history.runs):,}",
         "Dead letters": f"{len(history.dead_letters):,}",
         "Pauses": _tally(pause.reason if pause.by_system else "owner" for pause in history.pauses),
+        "Pauses with an end": f"{sum(bool(pause.until) for pause in history.pauses):,}",
+        "Bulk jobs": f"{len({write.key for write in history.writes if write.kind in ('pause', 'resume')} - {None}):,}",
         "Attempts": _tally(attempt.result or "no result" for attempt in history.attempts),
         "Requests at targets": _tally(request.action for request in history.requests),
         "API writes": _tally(write.kind for write in history.writes),
@@ -35,6 +37,7 @@ def figures(history):
             [run.decided_at - run.instant for run in history.timers.runs if not run.sequence]
         ),
         "Platform events": f"{len(history.published):,}",
+        "Blocks that were checked": f"{len(history.blocks):,}",
         "Outbox events": f"{len(history.outbox):,}",
         "Best-effort events": f"{best_effort:,}",
         "Repeats on Kafka": f"{len(history.events) - len(firsts):,}",
@@ -42,6 +45,7 @@ def figures(history):
         "Decision after the instant": _spread(
             [run.decided_at - run.instant for run in history.runs if not run.sequence]
         ),
+        "Decided before the instant": f"{sum(run.decided_at == run.instant for run in history.runs):,}",
     }
     by_fault = {}
     for fault, took_s in takeovers(history):

@@ -3,10 +3,13 @@
 import hashlib
 import json
 import sys
+import time
+from contextlib import closing
 from datetime import datetime
 
 import orjson
 import psycopg
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, TopicPartition
 
 from tests.faults.history import (
     Attempt,
@@ -22,10 +25,10 @@ from tests.faults.history import (
     Written,
 )
 from tests.faults.population import COMMANDED
-from tests.faults.rig import PATIENCE_S, QUEUE_TOPIC, TOPICS
-from tests.support.kafka import TopicReader
+from tests.faults.rig import PATIENCE_S, QUEUE_TOPIC, TOPICS, in_threads
 from tests.support.processes import run_duecourse
 
+_TRIES = 3
 _RUNS = """
 SELECT 'run_' || replace(f.trigger_id::text, '-', '')
        || lpad(to_hex(date_part('epoch', f.scheduled_instant)::bigint), 9, '0') || to_hex(f.sequence),
@@ -46,7 +49,8 @@ _TABLES = {
     ),
     "pauses": (
         Pause,
-        "SELECT trigger_id::text, paused_at, resumed_at, actor = 'system', reason FROM trigger_pause ORDER BY pause_id",
+        """SELECT trigger_id::text, paused_at, resumed_at, actor = 'system', reason, until
+             FROM trigger_pause ORDER BY pause_id""",
     ),
     "runs": (Run, _RUNS),
     "backfills": (Backfill, "SELECT backfill_id::text, trigger_id::text, state, finished_at FROM backfill"),
@@ -66,20 +70,42 @@ def _rows(connection, kind, sql):
     return [kind(*map(_plain, row)) for row in connection.execute(sql)]
 
 
-def gather(rig, history):
+async def gather(rig, history, say):
+    """Each source is tried three times, and one that cannot be read leaves the others to be checked."""
+
+    def read(source):
+        for _ in range(_TRIES - 1):
+            try:
+                return source(rig, history)
+            except Exception as error:
+                say(f"{source.__name__} is tried again after {error!r}")
+                time.sleep(5)
+        with history.noting_errors(source.__name__, say):
+            return source(rig, history)
+
+    await in_threads(lambda: read(_verify), lambda: [read(each) for each in (_postgres, _events, _other_targets)])
+    history.set_timers_apart(COMMANDED)
+
+
+def _postgres(rig, history):
     with psycopg.connect(rig.database_url) as connection:
         read_tables(connection, history)
         history.outbox = _rows(connection, Written, "SELECT * FROM witness.outbox ORDER BY number")
         history.rejections = _rows(connection, Rejection, "SELECT command_id, schedule_name FROM rejected_command")
-        for source, state, at in connection.execute("SELECT source, state, at FROM witness.projection ORDER BY number"):
-            history.projected += _standings(source, state, at.timestamp())
-    for topic, name in (("events", TOPICS.events), ("dlq", TOPICS.dlq)):
-        history.events += [_event(topic, record) for record in _records(rig, name)]
-    history.requests += [_request("queue", record.value) for record in _records(rig, QUEUE_TOPIC)]
+        states = connection.execute("SELECT source, state, at FROM witness.projection ORDER BY number")
+        history.projected = [each for source, state, at in states for each in _standings(source, state, at.timestamp())]
+
+
+def _events(rig, history):
+    topics = {"events": TOPICS.events, "dlq": TOPICS.dlq}
+    history.events = [_event(topic, message) for topic, name in topics.items() for message in _messages(rig, name)]
+
+
+def _other_targets(rig, history):
+    requests = [_request("queue", message.value()) for message in _messages(rig, QUEUE_TOPIC)]
     # A command whose worker died before writing to it read nothing.
-    history.requests += [_request("exec", line) for line in rig.command_log.read_text().splitlines() if line]
-    history.set_timers_apart(COMMANDED)
-    history.verify_findings = _verify(rig)
+    requests += [_request("exec", line) for line in rig.command_log.read_text().splitlines() if line]
+    history.requests += requests
 
 
 def _plain(value):
@@ -103,29 +129,54 @@ def _standings(source, state, at):
         yield Standing(tenant, "verdict", (state["verdict_version"], _ms(state["verdict_at"])), state["verdict"], at)
 
 
-def _records(rig, topic):
-    with TopicReader(rig.kafka_servers, topic) as reader:
-        return reader.read_to_end(PATIENCE_S)
+def _messages(rig, topic):
+    """Yield every record of the topic, in order within each partition, and keep none."""
+    config = {
+        "bootstrap.servers": rig.kafka_servers,
+        "group.id": "history",
+        "enable.auto.commit": False,
+        "enable.partition.eof": True,
+        "fetch.wait.max.ms": 50,
+        "fetch.queue.backoff.ms": 10,
+        "log_level": 0,
+    }
+    with closing(Consumer(config)) as consumer:
+        unread = set(consumer.list_topics(topic, timeout=PATIENCE_S).topics[topic].partitions)
+        assert unread, f"{topic} has no partitions"
+        consumer.assign([TopicPartition(topic, number, OFFSET_BEGINNING) for number in unread])
+        heard_at = time.monotonic()
+        while unread:
+            assert time.monotonic() < heard_at + PATIENCE_S, f"partitions {unread} of {topic} do not answer"
+            for message in consumer.consume(1000, timeout=0.05):
+                heard_at = time.monotonic()
+                if not (error := message.error()):
+                    yield message
+                elif error.code() == KafkaError._PARTITION_EOF:
+                    unread.discard(message.partition())
+                else:
+                    raise KafkaException(error)
 
 
-def _event(topic, record):
-    envelope = orjson.loads(record.value)
+def _event(topic, message):
+    body, key = message.value(), message.key()
+    envelope = orjson.loads(body)
     data = envelope["data"]
-    fields = (
+    run = data.get("run_id")
+    return Event(
         envelope["id"],
-        envelope["type"],
+        sys.intern(envelope["type"]),
         topic,
-        record.partition,
-        record.key and record.key.decode(),
-        envelope["tenant_id"],
-        hashlib.md5(record.value).hexdigest(),
-        datetime.fromisoformat(envelope["occurred_at"]),
-        data["schedule_id"],
+        message.partition(),
+        key and sys.intern(key.decode()),
+        sys.intern(envelope["tenant_id"]),
+        hashlib.md5(body).hexdigest(),
+        datetime.fromisoformat(envelope["occurred_at"]).timestamp(),
+        sys.intern(data["schedule_id"]),
         data["schedule_version"],
-        data.get("run_id"),
+        run and sys.intern(run),
         data.get("payload"),
+        message.timestamp()[1] / 1000,
     )
-    return Event(*map(_plain, fields))
 
 
 def _request(action, body):
@@ -133,8 +184,7 @@ def _request(action, body):
     return Request(action, data["run_id"], data["attempt"], data["payload"])
 
 
-def _verify(rig):
+def _verify(rig, history):
     done = run_duecourse("verify", "--json", settings=rig.settings, timeout=5 * PATIENCE_S)
-    if not done.stdout:
-        return [f"it failed: {done.stderr}"]
-    return [json.dumps(fault) for fault in json.loads(done.stdout)["faults"]]
+    assert done.stdout, done.stderr
+    history.verify_findings = [json.dumps(fault) for fault in json.loads(done.stdout)["faults"]]

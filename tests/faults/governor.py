@@ -6,7 +6,7 @@ import random
 import time
 from datetime import UTC, datetime
 
-from tests.faults.history import Standing
+from tests.faults.history import Block, Standing
 from tests.faults.population import GOVERNED
 from tests.faults.rig import PATIENCE_S
 from tests.support.waiting import eventually
@@ -31,16 +31,25 @@ class Governor:
     async def _govern(self, tenant, blocks, stop):
         """A block's time counts from when the API shows it. Otherwise a lagging consumer would apply none."""
 
-        async def is_blocked():
-            return (await self._client.call("GET", f"/v1/tenants/{tenant}"))[1]["barred"]
+        async def comes_to_be(blocked):
+            async def is_so():
+                return stop.is_set() or bool((await self._client.call("GET", path))[1]["barred"]) == blocked
 
+            await eventually(is_so, 2 * PATIENCE_S, what=f"the {'start' if blocked else 'end'} of a block of {tenant}")
+            return not stop.is_set()
+
+        path = f"/v1/tenants/{tenant}"
         self._restore(tenant)
         for number, block in enumerate(itertools.cycle(blocks)):
-            if stop.is_set():
+            if not await comes_to_be(blocked=False):
                 return
             block(tenant)
-            await eventually(is_blocked, 2 * PATIENCE_S, what=f"the block of {tenant}")
+            if not await comes_to_be(blocked=True):
+                self._restore(tenant)
+                return
+            seen_at = time.time()
             await asyncio.sleep(self._random.uniform(0, 4) if number else 4)
+            self._history.blocks.append(Block(tenant, seen_at, time.time()))
             self._restore(tenant)
             await asyncio.sleep(self._random.uniform(0, 1))
             self._send_stale(tenant)

@@ -1,9 +1,13 @@
 """All that one run of the suite saw. Times are seconds since 1970, on the one clock of the machine."""
 
 import gzip
+import math
 import pickle
+import traceback
 from collections import defaultdict
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import NamedTuple
 
 
@@ -28,6 +32,12 @@ class Write(NamedTuple):
     def repeated(self):
         """An earlier try may have committed, whatever the last one says."""
         return len(self.statuses) > 1
+
+    @property
+    def until(self):
+        """When a pause is to end by itself, if it is."""
+        text = (self.body or {}).get("until")
+        return datetime.fromisoformat(text).timestamp() if text else None
 
 
 class Report(NamedTuple):
@@ -58,6 +68,14 @@ class Standing(NamedTuple):
     rank: tuple
     value: object
     at: float
+
+
+class Block(NamedTuple):
+    """From when the API showed the tenant as blocked, until the platform began to lift the block."""
+
+    tenant: str
+    seen_at: float
+    lifted_at: float
 
 
 class Command(NamedTuple):
@@ -95,6 +113,12 @@ class Pause(NamedTuple):
     resumed_at: float | None
     by_system: bool
     reason: str | None
+    until: float | None = None
+
+    @property
+    def lasts_through(self):
+        """An instant at the moment of a resume is in the pause, and one at its `until` is not."""
+        return min(self.resumed_at or math.inf, self.until - 1e-6 if self.until else math.inf)
 
 
 class Run(NamedTuple):
@@ -159,6 +183,7 @@ class Event(NamedTuple):
     version: int
     run: str | None
     payload: dict | None
+    published_at: float | None = None  # the record's timestamp, which its producer took
 
 
 class Fault(NamedTuple):
@@ -180,6 +205,7 @@ class History:
     writes: list[Write] = field(default_factory=list)
     reports: list[Report] = field(default_factory=list)
     published: list[Standing] = field(default_factory=list)
+    blocks: list[Block] = field(default_factory=list)
     commands: list[Command] = field(default_factory=list)
     requests: list[Request] = field(default_factory=list)
     dead_letters: list[str] = field(default_factory=list)  # the ids that the API listed at the end
@@ -203,6 +229,7 @@ class History:
     bad_exits: list[str] = field(default_factory=list)
     backlog: dict[str, int] = field(default_factory=dict)  # what never drained
     verify_findings: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)  # the suite's own steps that broke or fell short
     began: float = 0
     healed: float = 0
     drained: float = 0
@@ -217,6 +244,15 @@ class History:
         """It is a pickle, so load only what a run of your own saved."""
         with gzip.open(path) as file:
             return pickle.load(file)
+
+    @contextmanager
+    def noting_errors(self, step, say):
+        """Keep an error of the step as a finding, so that the run goes on and the other checks still get their say."""
+        try:
+            yield
+        except Exception:
+            self.errors.append(f"{step} broke: {traceback.format_exc()}")
+            say(self.errors[-1])
 
     def definitions(self):
         """What the client asked for, by schedule id and version."""

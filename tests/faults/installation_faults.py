@@ -38,6 +38,7 @@ async def step_clock(rig, _component, random):
         clock.drive(rig.postgres)
         began = time.time()
         await in_threads(rig.postgres.restart)
+        del rig.postgres.process.launch  # The fake clock is slow to read, so the next start is on the real one.
         step_s = random.choice([_DAY_S, 365 * _DAY_S, -_DAY_S])
         clock.set_ahead(step_s)
         try:

@@ -67,7 +67,7 @@ def due_instants(history):
         own = versions[schedule.id]
         ends = [version.effective_at for version in own[1:]] + [schedule.deleted_at or history.ended]
         stops = [
-            (pause.paused_at, pause.resumed_at or math.inf)
+            (pause.paused_at, pause.lasts_through)
             for pause in pauses[schedule.id]
             if pause not in caught_up and (not pause.by_system or pause.reason == "breaker")
         ]
@@ -84,15 +84,16 @@ def due_instants(history):
     return due
 
 
-def backfilled_instants(history, schedule, write):
-    """Return the instants in a backfill's range. It ignores pauses, and the first version reaches back for ever."""
-    definitions = history.definitions()
-    own = [version for version in history.versions if version.schedule == schedule.id]
+def backfilled_instants(own, definitions, write):
+    """Return the instants in a backfill's range. It ignores pauses, and the first version reaches back for ever.
+
+    `own` are the schedule's versions.
+    """
     changes = [version.effective_at for version in own[1:]]
     after, through = _seconds(write.body["from"]) - 1, _seconds(write.body["to"])
     return [
         instant
         for version, start, end in zip(own, [after, *changes], [*changes, through], strict=True)
-        if (definition := definitions.get((schedule.id, version.number)))
+        if (definition := definitions.get((version.schedule, version.number)))
         for instant in instants(definition["recurrence"], max(start, after), min(end, through))
     ]

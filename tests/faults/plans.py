@@ -1,5 +1,6 @@
 """Which faults a run injects. Lanes go side by side, each on its own component, so faults of different ones overlap."""
 
+import math
 from dataclasses import dataclass, field
 
 from tests.faults import role_faults as roles
@@ -11,23 +12,25 @@ from tests.faults.installation_faults import start_with_wrong_key, step_clock
 
 @dataclass(frozen=True)
 class Lane:
-    """Injects `once` and `again` in a seeded order, and then `again` in new orders while the run needs more."""
+    """Injects `first`, then `once` and `again` in a seeded order, then `again` in new orders while more are needed."""
 
     component: str
     every_s: float  # the time from one fault's start to the next's, on average
     again: list = field(default_factory=list)
     once: list = field(default_factory=list)
+    first: list = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Plan:
-    """It goes on until each lane has injected each of its faults, and both counts are reached."""
+    """It goes on until each lane has injected each of its faults, and both counts are reached, or the time is up."""
 
     lanes: list
     brokers: int
     rate: int
     faults: int = 0
     runs: int = 0
+    at_most_s: float = math.inf
 
 
 def short_plan():
@@ -50,20 +53,21 @@ def short_plan():
     return Plan(lanes, brokers=1, rate=20)
 
 
-def long_plan(faults, runs, rate, outage_s):
+def long_plan(faults, runs, rate, outage_s, at_most_s):
+    """It injects about 37 faults a minute. A restart costs much CPU, and those of servers hold up all the work."""
     of_any = [roles.kill, roles.terminate, roles.freeze, roles.cut_connections]
-    of_writers = [*of_any, roles.freeze_in_transaction, roles.lose_commit_reply]
+    of_writers = [*of_any, roles.freeze_in_transaction, roles.lose_commit_reply, roles.lose_commit_reply]
     of_brokers = [servers.kill_broker, servers.freeze_broker, servers.lose_leader]
     lanes = [
-        Lane("worker", 12, [*of_writers, roles.freeze_in_transaction, roles.lose_commit_reply]),
-        Lane("relay", 14, of_writers),
-        Lane("api", 15, of_writers),
-        Lane("commands", 20, of_writers),
-        Lane("streams", 28, of_any),
-        Lane("postgres", 38, [servers.crash_postgres, servers.cut_all_connections, fail_over, step_clock]),
-        Lane("tenant", 120, [costly_tenant]),
+        Lane("worker", 8, [*of_writers, roles.freeze_in_transaction, roles.lose_commit_reply]),
+        Lane("relay", 7, of_writers),
+        Lane("api", 7.5, of_writers),
+        Lane("commands", 9, of_writers),
+        Lane("streams", 22, of_any),
+        Lane("postgres", 45, [servers.crash_postgres, servers.cut_all_connections, fail_over, step_clock]),
+        Lane("tenant", 180, [costly_tenant]),
         Lane("settings", 60, [start_with_wrong_key]),
-        Lane("kafka", 55, of_brokers, once=[servers.kafka_outage(outage_s), servers.roll_brokers]),
+        Lane("kafka", 65, of_brokers, once=[servers.kafka_outage(outage_s), servers.roll_brokers]),
         Lane("roles", 150, once=[roles.rolling_restart]),
     ]
-    return Plan(lanes, brokers=3, rate=rate, faults=faults, runs=runs)
+    return Plan(lanes, brokers=3, rate=rate, faults=faults, runs=runs, at_most_s=at_most_s)

@@ -5,12 +5,28 @@ import time
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
+from schemas.placement import partition_of
+
 PLAIN = [f"plain-{number}" for number in range(8)]
 GOVERNED = ["governed-0", "governed-1"]  # the platform suspends and bars these
-QUOTAS = {"rated": {"quota_dispatch_per_s": 10}, "narrow": {"quota_inflight": 3}}
-TENANTS = [*PLAIN, *GOVERNED, *QUOTAS]
 COMMANDED = [f"commanded-{number}" for number in range(12)]  # these have only the timers that commands set
 
+
+def _named_to_share_a_worker(prefix, tenant):
+    names = (f"{prefix}-{number}" for number in itertools.count())
+    return next(name for name in names if partition_of(name) == partition_of(tenant))
+
+
+# One transaction decides the burst together with the rows of a tenant that is blocked, and of one that is at its rate.
+BURSTY, RATED = (_named_to_share_a_worker(prefix, GOVERNED[0]) for prefix in ("bursty", "rated"))
+TENANTS = [*PLAIN, *GOVERNED, BURSTY, RATED, "narrow"]
+AMPLE_QUOTAS = {"quota_triggers": 1_000_000, "quota_dispatch_per_s": 20_000, "quota_inflight": 5000}
+QUOTAS = dict.fromkeys([*PLAIN[1:], GOVERNED[0], BURSTY], AMPLE_QUOTAS) | {
+    RATED: {"quota_dispatch_per_s": 20},
+    "narrow": {"quota_inflight": 3},
+}
+
+BURST_EVERY_S = 3
 _PERIODS_S = (1, 1, 2, 3)
 _RUNS_A_SECOND = sum(1 / period for period in _PERIODS_S) / len(_PERIODS_S)  # of one schedule
 _USUAL = {
@@ -39,11 +55,16 @@ class Kind:
     work_s: float = 0
     heartbeat: bool = False
     one_off: bool = False
+    together: bool = False  # all its schedules are due at the same instants
+
+    @property
+    def is_paused_only_by_users(self):
+        return self.tenants != GOVERNED and not self.terms.get("disable_after_failures")
 
     def definition(self, revision, random):
         """Every revision has another payload, so that a delivery shows the version it came from."""
         period = random.choice(self.periods_s)
-        anchor = f"2020-01-01T00:00:0{random.randrange(period)}Z"
+        anchor = f"2020-01-01T00:00:0{0 if self.together else random.randrange(period)}Z"
         recurrence = random.choice([{"every": f"PT{period}S", "anchor": anchor}, {"cron": f"*/{period} * * * * *"}])
         if self.one_off:
             recurrence = {"at": instant_text(time.time() + period + 1)}
@@ -60,12 +81,14 @@ def _jobs(policy, work_s):
     return Kind(f"job-{policy}", PLAIN, terms, periods_s=(2, 3), work_s=work_s, heartbeat=policy != "buffer_one")
 
 
+# Enough rows at one instant that their worker decides them early.
+BURST = Kind("burst", [BURSTY], {}, least=110, periods_s=(BURST_EVERY_S,), together=True)
 KINDS = [
-    Kind("event", PLAIN, {}, share=0.72),
-    Kind("http", PLAIN, {"target": "steady"}, share=0.06),
-    Kind("flaky", PLAIN, {"target": "flaky"}, share=0.03),
+    Kind("event", PLAIN, {}, share=0.88),
+    Kind("http", PLAIN, {"target": "steady"}, least=3, share=0.025),
+    Kind("flaky", PLAIN, {"target": "flaky"}, least=3, share=0.012),
     Kind("once", PLAIN, {"target": "flaky", "attempt_budget": 1}),
-    Kind("queue", PLAIN, {"target": "queue"}, share=0.03),
+    Kind("queue", PLAIN, {"target": "queue"}, least=3, share=0.012),
     Kind("exec", PLAIN, {"target": "exec"}, periods_s=(2, 3)),
     Kind("breaker", PLAIN, {"target": "dead", "disable_after_failures": 4, "disable_after_s": 0}),
     *(
@@ -87,14 +110,16 @@ KINDS = [
     Kind("governed-deadline", GOVERNED, {"target": "flaky", "deadline_s": 2}),
     Kind("deadline-missed", PLAIN, {"late_after_s": 2, "missed_policy": "latest", "deadline_s": 1}),
     replace(_jobs("skip", 3), name="deadline-job", terms=_jobs("skip", 3).terms | {"deadline_s": 3}),
-    Kind("rated-event", ["rated"], {}, least=3),
-    Kind("rated-http", ["rated"], {"target": "flaky"}),
+    Kind("rated-event", [RATED], {}, least=3),
+    Kind("rated-http", [RATED], {"target": "flaky"}),
+    Kind("rated-burst", [RATED], {}, least=24, periods_s=(4 * BURST_EVERY_S,), together=True),  # over its rate
     Kind("narrow-job", ["narrow"], {"target": "steady", "completion": "reported"}, least=3, work_s=0.2),
+    BURST,
 ]
 
 
 def population(rate):
-    """A kind and a tenant for each schedule of a load of about `rate` runs a second."""
+    """A kind and a tenant for each schedule of a load of about `rate` runs a second, beside the fixed part."""
     turns = itertools.count()
     for kind in KINDS:
         for _ in range(kind.least + round(kind.share * rate / _RUNS_A_SECOND)):

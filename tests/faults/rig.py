@@ -133,14 +133,18 @@ class Rig:
         for broker in self.brokers:
             broker.destroy()
         for postgres in self.postgres_servers:
-            postgres.kill()
-            if postgres.process.log.exists():
-                postgres.process.log.replace(self.folder / f"{postgres.folder.name}.log")
-            postgres.destroy()
+            self.discard(postgres)
         for member in self.everyone:
             await member.proxy.close()
         if self._connection:
             await self._connection.close()
+
+    def discard(self, postgres):
+        """Delete the server and its data, and keep its log."""
+        postgres.kill()
+        if postgres.process.log.exists():
+            postgres.process.log.replace(self.folder / f"{postgres.folder.name}.log")
+        postgres.destroy()
 
     def use_postgres(self, postgres):
         """Leads every new connection to that server."""

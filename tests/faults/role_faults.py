@@ -13,30 +13,30 @@ from tests.support.waiting import eventually
 
 LEASE_S = 8
 # A relay opens no transaction while Kafka is down, so a fault may have to wait out the long outage.
-_CHANCE_WITHIN_S = 400
+CHANCE_WITHIN_S = 400
 _GIVE_UP_TAKEOVER_S = 45
 
 
 async def kill(rig, role, random):
-    return await _end(rig, await _victim(rig, role, random), "sigkill", signal.SIGKILL)
+    return await end(rig, await _victim(rig, role, random), "sigkill", signal.SIGKILL)
 
 
 async def terminate(rig, role, random):
-    return await _end(rig, await _victim(rig, role, random), "sigterm", signal.SIGTERM)
+    return await end(rig, await _victim(rig, role, random), "sigterm", signal.SIGTERM)
 
 
 async def freeze(rig, role, random):
     member = await _victim(rig, role, random)
     began = time.time()
     member.serve.send_signal(signal.SIGSTOP)
-    return await _stay_frozen(rig, member, "sigstop", began, "the kernel showed it stopped", random)
+    return await stay_frozen(rig, member, "sigstop", began, "the kernel showed it stopped", random)
 
 
 async def freeze_in_transaction(rig, role, random):
     member = await _victim(rig, role, random)
     began = time.time()
     try:
-        async with asyncio.timeout(_CHANCE_WITHIN_S):
+        async with asyncio.timeout(CHANCE_WITHIN_S):
             while True:
                 link = await member.proxy.in_transaction(
                     lambda: member.serve.send_signal(signal.SIGSTOP), random.randrange(16)
@@ -50,13 +50,13 @@ async def freeze_in_transaction(rig, role, random):
         return Fault("sigstop_in_transaction", role, began, time.time(), "")
     _, state, statement = held[0]
     proof = f"pg_stat_activity showed it {state}, with locks, at: {' '.join(statement.split())[:60]}"
-    return await _stay_frozen(rig, member, "sigstop_in_transaction", began, proof, random)
+    return await stay_frozen(rig, member, "sigstop_in_transaction", began, proof, random)
 
 
 async def lose_commit_reply(rig, role, random):
     member = await _victim(rig, role, random)
     try:
-        await asyncio.wait_for(member.proxy.lose_commit_reply(), _CHANCE_WITHIN_S)
+        await asyncio.wait_for(member.proxy.lose_commit_reply(), CHANCE_WITHIN_S)
         proof = "the proxy dropped Postgres's COMMIT of a transaction that wrote"
     except TimeoutError:
         proof = ""
@@ -117,7 +117,7 @@ async def _takeover(rig, member):
     return None
 
 
-async def _end(rig, member, kind, number):
+async def end(rig, member, kind, number):
     began = time.time()
     was_running = member.serve.running
     status, taken_over_at = await asyncio.gather(member.end(number), _takeover(rig, member))
@@ -126,7 +126,7 @@ async def _end(rig, member, kind, number):
     return Fault(kind, member.role, began, time.time(), proof, taken_over_at)
 
 
-async def _stay_frozen(rig, member, kind, began, proof, random):
+async def stay_frozen(rig, member, kind, began, proof, random):
     """For longer than a lease, and until its work has been taken over."""
     try:
         taken_over_at = await _takeover(rig, member)

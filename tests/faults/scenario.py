@@ -1,23 +1,22 @@
 """One run: start, load, inject, heal, drain, and gather the history."""
 
 import asyncio
-import random
 import time
-from contextlib import AsyncExitStack, closing, nullcontext, suppress
+from contextlib import AsyncExitStack, closing, suppress
 
 from tests.faults import gathering
 from tests.faults.client import Client
 from tests.faults.commander import Commander
 from tests.faults.governor import Governor
 from tests.faults.history import History
+from tests.faults.injector import Injector
 from tests.faults.load import set_up_tenants, users
 from tests.faults.population import QUOTAS, TENANTS
 from tests.faults.publisher import Publisher
 from tests.faults.receiver import Receiver
-from tests.faults.rig import TOPICS, Rig, in_threads
+from tests.faults.rig import TOPICS, Rig
 
 DRAIN_WITHIN_S = 300
-_LEAST_REST_S = 1
 
 # What must go by itself once the faults have stopped, while the schedules keep firing. Each takes that time.
 _BACKLOGS = {
@@ -36,8 +35,21 @@ _UNREAD = {
 
 
 async def play(plan, seed, folder, say=lambda _line: None):
-    """Gives the history. The processes' logs stay in `folder`."""
+    """Gives the history. It is saved in `folder`, beside the processes' logs, however the run ends."""
     history = History(seed=seed, quotas=QUOTAS)
+    try:
+        await _play(plan, history, folder, say)
+    finally:
+        say("Saving the history")
+        history.save(folder / "history.gz")
+    return history
+
+
+async def _play(plan, history, folder, say):
+    async def noting_errors(step, work):
+        with history.noting_errors(step, say):
+            await work
+
     async with AsyncExitStack() as stack:
         rig = Rig(folder, plan.brokers, history.bad_exits)
         stack.push_async_callback(rig.close)
@@ -55,73 +67,41 @@ async def play(plan, seed, folder, say=lambda _line: None):
         )
 
         await set_up_tenants(client, receiver.url)
-        everyone = users(client, seed, plan.rate)
+        everyone = users(client, history.seed, plan.rate)
         history.began = time.time()
         await asyncio.gather(*(user.create_all() for user in everyone))
         stop = asyncio.Event()
         async with asyncio.TaskGroup() as load:
             for actor in (*everyone, Governor(platform, client, history), Commander(commands, history)):
-                load.create_task(actor.work(stop))
-            await _inject(plan, rig, history, say)
+                load.create_task(noting_errors(f"a {type(actor).__name__}", actor.work(stop)))
+            await noting_errors("injecting", Injector(plan, rig, history, say).run())
             history.healed = time.time()
             stop.set()
 
         say("Draining")
-        await platform.flush()
-        await commands.flush()
-        history.backlog = await _drain(rig, time.time(), _BACKLOGS | _UNREAD)
-        history.drained = time.time()
-        await asyncio.gather(*(user.pause_all() for user in everyone))
-        history.backlog |= await _drain(rig, time.time() + 86_400, _BACKLOGS)
-        await receiver.finish_jobs()
-        history.backlog |= await _drain(rig, time.time() + 86_400, _BACKLOGS)
+        for publisher in (platform, commands):
+            await noting_errors("publishing", publisher.flush())
+        await noting_errors("draining", _come_to_rest(rig, everyone, receiver, history))
         history.ended = time.time()
 
         say("Gathering the history")
-        for tenant in TENANTS:
-            history.dead_letters += await client.dead_letters(tenant)
-        history.usage = await client.usage()
-        await in_threads(lambda: gathering.gather(rig, history))
-    return history
+        await noting_errors("asking the API", _ask_api(client, history))
+        await gathering.gather(rig, history, say)
 
 
-async def _inject(plan, rig, history, say):
-    enough = asyncio.Event()
-    first_rounds = []
+async def _come_to_rest(rig, everyone, receiver, history):
+    history.backlog = await _drain(rig, time.time(), _BACKLOGS | _UNREAD)
+    history.drained = time.time()
+    await asyncio.gather(*(user.pause_all() for user in everyone))
+    history.backlog |= await _drain(rig, time.time() + 86_400, _BACKLOGS)
+    await receiver.finish_jobs()
+    history.backlog |= await _drain(rig, time.time() + 86_400, _BACKLOGS)
 
-    async def follow(lane):
-        choices = random.Random(f"{history.seed}/{lane.component}")
-        due_at = time.monotonic()
 
-        async def one_round(faults):
-            nonlocal due_at
-            for inject in choices.sample(faults, len(faults)):
-                due_at += lane.every_s * choices.uniform(0.5, 1.5)
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(enough.wait(), max(_LEAST_REST_S, due_at - time.monotonic()))
-                if enough.is_set():
-                    return
-                # A generator of its own, since how much a fault draws depends on timing.
-                own = random.Random(choices.random())
-                async with rig.turns.get(lane.component) or nullcontext():
-                    fault = await inject(rig, lane.component, own)
-                history.faults.append(fault)
-                at = f"{len(history.faults):4} {fault.began - history.began:6.1f} s"
-                say(f"{at}  {fault.component} {fault.kind}: {fault.proof or 'NO EFFECT'}")
-
-        await one_round([*lane.once, *lane.again])
-        first_rounds.append(lane)
-        while lane.again and not enough.is_set():
-            await one_round(lane.again)
-
-    async with asyncio.TaskGroup() as lanes:
-        for lane in plan.lanes:
-            lanes.create_task(follow(lane))
-        while len(first_rounds) < len(plan.lanes) or len(history.faults) < plan.faults:
-            await asyncio.sleep(0.2)
-        while await rig.count("fire") < plan.runs:
-            await asyncio.sleep(2)
-        enough.set()
+async def _ask_api(client, history):
+    for tenant in TENANTS:
+        history.dead_letters += await client.dead_letters(tenant)
+    history.usage = await client.usage()
 
 
 async def _drain(rig, moment, backlogs):

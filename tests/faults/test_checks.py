@@ -2,10 +2,11 @@
 
 import pytest
 
-from tests.faults.checks import CHECKS, violations
+from tests.faults.checks import CHECKS, decisions, violations, writes
 from tests.faults.checks.commands import no_timer_cancelled_in_time_fires
-from tests.faults.history import Fault, History, Pause, Request, Standing, Version
+from tests.faults.history import Block, Fault, History, Pause, Request, Standing, Version
 from tests.faults.model import instants
+from tests.faults.population import instant_text
 from tests.faults.sound_history import sound_history
 
 
@@ -61,6 +62,16 @@ def miscount(name, by):
     return damage
 
 
+def pause_until(until):
+    """Make the pause of `tick` end by itself, at one of its instants, which then runs."""
+    return both(
+        change("writes", {"kind": "pause"}, body={"until": instant_text(until)}),
+        drop("writes", kind="resume"),
+        change("pauses", {"schedule": "tick"}, resumed_at=until, until=until),
+        copy("runs", {"id": "tick@4"}, id=f"tick@{until}", instant=until, decided_at=until, started_at=until),
+    )
+
+
 BREAKAGES = {
     # `test_lost_runs.py` has the ways in which a stop loses a run.
     "no_owed_run_vanishes": {
@@ -84,16 +95,23 @@ BREAKAGES = {
         "a run is off the recurrence": copy("runs", {"id": "tick@4"}, instant=3),
         "an instant inside a pause is decided": copy("runs", {"id": "tick@4"}, instant=6),
         "an instant after the deletion is decided": copy("runs", {"id": "tick@4"}, instant=16),
+        "an instant at a pause's end is lost": both(pause_until(8), drop("runs", id="tick@8")),
     },
     "nothing_runs_early": {
         "a decision is early": run("tick@4", decided_at=3.999),
         "a start is early": run("tick@4", started_at=3.999),
         "a request is early": change("requests", {"run": "job@9"}, at=8.9),
+        "an event is early": change("events", {"id": "tick@4/triggered"}, published_at=3.999),
     },
     "nothing_runs_while_paused": {
         "a run starts in a pause": run("tick@4", started_at=5),
         "a run starts after the deletion": run("tick@14", started_at=15),
         "a retry is made in a pause": change("attempts", {"run": "job@9", "n": 2}, dispatched_at=11),
+        "a run starts before a pause's end": both(pause_until(8), run("tick@4", started_at=7.9)),
+    },
+    "nothing_runs_while_blocked": {
+        "the tick delivers just after a block began": add("blocks", Block("acme", 4, 4.5)),
+        "the dispatcher starts a run well into a block": add("blocks", Block("acme", 9.2, 11.5)),
     },
     "nothing_runs_under_the_wrong_version": {
         "an edit governs the instant of its own moment": run("tick@2", version=2),
@@ -119,10 +137,12 @@ BREAKAGES = {
         "a pause is lost": drop("pauses", schedule="job"),
         "a resume is lost": change("pauses", {"schedule": "tick"}, resumed_at=None),
         "a deletion is lost": change("schedules", {"id": "tick"}, deleted_at=None),
+        "a pause outlasts its end": both(pause_until(8), change("pauses", {"schedule": "tick"}, resumed_at=8.5)),
     },
     "stored_changes_were_asked_for": {
         "a version appears": add("versions", Version("job", 2, 12)),
         "a refused write is stored": change("writes", {"kind": "resume"}, statuses=(409,)),
+        "a pause ends by itself unasked": change("pauses", {"schedule": "tick"}, until=8.5),
         "the system pauses for nothing": add("pauses", Pause("tick", 13, 13.5, True, "undecidable")),
         "the breaker trips though it is off": add("pauses", Pause("tick", 13, 13.5, True, "breaker")),
     },
@@ -141,6 +161,9 @@ BREAKAGES = {
     "no_request_meets_an_internal_error": {
         "a write gets a 500": change("writes", {"kind": "pause"}, statuses=(500, 200)),
         "a good write is refused": change("writes", {"kind": "pause"}, statuses=(404,)),
+        "an end that is yet to come is refused": both(
+            pause_until(8), change("writes", {"kind": "pause"}, statuses=(422,))
+        ),
         "a report gets a 500": change("reports", {"run": "job@5"}, statuses=(500, 200)),
     },
     "changes_have_their_events": {
@@ -252,6 +275,7 @@ BREAKAGES = {
         "a run stays open": run("job@9", state="pending"),
     },
     "processes_end_only_when_told": {"a process dies": add("bad_exits", "a relay ended by itself")},
+    "the_suite_did_all_its_work": {"a step breaks": add("errors", "draining broke")},
 }
 
 
@@ -287,6 +311,23 @@ def test_only_a_long_outage_of_kafka_excuses_a_cancelled_timer_that_fired():
     assert list(no_timer_cancelled_in_time_fires(history))
     history.faults.append(Fault("outage", "kafka", -40, 5, "no broker listened"))
     assert not list(no_timer_cancelled_in_time_fires(history))
+
+
+def test_a_pause_may_end_by_itself_and_an_instant_at_its_end_runs():
+    history = sound_history()
+    pause_until(8)(history)
+    checks = [decisions.each_instant_has_one_decision, decisions.nothing_runs_while_paused]
+    checks += [writes.acknowledged_writes_are_stored, writes.stored_changes_were_asked_for]
+    assert violations(history, checks) == {}
+
+
+def test_a_claim_that_is_under_way_may_finish_in_a_block():
+    history = sound_history()
+    history.blocks = [Block("acme", 11.2, 11.5)]
+    assert violations(history) == {}
+    history.blocks = [Block("acme", 9.2, 11.5)]
+    history.faults.append(Fault("sigstop_past_instant", "worker", 9.1, 11.2, "it was stopped"))
+    assert violations(history) == {}
 
 
 def test_best_effort_events_may_be_lost():

@@ -13,7 +13,6 @@ from tests.faults.scenario import play
 @pytest.mark.timeout(900)
 def test_the_promises_hold_while_processes_and_servers_fail(tmp_path):
     history = asyncio.run(play(short_plan(), 1, tmp_path, print))
-    history.save(tmp_path / "history.gz")
     print(figures(history))
 
     found = violations(history)
@@ -40,5 +39,6 @@ def test_the_promises_hold_while_processes_and_servers_fail(tmp_path):
     assert history.reports
     assert any(history.usage.values())
     assert history.projected
+    assert history.blocks
     assert history.rejections
     assert len(history.commands) > len({command.id for command in history.commands})

@@ -19,6 +19,7 @@ CHECKS = [
     decisions.each_instant_has_one_decision,
     decisions.nothing_runs_early,
     decisions.nothing_runs_while_paused,
+    decisions.nothing_runs_while_blocked,
     decisions.nothing_runs_under_the_wrong_version,
     decisions.every_cause_is_true,
     decisions.verify_agrees,
@@ -53,12 +54,13 @@ CHECKS = [
     course.work_goes_on_without_kafka,
     course.backlogs_drain,
     course.processes_end_only_when_told,
+    course.the_suite_did_all_its_work,
 ]
 
 
-def violations(history):
+def violations(history, checks=CHECKS):
     """By the name of each check that fails, what it found."""
-    return {check.__name__: found for check in CHECKS if (found := list(check(history)))}
+    return {check.__name__: found for check in checks if (found := list(check(history)))}
 
 
 def describe(found, most=8):

@@ -3,7 +3,14 @@
 import math
 
 TAKEOVER_WITHIN_S = 15
-_STOPPING = ("sigkill", "sigterm", "sigstop", "sigstop_in_transaction")
+_STOPPING = (
+    "sigkill",
+    "sigterm",
+    "sigstop",
+    "sigstop_in_transaction",
+    "sigkill_before_instant",
+    "sigstop_before_instant",
+)
 
 
 def every_fault_took_effect(history):
@@ -50,3 +57,7 @@ def backlogs_drain(history):
 
 def processes_end_only_when_told(history):
     yield from history.bad_exits
+
+
+def the_suite_did_all_its_work(history):
+    yield from history.errors

@@ -6,6 +6,8 @@ from collections import Counter
 from tests.faults.history import grouped
 from tests.faults.model import BARS, due_instants
 
+_CLAIM_S = 2
+
 
 def _scheduled(history):
     return [run for run in history.runs if run.sequence == 0]
@@ -33,18 +35,23 @@ def nothing_runs_early(history):
     for request in history.requests:
         if request.at and request.at < instants.get(request.run, 0):
             yield f"{request.run} reached its target before its instant"
+    for event in history.events:
+        if event.published_at and event.published_at < instants.get(event.run, 0):
+            yield f"{event.type} of {event.run} was published before its instant"
 
 
 def nothing_runs_while_paused(history):
-    """By the client's log: from the answer to a pause or a deletion, until it began to ask for a resume.
+    """By the client's log: from the answer to a pause or a deletion, until its `until` or the start of a resume.
 
     A redrive with `include_paused` asks for delivery during the pause in which it is made.
     """
     stopped = {}
     for name, writes in grouped(history.writes, "tenant", "name").items():
         resumes = [write.began for write in writes if write.kind == "resume"]
-        stops = [write.ended for write in writes if write.kind in ("pause", "delete") and write.acknowledged]
-        stopped[name] = [(stop, min((at for at in resumes if at >= stop), default=math.inf)) for stop in stops]
+        stops = [write for write in writes if write.kind in ("pause", "delete") and write.acknowledged]
+        stopped[name] = [
+            (stop.ended, min([stop.until or math.inf, *(at for at in resumes if at >= stop.ended)])) for stop in stops
+        ]
     names = {schedule.id: (schedule.tenant, schedule.name) for schedule in history.schedules}
     attempts, pauses = grouped(history.attempts, "run"), grouped(history.pauses, "schedule")
     redrives = grouped(
@@ -65,6 +72,27 @@ def nothing_runs_while_paused(history):
             is_stopped = any(start < at < end for start, end in stopped.get(names.get(run.schedule), ()))
             if is_stopped and not was_asked_for(run, at):
                 yield f"{run.id} was dispatched at {at}, while its schedule was paused or deleted"
+
+
+def nothing_runs_while_blocked(history):
+    """By the platform's log. The tick reads the clock before a tenant's standing, so its runs get no allowance.
+
+    The dispatcher reads the clock after it, so a claim that is under way may finish, also after its worker was frozen.
+    """
+    blocks, attempts = grouped(history.blocks, "tenant"), grouped(history.attempts, "run")
+    freezes = [fault for fault in history.faults if fault.component == "worker" and fault.kind.startswith("sigstop")]
+
+    def was_under_way(block, at):
+        return at < block.seen_at + _CLAIM_S or any(
+            fault.began - _CLAIM_S < block.seen_at and fault.began < at < fault.ended + _CLAIM_S for fault in freezes
+        )
+
+    for run in history.runs:
+        if run.tenant in blocks and run.started_at:
+            for at in {run.started_at, *(attempt.dispatched_at for attempt in attempts.get(run.id, ()))}:
+                for block in blocks[run.tenant]:
+                    if block.seen_at < at < block.lifted_at and (at == run.decided_at or not was_under_way(block, at)):
+                        yield f"{run.id} was dispatched {at - block.seen_at:.3f} s into a block of {run.tenant}"
 
 
 def nothing_runs_under_the_wrong_version(history):
@@ -108,7 +136,7 @@ def every_cause_is_true(history):
             case "deleted":
                 return (schedules[run.schedule].deleted_at or 0) >= run.instant
             case "paused":
-                return any((pause.resumed_at or math.inf) >= run.instant for pause in pauses[run.schedule])
+                return any(pause.lasts_through >= run.instant for pause in pauses[run.schedule])
             case cause if cause in BARS:
                 return (run.tenant, *BARS[cause]) in published
             case "reported" | "outcome_unknown":

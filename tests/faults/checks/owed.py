@@ -74,7 +74,6 @@ class _Evidence:
     """The history, indexed."""
 
     def __init__(self, history):
-        self.history = history
         self.due = due_instants(history)
         self.definitions = history.definitions()
         self.delivered = _delivered(history)
@@ -83,6 +82,7 @@ class _Evidence:
         self.caught_up = caught_up_pauses(history)
         self.runs = {run.id: run for run in history.runs}
         self.runs_of = grouped(history.runs, "schedule")
+        self.versions_of = grouped(history.versions, "schedule")
         self.pauses_of = grouped(history.pauses, "schedule")
         self.writes = grouped([w for w in history.writes if w.acknowledged or w.repeated], "tenant", "name", "kind")
 
@@ -156,7 +156,8 @@ class _Schedule:
         elif not backfill or backfill.state != "done":
             yield f"the backfill of {name} that was started at {write.began} never ended"
         else:
-            for instant in backfilled_instants(self._evidence.history, self._schedule, write):
+            versions = self._evidence.versions_of[self._schedule.id]
+            for instant in backfilled_instants(versions, self._evidence.definitions, write):
                 runs = [
                     run
                     for run in self.runs_at(instant)
@@ -175,7 +176,7 @@ class _Schedule:
     def _a_pause_drops(self, run, definition):
         """A resume with `catch_up` takes a pause back, so that only the missed policy can still drop its runs."""
         for pause in self._pauses + (self._breakers if "at" in definition["recurrence"] else []):
-            ended = pause.resumed_at or math.inf
+            ended = pause.lasts_through
             if pause.paused_at > run.finished_at or run.instant > ended:
                 continue
             if pause.by_system and run.instant <= pause.paused_at:

@@ -20,6 +20,12 @@ def acknowledged_writes_are_stored(history):
             return version and write.answer["version"] == version.number and _during(version.effective_at, write)
         if write.kind == "delete":
             return _during(schedule.deleted_at, write)
+        if write.until:
+            ends = (write.until, None) if schedule.deleted_at else (write.until,)
+            return any(
+                _during(pause.paused_at, write) and pause.until == write.until and pause.resumed_at in ends
+                for pause in pauses[schedule.id]
+            )
         paused = any(pause.paused_at <= write.ended < (pause.resumed_at or math.inf) for pause in pauses[schedule.id])
         return paused == (write.kind == "pause")
 
@@ -41,7 +47,11 @@ def stored_changes_were_asked_for(history):
     changes += [(schedule.id, "delete", schedule.deleted_at) for schedule in history.schedules]
     for pause in history.pauses:
         if not pause.by_system:
-            changes += [(pause.schedule, "pause", pause.paused_at), (pause.schedule, "resume", pause.resumed_at)]
+            changes.append((pause.schedule, "pause", pause.paused_at))
+            if pause.resumed_at != pause.until:
+                changes.append((pause.schedule, "resume", pause.resumed_at))
+            if pause.until and pause.until not in {write.until for write in writes[*names[pause.schedule], "pause"]}:
+                yield f"nobody asked for a pause of schedule {pause.schedule} until {pause.until}"
         elif pause.reason == "breaker" and definitions.get((pause.schedule, 1), {}).get("disable_after_failures"):
             continue
         elif pause.reason != "tenant_suspended" or names[pause.schedule][0] not in suspended:
@@ -75,10 +85,11 @@ def reported_outcomes_are_kept(history):
 
 
 def no_request_meets_an_internal_error(history):
-    """An outage is a 503. The only refusal that the load earns is a barred tenant's 409."""
+    """An outage is a 503. The load earns only a barred tenant's 409, and the 422 of an `until` that has passed."""
     barred = {standing.tenant for standing in history.published}
     yield from (f"a report of {report.run} got a 500" for report in history.reports if 500 in report.statuses)
     for write in history.writes:
         fair = write.acknowledged or (write.statuses[-1] == 409 and write.tenant in barred)
+        fair = fair or (write.statuses[-1] == 422 and (write.until or math.inf) <= write.ended)
         if 500 in write.statuses or not fair:
             yield f"the {write.kind} of {write.tenant}/{write.name} got {write.statuses}: {write.answer}"
