@@ -45,7 +45,7 @@ def figures(history):
         "Decision after the instant": _spread(
             [run.decided_at - run.instant for run in history.runs if not run.sequence]
         ),
-        "Decided before the instant": f"{sum(run.decided_at == run.instant for run in history.runs):,}",
+        "Runs decided early": f"{sum(run.decided_at == run.instant for run in history.runs):,}",
     }
     by_fault = {}
     for fault, took_s in takeovers(history):

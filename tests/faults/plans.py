@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
+from tests.faults import early_faults as early
 from tests.faults import role_faults as roles
 from tests.faults import server_faults as servers
 from tests.faults.costly_tenant import costly_tenant
@@ -39,7 +40,8 @@ def short_plan():
         Lane(
             "worker",
             0.5,
-            once=[roles.kill, roles.freeze_in_transaction, roles.lose_commit_reply, servers.crash_postgres, fail_over],
+            first=[early.kill_before_instant],  # No worker decides early for a while after a restart of Postgres.
+            once=[roles.freeze_in_transaction, roles.lose_commit_reply, servers.crash_postgres, fail_over],
         ),
         Lane("relay", 1, once=[roles.kill, roles.lose_commit_reply]),
         Lane("commands", 1, once=[roles.kill, roles.freeze_in_transaction, roles.lose_commit_reply]),
@@ -57,9 +59,10 @@ def long_plan(faults, runs, rate, outage_s, at_most_s):
     """It injects about 37 faults a minute. A restart costs much CPU, and those of servers hold up all the work."""
     of_any = [roles.kill, roles.terminate, roles.freeze, roles.cut_connections]
     of_writers = [*of_any, roles.freeze_in_transaction, roles.lose_commit_reply, roles.lose_commit_reply]
+    of_early_ticks = [early.kill_before_instant, early.freeze_before_instant, early.freeze_past_instant]
     of_brokers = [servers.kill_broker, servers.freeze_broker, servers.lose_leader]
     lanes = [
-        Lane("worker", 8, [*of_writers, roles.freeze_in_transaction, roles.lose_commit_reply]),
+        Lane("worker", 8.5, [*of_writers, roles.freeze_in_transaction, roles.lose_commit_reply, *of_early_ticks]),
         Lane("relay", 7, of_writers),
         Lane("api", 7.5, of_writers),
         Lane("commands", 9, of_writers),

@@ -18,7 +18,7 @@ def test_the_promises_hold_while_processes_and_servers_fail(tmp_path):
     found = violations(history)
     assert not found, f"{describe(found)}\nThe logs and the history are in {tmp_path}"
     assert {(fault.component, fault.kind) for fault in history.faults} >= {
-        ("worker", "sigkill"),
+        ("worker", "sigkill_before_instant"),
         ("worker", "sigstop_in_transaction"),
         ("worker", "lost_commit_reply"),
         ("relay", "sigkill"),
