@@ -118,6 +118,20 @@ async def test_an_instant_just_after_a_block_is_on_time_though_no_worker_has_see
     assert await world.faults() == []
 
 
+@pytest.mark.parametrize("policy", ["skip", "buffer_one", "replace"])
+async def test_instants_that_waited_for_an_activation_to_be_read_take_turns_under_all(world, policy):
+    await world.put(cron="*/10 * * * * *", missed_policy="all", overlap_policy=policy, completion="reported")
+    await world.go(10)
+    await world.block("tenant_suspended")
+    await world.go(15)
+    activated_at = world.now
+    await world.go(30)
+    await world.unblock()
+    await world.sql("UPDATE tenant_status SET occurred_at = %s", activated_at)
+    await world.go(1)
+    assert await world.story() == ["09:00:10 running", *(f"09:00:{second} pending" for second in (20, 30, 40, 50))]
+
+
 async def test_a_verdict_records_each_skip_as_soon_as_it_is_certain(world):
     await world.put(cron="* * * * *")
     await world.block("quota_exceeded")

@@ -197,12 +197,15 @@ class _Planner:
         self.runs.append(run)
 
     def _ends_an_outage(self, occurrence: Occurrence) -> bool:
-        """Whether this on-time instant is the tail of an outage under `all`, and so is paced like the missed ones."""
+        """Whether this on-time instant is the tail of an outage under `all`, and so is paced like the missed ones.
+
+        A suspension has such a tail too: the instants from the platform's activation until the schedule was resumed.
+        """
         others, context = self.others, self.context
-        return (
-            occurrence.version.spec.missed_policy == "all"
-            and others.total == others.backfilled + others.catching_up
-            and context.tenant.catchup_rate_pct > 0
+        if occurrence.version.spec.missed_policy != "all" or not context.tenant.catchup_rate_pct:
+            return False
+        return self.timeline.was_suspended_at(occurrence.instant) or (
+            others.total == others.backfilled + others.catching_up
             and self.row.catch_up_through is None
             and (occurrence.span.next_after(occurrence.instant) or NEVER) <= context.now
         )

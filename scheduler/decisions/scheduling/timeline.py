@@ -122,6 +122,12 @@ class Timeline:
             and pause_effect(self.pauses[-1].actor, self.pauses[-1].reason) is PauseEffect.DEFERS
         )
 
+    def was_suspended_at(self, instant: datetime) -> bool:
+        return any(
+            pause.covers(instant) and pause_effect(pause.actor, pause.reason) is PauseEffect.DEFERS
+            for pause in self.pauses
+        )
+
     @property
     def has_deadline(self) -> bool:
         return any(version.spec.deadline_s for version in self.versions)
