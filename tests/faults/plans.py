@@ -58,14 +58,14 @@ def short_plan():
 def long_plan(faults, runs, rate, outage_s, at_most_s):
     """It injects about 37 faults a minute. A restart costs much CPU, and those of servers hold up all the work."""
     of_any = [roles.kill, roles.terminate, roles.freeze, roles.cut_connections]
-    of_writers = [*of_any, roles.freeze_in_transaction, roles.lose_commit_reply, roles.lose_commit_reply]
+    of_writers = [*of_any, roles.freeze_in_transaction, roles.cut_connections, *2 * [roles.lose_commit_reply]]
     of_early_ticks = [early.kill_before_instant, early.freeze_before_instant, early.freeze_past_instant]
     of_brokers = [servers.kill_broker, servers.freeze_broker, servers.lose_leader]
     lanes = [
-        Lane("worker", 8.5, [*of_writers, roles.freeze_in_transaction, roles.lose_commit_reply, *of_early_ticks]),
-        Lane("relay", 7, of_writers),
-        Lane("api", 7.5, of_writers),
-        Lane("commands", 9, of_writers),
+        Lane("worker", 8, [*of_writers, roles.freeze_in_transaction, roles.lose_commit_reply, *of_early_ticks]),
+        Lane("relay", 6, of_writers),
+        Lane("api", 6.5, of_writers),
+        Lane("commands", 8, of_writers),
         Lane("streams", 22, of_any),
         Lane("postgres", 45, [servers.crash_postgres, servers.cut_all_connections, fail_over, step_clock]),
         Lane("tenant", 180, [costly_tenant]),

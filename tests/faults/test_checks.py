@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.faults.checks import CHECKS, decisions, violations, writes
+from tests.faults.checks import CHECKS, decisions, events, violations, writes
 from tests.faults.checks.commands import no_timer_cancelled_in_time_fires
 from tests.faults.history import Block, Fault, History, Pause, Request, Standing, Version
 from tests.faults.model import instants
@@ -319,6 +319,14 @@ def test_a_pause_may_end_by_itself_and_an_instant_at_its_end_runs():
     checks = [decisions.each_instant_has_one_decision, decisions.nothing_runs_while_paused]
     checks += [writes.acknowledged_writes_are_stored, writes.stored_changes_were_asked_for]
     assert violations(history, checks) == {}
+
+
+def test_a_pause_that_ended_by_itself_before_a_deletion_owes_its_event_though_its_row_is_open():
+    history = sound_history()
+    change("pauses", {"schedule": "tick"}, resumed_at=None, until=8.5)(history)
+    assert not list(events.changes_have_their_events(history))
+    drop("events", id="tick/resumed")(history)
+    assert list(events.changes_have_their_events(history))
 
 
 def test_a_claim_that_is_under_way_may_finish_in_a_block():

@@ -18,11 +18,15 @@ def changes_have_their_events(history):
         expected[version.schedule, "created" if version.number == 1 else "updated", version.number] += 1
     expected.update((schedule.id, "deleted", None) for schedule in history.schedules if schedule.deleted_at)
     beginnings = {(pause.schedule, pause.paused_at) for pause in history.pauses}
+    deleted_at = {schedule.id: schedule.deleted_at for schedule in history.schedules}
     for pause in history.pauses:
         expected[pause.schedule, "paused", None] += 1
         expected[pause.schedule, "disabled_auto", None] += pause.by_system and pause.reason == "breaker"
         # A user's pause replaces the system's, with no resume between them.
         if pause.resumed_at and (pause.schedule, pause.resumed_at) not in beginnings:
+            expected[pause.schedule, "resumed", None] += 1
+        # A deletion announces a pause's end that no worker has recorded yet, and leaves its row as it is.
+        elif not pause.resumed_at and (pause.until or math.inf) <= (deleted_at.get(pause.schedule) or 0):
             expected[pause.schedule, "resumed", None] += 1
 
     found = Counter()
