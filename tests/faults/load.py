@@ -134,7 +134,8 @@ class User:
 
     async def _backfill(self, slot):
         last = time.time() - self._random.uniform(1, 10)
-        body = {"from": instant_text(last - self._random.uniform(0, 8)), "to": instant_text(last)}
+        longest_s = 3 if slot.kind.work_s > 1 else 8  # Long jobs may take turns, and the run waits for the last.
+        body = {"from": instant_text(last - self._random.uniform(0, longest_s)), "to": instant_text(last)}
         await self._write("backfill", slot, next(self._names), body)
 
     async def _redrive(self, slot):

@@ -40,8 +40,9 @@ def short_plan():
         Lane(
             "worker",
             0.5,
-            first=[early.kill_before_instant],  # No worker decides early for a while after a restart of Postgres.
-            once=[roles.freeze_in_transaction, roles.lose_commit_reply, servers.crash_postgres, fail_over],
+            # No worker decides early soon after a restart of Postgres. The freeze is last, while the rest recovers.
+            first=[early.kill_before_instant, servers.crash_postgres, fail_over, roles.lose_commit_reply],
+            once=[roles.freeze_in_transaction],
         ),
         Lane("relay", 1, once=[roles.kill, roles.lose_commit_reply]),
         Lane("commands", 1, once=[roles.kill, roles.freeze_in_transaction, roles.lose_commit_reply]),

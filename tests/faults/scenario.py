@@ -17,6 +17,7 @@ from tests.faults.receiver import Receiver
 from tests.faults.rig import TOPICS, Rig
 
 DRAIN_WITHIN_S = 300
+_SAY_EVERY_S = 5
 
 # What must go by itself once the faults have stopped, while the schedules keep firing. Each takes that time.
 _BACKLOGS = {
@@ -81,7 +82,7 @@ async def _play(plan, history, folder, say):
         say("Draining")
         for publisher in (platform, commands):
             await noting_errors("publishing", publisher.flush())
-        await noting_errors("draining", _come_to_rest(rig, everyone, receiver, history))
+        await noting_errors("draining", _come_to_rest(rig, everyone, receiver, history, say))
         history.ended = time.time()
 
         say("Gathering the history")
@@ -89,13 +90,13 @@ async def _play(plan, history, folder, say):
         await gathering.gather(rig, history, say)
 
 
-async def _come_to_rest(rig, everyone, receiver, history):
-    history.backlog = await _drain(rig, time.time(), _BACKLOGS | _UNREAD)
+async def _come_to_rest(rig, everyone, receiver, history, say):
+    history.backlog = await _drain(rig, time.time(), _BACKLOGS | _UNREAD, say)
     history.drained = time.time()
     await asyncio.gather(*(user.pause_all() for user in everyone))
-    history.backlog |= await _drain(rig, time.time() + 86_400, _BACKLOGS)
+    history.backlog |= await _drain(rig, time.time() + 86_400, _BACKLOGS, say)
     await receiver.finish_jobs()
-    history.backlog |= await _drain(rig, time.time() + 86_400, _BACKLOGS)
+    history.backlog |= await _drain(rig, time.time() + 86_400, _BACKLOGS, say)
 
 
 async def _ask_api(client, history):
@@ -104,9 +105,9 @@ async def _ask_api(client, history):
     history.usage = await client.usage()
 
 
-async def _drain(rig, moment, backlogs):
+async def _drain(rig, moment, backlogs, say):
     """Waits until nothing from before that moment is left, and every process is ready. Gives what remains."""
-    left = {}
+    left, said_at = {}, time.monotonic()
     with suppress(TimeoutError):
         async with asyncio.timeout(DRAIN_WITHIN_S):
             while True:
@@ -117,5 +118,8 @@ async def _drain(rig, moment, backlogs):
                 left = {name: count for name, count in counts.items() if count}
                 if not left:
                     break
+                if time.monotonic() > said_at + _SAY_EVERY_S:
+                    say(f"Still to drain: {left}")
+                    said_at = time.monotonic()
                 await asyncio.sleep(0.25)
     return left

@@ -22,12 +22,11 @@ def changes_have_their_events(history):
     for pause in history.pauses:
         expected[pause.schedule, "paused", None] += 1
         expected[pause.schedule, "disabled_auto", None] += pause.by_system and pause.reason == "breaker"
-        # A user's pause replaces the system's, with no resume between them.
-        if pause.resumed_at and (pause.schedule, pause.resumed_at) not in beginnings:
-            expected[pause.schedule, "resumed", None] += 1
-        # A deletion announces a pause's end that no worker has recorded yet, and leaves its row as it is.
-        elif not pause.resumed_at and (pause.until or math.inf) <= (deleted_at.get(pause.schedule) or 0):
-            expected[pause.schedule, "resumed", None] += 1
+        if pause.resumed_at:  # A user's pause replaces the system's, with no resume between them.
+            has_ended = (pause.schedule, pause.resumed_at) not in beginnings
+        else:  # A deletion announces an end that no worker has recorded yet, and leaves the row as it is.
+            has_ended = (pause.until or math.inf) <= (deleted_at.get(pause.schedule) or 0)
+        expected[pause.schedule, "resumed", None] += has_ended
 
     found = Counter()
     for event in history.first_copies():
