@@ -19,6 +19,8 @@ _SCRIPTS = [
     ["put", "invalid", "delete"],
     ["put", "run", "pause", "resume", "run", "delete"],
 ]
+# The reader applies the last script's commands one by one, and needs time to spare for the backlog of an outage.
+_WEIGHTS = [3, 3, 3, 3, 3, 1]
 
 
 class Commander:
@@ -32,7 +34,7 @@ class Commander:
             for number in itertools.count():
                 if stop.is_set():
                     return
-                tenant, script = self._random.choice(COMMANDED), self._random.choice(_SCRIPTS)
+                tenant, [script] = self._random.choice(COMMANDED), self._random.choices(_SCRIPTS, _WEIGHTS)
                 timers.create_task(self._follow(script, tenant, f"timer-{number}"))
                 await asyncio.sleep(1 / TIMERS_A_SECOND)
                 self._publisher.poll()

@@ -57,7 +57,7 @@ def short_plan():
 
 
 def long_plan(faults, runs, rate, outage_s, at_most_s):
-    """It injects about 37 faults a minute. A restart costs much CPU, and those of servers hold up all the work."""
+    """It injects about 35 faults a minute. A restart costs much CPU, and those of servers hold up all the work."""
     of_any = [roles.kill, roles.terminate, roles.freeze, roles.cut_connections]
     of_writers = [*of_any, roles.freeze_in_transaction, roles.cut_connections, *2 * [roles.lose_commit_reply]]
     of_early_ticks = [early.kill_before_instant, early.freeze_before_instant, early.freeze_past_instant]
