@@ -120,12 +120,6 @@ async def get(conn: Connection, tenant_id: str) -> Tenant:
     return (await load(conn, [tenant_id]))[0]
 
 
-async def offboarded_among(conn: Connection, tenant_ids: Collection[str]) -> set[str]:
-    """Return the tenants that the platform has deleted, whose keys and people have no access."""
-    sql = "SELECT tenant_id FROM tenant_status WHERE tenant_id = ANY(%s) AND status = 'deleted'"
-    return set(await fetch_column(conn, sql, [list(tenant_ids)]))
-
-
 async def admin_emails(conn: Connection, tenant_id: str) -> list[str]:
     return (await get(conn, tenant_id)).effective_admin_emails
 
