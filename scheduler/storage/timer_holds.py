@@ -13,12 +13,12 @@ A reader that is not `behind` may trail an instant by `GRACE`, so that a steady 
 No partition holds a timer up to its `released_through`, which bounds the wait for a reader that is absent or stuck.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from scheduler.decisions.scheduling.timeline import NEVER
-from scheduler.storage.database import Connection, fetch_row, fetch_value
+from scheduler.storage.database import Connection, fetch_column, fetch_row, fetch_value
 
 GRACE = timedelta(seconds=2)
 READER_AWAITED = timedelta(minutes=5)  # while no reader is heard of
@@ -64,6 +64,12 @@ async def note_sources(conn: Connection, partitions: Mapping[str, int]) -> None:
         sql = """INSERT INTO command_source (tenant_id, partition)
                  SELECT * FROM unnest(%s::text[], %s::int[]) ON CONFLICT DO NOTHING"""
         await conn.execute(sql, [list(partitions), list(partitions.values())])
+
+
+async def with_sources(conn: Connection, tenant_ids: Collection[str]) -> set[str]:
+    """Return those of the tenants that have sent a command."""
+    sql = "SELECT DISTINCT tenant_id FROM command_source WHERE tenant_id = ANY(%s)"
+    return set(await fetch_column(conn, sql, [list(tenant_ids)]))
 
 
 async def hold_on(conn: Connection, trigger_id: str) -> Hold | None:

@@ -77,8 +77,8 @@ def test_no_window_exceeds_the_rate_although_the_callers_times_are_out_of_order(
     chance, policy, rate, starts = random.Random(seed), tenant(quota_dispatch_per_s=20), TenantRate(), []
     for step in range(2000):
         now = step / 20 - chance.choice([0, 0, 0.01, 0.4, 2.5, 8])
-        rate.room_at_once(20, step / 20 + 10)  # as the early tick asks
-        room = rate.room_at_once(20, now) if chance.random() < 0.5 else rate.room(policy, now, paced=False)
+        rate.room_at_once(20, step / 20, step / 20 + 10)  # as the early tick asks
+        room = rate.room_at_once(20, now, now) if chance.random() < 0.5 else rate.room(policy, now, paced=False)
         if count := min(room, chance.randrange(8)):
             rate.spend(now, count, paced=False)
             starts += [now] * count

@@ -27,6 +27,7 @@ def small_bursts(monkeypatch):
 async def decided_early(world, until="09:01:00.004"):
     """The block runs just before 09:01, with that instant decided. Then the time comes, and no other loop runs."""
     await world.go(to="09:00:59.900")
+    await world.sql("SELECT ensure_history_day(%s)", world.now.date())  # as retention does, or any new run would wait
     decided, decide_batches = asyncio.Event(), early_tick._EarlyTransaction._decide_batches
 
     async def decide_and_tell(*arguments):
@@ -151,15 +152,42 @@ async def test_the_rate_holds_over_its_batches(world):
     assert await states(world) == {"succeeded": 3, "pending": SIZE - 3}
 
 
-async def test_runs_that_start_meanwhile_count_against_the_rate(world):
-    await world.set_tenant(quota_dispatch_per_s=SIZE)
+async def test_its_runs_keep_their_room_in_the_rate_from_runs_that_come_meanwhile(world):
+    await world.set_tenant(quota_dispatch_per_s=SIZE + 1)
     await world.put_many(SIZE, **HOURLY)
     await world.put("by-hand", cron="0 0 1 1 *")
     async with decided_early(world):
-        await world.run_now("by-hand")
+        for _ in range(3):
+            await world.run_now("by-hand")
         await world.step("dispatch")
+    assert await states(world) == {"succeeded": SIZE + 1, "pending": 2}
     await world.settle()
-    assert await states(world) == {"succeeded": SIZE, "pending": 1}
+    assert await states(world) == {"succeeded": SIZE + 1, "pending": 2}
+
+
+async def test_a_rollback_gives_the_room_in_the_rate_back(world):
+    await world.set_tenant(quota_dispatch_per_s=SIZE)
+    await world.put_many(SIZE, **HOURLY)
+    async with decided_early(world):
+        await world.pause("job-0")
+    await world.settle(["tick"])
+    assert await states(world) == {"succeeded": SIZE - 1}
+
+
+async def test_a_late_commit_uses_the_rate_of_its_own_second(world):
+    await world.set_tenant(quota_dispatch_per_s=3)
+    await world.put_many(SIZE, **HOURLY)
+    async with decided_early(world, "09:01:01.500"):
+        pass
+    await world.settle()
+    assert await states(world) == {"succeeded": 3, "pending": SIZE - 3}
+
+
+async def test_a_tenants_first_command_leaves_its_timers_to_the_tick(world):
+    await world.put_many(SIZE, recurrence={"at": "2027-01-05T09:01:00Z"})
+    async with decided_early(world):
+        await world.sql("INSERT INTO command_source (tenant_id, partition) VALUES ('acme', 0)")
+    assert not await states(world)
 
 
 async def test_a_schedule_is_left_to_the_tick_while_its_last_run_may_still_end(world):

@@ -3,6 +3,7 @@ from collections import Counter
 import pytest
 
 from scheduler.decisions.scheduling.overlap import MAX_WAITING
+from scheduler.worker.scheduling import batch
 from schemas.errors import Conflict
 from schemas.tables import metadata
 from tests.support.receiver import HANG
@@ -135,6 +136,23 @@ async def test_runs_within_the_rate_are_delivered_as_they_are_decided_and_the_ot
     assert await states(world) == {"succeeded": 3, "pending": 2}
     await world.settle()
     assert await states(world) == {"succeeded": 3, "pending": 2}
+
+
+async def test_a_batch_is_decided_although_the_dispatcher_uses_the_rate_meanwhile(world, monkeypatch):
+    await world.set_tenant(quota_dispatch_per_s=5)
+    await world.put_many(8, recurrence={"cron": "1 * * * *"})
+    await world.put("by-hand", cron="0 0 1 1 *")
+    world.move(60)
+    await world.run_now("by-hand")
+    skip_backfilled = batch._skip_backfilled
+
+    async def after_planning(*arguments):
+        await world.step("dispatch")
+        await skip_backfilled(*arguments)
+
+    monkeypatch.setattr(batch, "_skip_backfilled", after_planning)
+    await world.step("tick")
+    assert await states(world) == {"succeeded": 5, "pending": 4}
 
 
 async def test_new_runs_do_not_take_the_rate_from_those_that_wait_for_it(world):

@@ -61,9 +61,11 @@ def _by_rate(tenant: TenantPolicy, now: datetime, paced: bool, leased_at: dateti
     return Allowance(0, min(_RATE_WINDOW_S, max(_SHORTEST_WAIT_S, rate.opens_in(tenant, now.timestamp()))))
 
 
-def room_at_once(per_s: int, now: datetime, *, leased_at: datetime, rate: TenantRate) -> int:
-    """Return how many runs of a tenant with that rate the tick may deliver as it decides them."""
-    return 0 if (now - leased_at).total_seconds() < _RATE_WINDOW_S else rate.room_at_once(per_s, now.timestamp())
+def room_at_once(per_s: int, now: datetime, at: datetime, *, leased_at: datetime, rate: TenantRate) -> int:
+    """Return how many runs of a tenant with that rate the tick may deliver `at` a time, which is `now` or later."""
+    if (at - leased_at).total_seconds() < _RATE_WINDOW_S:
+        return 0
+    return rate.room_at_once(per_s, now.timestamp(), at.timestamp())
 
 
 def counts_as_in_flight(spec: ScheduleSpec) -> bool:

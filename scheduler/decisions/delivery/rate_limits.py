@@ -71,20 +71,33 @@ class TenantRate:
         self._all = SlidingWindow()
         self._paced = SlidingWindow()
         self._waited_at = -math.inf
+        self._reserved, self._reserved_for = 0, math.inf
 
     def room(self, tenant: TenantPolicy, now: float, *, paced: bool) -> int:
         """Return how many queued runs may start, and note if they must wait for the rate."""
         per_s = tenant.quota_dispatch_per_s or 0
-        if not (room := self._all.room(per_s, now)):
+        if not (room := self._unreserved(per_s, now)):
             self._waited_at = now
         paced_room = self._paced.room(per_s * tenant.catchup_rate_pct / 100, now)
         return min(room, paced_room) if paced else room
 
-    def room_at_once(self, per_s: int, now: float) -> int:
-        """Return how many new runs may start without being queued: none while queued ones wait for the rate."""
+    def room_at_once(self, per_s: int, now: float, at: float) -> int:
+        """Return how many new runs may start `at` a time without being queued: none while queued ones wait."""
         if abs(now - self._waited_at) < _WAITERS_FIRST_S or self._all.is_far_ahead_of(now):
             return 0
-        return self._all.room(per_s, now)
+        return self._unreserved(per_s, at)
+
+    def reserve(self, at: float, count: int) -> None:
+        """Keep room for runs that will start at a coming time. All reservations must be for the same time."""
+        self._reserved, self._reserved_for = self._reserved + count, at
+
+    def release(self) -> int:
+        """End the reservations, and return how many runs they were for."""
+        count, self._reserved, self._reserved_for = self._reserved, 0, math.inf
+        return count
+
+    def _unreserved(self, per_s: int, now: float) -> int:
+        return max(0, self._all.room(per_s, now) - (self._reserved if now > self._reserved_for - 1 else 0))
 
     def opens_in(self, tenant: TenantPolicy, now: float) -> float:
         """Return the seconds until a lane that has no room may have some."""

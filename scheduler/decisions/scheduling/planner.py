@@ -43,7 +43,7 @@ class TickContext:
     may_catch_up: bool = True  # false while a suspension may still be on its way from `platform-events`
     may_deliver: bool = True  # false while dispatch is held or the outbox is full
     may_alert: bool = True  # false while the outbox is overflowing
-    rate_room: int = 0  # how many more runs its `quota_dispatch_per_s` lets the batch deliver, if it has one
+    applies_rate: bool = False  # whether the caller queues the on-time runs that exceed `quota_dispatch_per_s`
 
 
 @dataclass(slots=True)
@@ -291,7 +291,7 @@ class _Planner:
         if spec.jitter_s:
             run.add_jitter()
         if not others.total:  # the usual case, in which no policy matters
-            deliver_or_enqueue(run, others, self.context, rate_used=len(self.runs))
+            deliver_or_enqueue(run, others, self.context)
             return
         match admit(spec.overlap_policy, others, requested=waits_turn, spares_catch_up=spec.missed_policy == "all"):
             case "overlap":
@@ -300,7 +300,7 @@ class _Planner:
                 run.skip("backlog_full", now)
             case "replace":
                 self._replace_open_runs()
-                deliver_or_enqueue(run, others, self.context, blocked=others.total > 0, rate_used=len(self.runs))
+                deliver_or_enqueue(run, others, self.context, blocked=others.total > 0)
             case admission:
                 deliver_or_enqueue(run, others, self.context, blocked=admission == "wait_turn")
 
@@ -314,13 +314,8 @@ class _Planner:
         others.catching_up = min(others.catching_up, others.spared)
 
 
-def deliver_or_enqueue(
-    run: Run, others: OpenRuns, context: TickContext, *, blocked: bool = False, rate_used: int = 0
-) -> None:
-    """Deliver a new `event` run at once if nothing delays it. Enqueue any other, and count it in `others`.
-
-    `rate_used` is how much of the context's `rate_room` the plan may have taken already.
-    """
+def deliver_or_enqueue(run: Run, others: OpenRuns, context: TickContext, *, blocked: bool = False) -> None:
+    """Deliver a new `event` run at once if nothing delays it. Enqueue any other, and count it in `others`."""
     spec, tenant, now = run.version.spec, context.tenant, context.now
     if (
         spec.action == "event"
@@ -328,7 +323,7 @@ def deliver_or_enqueue(
         and context.may_deliver
         and not others.total
         and run.due_at <= now
-        and (tenant.quota_dispatch_per_s is None or (rate_used < context.rate_room and not run.paced))
+        and (tenant.quota_dispatch_per_s is None or (context.applies_rate and not run.paced))
         and tenant.quota_inflight != 0
         and not (run.expires_at and run.is_past_deadline(now))
     ):

@@ -2,12 +2,13 @@
 
 import logging
 import random
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
 
+from scheduler.decisions.delivery.admission import room_at_once
 from scheduler.decisions.run import Run
 from scheduler.decisions.scheduling.due_row import DueRow
 from scheduler.decisions.scheduling.overlap import OpenRuns, is_spared
@@ -25,9 +26,9 @@ from scheduler.worker.context import PROJECTIONS_AWAITED, WorkerContext
 from scheduler.worker.scheduling.batch_inputs import BatchCalendars, read_timelines
 from scheduler.worker.scheduling.evaluators import BATCH_S, Evaluator, Postponed
 from scheduler.worker.scheduling.self_check import is_worker_at_fault
-from scheduler.worker.scheduling.tick_rates import TickRates
 from scheduler.worker.version_cache import SMALL_PAYLOAD_BYTES
 from schemas.errors import first_line
+from schemas.placement import partition_of
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +44,6 @@ class BatchDecider:
 
     def __init__(self, context: WorkerContext) -> None:
         self._context = context
-        self._rates = TickRates(context)
 
     async def decide(self, tx: Transaction, due_rows: Sequence[DueRow], evaluator: Evaluator) -> set[str]:
         """Plan each row and write the plans. Return the ids of the schedules whose rows moved."""
@@ -87,17 +87,15 @@ class BatchDecider:
             elif plan.due_row is not due_row:
                 room -= size * len(plan.runs)
                 plans.append(plan)
-                if (tick_context := tick_contexts[due_row.tenant_id]).rate_room:
-                    tick_context.rate_room -= len(delivered_runs([plan]))
 
         if faults and await is_worker_at_fault(
             tx, self._context.capabilities, [row.trigger_id for row in due_rows], faults
         ):
             faults.clear()
         await _skip_backfilled(conn, plans, now)
+        self._apply_rates([run for plan in plans for run in plan.runs], tick_contexts, now)
         payloads = await self._payloads(tx, plans, timelines, faults)
         plans = [plan for plan in plans if plan.due_row.trigger_id not in faults]
-        plans = self._count_deliveries(plans, tick_contexts, now)
         await self._write(tx, plans, timelines, payloads, now)
         if faults:
             await self._pause_undecidable(tx, [row for row in due_rows if row.trigger_id in faults], faults, now)
@@ -117,22 +115,28 @@ class BatchDecider:
             counts |= {trigger_id: fresh.get(trigger_id, OpenRuns()) for trigger_id in counted}
         return counts, set(long[_LONG_BACKLOGS_PER_BATCH:])
 
-    def _count_deliveries(
-        self, plans: list[Plan], tick_contexts: Mapping[str, TickContext], now: datetime
-    ) -> list[Plan]:
-        """Count the delivered runs against their tenants' rates, and return the plans that stand.
+    def _apply_rates(self, runs: Sequence[Run], tick_contexts: Mapping[str, TickContext], now: datetime) -> None:
+        """Queue the delivered runs for which their tenant's rate has no room, and count the others against it."""
+        delivered = defaultdict(list)
+        for run in runs:
+            if run.state == "succeeded":
+                delivered[run.version.tenant_id].append(run)
+        for tenant_id, own in delivered.items():
+            if (per_s := tick_contexts[tenant_id].tenant.quota_dispatch_per_s) is not None:
+                leased_at = self._context.partitions.get(partition_of(tenant_id), now)
+                for run in own[self._take_room(tenant_id, per_s, len(own), leased_at, now) :]:
+                    run.undo_decision()
+                    run.enqueue()
 
-        If the dispatcher has used a tenant's room meanwhile, that tenant's rows are left for the next batch.
-        """
-        counts = Counter(run.version.tenant_id for run in delivered_runs(plans))
-        for tenant_id, count in counts.items():
-            tenant = tick_contexts[tenant_id].tenant
-            if self._rates.allows(tenant, count, now):
-                self._rates.spend(tenant, count, now)
-            else:
-                plans = [plan for plan in plans if plan.due_row.tenant_id != tenant_id]
-        observe_delays((run.due_at for run in delivered_runs(plans) if not run.paced), now)
-        return plans
+    def _take_room(self, tenant_id: str, per_s: int, wanted: int, leased_at: datetime, now: datetime) -> int:
+        """Count up to `wanted` runs against the tenant's rate, and return how many."""
+        rate = self._context.rates[tenant_id]
+        if taken := min(wanted, room_at_once(per_s, now, now, leased_at=leased_at, rate=rate)):
+            rate.spend(now.timestamp(), taken, paced=False)
+        return taken
+
+    def _note_delivered(self, runs: Sequence[Run], now: datetime) -> None:
+        observe_delays((run.due_at for run in runs if not run.paced), now)
 
     async def _tick_contexts(
         self, tx: Transaction, due_rows: Sequence[DueRow], calendars: BatchCalendars, now: datetime
@@ -151,7 +155,7 @@ class BatchDecider:
                 partitions[tenant_id] in may_catch_up,
                 not held and tenant_id not in full,
                 tenant_id not in overflowing,
-                self._rates.room(tenant, now),
+                applies_rate=True,
             )
             for tenant_id, tenant in tenants.items()
         }
@@ -209,6 +213,7 @@ class BatchDecider:
         runs = [run for plan in plans for run in plan.runs]
         await run_writer.record_new(tx, runs, payloads, now)
         await run_writer.release_turns(tx, replacing)
+        self._note_delivered([run for run in runs if run.state == "succeeded"], now)
         moved = [plan.due_row for plan in plans]
         gone = {row.trigger_id for row in moved if timelines[row.trigger_id].deleted_at and row.dormant}
         await due_index.save(tx.conn, [row for row in moved if row.trigger_id not in gone])
@@ -223,10 +228,6 @@ class BatchDecider:
             log.error("pausing a schedule that cannot be decided", extra=where | {"error": faults[due_row.trigger_id]})
         await lifecycle.pause_undecidable(tx, faults, now)
         SET_ASIDE.inc(len(faults))
-
-
-def delivered_runs(plans: Iterable[Plan]) -> list[Run]:
-    return [run for plan in plans for run in plan.runs if run.state == "succeeded"]
 
 
 def _plan(

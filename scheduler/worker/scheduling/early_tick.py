@@ -7,11 +7,12 @@ usual. It rolls back as soon as anybody waits for one of its locks, so an edit t
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from itertools import repeat
 from typing import Self
 
+from scheduler.decisions.scheduling.due_row import DueRow
 from scheduler.decisions.scheduling.scanner import IndexKey
 from scheduler.decisions.scheduling.timeline import LONG_AGO, ONE_MICROSECOND
 from scheduler.metrics import EARLY_TRANSACTIONS, observe_delays
@@ -32,6 +33,7 @@ MAX_ROWS_PER_TRANSACTION = 15_000
 
 _ROWS_PER_BATCH = 500  # An edit waits for the batch that is under way.
 _ROWS_FOR_A_TRANSACTION = 2000
+_BATCHES_AT_ONCE = 2  # One computes while the other waits for Postgres. More would delay the tick.
 _OUTBOX_SHARE = 1 / 64  # of the limit on bytes or rows. No count sees what a transaction has yet to commit.
 _CHECK_EVERY_S = 0.025
 _COMMIT_WITHIN_S = 2  # The runs' times say the instant, so they must not be far from the commit.
@@ -39,7 +41,7 @@ _LEAD_MARGIN = 2
 _MIN_LEAD_S = 0.1
 # How long best-effort events wait for the relay to publish the burst.
 _PUBLISHING_S = 0.1
-_PUBLISHING_S_PER_ROW = 80e-6
+_PUBLISHING_S_PER_RUN = 80e-6
 
 
 class EarlyTick(Loop):
@@ -88,9 +90,10 @@ class EarlyTick(Loop):
         partitions = sorted(self._context.partitions)
         parts = min(MAX_TRANSACTIONS, len(partitions), -(-rows // _ROWS_FOR_A_TRANSACTION))
         transactions = [_EarlyTransaction(self._context, self, instant, partitions[n::parts]) for n in range(parts)]
+        turns = asyncio.Semaphore(_BATCHES_AT_ONCE)
         try:
-            # One that fails must not cancel the others.
-            failures = await asyncio.gather(*(each.run(transactions) for each in transactions), return_exceptions=True)
+            runs = [each.run(transactions, turns) for each in transactions]
+            failures = await asyncio.gather(*runs, return_exceptions=True)  # One that fails must not end the others.
         finally:
             self._tick.rows_unlocked()
         if (decided := sum(each.rows for each in transactions)) >= MIN_ROWS:
@@ -106,53 +109,75 @@ class _EarlyTransaction:
         self._context = context
         self._loop = loop
         self._instant = instant
-        self._partitions = partitions
+        self._leased_at = {number: context.partitions[number] for number in partitions}
         self._decider = EarlyDecider(context, instant)
 
-    async def run(self, burst: Sequence[Self]) -> None:
-        """Decide and commit, or roll back. `burst` has all the transactions of the instant."""
-        context = self._context
+    async def run(self, burst: Sequence[Self], turns: asyncio.Semaphore) -> None:
+        """Decide and commit, or roll back. `burst` has all the transactions of the instant, which share the `turns`."""
+        context, decider = self._context, self._decider
         try:
             async with context.transaction() as tx:
-                locked = await self._decide_batches(tx)
-                if await self._time_left_s(tx) > 0:
-                    # Or the commit would wait for the disk, and for a standby, to take all that the batches wrote.
-                    async with context.resources.database.connection() as conn:
-                        await leases.flush_log(conn, context.owner_id)
-                while (left_s := await self._time_left_s(tx)) > 0:
-                    await asyncio.sleep(min(left_s, _CHECK_EVERY_S))
-                if await leases.lock_owned(tx.conn, context.owner_id, locked) != locked:
-                    raise Abandoned("interrupted")
-                await self._decider.confirm(tx.conn)
-                context.best_effort.hold(_PUBLISHING_S + _PUBLISHING_S_PER_ROW * sum(each.rows for each in burst))
+                locked = await self._decide_batches(tx, turns)
+                now = await self._wait_for_instant(tx)
+                await self._confirm_leases(tx, locked)
+                await decider.confirm(tx.conn)
+                decider.end_reservations(spent_at=now)
+                if decider.delivered:
+                    runs = sum(each._decider.delivered for each in burst)
+                    context.best_effort.hold(_PUBLISHING_S + _PUBLISHING_S_PER_RUN * runs)
         except Abandoned as abandoned:
             EARLY_TRANSACTIONS.labels(abandoned.cause).inc()
             return
+        finally:
+            decider.end_reservations(spent_at=None)
         EARLY_TRANSACTIONS.labels("committed").inc()
-        committed_at = self._instant - timedelta(seconds=left_s)
-        observe_delays(repeat(self._instant, self._decider.delivered.total()), committed_at)
+        observe_delays(repeat(self._instant, decider.delivered), now)
 
-    async def _decide_batches(self, tx: Transaction) -> set[int]:
+    async def _wait_for_instant(self, tx: Transaction) -> datetime:
+        """Return the time, once the instant has come."""
+        if await self._time_left_s(tx) > 0:
+            # Or the commit would wait for the disk, and for a standby, to take all that the batches wrote.
+            async with self._context.resources.database.connection() as conn:
+                await leases.flush_log(conn, self._context.owner_id)
+        while (left_s := await self._time_left_s(tx)) > 0:
+            await asyncio.sleep(min(left_s, _CHECK_EVERY_S))
+        return self._instant - timedelta(seconds=left_s)
+
+    async def _confirm_leases(self, tx: Transaction, partitions: set[int]) -> None:
+        """Lock the leases, or raise `Abandoned` if one has been lost, even if it was taken again."""
+        context = self._context
+        owned = await leases.lock_owned(tx.conn, context.owner_id, partitions)
+        if owned != partitions or any(context.partitions.get(n) != self._leased_at[n] for n in partitions):
+            raise Abandoned("interrupted")
+
+    async def _decide_batches(self, tx: Transaction, turns: asyncio.Semaphore) -> set[int]:
         """Decide until the rows, the room or the time runs out. Return the partitions in which it locked rows."""
         context, began = self._context, time.monotonic()
-        starts = dict.fromkeys(self._partitions, IndexKey(self._instant))
+        starts = dict.fromkeys(self._leased_at, IndexKey(self._instant))
         locked: set[int] = set()
         most_rows = min(MAX_ROWS_PER_TRANSACTION, context.outbox.limit.rows * _OUTBOX_SHARE)
         bytes_left = context.outbox.limit.bytes * _OUTBOX_SHARE
-        while starts and self.rows < most_rows and bytes_left > 0 and await self._time_left_s(tx) > 0:
-            limit = -(-_ROWS_PER_BATCH // len(starts))
-            scans = [Scan(number, start, self._instant, limit) for number, start in starts.items()]
-            taken = await due_index.take_early(tx.conn, scans, context.shares.throttled)
-            due_rows = [due_row for rows in taken for due_row in rows]
-            locked.update(due_row.partition_id for due_row in due_rows)
-            lasts = [rows[-1] for rows in taken if len(rows) == limit]
-            starts = {last.partition_id: IndexKey(self._instant, last.trigger_id) for last in lasts}
-            moved = await self._decider.decide(tx, due_rows, InlineEvaluator(context.shares))
-            bytes_left -= sum(len(event.body) for event in tx.events.outbox)
-            context.outbox.add(tx.events.outbox)
-            await tx.flush()
+        while starts and self.rows < most_rows and bytes_left > 0:
+            async with turns:
+                if await self._time_left_s(tx) <= 0:
+                    break
+                due_rows, starts = await self._take(tx, starts)
+                locked.update(due_row.partition_id for due_row in due_rows)
+                moved = await self._decider.decide(tx, due_rows, InlineEvaluator(context.shares))
+                bytes_left -= sum(len(event.body) for event in tx.events.outbox)
+                context.outbox.add(tx.events.outbox)
+                await tx.flush()
             self.rows, self.took_s = self.rows + len(moved), time.monotonic() - began
         return locked
+
+    async def _take(self, tx: Transaction, starts: Mapping[int, IndexKey]) -> tuple[list[DueRow], dict[int, IndexKey]]:
+        """Lock a batch of rows. Return them, and where to go on in each partition that may have more."""
+        limit = -(-_ROWS_PER_BATCH // len(starts))
+        scans = [Scan(number, start, self._instant, limit) for number, start in starts.items()]
+        taken = await due_index.take_early(tx.conn, scans, self._context.shares.throttled)
+        lasts = [rows[-1] for rows in taken if len(rows) == limit]
+        following = {last.partition_id: IndexKey(self._instant, last.trigger_id) for last in lasts}
+        return [due_row for rows in taken for due_row in rows], following
 
     async def _time_left_s(self, tx: Transaction) -> float:
         """Return the time until the instant, or raise `Abandoned` if the transaction must give way."""
