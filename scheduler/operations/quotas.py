@@ -23,10 +23,11 @@ class ScheduleCounts:
         self._known: dict[str, QuotaUse] = {}
         self._since = time.monotonic()
 
-    async def read(self, conn: Connection, exact_above: Mapping[str, int]) -> dict[str, int]:
+    async def read(self, conn: Connection, exact_above: Mapping[str, int], *, has_deleted: bool) -> dict[str, int]:
         """Return each locked tenant's count, or an upper bound for it that is within the tenant's given number.
 
-        The transaction must have written the audit entries of all its creations and deletions.
+        The transaction must have written the audit entries of all its creations and deletions. If it `has_deleted`
+        schedules, its figures are not remembered, because they would be too low after a rollback.
         """
         if time.monotonic() - self._since > _KEPT_S:
             self._known, self._since = {}, time.monotonic()
@@ -34,5 +35,6 @@ class ScheduleCounts:
         bounds = await quota_use.at_most(conn, earlier, exact_above)
         found = {use.tenant_id: use for use in bounds if use.schedules <= exact_above[use.tenant_id]}
         found |= {use.tenant_id: use for use in await quota_use.count(conn, exact_above.keys() - found.keys())}
-        self._known |= found
+        if not has_deleted:
+            self._known |= found
         return {tenant_id: use.schedules for tenant_id, use in found.items()}

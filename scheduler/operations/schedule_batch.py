@@ -122,6 +122,8 @@ class ScheduleBatch:
         may_go = {*deletes, *(put.key for put in puts if put.asked_at <= self._restored_through)}
         if deleted := [self._schedules[key].trigger.trigger_id for key in may_go if key in self._schedules]:
             self._with_open_runs = (await open_runs.count(conn, deleted, 1)).keys()
+        # A put can also delete its timer, and the next put of that name then creates one.
+        may_go |= {key for key, count in Counter(put.key for put in puts).items() if count > 1}
         if new_ids := [put.new_trigger_id for put in puts if put.key in may_go or put.key not in self._schedules]:
             self._used_ids = (await triggers.by_ids(conn, new_ids)).keys()
         if puts:
@@ -163,7 +165,7 @@ class ScheduleBatch:
         quotas = {tenant_id: self._tenants[tenant_id].quota_triggers for tenant_id in self._tenants}
         most_added = Counter(put.key[0] for put in puts)
         room = {each: quota - added for each, added in most_added.items() if (quota := quotas[each]) is not None}
-        self._counts = await counts.read(conn, room)
+        self._counts = await counts.read(conn, room, has_deleted=self._tx.has_deleted)
 
     def _parses_a_calendar(self, put: Put, parsed: Collection[Key]) -> bool:
         """Return whether the put, or the version that it replaces, moves by a calendar that is not in the cache."""
@@ -270,6 +272,10 @@ class ScheduleBatch:
         The put then created a schedule, and must do so again. The timer has no run that its deletion could cancel.
         """
         if not draft.replaces or not draft.replaces + _DELETED_WITHIN < put.asked_at <= self._restored_through:
+            return False
+        tenant = self._tenants[put.key[0]]
+        over_quota = tenant.quota_triggers is not None and self._counts[tenant.tenant_id] > tenant.quota_triggers
+        if tenant.blocked_reason or over_quota:  # The creation would be refused, after the deletion.
             return False
         trigger, due_row, version = self._schedules[put.key]
         untouched = due_row.last_instant is None and trigger.trigger_id not in self._with_open_runs

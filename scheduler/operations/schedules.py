@@ -281,7 +281,8 @@ async def _enforce_quota(tx: TenantTransaction) -> None:
         return
     # A dry run writes no audit entries, on which the remembered counts rely.
     counts = ScheduleCounts() if isinstance(tx, DryRun) else tx.resources.schedule_counts
-    check_quota(quota, (await counts.read(tx.conn, {tx.tenant_id: quota}))[tx.tenant_id])
+    found = await counts.read(tx.conn, {tx.tenant_id: quota}, has_deleted=tx.has_deleted)
+    check_quota(quota, found[tx.tenant_id])
 
 
 async def _compare_instants(tx: TenantTransaction, draft: Draft, saved: Saved, now: datetime) -> None:

@@ -48,6 +48,11 @@ class Transaction:
     wakeups: Wakeups = field(default_factory=Wakeups)
     runs_ended: list[EndedRun] = field(default_factory=list)
 
+    @property
+    def has_deleted(self) -> bool:
+        """Whether it has deleted a schedule."""
+        return EventType.DELETED in self.events.kinds
+
     async def now(self) -> datetime:
         return await self.resources.clock.now(self.conn)
 

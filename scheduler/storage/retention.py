@@ -75,13 +75,14 @@ async def _delete_some(conn: Connection, table: str, condition: str, values: Seq
 
 
 async def expire_leftovers(conn: Connection, now: datetime, history_from: datetime, limit: int) -> int:
-    """Delete idempotency keys after a day, and rejected events, backfills and deleted schedules with the history."""
+    """Delete idempotency keys and the order of rejections after a day, and the other leftovers with the history."""
+    day_ago = now - timedelta(days=1)
     return (
-        await _delete_some(conn, "idempotency_key", "created_at < %s", [now - timedelta(days=1)], limit)
+        await _delete_some(conn, "idempotency_key", "created_at < %s", [day_ago], limit)
         + await _delete_some(conn, "rejected_event", "rejected_at < %s", [history_from], limit)
         + await _delete_some(conn, "rejected_command", "rejected_at < %s", [history_from], limit)
-        + await _delete_some(conn, "rejection_order", "rejected_at < %s", [history_from], limit)
-        + await _delete_some(conn, "rejection_count", "changed_at < %s", [history_from], limit)
+        + await _delete_some(conn, "rejection_order", "rejected_at < %s", [day_ago], limit)
+        + await _delete_some(conn, "rejection_count", "changed_at < %s", [day_ago], limit)
         + await _delete_some(conn, "backfill", "finished_at < %s", [history_from], limit)
         + await _delete_some(conn, "bulk_job", "finished_at < %s", [history_from], limit)
         + await _expire_schedules(conn, history_from, limit)

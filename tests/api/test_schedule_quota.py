@@ -46,6 +46,16 @@ async def test_deletions_that_were_rolled_back_free_nothing(api):
     assert await create(api, "d") == [409]
 
 
+async def test_a_count_after_deletions_is_not_remembered(api, monkeypatch):
+    await api.put(f"{T}/schedules/a", DAILY | {"labels": {"team": "x"}})
+    await api.put(T, {"quota_triggers": 3})
+    counted, count = [], quota_use.count
+    monkeypatch.setattr(quota_use, "count", lambda conn, ids: counted.extend(ids) or count(conn, ids))
+    await api.post(f"{T}/apply", {"schedules": [DAILY | {"name": "b"}], "prune": {"team": "x"}})
+    assert await create(api, "c") == [201]
+    assert counted == ["acme", "acme"]
+
+
 async def test_a_finished_schedule_counts_again_however_it_gets_a_new_instant(api):
     await api.put(T, {"quota_triggers": 3})
     await create(api, *"abc")

@@ -64,11 +64,14 @@ async def test_the_id_of_a_superseded_command_can_be_used_for_a_new_one(rig, wor
     assert await rig.audit() == ["create job"]
 
 
-async def test_the_order_of_rejections_expires_with_history(rig, world):
+async def test_the_order_of_rejections_expires_with_the_ids_of_applied_commands(rig, world):
     await rig.read(rig.command("pause"))
     kept = "SELECT digest FROM rejection_order UNION ALL SELECT digest FROM rejection_count"
     assert len(await world.sql(kept)) == 2
-    world.move(days=91)
+    world.move(hours=23)
+    await world.finish("retention")
+    assert len(await world.sql(kept)) == 2
+    world.move(hours=2)
     await world.finish("retention")
     assert await world.sql(kept) == []
 
@@ -116,3 +119,15 @@ async def test_after_a_restore_what_commands_ran_since_the_backup_runs_under_the
     await restore_empty_backup(rig)
     assert await run_ids(world) == ran - {first_use}
     assert await world.faults() == []
+
+
+async def test_after_a_restore_a_put_that_may_not_create_leaves_the_timer_that_it_replaces(rig, world):
+    await rig.read(rig.command("put", after="PT5S", delete_when_done=True))
+    world.move(30)
+    again = rig.command("put", after="P1D", delete_when_done=True)
+    world.move(30)
+    await prepare_restored_database(world.resources, world.now - timedelta(seconds=59))
+    await world.set_status("suspended")
+    await rig.start()
+    await rig.read(again)
+    assert await rig.audit() == ["create job", "update job"]
