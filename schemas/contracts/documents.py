@@ -1,5 +1,6 @@
 """A JSON Schema for each topic, and the AsyncAPI document that ties them together."""
 
+import inspect
 import json
 from collections.abc import Iterable
 from typing import Any
@@ -64,11 +65,11 @@ def _topic_schema(topic: str, description: str, models: Iterable[type[BaseModel]
 def _asyncapi() -> Document:
     platform = platform_events.json_schema()
     consumed = {
-        model.__name__: _message(Topics.platform, model.__name__, model.__doc__)
+        model.__name__: _message(Topics.platform, model.__name__, inspect.getdoc(model))
         for model in platform_events.MODELS.values()
     }
     commanded = {
-        kind: _message(commands.USUAL_TOPIC, model.__name__, model.__doc__) | {"name": kind, "bindings": _KEYED}
+        kind: _message(commands.USUAL_TOPIC, model.__name__, inspect.getdoc(model)) | {"name": kind, "bindings": _KEYED}
         for kind, model in commands.MODELS.items()
     }
     channels = {
@@ -94,7 +95,7 @@ def _asyncapi() -> Document:
 
 
 def _published(topic: str, kind: EventType) -> Document:
-    message = _message(topic, MODELS[kind].__name__, MODELS[kind].__doc__)
+    message = _message(topic, MODELS[kind].__name__, inspect.getdoc(MODELS[kind]))
     message["name"] = kind.value
     message["x-path"] = "best-effort" if PATHS[kind] is Path.BEST_EFFORT else "outbox"
     message["headers"] = {"type": "object", "properties": {"type": {"type": "string", "const": kind.value}}}

@@ -73,6 +73,7 @@ def lateness_ms(run):
     return late // timedelta(milliseconds=1)
 
 
+@pytest.mark.skipif(sys.version_info >= (3, 15), reason="chdb 4.5 installs on Python 3.15, but cannot load there")
 def test_the_clickhouse_figures_agree_with_the_api(aftermath, events, tmp_path):
     tables, insert, *queries = blocks("consumers.md", "Analytics in ClickHouse", "sql")
     load = insert + "\n".join(record.value.decode() for record in events)

@@ -250,8 +250,9 @@ class _Planner:
         elif spec.is_one_off and spec.missed_policy != "skip":
             run.fail("missed", now)
         else:
-            run.skip(cause, now, missed_through=last if cause == "missed" or last > run.instant else None)
-            run.alerts = run.alerts and not is_wholly_excluded(first, last, self.context.calendars)
+            through = last if cause == "missed" or last > run.instant else None
+            excluded = spec.deadline_s is not None and is_wholly_excluded(first, last, self.context.calendars)
+            run.skip(cause, now, missed_through=through, harmless=excluded)
 
     def _must_wait(self, policy: MissedPolicy) -> bool:
         """Whether a missed instant that is to run must wait: for its tenant, the projections or room in the backlog.

@@ -284,7 +284,7 @@ async def _skip_backfilled(conn: Connection, plans: Sequence[Plan], now: datetim
     for key in await fires.existing(conn, list(caught_up)) if caught_up else ():
         run = caught_up[key]
         run.undo_decision()
-        run.skip("missed", now, missed_through=run.instant, backfilled=True)
+        run.skip("missed", now, missed_through=run.instant, harmless=True)
 
 
 def _event_bytes(timeline: Timeline) -> int:
