@@ -10,9 +10,6 @@ from scheduler.storage.database import Connection, fetch_all, fetch_column, fetc
 
 _UNTIL = "clock_timestamp() + make_interval(secs => %(ttl)s)"
 _FUTURE = "expires_at > clock_timestamp() + interval '12 s'"  # a lease lasts 8 s
-_OPEN_TRANSACTIONS = """
-    pg_stat_activity WHERE datname = current_database() AND usename = current_user AND xact_start IS NOT NULL
-                       AND pid <> pg_backend_pid() AND application_name ~ '^duecourse (api|worker|commands) '"""
 
 
 def application_of(owner_id: str) -> str:
@@ -85,29 +82,6 @@ async def end_lapsed_owners(conn: Connection, successor: str) -> None:
                  WHERE expires_at <= now() AND owner_id <> %s))""",
         [successor],
     )
-
-
-async def longest_unchanged_s(conn: Connection) -> float:
-    """Return how long the oldest open transaction has kept its state. No client has stalled for longer."""
-    sql = f"SELECT extract(epoch FROM now() - min(state_change))::float8 FROM {_OPEN_TRANSACTIONS}"
-    return max(0.0, float(await fetch_value(conn, sql) or 0))  # it is negative after a step back of the clock
-
-
-async def end_stalled_clients(conn: Connection, stalled_s: float) -> int:
-    """End all transactions of an API, a worker or a reader of commands that has kept one of them waiting for that long.
-
-    Left to their time-outs they would go one after another, each taking over the locks that it had waited for.
-    """
-    ended = await fetch_column(
-        conn,
-        f"""WITH open AS MATERIALIZED (SELECT pid, application_name, wait_event, state_change FROM {_OPEN_TRANSACTIONS})
-           SELECT pg_terminate_backend(pid) FROM open WHERE application_name IN (
-             SELECT application_name FROM open
-              WHERE wait_event IN ('ClientRead', 'ClientWrite')
-                AND state_change < now() - make_interval(secs => %s))""",
-        [stalled_s],
-    )
-    return len(ended)
 
 
 async def acquire(conn: Connection, owner_id: str, count: int, ttl_s: float, epsilon_ms: int) -> list[int]:

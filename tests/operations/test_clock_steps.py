@@ -7,9 +7,12 @@ import urllib.request
 import uuid
 from datetime import UTC, datetime, timedelta
 
+import psycopg
 import pytest
 
 from scheduler.localstack.ports import HOST, free_port
+from scheduler.storage import stalled_sessions
+from scheduler.storage.database import Database
 from scheduler.storage.schema import migrate
 from schemas.kafka import Topics
 from tests.operations.operating import EVERY_SECOND, all_ready, api_of, created, reaches, run_now, settings_for
@@ -179,3 +182,25 @@ async def test_a_frozen_process_and_an_outage_of_postgres_need_no_operator(serve
     await eventually(lambda: count(url, "process WHERE seen_at > pg_postmaster_start_time()") == 2)
     await beats_again(url)
     assert clock_actions(url) == []
+
+
+@pytest.mark.parametrize("name", ["api 1", "worker 1", "commands 1", "process 1", "relay", "streams"])
+async def test_a_client_that_froze_before_a_step_back_loses_its_transaction_and_its_peers_do_not(url, clock, name):
+    async with (
+        Database(url, name) as frozen,
+        Database(url, name.replace("1", "2")) as peer,
+        Database(url, "worker watching") as watching,
+        frozen.connection() as stalled,
+        peer.connection() as healthy,
+        watching.connection() as conn,
+    ):
+        clock.set_ahead(DAY_S)
+        await stalled.execute("BEGIN")
+        clock.set_ahead(0)
+        await healthy.execute("BEGIN")
+
+        assert await stalled_sessions.longest_unchanged_s(conn) == pytest.approx(DAY_S, abs=60)
+        assert await eventually(lambda: stalled_sessions.end(conn, 10)) == 1
+        with pytest.raises(psycopg.OperationalError):
+            await stalled.execute("COMMIT")
+        await healthy.execute("COMMIT")

@@ -7,7 +7,7 @@ import pytest
 from psycopg.pq import TransactionStatus
 
 from scheduler.operations.job_reports import report_outcome
-from scheduler.storage import leases
+from scheduler.storage import stalled_sessions
 from scheduler.storage.database import Database
 from tests.support.waiting import eventually
 
@@ -56,10 +56,10 @@ async def test_a_frozen_process_also_loses_the_transactions_that_still_wait_for_
             await stalled.execute("BEGIN")
             doomed, spared = asyncio.create_task(lock_a_shard(frozen)), asyncio.create_task(lock_a_shard(healthy))
             await eventually(lambda: waiting_for_locks(2))
-            assert await leases.end_stalled_clients(holder, 3600) == 0
+            assert await stalled_sessions.end(holder, 3600) == 0
             async with world.resources.database.connection() as conn:
-                assert await leases.longest_unchanged_s(conn) > 0
-                assert await leases.end_stalled_clients(conn, 0) == 2
+                assert await stalled_sessions.longest_unchanged_s(conn) > 0
+                assert await stalled_sessions.end(conn, 0) == 2
             with pytest.raises(psycopg.OperationalError):
                 await doomed
         await spared

@@ -3,7 +3,7 @@
 import time
 
 from scheduler.metrics import DISPATCH_HELD
-from scheduler.storage import leases, service_switches
+from scheduler.storage import service_switches, stalled_sessions
 from scheduler.storage.database import Connection
 from scheduler.worker.context import WorkerContext
 from schemas.loop import Loop
@@ -31,7 +31,7 @@ class StallReaper(Loop):
 
     async def _end_stalls(self, conn: Connection) -> None:
         asked_at = time.monotonic()
-        longest_s = await leases.longest_unchanged_s(conn)
+        longest_s = await stalled_sessions.longest_unchanged_s(conn)
         if longest_s >= _STALLED_S:
-            await leases.end_stalled_clients(conn, _STALLED_S)
+            await stalled_sessions.end(conn, _STALLED_S)
         self._no_stall_before = asked_at + _STALLED_S - longest_s
