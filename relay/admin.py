@@ -7,13 +7,11 @@ from typing import TypeVar
 from confluent_kafka import KafkaError, KafkaException, TopicCollection
 from confluent_kafka.admin import AclOperation, TopicDescription  # type: ignore[attr-defined]
 
-from relay.clients import Diagnosis, new_admin
+from relay.clients import NO_ANSWER, Diagnosis, new_admin
 from schemas.errors import DuecourseError, Unavailable
 from schemas.kafka import KafkaConnection
 
 T = TypeVar("T")
-
-_SILENCES = {KafkaError._TIMED_OUT, KafkaError._TIMED_OUT_QUEUE, KafkaError._TRANSPORT, KafkaError._ALL_BROKERS_DOWN}
 
 
 class Declined(DuecourseError):
@@ -44,7 +42,8 @@ class Admin:
         try:
             return request.result()
         except KafkaException as error:
-            if error.args[0].code() in _SILENCES:
+            if error.args[0].code() in NO_ANSWER:
+                self.client.poll(0)  # so that the diagnosis hears why
                 raise self._unanswered() from None
             raise Declined(task, error.args[0]) from None
 

@@ -9,9 +9,19 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
 from schemas.errors import Misconfigured
-from schemas.kafka import CERTIFICATE_ALERT, CERTIFICATE_REFUSED, KafkaConnection
+from schemas.kafka import CERTIFICATE_ALERT, CERTIFICATE_REFUSED, DISCONNECTED, KafkaConnection
 
 MIB = 1024 * 1024
+
+# With these errors the client says that no answer came. The last two end a request whose connection was refused.
+NO_ANSWER = {
+    KafkaError._TIMED_OUT,
+    KafkaError._TIMED_OUT_QUEUE,
+    KafkaError._TRANSPORT,
+    KafkaError._ALL_BROKERS_DOWN,
+    KafkaError._AUTHENTICATION,
+    KafkaError._SSL,
+}
 
 _EVERY_PRODUCER = {
     "acks": "all",
@@ -40,8 +50,7 @@ class Diagnosis:
         self.refusal: str | None = None
 
     def hear(self, error: KafkaError) -> None:
-        # A broker that goes away in mid-handshake gives the same codes, but says "Disconnected".
-        if "Disconnected" in error.str():
+        if DISCONNECTED in error.str():
             return
         where = f"Kafka at {self._kafka.bootstrap_servers}"
         if error.code() == KafkaError._AUTHENTICATION and self._kafka.tokens:

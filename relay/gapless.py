@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from confluent_kafka import KafkaError, KafkaException
 
-from relay.clients import Diagnosis, abandon, fatal_errors_unwrapped, new_producer
+from relay.clients import NO_ANSWER, Diagnosis, abandon, fatal_errors_unwrapped, new_producer
 from relay.storage import FROZEN_AFTER_S, Row
 from schemas.errors import DuecourseError, Unavailable
 from schemas.events import Path, record_headers
@@ -89,6 +89,8 @@ class GaplessProducer:
             raise Refused("a record is larger than the producer's queue") from None
         except KafkaException as error:
             client.errors.append(error.args[0])
+        if client.errors and client.errors[0].code() in NO_ANSWER:
+            raise Unavailable(client.diagnosis.silence())
         if client.errors:
             raise Refused(client.errors[0].str())
 

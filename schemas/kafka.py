@@ -12,6 +12,8 @@ SaslMechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"
 # Under TLS 1.3 a broker refuses a certificate after the handshake, so librdkafka reports only a failed read.
 CERTIFICATE_ALERT = re.compile(r"alert (\w+ )?(certificate|unknown ca)")
 CERTIFICATE_REFUSED = "Kafka wants a client certificate that it trusts: check DUECOURSE_KAFKA_SSL_CERT_FILE"
+# A broker that goes away in mid-handshake gives the error codes of a refusal, with this word in the text.
+DISCONNECTED = "Disconnected"
 _ASK_AGAIN_S = 1
 
 

@@ -18,7 +18,7 @@ from confluent_kafka import TopicCollection as Names
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
 from schemas.errors import Conflict, DuecourseError, Misconfigured, Unavailable
-from schemas.kafka import CERTIFICATE_ALERT, CERTIFICATE_REFUSED, KafkaConnection
+from schemas.kafka import CERTIFICATE_ALERT, CERTIFICATE_REFUSED, DISCONNECTED, KafkaConnection
 from streams.offsets import Offsets, Topic
 
 REQUEST_TIMEOUT_S = 4
@@ -154,7 +154,7 @@ class Cluster:
             case KafkaError.UNKNOWN_MEMBER_ID | KafkaError.REBALANCE_IN_PROGRESS:
                 return Conflict(f"the {subject} is in use")
         self._admin.poll(0)
-        for refusal in self._refusals:
+        for refusal in (each for each in self._refusals if DISCONNECTED not in each.str()):
             if refusal.code() == KafkaError._AUTHENTICATION and self._kafka.tokens:
                 return Misconfigured(self._kafka.tokens.explain_refusal(refusal.str()))
             if refusal.code() == KafkaError._AUTHENTICATION:

@@ -100,8 +100,15 @@ def test_the_broker_ends_a_session_whose_token_is_not_renewed(installation, clus
     kafka = KafkaConnection(cluster.open_token_servers, "SASL_PLAINTEXT", "OAUTHBEARER", tokens=stale)
     admin = Admin(kafka, "test", 10)
     assert admin.describe(installation.jobs)
-    with pytest.raises(Unavailable, match="Kafka refused the token from the test"):
-        wait_until(lambda: not admin.describe(installation.jobs))
+
+    def token_is_refused():
+        # The broker may close the expired session before the client signs in again. Only the next request learns why.
+        try:
+            admin.describe(installation.jobs)
+        except Unavailable as error:
+            return "Kafka refused the token from the test" in str(error)
+
+    wait_until(token_is_refused)
 
 
 async def test_every_client_outlives_its_tokens_and_an_outage_of_their_endpoint(installation, database_url, serve):
