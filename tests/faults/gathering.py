@@ -71,10 +71,13 @@ def _rows(connection, kind, sql):
 
 
 async def gather(rig, history, say):
-    """Each source is tried three times, and one that cannot be read leaves the others to be checked."""
+    """A source that cannot be read leaves the others to be checked.
 
-    def read(source):
-        for _ in range(_TRIES - 1):
+    The suite's own readers get three tries. `duecourse verify` gets one, because its failure is the product's.
+    """
+
+    def read(source, tries=_TRIES):
+        for _ in range(tries - 1):
             try:
                 return source(rig, history)
             except Exception as error:
@@ -83,7 +86,9 @@ async def gather(rig, history, say):
         with history.noting_errors(source.__name__, say):
             return source(rig, history)
 
-    await in_threads(lambda: read(_verify), lambda: [read(each) for each in (_postgres, _events, _other_targets)])
+    await in_threads(
+        lambda: read(_verify, tries=1), lambda: [read(each) for each in (_postgres, _events, _other_targets)]
+    )
     history.set_timers_apart(COMMANDED)
 
 

@@ -112,6 +112,9 @@ BREAKAGES = {
     "nothing_runs_while_blocked": {
         "the tick delivers just after a block began": add("blocks", Block("acme", 4, 4.5)),
         "the dispatcher starts a run well into a block": add("blocks", Block("acme", 9.2, 11.5)),
+        "it does so while another worker is frozen": both(
+            add("blocks", Block("acme", 9.2, 11.5)), add("faults", Fault("sigstop", "worker", 9, 20, "stopped"))
+        ),
     },
     "nothing_runs_under_the_wrong_version": {
         "an edit governs the instant of its own moment": run("tick@2", version=2),

@@ -7,6 +7,7 @@ from tests.faults.history import grouped
 from tests.faults.model import BARS, due_instants
 
 _CLAIM_S = 2
+_WAKING_S = 0.5  # A freeze's end is noted just after the worker has woken.
 
 
 def _scheduled(history):
@@ -84,7 +85,8 @@ def nothing_runs_while_blocked(history):
 
     def was_under_way(block, at):
         return at < block.seen_at + _CLAIM_S or any(
-            fault.began - _CLAIM_S < block.seen_at and fault.began < at < fault.ended + _CLAIM_S for fault in freezes
+            fault.began - _CLAIM_S < block.seen_at and fault.ended - _WAKING_S < at < fault.ended + _CLAIM_S
+            for fault in freezes
         )
 
     for run in history.runs:
