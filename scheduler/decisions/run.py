@@ -157,16 +157,16 @@ class Run:
         *,
         missed_through: datetime | None = None,
         blocked_by: str | None = None,
-        harmless: bool = False,
+        may_alert: bool = True,
     ) -> None:
         """Record that the instant does not run. With `missed_through`, the record covers the instants up to then.
 
-        A `harmless` skip never alerts: a backfill ran its instant, or calendars exclude all of them.
+        `may_alert` is false when nothing was lost: a backfill ran the instant, or calendars exclude all of them.
         """
         self._check("skip")
         self._end("skipped", cause, now)
         self.missed_through, self.blocked_by = missed_through, blocked_by
-        self.alerts = cause != "calendar" and not harmless and self.version.spec.deadline_s is not None
+        self.alerts = cause != "calendar" and may_alert and self.version.spec.deadline_s is not None
 
     def undo_decision(self) -> None:
         """Take back a decision that has not been stored yet, so that the run can be decided again."""

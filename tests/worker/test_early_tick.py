@@ -30,13 +30,13 @@ async def decided_early(world, until="09:01:00.004"):
     await world.sql("SELECT ensure_history_day(%s)", world.now.date())  # as retention does, or any new run would wait
     decided, decide_batches = asyncio.Event(), early_tick._EarlyTransaction._decide_batches
 
-    async def decide_and_tell(*arguments):
+    async def decide_then_signal(*arguments):
         try:
             return await decide_batches(*arguments)
         finally:
             decided.set()
 
-    with mock.patch.object(early_tick._EarlyTransaction, "_decide_batches", decide_and_tell):
+    with mock.patch.object(early_tick._EarlyTransaction, "_decide_batches", decide_then_signal):
         async with asyncio.timeout(30), asyncio.TaskGroup() as tasks:
             tasks.create_task(world.run_once("early_tick"))
             await decided.wait()

@@ -51,11 +51,14 @@ def allowance(
     return allowed
 
 
+def wait_after_lease_s(leased_at: datetime, now: datetime, window_s: float = _RATE_WINDOW_S) -> float:
+    """Return how long a rate still allows nothing, because the partition's last owner may have spent a whole window."""
+    return max(0, window_s - abs(now - leased_at).total_seconds())
+
+
 def _by_rate(tenant: TenantPolicy, now: datetime, paced: bool, leased_at: datetime, rate: TenantRate) -> Allowance:
-    # The partition's last owner may have just spent a whole window.
-    leased_for_s = abs(now - leased_at).total_seconds()
-    if leased_for_s < _RATE_WINDOW_S:
-        return Allowance(0, _RATE_WINDOW_S - leased_for_s)
+    if wait_s := wait_after_lease_s(leased_at, now):
+        return Allowance(0, wait_s)
     if room := rate.room(tenant, now.timestamp(), paced=paced):
         return Allowance(room)
     return Allowance(0, min(_RATE_WINDOW_S, max(_SHORTEST_WAIT_S, rate.opens_in(tenant, now.timestamp()))))
@@ -63,7 +66,7 @@ def _by_rate(tenant: TenantPolicy, now: datetime, paced: bool, leased_at: dateti
 
 def room_at_once(per_s: int, now: datetime, at: datetime, *, leased_at: datetime, rate: TenantRate) -> int:
     """Return how many runs of a tenant with that rate the tick may deliver `at` a time, which is `now` or later."""
-    if (at - leased_at).total_seconds() < _RATE_WINDOW_S:
+    if at < leased_at or wait_after_lease_s(leased_at, at):
         return 0
     return rate.room_at_once(per_s, now.timestamp(), at.timestamp())
 

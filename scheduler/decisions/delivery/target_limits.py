@@ -5,7 +5,7 @@ import sys
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from scheduler.decisions.delivery.admission import RECHECK_S, UNLIMITED, Allowance
+from scheduler.decisions.delivery.admission import RECHECK_S, UNLIMITED, Allowance, wait_after_lease_s
 from scheduler.decisions.delivery.rate_limits import SlidingWindow
 from scheduler.targets.sender import MAX_SLOWDOWN_S
 from schemas.times import format_instant
@@ -78,10 +78,8 @@ def allowance(
 
 
 def _by_rate(per_s: float, now: datetime, leased_at: datetime, rate: TargetRate) -> Allowance:
-    # The partition's last owner may have just spent a whole window.
-    unknown_s = max(1, 1 / per_s) - abs(now - leased_at).total_seconds()
-    if unknown_s > 0:
-        return Allowance(0, unknown_s)
+    if wait_s := wait_after_lease_s(leased_at, now, window_s=max(1, 1 / per_s)):
+        return Allowance(0, wait_s)
     if room := rate.room(per_s, now.timestamp()):
         return Allowance(room)
     return Allowance(0, max(_SHORTEST_WAIT_S, rate.opens_in(per_s, now.timestamp())))

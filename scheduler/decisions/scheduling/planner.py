@@ -252,7 +252,7 @@ class _Planner:
         else:
             through = last if cause == "missed" or last > run.instant else None
             excluded = spec.deadline_s is not None and is_wholly_excluded(first, last, self.context.calendars)
-            run.skip(cause, now, missed_through=through, harmless=excluded)
+            run.skip(cause, now, missed_through=through, may_alert=not excluded)
 
     def _must_wait(self, policy: MissedPolicy) -> bool:
         """Whether a missed instant that is to run must wait: for its tenant, the projections or room in the backlog.

@@ -1,7 +1,6 @@
 """Deciding one batch of locked due rows, in the caller's transaction."""
 
 import logging
-import random
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -15,7 +14,7 @@ from scheduler.decisions.scheduling.overlap import OpenRuns, is_spared
 from scheduler.decisions.scheduling.planner import MAX_RUNS_PER_PLAN, Plan, TickContext, plan_tick
 from scheduler.decisions.scheduling.timeline import NEVER, Timeline
 from scheduler.ids import BACKFILLED
-from scheduler.metrics import SET_ASIDE, observe_delays
+from scheduler.metrics import SET_ASIDE
 from scheduler.operations import calendar_moves, lifecycle, run_writer
 from scheduler.operations.transactions import Transaction
 from scheduler.operations.tzdata_updates import retime
@@ -26,6 +25,7 @@ from scheduler.worker.context import PROJECTIONS_AWAITED, WorkerContext
 from scheduler.worker.scheduling.batch_inputs import BatchCalendars, read_timelines
 from scheduler.worker.scheduling.evaluators import BATCH_S, Evaluator, Postponed
 from scheduler.worker.scheduling.self_check import is_worker_at_fault
+from scheduler.worker.scheduling.timing import Timing
 from scheduler.worker.version_cache import SMALL_PAYLOAD_BYTES
 from schemas.errors import first_line
 from schemas.placement import partition_of
@@ -35,27 +35,24 @@ log = logging.getLogger(__name__)
 BATCH = 1000
 _NO_OPEN_RUNS = OpenRuns()
 _BYTES_PER_BATCH = 6 * 1024 * 1024
-_LONG_BACKLOG = 32
-_LONG_BACKLOGS_PER_BATCH = 40
 
 
 class BatchDecider:
-    """Decides at the present time. `early_batch.EarlyDecider` overrides the steps that depend on that."""
-
-    def __init__(self, context: WorkerContext) -> None:
+    def __init__(self, context: WorkerContext, timing: Timing) -> None:
         self._context = context
+        self._timing = timing
 
     async def decide(self, tx: Transaction, due_rows: Sequence[DueRow], evaluator: Evaluator) -> set[str]:
         """Plan each row and write the plans. Return the ids of the schedules whose rows moved."""
         if not due_rows:
             return set()
         conn = tx.conn
-        now = await self._now(tx)
+        present, now = await self._timing.begin(tx, due_rows)
         timelines, unread = await read_timelines(conn, due_rows, self._context.versions, evaluator)
         outdated, followed = await _follow_calendars(tx, due_rows, timelines, evaluator)
         calendars = await BatchCalendars.named_by(conn, due_rows, timelines)
         tick_contexts = await self._tick_contexts(tx, due_rows, calendars, now)
-        others, postponed = await self._open_runs(conn, due_rows)
+        others, postponed = await self._timing.count_open_runs(conn, [row.trigger_id for row in due_rows])
 
         missing = [
             row.trigger_id for row in due_rows if row.trigger_id not in timelines and row.trigger_id not in unread
@@ -93,7 +90,7 @@ class BatchDecider:
         ):
             faults.clear()
         await _skip_backfilled(conn, plans, now)
-        self._apply_rates([run for plan in plans for run in plan.runs], tick_contexts, now)
+        self._apply_rates([run for plan in plans for run in plan.runs], tick_contexts, present, now)
         payloads = await self._payloads(tx, plans, timelines, faults)
         plans = [plan for plan in plans if plan.due_row.trigger_id not in faults]
         await self._write(tx, plans, timelines, payloads, now)
@@ -101,48 +98,30 @@ class BatchDecider:
             await self._pause_undecidable(tx, [row for row in due_rows if row.trigger_id in faults], faults, now)
         return {plan.due_row.trigger_id for plan in plans} | faults.keys() | followed
 
-    async def _now(self, tx: Transaction) -> datetime:
-        return await tx.now()
-
-    async def _open_runs(self, conn: Connection, due_rows: Sequence[DueRow]) -> tuple[dict[str, OpenRuns], set[str]]:
-        """Return each schedule's open runs, and the schedules postponed because long backlogs are slow to count."""
-        counts = await open_runs.count(conn, [due_row.trigger_id for due_row in due_rows], _LONG_BACKLOG)
-        long = [trigger_id for trigger_id, count in counts.items() if count.total == _LONG_BACKLOG]
-        random.shuffle(long)
-        if long:
-            counted = long[:_LONG_BACKLOGS_PER_BATCH]
-            fresh = await open_runs.count(conn, counted)
-            counts |= {trigger_id: fresh.get(trigger_id, OpenRuns()) for trigger_id in counted}
-        return counts, set(long[_LONG_BACKLOGS_PER_BATCH:])
-
-    def _apply_rates(self, runs: Sequence[Run], tick_contexts: Mapping[str, TickContext], now: datetime) -> None:
+    def _apply_rates(
+        self, runs: Sequence[Run], tick_contexts: Mapping[str, TickContext], present: datetime, now: datetime
+    ) -> None:
         """Queue the delivered runs for which their tenant's rate has no room, and count the others against it."""
         delivered = defaultdict(list)
         for run in runs:
             if run.state == "succeeded":
                 delivered[run.version.tenant_id].append(run)
         for tenant_id, own in delivered.items():
-            if (per_s := tick_contexts[tenant_id].tenant.quota_dispatch_per_s) is not None:
-                leased_at = self._context.partitions.get(partition_of(tenant_id), now)
-                for run in own[self._take_room(tenant_id, per_s, len(own), leased_at, now) :]:
-                    run.undo_decision()
-                    run.enqueue()
-
-    def _take_room(self, tenant_id: str, per_s: int, wanted: int, leased_at: datetime, now: datetime) -> int:
-        """Count up to `wanted` runs against the tenant's rate, and return how many."""
-        rate = self._context.rates[tenant_id]
-        if taken := min(wanted, room_at_once(per_s, now, now, leased_at=leased_at, rate=rate)):
-            rate.spend(now.timestamp(), taken, paced=False)
-        return taken
-
-    def _note_delivered(self, runs: Sequence[Run], now: datetime) -> None:
-        observe_delays((run.due_at for run in runs if not run.paced), now)
+            if (per_s := tick_contexts[tenant_id].tenant.quota_dispatch_per_s) is None:
+                continue
+            rate, leased_at = self._context.rates[tenant_id], self._context.partitions.get(partition_of(tenant_id), now)
+            if allowed := min(len(own), room_at_once(per_s, present, now, leased_at=leased_at, rate=rate)):
+                self._timing.use_rate(rate, allowed, now)
+            for run in own[allowed:]:
+                run.undo_decision()
+                run.enqueue()
 
     async def _tick_contexts(
         self, tx: Transaction, due_rows: Sequence[DueRow], calendars: BatchCalendars, now: datetime
     ) -> dict[str, TickContext]:
         partitions = {due_row.tenant_id: due_row.partition_id for due_row in due_rows}
         tenants = await load_policies(tx.conn, partitions)
+        self._timing.note_policies(tenants)
         held = await service_switches.dispatch_held(tx.conn)
         may_catch_up = await self._partitions_that_may_catch_up(tx, set(partitions.values()), now)
         full = {tenant_id for tenant_id in tenants if self._context.outbox.is_full(tenant_id)}
@@ -213,7 +192,7 @@ class BatchDecider:
         runs = [run for plan in plans for run in plan.runs]
         await run_writer.record_new(tx, runs, payloads, now)
         await run_writer.release_turns(tx, replacing)
-        self._note_delivered([run for run in runs if run.state == "succeeded"], now)
+        self._timing.note_delivered([run for run in runs if run.state == "succeeded"], now)
         moved = [plan.due_row for plan in plans]
         gone = {row.trigger_id for row in moved if timelines[row.trigger_id].deleted_at and row.dormant}
         await due_index.save(tx.conn, [row for row in moved if row.trigger_id not in gone])
@@ -284,7 +263,7 @@ async def _skip_backfilled(conn: Connection, plans: Sequence[Plan], now: datetim
     for key in await fires.existing(conn, list(caught_up)) if caught_up else ():
         run = caught_up[key]
         run.undo_decision()
-        run.skip("missed", now, missed_through=run.instant, harmless=True)
+        run.skip("missed", now, missed_through=run.instant, may_alert=False)
 
 
 def _event_bytes(timeline: Timeline) -> int:

@@ -2,7 +2,7 @@
 
 It is purely a gain in time. Nothing is visible before the commit, and after a rollback the tick decides the rows as
 usual. It rolls back as soon as anybody waits for one of its locks, so an edit that comes before the instant wins.
-`early_batch` has what else is checked.
+`early_timing` has what else is checked.
 """
 
 import asyncio
@@ -21,7 +21,8 @@ from scheduler.storage import due_index, leases, service_switches
 from scheduler.storage.database import is_waited_for
 from scheduler.storage.due_index import Scan
 from scheduler.worker.context import WorkerContext
-from scheduler.worker.scheduling.early_batch import Abandoned, EarlyDecider
+from scheduler.worker.scheduling.batch import BatchDecider
+from scheduler.worker.scheduling.early_timing import Abandoned, EarlyTiming
 from scheduler.worker.scheduling.evaluators import InlineEvaluator
 from scheduler.worker.scheduling.tick import Tick
 from schemas.loop import Loop, align_wakeup
@@ -110,28 +111,29 @@ class _EarlyTransaction:
         self._loop = loop
         self._instant = instant
         self._leased_at = {number: context.partitions[number] for number in partitions}
-        self._decider = EarlyDecider(context, instant)
+        self._timing = EarlyTiming(instant)
+        self._decider = BatchDecider(context, self._timing)
 
     async def run(self, burst: Sequence[Self], turns: asyncio.Semaphore) -> None:
         """Decide and commit, or roll back. `burst` has all the transactions of the instant, which share the `turns`."""
-        context, decider = self._context, self._decider
+        context, timing = self._context, self._timing
         try:
             async with context.transaction() as tx:
                 locked = await self._decide_batches(tx, turns)
                 now = await self._wait_for_instant(tx)
                 await self._confirm_leases(tx, locked)
-                await decider.confirm(tx.conn)
-                decider.end_reservations(spent_at=now)
-                if decider.delivered:
-                    runs = sum(each._decider.delivered for each in burst)
+                await timing.confirm(tx.conn)
+                timing.end_reservations(spent_at=now)
+                if timing.delivered:
+                    runs = sum(each._timing.delivered for each in burst)
                     context.best_effort.hold(_PUBLISHING_S + _PUBLISHING_S_PER_RUN * runs)
         except Abandoned as abandoned:
             EARLY_TRANSACTIONS.labels(abandoned.cause).inc()
             return
         finally:
-            decider.end_reservations(spent_at=None)
+            timing.end_reservations(spent_at=None)
         EARLY_TRANSACTIONS.labels("committed").inc()
-        observe_delays(repeat(self._instant, decider.delivered), now)
+        observe_delays(repeat(self._instant, timing.delivered), now)
 
     async def _wait_for_instant(self, tx: Transaction) -> datetime:
         """Return the time, once the instant has come."""

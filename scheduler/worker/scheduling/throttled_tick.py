@@ -10,6 +10,7 @@ from scheduler.worker.context import LeaseLost, WorkerContext
 from scheduler.worker.cpu_shares import ThrottledTenant
 from scheduler.worker.scheduling.batch import BatchDecider
 from scheduler.worker.scheduling.evaluators import PacedEvaluator
+from scheduler.worker.scheduling.timing import OnTime
 from schemas.loop import Loop
 
 # Several steps can be under way, so that one tenant's long step does not keep the other throttled tenants waiting.
@@ -26,7 +27,7 @@ class ThrottledTick(Loop):
         super().__init__()
         self.name = name
         self._context = context
-        self._decider = BatchDecider(context)
+        self._decider = BatchDecider(context, OnTime())
 
     async def run_once(self) -> float:
         shares = self._context.shares

@@ -14,6 +14,7 @@ from scheduler.worker.context import WorkerContext
 from scheduler.worker.poll import Poll
 from scheduler.worker.scheduling.batch import BATCH, BatchDecider
 from scheduler.worker.scheduling.evaluators import InlineEvaluator
+from scheduler.worker.scheduling.timing import OnTime
 from schemas.loop import Loop
 
 _POLL_S = 1.0
@@ -28,7 +29,7 @@ class Tick(Loop):
     def __init__(self, context: WorkerContext) -> None:
         super().__init__()
         self._context = context
-        self._decider = BatchDecider(context)
+        self._decider = BatchDecider(context, OnTime())
         self._scanners: dict[int, DueScanner] = {}
         self._hints: dict[int, datetime] = {}
         self.poll = Poll(_POLL_S)

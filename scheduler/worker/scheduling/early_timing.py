@@ -8,26 +8,21 @@ A decision depends on the schedule, its open runs, its tenant and the hold on di
 - The dispatcher goes on using the tenant's rate, so room in it is reserved for the delivered runs.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Literal
 
-from scheduler.decisions.delivery.admission import room_at_once
 from scheduler.decisions.delivery.rate_limits import TenantRate
 from scheduler.decisions.run import Run
 from scheduler.decisions.scheduling.due_row import DueRow
 from scheduler.decisions.scheduling.overlap import OpenRuns
-from scheduler.decisions.scheduling.planner import TickContext
 from scheduler.decisions.tenant_policy import TenantPolicy
 from scheduler.operations.transactions import Transaction
 from scheduler.storage import calendar_revisions, open_runs, service_switches, timer_holds
 from scheduler.storage.calendar_revisions import CalendarsMark
 from scheduler.storage.database import Connection
 from scheduler.storage.tenants import load_policies
-from scheduler.worker.context import WorkerContext
-from scheduler.worker.scheduling.batch import BatchDecider
-from scheduler.worker.scheduling.batch_inputs import BatchCalendars
-from scheduler.worker.scheduling.evaluators import Evaluator
+from scheduler.worker.scheduling.timing import BatchTime
 
 AbandonCause = Literal["edited", "changed", "interrupted"]
 
@@ -39,23 +34,40 @@ class Abandoned(Exception):
         self.cause = cause
 
 
-class EarlyDecider(BatchDecider):
-    """Decides the batches of one transaction as if it were their instant."""
+class EarlyTiming:
+    """The `Timing` of one transaction whose batches are decided as if it were their instant."""
 
-    def __init__(self, context: WorkerContext, instant: datetime) -> None:
-        super().__init__(context)
+    def __init__(self, instant: datetime) -> None:
         self.delivered = 0
-        self._instant = self._present = instant
+        self._instant = instant
         self._tenants: dict[str, TenantPolicy] = {}
         self._calendars: dict[str, CalendarsMark] = {}
         self._commanding: set[str] = set()
         self._reserved: set[TenantRate] = set()
 
-    async def decide(self, tx: Transaction, due_rows: Sequence[DueRow], evaluator: Evaluator) -> set[str]:
+    async def begin(self, tx: Transaction, due_rows: Sequence[DueRow]) -> BatchTime:
         if new := {due_row.tenant_id for due_row in due_rows} - self._tenants.keys():
             self._calendars |= await calendar_revisions.marks(tx.conn, new)
             self._commanding |= await timer_holds.with_sources(tx.conn, new)
-        return await super().decide(tx, due_rows, evaluator)
+        return BatchTime(present=await tx.now(), decided_at=self._instant)
+
+    def note_policies(self, tenants: Mapping[str, TenantPolicy]) -> None:
+        for tenant_id, policy in tenants.items():
+            if self._tenants.setdefault(tenant_id, policy) != policy:
+                raise Abandoned("changed")
+
+    async def count_open_runs(
+        self, conn: Connection, trigger_ids: Sequence[str]
+    ) -> tuple[dict[str, OpenRuns], set[str]]:
+        """Postpone the schedules that got a run between the reading of their rows and the locking."""
+        return {}, set(await open_runs.count(conn, trigger_ids, up_to=1))
+
+    def use_rate(self, rate: TenantRate, runs: int, at: datetime) -> None:
+        rate.reserve(at.timestamp(), runs)
+        self._reserved.add(rate)
+
+    def note_delivered(self, runs: Sequence[Run], at: datetime) -> None:
+        self.delivered += len(runs)
 
     async def confirm(self, conn: Connection) -> None:
         """Raise `Abandoned` unless the decisions still stand. Call it once the instant has come."""
@@ -73,31 +85,3 @@ class EarlyDecider(BatchDecider):
             runs = (rate := self._reserved.pop()).release()
             if spent_at:
                 rate.spend(spent_at.timestamp(), runs, paced=False)
-
-    async def _now(self, tx: Transaction) -> datetime:
-        self._present = await tx.now()
-        return self._instant
-
-    async def _open_runs(self, conn: Connection, due_rows: Sequence[DueRow]) -> tuple[dict[str, OpenRuns], set[str]]:
-        """Postpone the schedules that got a run between the reading of their rows and the locking."""
-        counts = await open_runs.count(conn, [due_row.trigger_id for due_row in due_rows], 1)
-        return {}, {trigger_id for trigger_id, count in counts.items() if count.total}
-
-    async def _tick_contexts(
-        self, tx: Transaction, due_rows: Sequence[DueRow], calendars: BatchCalendars, now: datetime
-    ) -> dict[str, TickContext]:
-        tick_contexts = await super()._tick_contexts(tx, due_rows, calendars, now)
-        for tenant_id, tick_context in tick_contexts.items():
-            if self._tenants.setdefault(tenant_id, tick_context.tenant) != tick_context.tenant:
-                raise Abandoned("changed")
-        return tick_contexts
-
-    def _take_room(self, tenant_id: str, per_s: int, wanted: int, leased_at: datetime, now: datetime) -> int:
-        rate = self._context.rates[tenant_id]
-        if taken := min(wanted, room_at_once(per_s, self._present, now, leased_at=leased_at, rate=rate)):
-            rate.reserve(now.timestamp(), taken)
-            self._reserved.add(rate)
-        return taken
-
-    def _note_delivered(self, runs: Sequence[Run], now: datetime) -> None:
-        self.delivered += len(runs)
