@@ -12,6 +12,7 @@ from scheduler.storage.windows import IN_WINDOW
 # `fire` is last: while its partition exists, the day counts as there.
 HISTORY_TABLES = ("attempt", "work_outcome", "fire")
 
+_DELETED_AT_UTC = "timezone('UTC', deleted_at)"  # as the index `trigger_deleted_by_age` has it
 _TABLES_PER_PURGE = 15  # each stays locked, with its indexes, until the commit
 _BY_TRIGGER_ID = ("due_index_row", "open_run", "failure_streak")
 _BY_TENANT = (
@@ -103,16 +104,16 @@ async def expire_calendar_history(conn: Connection, before: datetime, limit: int
 async def _expire_schedules(conn: Connection, history_from: datetime, limit: int) -> int:
     """Delete the schedules that were deleted before history's first day, and have no run and no due row left."""
     # Runs go a day at a time. Until then, each pass would check in vain all the timers that ran on that day.
-    first_day = datetime.combine(history_from.astimezone(UTC).date(), time(), UTC)
+    first_day = history_from.astimezone(UTC).date()
     no_runs = f"""(SELECT true FROM fire WHERE (tenant_id, trigger_id) = (trigger.tenant_id, trigger.trigger_id)
                       AND {IN_WINDOW} LIMIT 1) IS NULL"""
     # Any runs that they have left are most likely on the days just before history.
     likely, *_ = await windows.newest_first(conn, until=history_from)
     ids = await fetch_column(
         conn,
-        f"""SELECT trigger_id FROM trigger WHERE state = 'deleted' AND deleted_at < %(before)s AND {no_runs}
+        f"""SELECT trigger_id FROM trigger WHERE {_DELETED_AT_UTC} < %(before)s AND {no_runs}
                AND (SELECT true FROM due_index_row WHERE trigger_id = trigger.trigger_id) IS NULL
-             ORDER BY deleted_at LIMIT %(limit)s""",
+             ORDER BY {_DELETED_AT_UTC} LIMIT %(limit)s""",
         {"before": first_day, "limit": limit, **likely._asdict()},
     )
     if not ids:

@@ -20,6 +20,10 @@ from schemas.vocabulary import (
     VerificationState,
 )
 
+# Retention's index is on this expression, which no other query has. Given a plain index on `deleted_at`, the planner
+# walks through all tenants' deleted schedules to find one name.
+_DELETED_AT_UTC = "timezone('UTC'::text, deleted_at)"
+
 trigger = sa.Table(
     "trigger",
     metadata,
@@ -51,7 +55,9 @@ trigger = sa.Table(
     partial_index("trigger_paused", "tenant_id", "pause_actor", "pause_reason", where="state = 'paused'"),
     partial_index("trigger_paused_until", "tenant_id", "paused_until", where="paused_until IS NOT NULL"),
     partial_index("trigger_deleted", "tenant_id", "name", "deleted_at", where="state = 'deleted'"),
-    partial_index("trigger_deleted_by_age", "deleted_at", where="state = 'deleted'"),
+    sa.Index(
+        "trigger_deleted_by_age", sa.text(_DELETED_AT_UTC), postgresql_where=sa.text(f"{_DELETED_AT_UTC} IS NOT NULL")
+    ),
 )
 
 trigger_version = sa.Table(

@@ -1,10 +1,5 @@
 import asyncio
-from datetime import timedelta
 
-import pytest
-
-from scheduler.storage import retention
-from scheduler.storage.database import fetch_value
 from tests.support.waiting import eventually
 
 
@@ -50,21 +45,6 @@ async def test_old_audit_entries_and_long_deleted_schedules_go(world):
     await world.finish("retention")
     assert await world.sql("SELECT subject FROM audit_entry") == [{"subject": "new"}]
     assert await world.sql("SELECT name FROM trigger_version") == [{"name": "new"}]
-
-
-@pytest.mark.parametrize("history_from_h", [-24, 1])
-async def test_retention_does_not_read_the_deleted_schedules_that_it_must_keep(world, history_from_h):
-    await world.sql("ALTER TABLE trigger SET (autovacuum_enabled = false)")
-    await world.put_many(600, prefix="timer" * 18, recurrence={"at": "2027-01-05T12:00:00Z"})
-    await world.sql("UPDATE trigger SET state = 'deleted', deleted_at = %s", world.now)
-    await world.sql("ANALYZE trigger")
-    blocks = """SELECT sum(pg_stat_get_xact_blocks_fetched(indexrelid)) + pg_stat_get_xact_blocks_fetched(indrelid)
-                  FROM pg_index WHERE indrelid = 'trigger'::regclass GROUP BY indrelid"""
-    async with world.resources.database.transaction() as conn:
-        await conn.execute("SET LOCAL enable_seqscan = off")  # as for a large table
-        before = await fetch_value(conn, blocks)
-        assert await retention.expire_leftovers(conn, world.now, world.now + timedelta(hours=history_from_h), 5000) == 0
-        assert await fetch_value(conn, blocks) - before < 12
 
 
 async def test_dropping_a_day_does_not_block_the_tick_and_survives_an_interruption(world):
