@@ -15,7 +15,8 @@ from scheduler.decisions.scheduling.timeline import ONE_MICROSECOND
 from scheduler.decisions.spec import warnings_of
 from scheduler.operations import calendar_moves, lifecycle
 from scheduler.operations.apply_items import describe_fault
-from scheduler.operations.drafts import Draft, Drafter, ItemFault
+from scheduler.operations.drafter import Drafter, ItemFault
+from scheduler.operations.drafts import Draft
 from scheduler.operations.quotas import ScheduleCounts, check_quota
 from scheduler.operations.schedule_writer import DRAFTS_PER_PART, write_versions
 from scheduler.operations.transactions import DryRun, TenantTransaction

@@ -173,7 +173,7 @@ async def test_apply_prunes_only_within_its_labels(api, prune):
 
 @pytest.mark.parametrize("items_per_part", [1, 10])
 async def test_apply_lists_every_bad_item_and_saves_none(api, monkeypatch, items_per_part):
-    monkeypatch.setattr("scheduler.operations.drafts.ITEMS_PER_PART", items_per_part)
+    monkeypatch.setattr("scheduler.operations.drafter.ITEMS_PER_PART", items_per_part)
     items = [{"name": "a", **DAILY, "colour": 1}, {"name": "b", **DAILY}, {"name": "c", **DAILY, "zone": "Mars"}, 7]
     refusal = await api.post(f"{T}/apply", {"schedules": items})
     assert "(schedule c)" in refusal.refused(422)

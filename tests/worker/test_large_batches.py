@@ -23,7 +23,7 @@ _COUNTS = """SELECT (SELECT count(*) FROM trigger) AS schedules, (SELECT count(*
 @pytest.fixture
 def small_parts(monkeypatch):
     monkeypatch.setattr("scheduler.operations.schedule_writer.DRAFTS_PER_PART", 10)
-    monkeypatch.setattr("scheduler.operations.drafts.ITEMS_PER_PART", 7)
+    monkeypatch.setattr("scheduler.operations.drafter.ITEMS_PER_PART", 7)
 
 
 def items(numbers, **fields):
