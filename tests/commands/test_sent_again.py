@@ -76,6 +76,21 @@ async def test_the_order_of_rejections_expires_with_the_ids_of_applied_commands(
     assert await world.sql(kept) == []
 
 
+async def test_a_put_that_follows_a_put_that_deleted_its_timer_does_not_reuse_a_schedules_id(rig, world):
+    first, moved = (rig.command("put", after=each, delete_when_done=True) for each in ("PT5S", "PT9S"))
+    await rig.read(first, moved)
+    world.move(30)
+    await rig.read()
+    await world.settle()
+    later = rig.command("put", after="P3D")
+    await rig.read(later, rig.command("delete"))
+    world.move(hours=49)
+    await rig.read(first)
+    rig.reader.on_set_aside = lambda: pytest.fail("the batch failed, and its commands were tried one by one")
+    await rig.read(moved, later)
+    assert (await rig.audit())[-3:] == ["create job", "delete job", "create job"]
+
+
 async def restore_empty_backup(rig):
     """Forgets every schedule, run and command, and starts a new reader."""
     world = rig.world
