@@ -20,8 +20,8 @@ class QuotaUse(NamedTuple):
         return self.undeleted - self.finished
 
 
-# A tenant's audit entries are named by a range here, never by `=`. With `=`, and statistics in which one tenant has
-# most entries, the planner follows the primary key and reads every other tenant's entries too.
+# A tenant's audit entries are named by a range here, never by `=`. With `=`, and statistics that show few
+# tenants, the planner follows the primary key and reads every other tenant's entries too.
 def _last_entry(tenant: str) -> str:
     return f"""LEFT JOIN LATERAL (
                  SELECT audit_id, at AS audit_at FROM audit_entry WHERE tenant_id BETWEEN {tenant} AND {tenant}
@@ -50,7 +50,7 @@ async def at_most(conn: Connection, earlier: Collection[QuotaUse], wanted: Mappi
                      e(tenant_id text, undeleted bigint, audit_id bigint, audit_at timestamptz, wanted bigint)
                      {_last_entry("e.tenant_id")}, LATERAL (
                   SELECT e.undeleted + count(*) AS undeleted FROM audit_entry
-                   WHERE (tenant_id, audit_id) > (e.tenant_id, e.audit_id) AND tenant_id <= e.tenant_id
+                   WHERE tenant_id BETWEEN e.tenant_id AND e.tenant_id AND audit_id > e.audit_id
                      AND action = 'schedule.create') since
                WHERE (SELECT at FROM audit_entry WHERE audit_id = e.audit_id) = e.audit_at"""
     rows = [each._asdict() | {"wanted": wanted[each.tenant_id]} for each in earlier]

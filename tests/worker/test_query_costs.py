@@ -48,20 +48,27 @@ async def test_a_search_for_a_name_can_never_walk_through_the_deleted_schedules_
         assert await fetch_value(conn, "SELECT pg_stat_get_xact_numscans('trigger_deleted_by_age'::regclass)") == 0
 
 
-@pytest.mark.parametrize("analyzed", ["never", "with one tenant", "with both"])
-async def test_a_tenants_quota_is_checked_without_reading_another_tenants_audit_entries(world, analyzed):
-    entries = """INSERT INTO audit_entry (tenant_id, actor, action, at)
-                 SELECT %s, 'operator', 'schedule.create', now() FROM generate_series(1, %s)"""
+@pytest.mark.parametrize("others", [1, 1000])
+@pytest.mark.parametrize("analyzed", ["before", "after"])
+async def test_a_quota_check_reads_neither_old_audit_entries_nor_other_tenants(world, others, analyzed):
+    async def add_entries(count, tenant):
+        await world.sql(
+            f"""INSERT INTO audit_entry (tenant_id, actor, action, at)
+                SELECT {tenant}, 'operator', 'schedule.create', now() FROM generate_series(1, {count}) n"""
+        )
+
+    own, other = f"'{TENANT}'", f"'other-' || mod(n, {others})"
     await world.sql("ALTER TABLE audit_entry SET (autovacuum_enabled = false)")
-    await world.sql("DELETE FROM audit_entry")
-    await world.sql(entries, "busy", 1000)
-    if analyzed == "with one tenant":
+    await add_entries(1000, other)
+    if analyzed == "before":
         await world.sql("ANALYZE audit_entry")
-    await world.sql(entries, TENANT, 1)
-    await world.sql(entries, "busy", 10_000)
-    if analyzed == "with both":
+    await add_entries(5000, own)
+    await add_entries(10_000, other)
+    if analyzed == "after":
         await world.sql("ANALYZE audit_entry")
     async with reading_at_most(world, 20, "audit_entry") as conn:
         counted = await quota_use.count(conn, [TENANT])
-    async with reading_at_most(world, 20, "audit_entry") as conn:
-        assert await quota_use.at_most(conn, counted, {TENANT: 10}) == counted
+    await add_entries(2, own)
+    async with reading_at_most(world, 25, "audit_entry") as conn:
+        (bound,) = await quota_use.at_most(conn, counted, {TENANT: 10})
+    assert bound.schedules == 2
