@@ -93,6 +93,7 @@ def running(bench, url, workers=2, *, readers=0, commands_topic=None):
         create_topics(bench.kafka, [topics.events], PARTITIONS)
         create_topics(bench.kafka, [topics.dlq], 1)
         conn = cleanup.enter_context(psycopg.connect(url, autocommit=True))
+        conn.execute("DELETE FROM installation_setting")  # Cases that share a database each have their own topics.
         settings = service_settings(url, bench.kafka, topics, egress_allow=f"{HOST}/32")
         if commands_topic:
             settings["DUECOURSE_COMMANDS_TOPIC"] = commands_topic
