@@ -1,9 +1,12 @@
 """Hands best-effort events to the producer in order, and holds them back while a burst is being published."""
 
 import asyncio
+import pickle
 import time
+import zlib
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 
 from schemas.events import BestEffortEvent
 
@@ -12,19 +15,38 @@ _EVENTS_PER_STEP = 1000
 _STEP_S = 0.025
 
 
+class CompressedEvents:
+    """Events that wait in memory at a fraction of their size. Those of a large burst would fill a third of a worker."""
+
+    def __init__(self, events: Iterable[BestEffortEvent]) -> None:
+        self._compressed = zlib.compress(pickle.dumps([tuple(event) for event in events]), level=1)
+
+    def __iter__(self) -> Iterator[BestEffortEvent]:
+        return map(BestEffortEvent._make, pickle.loads(zlib.decompress(self._compressed)))
+
+
+_Parts = deque[Iterable[BestEffortEvent]]
+
+
+def _emptying(parts: _Parts) -> Iterator[BestEffortEvent]:
+    """Yield the parts' events, also of parts that are added meanwhile."""
+    while parts:
+        yield from parts.popleft()
+
+
 class BestEffortQueue:
     """While nothing is held, `send` hands its events on at once."""
 
     def __init__(self, produce: Callable[[Sequence[BestEffortEvent]], None]) -> None:
         self._produce = produce
-        self._holds: deque[tuple[float, deque[BestEffortEvent]]] = deque()  # each one's end, and the events behind it
+        self._holds: deque[tuple[float, _Parts]] = deque()  # each one's end, and the events behind it
         self._releasing: asyncio.Task[None] | None = None
 
-    def send(self, events: Sequence[BestEffortEvent]) -> None:
+    def send(self, events: Iterable[BestEffortEvent]) -> None:
         if self._holds:
-            self._holds[-1][1].extend(events)
+            self._holds[-1][1].append(events)
         else:
-            self._produce(events)
+            self._produce(list(events))
 
     def hold(self, seconds: float) -> None:
         """Let the events that are sent from now on leave no earlier than that."""
@@ -39,10 +61,11 @@ class BestEffortQueue:
 
     async def _release(self) -> None:
         while self._holds:
-            until, events = self._holds[0]
+            until, parts = self._holds[0]
             await asyncio.sleep(until - time.monotonic())
-            while events:
-                self._produce([events.popleft() for _ in range(min(len(events), _EVENTS_PER_STEP))])
-                if events:
-                    await asyncio.sleep(_STEP_S)
+            events = _emptying(parts)
+            while len(step := list(islice(events, _EVENTS_PER_STEP))) == _EVENTS_PER_STEP:
+                self._produce(step)
+                await asyncio.sleep(_STEP_S)
+            self._produce(step)
             self._holds.popleft()

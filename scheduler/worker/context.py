@@ -53,7 +53,7 @@ class WorkerContext:
             yield tx
             self.outbox.add(tx.events.outbox)
             await tx.flush()
-            events = await self._in_order(tx)
+            events = await self.best_effort_in_order(tx)
         if events:
             self.best_effort.send(events)
         count_runs(tx.runs_ended)
@@ -70,7 +70,7 @@ class WorkerContext:
             if not await leases.lock_owned(tx.conn, self.owner_id, [partition_id]):
                 raise LeaseLost
 
-    async def _in_order(self, tx: Transaction) -> list[BestEffortEvent]:
+    async def best_effort_in_order(self, tx: Transaction) -> list[BestEffortEvent]:
         """Return the best-effort events, without any success that could overtake a start which another worker sent."""
         events = tx.events.best_effort
         if all(event.follows is None or event.follows[0] == self.owner_id for event in events):

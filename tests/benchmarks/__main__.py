@@ -76,7 +76,7 @@ def parse_options(known):
     add("--runs", type=positive(int), default=3, help="runs behind each median (3)")
     add("--scale", type=positive(float), default=1.0, help="multiplies every count, but no target (1.0)")
     add("--minutes", type=positive(float), default=10, help="length of the steady and commands cases (10)")
-    add("--notice", type=positive(float), help="seconds by which a burst is stored ahead (6, and 12 for 100,000)")
+    add("--notice", type=positive(float), help="seconds by which a burst is stored ahead (6, and 20 for 100,000)")
     add("--repeated", type=positive(int), default=100_000, help="size of the ten bursts, at most 100000 (100000)")
     add("--out", type=Path, default=Path("build/bench"), help="for results.json, the plot and logs (build/bench)")
     add("--no-peers", dest="peers", action="store_false", help="leave out the other schedulers")

@@ -9,7 +9,7 @@ from tests.benchmarks.figures import Outcome, Row, each_run_apart, median_row, m
 from tests.benchmarks.million import SPREAD, five_million_database
 from tests.benchmarks.plot import lateness_svg
 from tests.benchmarks.population import Members
-from tests.benchmarks.stack import running
+from tests.benchmarks.stack import MEMORY_BOUND_MB, running
 
 WARM_UP = 2000
 TIMES_PEER = {"PGQueuer": 1.2, "APScheduler": 10}
@@ -76,21 +76,21 @@ def _ninth(count, turn):
 
 def million(bench):
     """100,000 due at once among 1,000,000 stored."""
-    return _large_burst(bench, bench.million, _ninth)
+    return _large_burst(bench, bench.million, _ninth, MEMORY_BOUND_MB)
 
 
 def five_million(bench):
     """100,000 due at once among 5,000,000 stored."""
     with five_million_database(bench) as url:
-        return _large_burst(bench, url, lambda count, turn: Members(SPREAD, count, first=turn % 49, stride=49))
+        return _large_burst(bench, url, lambda count, turn: Members(SPREAD, count, first=turn % 49, stride=49), 300)
 
 
-def _large_burst(bench, url, members_for):
+def _large_burst(bench, url, members_for, memory_bound_mb):
     count = bench.scaled(100_000)
     with running(bench, url) as stack:
         warm_up(bench, stack, SPREAD)
         runs = [stack.burst(members_for(count, turn), bench.notice_s(count)) for turn in range(bench.runs)]
-        health = stack.health_rows(300)
+        health = stack.health_rows(memory_bound_mb)
     rate = median_row("rate", (run["per_s"] for run in runs), "/s")
     rows, notes = [rate], [f"{count:,} due."]
     small = bench.results.cases.get("burst")
@@ -108,7 +108,7 @@ def _large_burst(bench, url, members_for):
 def repeated(bench):
     """Ten bursts in a row among 1,000,000 stored, and two more beside an open transaction."""
     count = bench.scaled(min(bench.options.repeated, 100_000))
-    notice_s = bench.notice_s(count) / (1 if bench.options.notice else 2)
+    notice_s = bench.notice_s(count)
     with running(bench, bench.million) as stack, psycopg.connect(bench.million) as bystander:
         warm_up(bench, stack, SPREAD)
         runs = [stack.burst(_ninth(count, turn), notice_s) for turn in range(10)]

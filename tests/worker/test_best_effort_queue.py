@@ -1,4 +1,7 @@
-from scheduler.worker.best_effort_queue import BestEffortQueue
+from datetime import UTC, datetime
+
+from scheduler.worker.best_effort_queue import BestEffortQueue, CompressedEvents
+from schemas.events import BestEffortEvent
 
 
 async def test_events_leave_at_once_unless_they_are_held_and_always_in_order():
@@ -14,3 +17,14 @@ async def test_events_leave_at_once_unless_they_are_held_and_always_in_order():
     await queue.drain()
     queue.send([2501])
     assert sent == list(range(2502))
+
+
+async def test_compressed_events_come_out_as_they_went_in():
+    events = [BestEffortEvent("acme", b"%d" % n, ("worker", datetime.now(UTC)) if n % 2 else None) for n in range(2000)]
+    sent = []
+    queue = BestEffortQueue(sent.extend)
+    queue.hold(0)
+    queue.send(CompressedEvents(events))
+    await queue.drain()
+    queue.send(CompressedEvents(events))
+    assert sent == events * 2

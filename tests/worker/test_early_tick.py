@@ -21,6 +21,7 @@ HOURLY = {"recurrence": {"cron": "1 * * * *"}}
 def small_bursts(monkeypatch):
     monkeypatch.setattr(early_tick, "MIN_ROWS", 2)
     monkeypatch.setattr(early_tick, "_ROWS_PER_BATCH", 128)  # two rows of each partition
+    monkeypatch.setattr(early_tick, "_COMPRESSED_FROM", 6)  # so the events of two batches are, and the third's are not
 
 
 @asynccontextmanager

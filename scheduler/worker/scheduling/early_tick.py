@@ -20,6 +20,7 @@ from scheduler.operations.transactions import Transaction
 from scheduler.storage import due_index, leases, service_switches
 from scheduler.storage.database import is_waited_for
 from scheduler.storage.due_index import Scan
+from scheduler.worker.best_effort_queue import CompressedEvents
 from scheduler.worker.context import WorkerContext
 from scheduler.worker.scheduling.batch import BatchDecider
 from scheduler.worker.scheduling.early_timing import Abandoned, EarlyTiming
@@ -36,6 +37,7 @@ _ROWS_PER_BATCH = 500  # An edit waits for the batch that is under way.
 _ROWS_FOR_A_TRANSACTION = 2000
 _BATCHES_AT_ONCE = 2  # One computes while the other waits for Postgres. More would delay the tick.
 _OUTBOX_SHARE = 1 / 64  # of the limit on bytes or rows. No count sees what a transaction has yet to commit.
+_COMPRESSED_FROM = 3000  # best-effort events of one transaction
 _CHECK_EVERY_S = 0.025
 _COMMIT_WITHIN_S = 2  # The runs' times say the instant, so they must not be far from the commit.
 _LEAD_MARGIN = 2
@@ -113,6 +115,7 @@ class _EarlyTransaction:
         self._leased_at = {number: context.partitions[number] for number in partitions}
         self._timing = EarlyTiming(instant)
         self._decider = BatchDecider(context, self._timing)
+        self._best_effort: list[CompressedEvents] = []
 
     async def run(self, burst: Sequence[Self], turns: asyncio.Semaphore) -> None:
         """Decide and commit, or roll back. `burst` has all the transactions of the instant, which share the `turns`."""
@@ -132,6 +135,8 @@ class _EarlyTransaction:
             return
         finally:
             timing.end_reservations(spent_at=None)
+        for events in self._best_effort:
+            context.best_effort.send(events)
         EARLY_TRANSACTIONS.labels("committed").inc()
         observe_delays(repeat(self._instant, timing.delivered), now)
 
@@ -169,6 +174,9 @@ class _EarlyTransaction:
                 bytes_left -= sum(len(event.body) for event in tx.events.outbox)
                 context.outbox.add(tx.events.outbox)
                 await tx.flush()
+                if len(tx.events.best_effort) >= _COMPRESSED_FROM:
+                    self._best_effort.append(CompressedEvents(await context.best_effort_in_order(tx)))
+                    tx.events.best_effort.clear()
             self.rows, self.took_s = self.rows + len(moved), time.monotonic() - began
         return locked
 
