@@ -5,7 +5,7 @@ from concurrent.futures import Future, wait
 from typing import TypeVar
 
 from confluent_kafka import KafkaError, KafkaException, TopicCollection
-from confluent_kafka.admin import AclOperation, TopicDescription  # type: ignore[attr-defined]
+from confluent_kafka.admin import AclOperation, ListOffsetsResultInfo, TopicDescription  # type: ignore[attr-defined]
 
 from relay.clients import NO_ANSWER, Diagnosis, new_admin
 from schemas.errors import DuecourseError, Unavailable
@@ -46,6 +46,13 @@ class Admin:
                 self.client.poll(0)  # so that the diagnosis hears why
                 raise self._unanswered() from None
             raise Declined(task, error.args[0]) from None
+
+    def offset(self, request: Future[ListOffsetsResultInfo], topic: str) -> int:
+        """Wait for a partition's first or last offset. The client gives a negative one if its leader is silent."""
+        offset: int = self.answer(request, f"list the offsets of {topic}").offset
+        if offset < 0:
+            raise self._unanswered()
+        return offset
 
     def _unanswered(self) -> Unavailable:
         return Unavailable(self._diagnosis.silence(), cause=None if self._diagnosis.refusal else "kafka_unreachable")

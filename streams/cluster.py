@@ -128,6 +128,9 @@ class Cluster:
             request_timeout=REQUEST_TIMEOUT_S,
         )
         answers = await self._answers(request.values(), f"topic {topic.name}")
+        if any(answer.offset < 0 for answer in answers):  # The client's way to say that a leader was silent.
+            self._client = self._connect()
+            raise self._explain(KafkaError(KafkaError._TIMED_OUT), f"topic {topic.name}")
         return {tp.partition: answer.offset for tp, answer in zip(request, answers, strict=True)}
 
     async def _answers(self, requests: Iterable[Future[Any]], subject: str, harmless: int | None = None) -> list[Any]:

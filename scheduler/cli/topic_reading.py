@@ -62,6 +62,6 @@ def _starting_points(kafka: KafkaConnection, topic: str, from_start: bool) -> li
     spec = OffsetSpec.earliest() if from_start else OffsetSpec.latest()  # type: ignore[no-untyped-call]
     wanted = {TopicPartition(topic, partition.id): spec for partition in description.partitions}
     return [
-        TopicPartition(topic, asked.partition, admin.answer(request, f"list the offsets of {topic}").offset)
+        TopicPartition(topic, asked.partition, admin.offset(request, topic))
         for asked, request in admin.client.list_offsets(wanted, request_timeout=TIMEOUT_S).items()
     ]

@@ -1,5 +1,7 @@
 """The Kafka clients for the topic of commands. Every method blocks, so the reader calls them in threads."""
 
+import math
+import time
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -15,6 +17,7 @@ from schemas.errors import Unavailable
 from schemas.kafka import KafkaConnection
 
 _ANSWER_WITHIN_S = 3
+_NEW_CLIENT_EVERY_S = 1  # at most, while requests fail
 _GATHER_S = 0.1  # Much of what a batch costs is the same for any size.
 _STREAM_FROM = 100  # records in that time, from which it pays to gather for longer
 _GATHER_STREAM_S = 0.15
@@ -50,13 +53,25 @@ class TopicAdmin:
     def __init__(self, kafka: KafkaConnection, topic: str) -> None:
         self._kafka = kafka
         self._topic = topic
+        self._dropped_at = -math.inf
 
     @cached_property
     def _admin(self) -> Admin:
         return Admin(self._kafka, "commands", _ANSWER_WITHIN_S)
 
+    def _drop_client(self) -> None:
+        """Let the next request use a new client. This one would go on asking a former leader, or a stopped broker."""
+        if time.monotonic() - self._dropped_at > _NEW_CLIENT_EVERY_S:
+            del self._admin
+            self._dropped_at = time.monotonic()
+
     def describe(self) -> TopicInfo:
-        description = self._admin.describe(self._topic)
+        admin = self._admin
+        try:
+            description = admin.describe(self._topic)
+        except (Unavailable, Declined):
+            self._drop_client()
+            raise
         if description is None:
             raise TopicMissing(f"topic {self._topic} does not exist: run `duecourse topics apply`")
         return TopicInfo(str(description.topic_id), len(description.partitions))
@@ -72,9 +87,11 @@ class TopicAdmin:
         found, failure = {}, None
         for partition, request in requests.items():
             try:
-                found[partition.partition] = self._admin.answer(request, f"list the offsets of {self._topic}").offset
+                found[partition.partition] = self._admin.offset(request, self._topic)
             except (Unavailable, Declined) as error:
                 failure = error
+        if failure:
+            self._drop_client()
         if failure and not found:
             raise failure
         return found
