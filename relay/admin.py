@@ -30,6 +30,10 @@ class Admin:
         self.client = new_admin(kafka, name, self._diagnosis)
         self.timeout_s = timeout_s
 
+    def close(self) -> None:
+        """End the client's threads and connections now. An error's traceback could keep them until a collection."""
+        del self.client
+
     def answer(self, request: Future[T], task: str) -> T:
         """Wait for a request's result. `task` ends the error's sentence "Kafka would not …"."""
         deadline = time.monotonic() + self.timeout_s

@@ -85,6 +85,8 @@ class _TopicCheck(Loop):
         """Do nothing: the relay's loop reports for the role."""
 
     def on_failure(self, error: Exception) -> None:
+        if self._admin:
+            self._admin.close()
         self._admin = None  # A new client starts from the bootstrap servers, and does not wait on a broker that hangs.
         self._record(dict.fromkeys(self._topics, str(error)))
 

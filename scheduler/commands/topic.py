@@ -62,6 +62,7 @@ class TopicAdmin:
     def _drop_client(self) -> None:
         """Let the next request use a new client. This one would go on asking a former leader, or a stopped broker."""
         if time.monotonic() - self._dropped_at > _NEW_CLIENT_EVERY_S:
+            self._admin.close()
             del self._admin
             self._dropped_at = time.monotonic()
 
