@@ -101,6 +101,15 @@ async def load_policies(conn: Connection, tenant_ids: Collection[str]) -> dict[s
     return {row.tenant_id: policy_of(row) for row in await fetch_rows(PolicyInputs, conn, sql, [list(tenant_ids)])}
 
 
+async def blocked_by_platform(conn: Connection, tenant_ids: Collection[str]) -> set[str]:
+    """Return those of the tenants that the platform blocks. It costs less than `load_policies`."""
+    sql = f"""SELECT tenant_id FROM tenant_status WHERE tenant_id = ANY(%(ids)s) AND status <> 'active'
+              UNION ALL
+              SELECT tenant_id FROM tenant_entitlement e WHERE tenant_id = ANY(%(ids)s)
+                 AND (NOT enabled OR (verdict = 'exceeded' AND {_VERDICT_IN_FORCE}))"""
+    return set(await fetch_column(conn, sql, {"ids": list(tenant_ids)}))
+
+
 async def load(conn: Connection, tenant_ids: Collection[str]) -> list[Tenant]:
     """Return a row for each id, whether or not the tenant exists."""
     sql = f"""SELECT wanted.id, t.created_at, {_QUOTAS}, t.admin_emails,

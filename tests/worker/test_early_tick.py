@@ -208,3 +208,19 @@ async def test_the_timers_of_a_tenant_that_sends_commands_are_left_to_the_tick(w
     async with decided_early(world):
         pass
     assert await world.sql("SELECT tenant_id, count(*) FROM fire GROUP BY 1") == [{"tenant_id": "acme", "count": SIZE}]
+
+
+async def test_a_batch_that_begins_after_its_instant_is_left_to_the_tick(world, monkeypatch):
+    take = early_tick._EarlyTransaction._take
+
+    async def take_slowly(*arguments):
+        world.move(to="09:01:00.300")
+        return await take(*arguments)
+
+    monkeypatch.setattr(early_tick._EarlyTransaction, "_take", take_slowly)
+    await world.put_many(SIZE, **HOURLY)
+    async with decided_early(world, until="09:01:00.300"):
+        pass
+    assert not await states(world)
+    await world.settle()
+    assert await world.sql("SELECT DISTINCT started_at FROM fire") == [{"started_at": at("09:01:00.300")}]

@@ -1,6 +1,7 @@
 from collections import Counter
 
 import pytest
+from psycopg.pq import TransactionStatus
 
 from scheduler.decisions.scheduling.overlap import MAX_WAITING
 from scheduler.worker.scheduling import batch
@@ -90,6 +91,28 @@ async def test_a_blocked_tenants_instants_are_skipped_by_policy_with_the_cause_a
         with pytest.raises(Conflict, match=cause):
             await refused
     assert (await world.put(cron="0 * * * *")).outcome == "updated"
+
+
+@pytest.mark.parametrize("cause", ["tenant_suspended", "not_entitled", "quota_exceeded"])
+async def test_a_block_that_ends_during_a_batch_has_no_run_with_a_time_inside_it(world, monkeypatch, cause):
+    await world.put(cron="* * * * *")
+    await world.put(cron="* * * * *", tenant="other")
+    await world.block(cause)
+    world.move(60)
+
+    async def unblock_just_after_the_batch_reads_the_clock(conn):
+        read = world.now
+        if conn.info.transaction_status == TransactionStatus.INTRANS:
+            monkeypatch.undo()
+            world.move(0.5)
+            await world.unblock()
+        return read
+
+    monkeypatch.setattr(world.clock, "now", unblock_just_after_the_batch_reads_the_clock)
+    await world.step("tick")
+    assert await states(world, "other") == {"succeeded": 1}
+    await world.settle()
+    assert [run["started_at"] for run in await world.runs()] == [world.now]
 
 
 async def test_a_newer_snapshot_lifts_a_verdict(world):

@@ -20,7 +20,7 @@ from scheduler.operations.transactions import Transaction
 from scheduler.operations.tzdata_updates import retime
 from scheduler.storage import due_index, fires, open_runs, outbox, service_switches, suspensions
 from scheduler.storage.database import Connection
-from scheduler.storage.tenants import load_policies
+from scheduler.storage.tenants import blocked_by_platform, load_policies
 from scheduler.worker.context import PROJECTIONS_AWAITED, WorkerContext
 from scheduler.worker.scheduling.batch_inputs import BatchCalendars, read_timelines
 from scheduler.worker.scheduling.evaluators import BATCH_S, Evaluator, Postponed
@@ -47,7 +47,11 @@ class BatchDecider:
         if not due_rows:
             return set()
         conn = tx.conn
+        # Blocks are read on both sides of the clock, so that no run's time lies in one that began or ended meanwhile.
+        blocked_before = await blocked_by_platform(conn, {row.tenant_id for row in due_rows})
         present, now = await self._timing.begin(tx, due_rows)
+        if present > now:  # too late to decide early
+            return set()
         timelines, unread = await read_timelines(conn, due_rows, self._context.versions, evaluator)
         outdated, followed = await _follow_calendars(tx, due_rows, timelines, evaluator)
         calendars = await BatchCalendars.named_by(conn, due_rows, timelines)
@@ -57,7 +61,8 @@ class BatchDecider:
         missing = [
             row.trigger_id for row in due_rows if row.trigger_id not in timelines and row.trigger_id not in unread
         ]
-        postponed |= outdated
+        unblocked = blocked_before - {name for name, each in tick_contexts.items() if each.tenant.blocked_reason}
+        postponed |= outdated | {row.trigger_id for row in due_rows if row.tenant_id in unblocked}
         faults = dict.fromkeys(missing, "its version or its tenant is missing")
         readable = [row for row in due_rows if row.trigger_id in timelines and row.trigger_id not in postponed]
         if not evaluator.in_order:

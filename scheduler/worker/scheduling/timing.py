@@ -28,7 +28,7 @@ class Timing(Protocol):
     """`OnTime` is for rows that are due, and `early_timing.EarlyTiming` for rows that soon will be."""
 
     async def begin(self, tx: Transaction, due_rows: Sequence[DueRow]) -> BatchTime:
-        """Return the batch's time. This comes before anything else is read for the batch."""
+        """Return the batch's time. This comes before anything is read that the batch is decided by."""
 
     def note_policies(self, tenants: Mapping[str, TenantPolicy]) -> None:
         """Take note of the policies under which the batch is decided."""

@@ -76,7 +76,7 @@ def nothing_runs_while_paused(history):
 
 
 def nothing_runs_while_blocked(history):
-    """By the platform's log. The tick reads the clock before a tenant's standing, so its runs get no allowance.
+    """By the platform's log. The tick reads a tenant's standing on both sides of the clock, so it gets no allowance.
 
     The dispatcher reads the clock after it, so a claim that is under way may finish, also after its worker was frozen.
     """
