@@ -199,8 +199,8 @@ async def test_a_client_that_froze_before_a_step_back_loses_its_transaction_and_
         clock.set_ahead(0)
         await healthy.execute("BEGIN")
 
-        assert await stalled_sessions.longest_unchanged_s(conn) == pytest.approx(DAY_S, abs=60)
-        assert await eventually(lambda: stalled_sessions.end(conn, 10)) == 1
+        assert await stalled_sessions.longest_silence_s(conn) == pytest.approx(DAY_S, abs=60)
+        assert await eventually(lambda: stalled_sessions.end(conn, 10, 2)) == 1
         with pytest.raises(psycopg.OperationalError):
             await stalled.execute("COMMIT")
         await healthy.execute("COMMIT")

@@ -8,7 +8,7 @@ from psycopg.pq import TransactionStatus
 
 from scheduler.operations.job_reports import report_outcome
 from scheduler.storage import stalled_sessions
-from scheduler.storage.database import Database
+from scheduler.storage.database import Database, is_waited_for
 from tests.support.waiting import eventually
 
 
@@ -56,10 +56,33 @@ async def test_a_frozen_process_also_loses_the_transactions_that_still_wait_for_
             await stalled.execute("BEGIN")
             doomed, spared = asyncio.create_task(lock_a_shard(frozen)), asyncio.create_task(lock_a_shard(healthy))
             await eventually(lambda: waiting_for_locks(2))
-            assert await stalled_sessions.end(holder, 3600) == 0
+            assert await stalled_sessions.end(holder, 3600, 0) == 0
             async with world.resources.database.connection() as conn:
-                assert await stalled_sessions.longest_unchanged_s(conn) > 0
-                assert await stalled_sessions.end(conn, 0) == 2
+                assert await stalled_sessions.longest_silence_s(conn) > 0
+                assert await stalled_sessions.end(conn, 0, 0) == 2
             with pytest.raises(psycopg.OperationalError):
                 await doomed
         await spared
+
+
+@pytest.mark.parametrize("still_talks", [False, True])
+async def test_the_wait_for_a_lock_counts_toward_a_stall_unless_the_process_still_talks(world, still_talks):
+    ages = """SELECT extract(epoch FROM now() - query_start)::float8, extract(epoch FROM now() - state_change)::float8
+                FROM pg_stat_activity WHERE pid = %s"""
+    async with Database(world.database_url, "api frozen", size=2) as frozen, frozen.connection() as waiter:
+        await waiter.execute("BEGIN")
+        async with frozen.connection() as other, world.resources.database.transaction() as holder:
+            await holder.execute("SELECT FROM outbox_shard FOR UPDATE")
+            locking = asyncio.create_task(waiter.execute("SELECT FROM outbox_shard FOR UPDATE"))
+            await eventually(lambda: is_waited_for(holder))
+            await holder.execute("SELECT pg_sleep(0.01)")
+            if still_talks:
+                await other.execute("SELECT 1")
+        await locking
+
+        async with world.resources.database.transaction() as conn:  # Its `now()` stands still.
+            silent_s, unchanged_s = await (await conn.execute(ages, [waiter.info.backend_pid])).fetchone()
+            stalled_s = silent_s - 0.005
+            assert unchanged_s < stalled_s
+            assert await stalled_sessions.end(conn, stalled_s, 3600) == 0
+            assert await stalled_sessions.end(conn, stalled_s, 0) == (0 if still_talks else 1)

@@ -9,6 +9,7 @@ from scheduler.worker.context import WorkerContext
 from schemas.loop import Loop
 
 _STALLED_S = 10  # under the sessions' own time-out, which would take the evidence away
+_REPLY_S = 2
 
 
 class StallReaper(Loop):
@@ -31,7 +32,7 @@ class StallReaper(Loop):
 
     async def _end_stalls(self, conn: Connection) -> None:
         asked_at = time.monotonic()
-        longest_s = await stalled_sessions.longest_unchanged_s(conn)
+        longest_s = await stalled_sessions.longest_silence_s(conn)
         if longest_s >= _STALLED_S:
-            await stalled_sessions.end(conn, _STALLED_S)
+            await stalled_sessions.end(conn, _STALLED_S, _REPLY_S)
         self._no_stall_before = asked_at + _STALLED_S - longest_s
