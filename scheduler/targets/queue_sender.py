@@ -20,12 +20,19 @@ MESSAGE_TIMEOUT_S = 10
 _CONFIG = {
     "message.timeout.ms": MESSAGE_TIMEOUT_S * 1000,
     "linger.ms": 2,
-    # Retries are ours, so that an attempt writes at most one record. Even an idempotent producer writes a record
-    # twice when it sends it again after another has timed out.
+    # Retries are ours, so that each is on record. Even an idempotent producer writes a record twice when it sends it
+    # again after another has timed out.
     "enable.idempotence": False,
     "retries": 0,
 }
 _ONE_RECORD_PER_BATCH = {"batch.num.messages": 1}
+# Whatever `retries` says, the client sends a record again if its broker answers that it no longer leads the partition.
+# But the new leader may have that record already. With a back-off this long, the record times out instead.
+_NEVER_SENT_AGAIN = {
+    "retry.backoff.ms": MESSAGE_TIMEOUT_S * 1500,
+    "retry.backoff.max.ms": MESSAGE_TIMEOUT_S * 1500,
+    "topic.metadata.refresh.fast.interval.ms": 100,  # It would follow the back-off.
+}
 
 _NEVER_ACCEPTED = {KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE, KafkaError.INVALID_RECORD}
 _BATCH_REFUSED = {*_NEVER_ACCEPTED, KafkaError._INVALID_DIFFERENT_RECORD}
@@ -49,7 +56,7 @@ class QueueSender(Sender):
     def __init__(self, kafka: KafkaConnection, commands_topic: str | None = None) -> None:
         self._kafka = kafka
         self._commands_topic = commands_topic
-        self._clients: dict[bool, BackgroundProducer] = {}  # by whether it sends each record alone
+        self._clients: dict[tuple[bool, bool], BackgroundProducer] = {}  # by `alone` and `at_most_once`
 
     async def send(self, request: SendRequest) -> SendResult:
         if request.endpoint == self._commands_topic:  # The target may be older than the setting.
@@ -76,10 +83,13 @@ class QueueSender(Sender):
         for client in clients.values():
             await asyncio.to_thread(client.close, 1)
 
+    def _client(self, *, alone: bool, at_most_once: bool) -> BackgroundProducer:
+        if (alone, at_most_once) not in self._clients:
+            config = _CONFIG | (_ONE_RECORD_PER_BATCH if alone else {}) | (_NEVER_SENT_AGAIN if at_most_once else {})
+            self._clients[alone, at_most_once] = BackgroundProducer(self._kafka, "queue-targets", config, prompt=True)
+        return self._clients[alone, at_most_once]
+
     def _produce(self, request: SendRequest, *, alone: bool) -> asyncio.Future[KafkaError | None]:
-        if alone not in self._clients:
-            config = _CONFIG | _ONE_RECORD_PER_BATCH if alone else _CONFIG
-            self._clients[alone] = BackgroundProducer(self._kafka, "queue-targets", config, prompt=True)
         loop = asyncio.get_running_loop()
         report: asyncio.Future[KafkaError | None] = loop.create_future()
 
@@ -91,7 +101,7 @@ class QueueSender(Sender):
             with contextlib.suppress(RuntimeError):  # the loop has closed
                 loop.call_soon_threadsafe(set_report, error)
 
-        producer = self._clients[alone].producer
+        producer = self._client(alone=alone, at_most_once=request.at_most_once).producer
         producer.produce(request.endpoint, request.body, _key(request), headers=_headers(request), on_delivery=reported)
         return report
 

@@ -31,6 +31,7 @@ class SendRequest:
     credentials: Credentials | None = None
     retry_statuses: tuple[int, ...] = ()
     report_token: str = field(default="", repr=False)  # if the envelope has one
+    at_most_once: bool = False  # it must not arrive twice, even if that makes it fail
 
 
 @dataclass(frozen=True, slots=True)

@@ -107,7 +107,7 @@ def _events(rig, history):
 
 
 def _other_targets(rig, history):
-    requests = [_request("queue", message.value()) for message in _messages(rig, QUEUE_TOPIC)]
+    requests = [_request("queue", each.value(), each.leader_epoch()) for each in _messages(rig, QUEUE_TOPIC)]
     # A command whose worker died before writing to it read nothing.
     requests += [_request("exec", line) for line in rig.command_log.read_text().splitlines() if line]
     history.requests += requests
@@ -184,9 +184,9 @@ def _event(topic, message):
     )
 
 
-def _request(action, body):
+def _request(action, body, leader_epoch=None):
     data = orjson.loads(body)["data"]
-    return Request(action, data["run_id"], data["attempt"], data["payload"])
+    return Request(action, data["run_id"], data["attempt"], data["payload"], leader_epoch=leader_epoch)
 
 
 def _verify(rig, history):

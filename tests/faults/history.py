@@ -58,6 +58,7 @@ class Request(NamedTuple):
     payload: dict
     at: float | None = None
     accepted: bool = True
+    leader_epoch: int | None = None  # of a record's partition, when it was written
 
 
 class Standing(NamedTuple):

@@ -89,6 +89,7 @@ KINDS = [
     Kind("flaky", PLAIN, {"target": "flaky"}, least=3, share=0.012),
     Kind("once", PLAIN, {"target": "flaky", "attempt_budget": 1}),
     Kind("queue", PLAIN, {"target": "queue"}, least=3, share=0.012),
+    Kind("queue-once", PLAIN, {"target": "queue", "attempt_budget": 1}, share=0.012),
     Kind("exec", PLAIN, {"target": "exec"}, periods_s=(2, 3)),
     Kind("breaker", PLAIN, {"target": "dead", "disable_after_failures": 4, "disable_after_s": 0}),
     *(

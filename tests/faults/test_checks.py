@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.faults.checks import CHECKS, decisions, events, violations, writes
+from tests.faults.checks import CHECKS, decisions, deliveries, events, violations, writes
 from tests.faults.checks.commands import no_timer_cancelled_in_time_fires
 from tests.faults.history import Block, Fault, History, Pause, Request, Standing, Version
 from tests.faults.model import instants
@@ -207,7 +207,10 @@ BREAKAGES = {
     "every_request_has_its_attempt": {
         "a request has no attempt": add("requests", Request("queue", "job@9", 3, {"revision": 1})),
         "a request precedes its attempt": change("requests", {"run": "job@9", "n": 2}, at=9.4),
+    },
+    "no_attempt_is_sent_twice": {
         "an attempt is sent twice": copy("requests", {"run": "job@9"}),
+        "one leader gets a record twice": both(*[copy("requests", {"run": "job@9"}, leader_epoch=3)] * 2),
     },
     "attempts_stay_within_budget": {
         "the budget is passed": both(copy("attempts", {"run": "job@9"}, n=3), run("job@9", attempts=3)),
@@ -339,6 +342,15 @@ def test_a_claim_that_is_under_way_may_finish_in_a_block():
     history.blocks = [Block("acme", 9.2, 11.5)]
     history.faults.append(Fault("sigstop_past_instant", "worker", 9.1, 11.2, "it was stopped"))
     assert violations(history) == {}
+
+
+def test_a_new_leader_may_get_a_record_again_unless_its_run_has_only_one_attempt():
+    history = sound_history()
+    change("requests", {"run": "job@11"}, leader_epoch=1)(history)
+    copy("requests", {"run": "job@11"}, leader_epoch=2)(history)
+    assert violations(history) == {}
+    history.writes[place(history.writes, {"kind": "put", "name": "job"})].body["attempt_budget"] = 1
+    assert list(deliveries.no_attempt_is_sent_twice(history)) == ["attempt 1 of job@11 was sent 2 times"]
 
 
 def test_best_effort_events_may_be_lost():

@@ -2,6 +2,7 @@ import json
 import sys
 from datetime import timedelta
 from textwrap import dedent
+from unittest import mock
 
 import psutil
 import pytest
@@ -10,6 +11,8 @@ from standardwebhooks import Webhook
 from scheduler.decisions.delivery.slots import PER_TARGET
 from scheduler.operations import dead_letters, runs
 from scheduler.settings import ExecCommand
+from scheduler.targets.http_sender import HttpSender
+from scheduler.targets.sender import SendResult
 from schemas.errors import Conflict
 from tests.support.contracts import assert_valid_event
 from tests.support.receiver import HANG, receiving
@@ -260,3 +263,12 @@ async def test_runs_that_met_an_unverified_target_are_redriven_in_bulk(world, re
     assert await world.redrive_all(target="hook") == (1, False, [])
     await world.settle()
     assert await world.story() == ["09:01:00 succeeded"]
+
+
+async def test_only_a_run_with_a_single_attempt_asks_its_sender_for_at_most_once(world, hook, monkeypatch):
+    monkeypatch.setattr(HttpSender, "send", send := mock.AsyncMock(return_value=SendResult("delivered")))
+    await world.put("once", cron="1 * * * *", target="hook", attempt_budget=1)
+    await world.put("usual", cron="2 * * * *", target="hook")
+    await world.go(60)
+    await world.go(60)
+    assert [call.args[0].at_most_once for call in send.call_args_list] == [True, False]

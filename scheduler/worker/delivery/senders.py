@@ -81,6 +81,8 @@ class Senders:
         if target.method != "POST" or target.content_type or delivery is not NO_DELIVERY:
             content_type = target.content_type or request.content_type
             request = replace(request, method=target.method, content_type=content_type, delivery=delivery)
+        if run.version.spec.attempt_budget == 1:
+            request = replace(request, at_most_once=True)
         attempt = NewAttempt(attempt_id, run, kind.public_endpoint(target.endpoint), attempt_id if report else None)
         return PreparedAttempt(attempt, self.by_kind[target.kind], request)
 

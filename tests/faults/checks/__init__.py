@@ -36,6 +36,7 @@ CHECKS = [
     events.no_event_is_invented,
     events.no_success_precedes_its_start,
     deliveries.every_request_has_its_attempt,
+    deliveries.no_attempt_is_sent_twice,
     deliveries.attempts_stay_within_budget,
     deliveries.what_counts_as_delivered_arrived,
     limits.overlap_policies_hold,

@@ -11,7 +11,14 @@ def every_request_has_its_attempt(history):
         attempt = attempts.get((request.run, request.n))
         if attempt is None or (request.at and request.at < attempt.dispatched_at):
             yield f"a target got attempt {request.n} of {request.run} before any row for it was written"
-    for (run, n), copies in Counter((request.run, request.n) for request in history.requests).items():
+
+
+def no_attempt_is_sent_twice(history):
+    """Only a record may be, once to each new leader of its partition, and only if its run may have several attempts."""
+    definitions = history.definitions()
+    budgets = {run.id: definitions.get((run.schedule, run.version), {}).get("attempt_budget") for run in history.runs}
+    sent = Counter((each.run, each.n, budgets.get(each.run) != 1 and each.leader_epoch) for each in history.requests)
+    for (run, n, _), copies in sent.items():
         if copies > 1:
             yield f"attempt {n} of {run} was sent {copies} times"
 
