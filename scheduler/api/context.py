@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import orjson
@@ -141,8 +141,13 @@ def to_json(body: BaseModel | orjson.Fragment | None) -> bytes:
 
 
 def _fields_that_are_set(model: BaseModel) -> dict[str, Any]:
-    fields, given = type(model).model_fields, model.model_fields_set
-    return {fields[name].alias or name: value for name, value in vars(model).items() if name in given}
+    keys, given = _json_keys(type(model)), model.model_fields_set
+    return {keys[name]: value for name, value in vars(model).items() if name in given}
+
+
+@cache
+def _json_keys(model: type[BaseModel]) -> dict[str, str]:
+    return {name: each.alias or name for name, each in model.model_fields.items()}
 
 
 NO_CONTENT = Response(status=204)

@@ -4,6 +4,7 @@ They are not validated, because a damaged row must be shown, with a warning, so 
 """
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import orjson
@@ -126,19 +127,26 @@ def _schedule(
         pause = PauseView(actor=row.pause_actor or "", reason=row.pause_reason)
         if row.paused_until:
             pause.until = format_time(row.paused_until)
-    return model.model_construct(
-        id=row.trigger_id,
-        name=row.name,
+    fields = {
+        "id": row.trigger_id,
+        "name": row.name,
         **_definition(key_ring, loaded, warnings),
-        state=row.state,
-        pause=pause,
-        next_run_at=format_instant(upcoming) if upcoming else None,
-        finished=finished,
-        warnings=warnings,
-        created_at=format_time(row.created_at),
-        updated_at=format_time(row.updated_at),
+        "state": row.state,
+        "pause": pause,
+        "next_run_at": format_instant(upcoming) if upcoming else None,
+        "finished": finished,
+        "warnings": warnings,
+        "created_at": format_time(row.created_at),
+        "updated_at": format_time(row.updated_at),
         **more,
-    )
+    }
+    return _blank(model).model_copy(update=fields)
+
+
+@cache
+def _blank(model: type[ScheduleView]) -> ScheduleView:
+    """Return a view in which no field is set. A copy of it costs a fraction of `model_construct`."""
+    return model.model_construct(set(), **dict.fromkeys(model.model_fields))
 
 
 def _definition(key_ring: KeyRing, loaded: _Loaded, warnings: list[str]) -> dict[str, Any]:

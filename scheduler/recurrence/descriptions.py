@@ -63,12 +63,12 @@ def _cron_days(fields: CronFields) -> str | None:
     any_weekday = len(fields.week_days.weekdays) == 7
     if (any_date or any_weekday) if fields.either_day else (any_date and any_weekday):
         return None
-    dates = _cron_dates(fields.month_days)
     pairs = [*((0, weekday) for weekday in fields.week_days.weekdays), *fields.week_days.numbered]
-    if any_weekday:
-        return f"on {dates}"
     if any_date:
         return f"on {_weekdays(pairs, 'month', 'and')}"
+    dates = _cron_dates(fields.month_days)
+    if any_weekday:
+        return f"on {dates}"
     if fields.either_day:
         return f"on {dates} and also on {_weekdays(pairs, 'month', 'and')}"
     return f"on {dates} when that is {_weekdays(pairs, 'month', 'or')}"

@@ -74,8 +74,7 @@ class ScheduleView(Definition, _ScheduleIdentity):
     summary: str = Field(description="The rule in words.")
     created_at: Time
     updated_at: Time
-    # `model_construct` inspects the factory each time, and for `list` itself that is most of the cost of a view.
-    recent: list[RecentRun] = Field(default_factory=lambda: [], description="Only with `?recent=`. Newest first.")
+    recent: list[RecentRun] = Field(default_factory=list, description="Only with `?recent=`. Newest first.")
 
 
 class PausedView(ScheduleView):
