@@ -69,7 +69,7 @@ async def test_a_frozen_process_also_loses_the_transactions_that_still_wait_for_
 async def test_the_wait_for_a_lock_counts_toward_a_stall_unless_the_process_still_talks(world, still_talks):
     ages = """SELECT extract(epoch FROM now() - query_start)::float8, extract(epoch FROM now() - state_change)::float8
                 FROM pg_stat_activity WHERE pid = %s"""
-    async with Database(world.database_url, "api frozen", size=2) as frozen, frozen.connection() as waiter:
+    async with Database(world.database_url, "worker frozen", size=2) as frozen, frozen.connection() as waiter:
         await waiter.execute("BEGIN")
         async with frozen.connection() as other, world.resources.database.transaction() as holder:
             await holder.execute("SELECT FROM outbox_shard FOR UPDATE")
@@ -79,10 +79,12 @@ async def test_the_wait_for_a_lock_counts_toward_a_stall_unless_the_process_stil
             if still_talks:
                 await other.execute("SELECT 1")
         await locking
+        waits = "SELECT 1 AS n FROM pg_stat_activity WHERE pid = %s AND wait_event = 'ClientRead'"
+        await eventually(lambda: world.sql(waits, waiter.info.backend_pid))
 
         async with world.resources.database.transaction() as conn:  # Its `now()` stands still.
             silent_s, unchanged_s = await (await conn.execute(ages, [waiter.info.backend_pid])).fetchone()
             stalled_s = silent_s - 0.005
-            assert unchanged_s < stalled_s
+            assert unchanged_s < stalled_s < await stalled_sessions.longest_silence_s(conn)
             assert await stalled_sessions.end(conn, stalled_s, 3600) == 0
             assert await stalled_sessions.end(conn, stalled_s, 0) == (0 if still_talks else 1)

@@ -13,10 +13,12 @@ _REPLY_S = 2
 
 
 class StallReaper(Loop):
-    """Ends the transactions of stalled processes. It also keeps the metric of the operator's hold current."""
+    """Ends the transactions of stalled processes. It also keeps the metric of the operator's hold current.
+
+    It has no `idle_ratio`: on a busy worker a pass takes long, and takeovers would wait for a multiple of that.
+    """
 
     name = "watch"
-    idle_ratio = 20
 
     def __init__(self, context: WorkerContext) -> None:
         super().__init__()
