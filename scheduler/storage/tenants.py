@@ -102,7 +102,7 @@ async def load_policies(conn: Connection, tenant_ids: Collection[str]) -> dict[s
 
 
 async def blocked_by_platform(conn: Connection, tenant_ids: Collection[str]) -> set[str]:
-    """Return those of the tenants that the platform blocks. It costs less than `load_policies`."""
+    """Return those of the tenants that the platform blocks. It must agree with `load_policies`, which costs more."""
     sql = f"""SELECT tenant_id FROM tenant_status WHERE tenant_id = ANY(%(ids)s) AND status <> 'active'
               UNION ALL
               SELECT tenant_id FROM tenant_entitlement e WHERE tenant_id = ANY(%(ids)s)

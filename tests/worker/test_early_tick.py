@@ -210,17 +210,24 @@ async def test_the_timers_of_a_tenant_that_sends_commands_are_left_to_the_tick(w
     assert await world.sql("SELECT tenant_id, count(*) FROM fire GROUP BY 1") == [{"tenant_id": "acme", "count": SIZE}]
 
 
-async def test_a_batch_that_begins_after_its_instant_is_left_to_the_tick(world, monkeypatch):
+async def test_a_batch_that_begins_after_its_instant_is_left_to_the_tick_and_earlier_ones_commit(world, monkeypatch):
     take = early_tick._EarlyTransaction._take
+    await world.put_many(2, **HOURLY)
+    await world.add_calendar("off", {"dates": ["2027-12-25"]}, "other")
+    await world.put(tenant="other", cron="1 * * * *", calendars=["off"])
 
-    async def take_slowly(*arguments):
+    async def take_one_tenant_in_time(transaction, tx, starts):
+        due_rows, _ = await take(transaction, tx, starts)
+        if not transaction.rows:
+            return [row for row in due_rows if row.tenant_id == "acme"], starts
         world.move(to="09:01:00.300")
-        return await take(*arguments)
+        return due_rows, {}
 
-    monkeypatch.setattr(early_tick._EarlyTransaction, "_take", take_slowly)
-    await world.put_many(SIZE, **HOURLY)
+    monkeypatch.setattr(early_tick, "_ROWS_PER_BATCH", 500)
+    monkeypatch.setattr(early_tick._EarlyTransaction, "_take", take_one_tenant_in_time)
     async with decided_early(world, until="09:01:00.300"):
         pass
-    assert not await states(world)
+    assert await states(world) == {"succeeded": 2}
     await world.settle()
-    assert await world.sql("SELECT DISTINCT started_at FROM fire") == [{"started_at": at("09:01:00.300")}]
+    started = await world.sql("SELECT started_at FROM fire WHERE tenant_id = %s", "other")
+    assert started == [{"started_at": at("09:01:00.300")}]

@@ -1,9 +1,11 @@
+import itertools
 from collections import Counter
 
 import pytest
 from psycopg.pq import TransactionStatus
 
 from scheduler.decisions.scheduling.overlap import MAX_WAITING
+from scheduler.storage.tenants import blocked_by_platform, load_policies
 from scheduler.worker.scheduling import batch
 from schemas.errors import Conflict
 from schemas.tables import metadata
@@ -113,6 +115,20 @@ async def test_a_block_that_ends_during_a_batch_has_no_run_with_a_time_inside_it
     assert await states(world, "other") == {"succeeded": 1}
     await world.settle()
     assert [run["started_at"] for run in await world.runs()] == [world.now]
+
+
+async def test_the_quick_reading_of_blocks_agrees_with_the_policies(world):
+    cases = itertools.product(["active", "suspended", "deleted"], [True, False], [None, "exceeded"], [None, 1, 2])
+    tenants = set()
+    for number, (status, enabled, verdict, version) in enumerate(cases):
+        tenants.add(tenant := f"t{number}")
+        await world.set_status(status, tenant)
+        await world.set_entitlement(
+            tenant, enabled=enabled, verdict_version=1, verdict=verdict, entitlement_version=version
+        )
+    async with world.resources.database.connection() as conn:
+        blocked = {name for name, policy in (await load_policies(conn, tenants)).items() if policy.blocked_reason}
+        assert set() < await blocked_by_platform(conn, tenants) == blocked < tenants
 
 
 async def test_a_newer_snapshot_lifts_a_verdict(world):

@@ -47,7 +47,7 @@ class BatchDecider:
         if not due_rows:
             return set()
         conn = tx.conn
-        # Blocks are read on both sides of the clock, so that no run's time lies in one that began or ended meanwhile.
+        # Blocks are read on both sides of the clock, so that no run gets a time inside one that has just ended.
         blocked_before = await blocked_by_platform(conn, {row.tenant_id for row in due_rows})
         present, now = await self._timing.begin(tx, due_rows)
         if present > now:  # too late to decide early

@@ -46,10 +46,12 @@ class EarlyTiming:
         self._reserved: set[TenantRate] = set()
 
     async def begin(self, tx: Transaction, due_rows: Sequence[DueRow]) -> BatchTime:
-        if new := {due_row.tenant_id for due_row in due_rows} - self._tenants.keys():
+        present = await tx.now()
+        new = {due_row.tenant_id for due_row in due_rows} - self._tenants.keys()
+        if new and present <= self._instant:  # A later batch is not decided.
             self._calendars |= await calendar_revisions.marks(tx.conn, new)
             self._commanding |= await timer_holds.with_sources(tx.conn, new)
-        return BatchTime(present=await tx.now(), decided_at=self._instant)
+        return BatchTime(present=present, decided_at=self._instant)
 
     def note_policies(self, tenants: Mapping[str, TenantPolicy]) -> None:
         for tenant_id, policy in tenants.items():
