@@ -3,9 +3,12 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
 from itertools import islice
 from typing import NamedTuple
+
+from psycopg.errors import InFailedSqlTransaction
 
 from scheduler.decisions.scheduling.timeline import ONE_MICROSECOND
 from scheduler.decisions.spec import Version
@@ -68,7 +71,8 @@ class Drafter:
             try:
                 drafts = await self._draft_part(part, *stored)
             finally:
-                part, stored = following, await reading
+                with suppress(InFailedSqlTransaction):  # Then drafting has raised the cause.
+                    part, stored = following, await reading
             yield drafts
         if part:
             yield await self._draft_part(part, *stored)
