@@ -28,9 +28,10 @@ _CONFIG = {
 _ONE_RECORD_PER_BATCH = {"batch.num.messages": 1}
 # Whatever `retries` says, the client sends a record again if its broker answers that it no longer leads the partition.
 # But the new leader may have that record already. With a back-off this long, the record times out instead.
+_BACKOFF_MS = 2 * MESSAGE_TIMEOUT_S * 1000  # The client's jitter takes up to a fifth off.
 _NEVER_SENT_AGAIN = {
-    "retry.backoff.ms": MESSAGE_TIMEOUT_S * 1500,
-    "retry.backoff.max.ms": MESSAGE_TIMEOUT_S * 1500,
+    "retry.backoff.ms": _BACKOFF_MS,
+    "retry.backoff.max.ms": _BACKOFF_MS,
     "topic.metadata.refresh.fast.interval.ms": 100,  # It would follow the back-off.
 }
 
