@@ -1,8 +1,14 @@
 """Fixtures for real servers. Each imports and starts what it needs only when a test asks for it."""
 
+import signal
 from contextlib import ExitStack
 
 import pytest
+
+
+def pytest_configure():
+    # A shell's background job ignores SIGINT, and so would the commands that the tests start and then interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
