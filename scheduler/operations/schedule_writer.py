@@ -10,7 +10,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from scheduler.decisions import events
-from scheduler.decisions.scheduling.due_row import DueRow, after_change, first_due_row
+from scheduler.decisions.scheduling.due_row import DueRow, after_change, defer, first_due_row
 from scheduler.decisions.scheduling.placement import NO_PLACEMENTS, Placement, Placements, by_version
 from scheduler.decisions.scheduling.timeline import LONG_AGO, ONE_MICROSECOND, Timeline
 from scheduler.decisions.scheduling.zone_changes import zone_change_warnings
@@ -170,6 +170,9 @@ def _edit(draft: Draft, schedule: LockedSchedule, now: datetime) -> DueRow:
     if draft.replaces:
         version.effective_at = min(version.effective_at, draft.replaces - ONE_MICROSECOND)
     draft.warnings += zone_change_warnings(previous, version, due_row.last_instant, version.effective_at)
+    if trigger.paused_by_system("tenant_suspended") and not due_row.deferred_after:
+        # The tick has ended the deferral before the resume, which catches up only a deferred row.
+        due_row = defer(due_row, "tenant_suspended")
     # A deferred row stays dormant until the resume. Any other wakes for a one-off, which gets a cancelled run.
     pauses = trigger.open_pauses(records_one_offs=due_row.deferred_after is None)
     return after_change(due_row, Timeline([previous, version], pauses, None, _place(draft)), version.effective_at)

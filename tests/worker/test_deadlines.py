@@ -151,6 +151,20 @@ async def test_a_suspended_one_off_becomes_a_dead_letter_and_keeps_its_schedule(
     assert await world.story() == ["09:01:00 succeeded"] and (await world.trigger())["state"] == "deleted"
 
 
+@pytest.mark.parametrize("deadline_s", [600, None], ids=["keeps the deadline", "removes it"])
+async def test_an_edit_between_an_activation_and_its_resume_loses_no_instant(world, deadline_s):
+    await world.put(cron="* * * * *", deadline_s=600, missed_policy="all")
+    await world.block("tenant_suspended")
+    await world.go(1)
+    await world.unblock()
+    world.move(to="09:01:01")
+    await world.step("tick")
+    await world.put(cron="*/2 * * * *", deadline_s=deadline_s, missed_policy="all")
+    await world.go(to="09:02:01")
+    assert await world.story() == ["09:01:00 succeeded", "09:02:00 succeeded"]
+    assert await world.faults() == []
+
+
 async def test_an_outage_alerts_once_for_its_stretch_and_a_catch_up_past_its_deadline_is_a_dead_letter(world):
     await world.put(cron="1 * * * *", deadline_s=600)
     await world.go(to="12:30:00")

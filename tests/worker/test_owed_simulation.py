@@ -7,11 +7,12 @@ is judged by the fault suite's checks.
 import os
 import random
 from dataclasses import replace
+from functools import partial
 
 import psycopg
 import pytest
 
-from tests.faults.checks import decisions, deliveries, describe, owed
+from tests.faults.checks import decisions, deliveries, describe, owed, violations
 from tests.faults.checks.events import TRIGGERED
 from tests.faults.client import Client
 from tests.faults.gathering import read_tables
@@ -167,6 +168,18 @@ class Simulation:
             if dice.random() < 0.8:
                 await self.work()
 
+    async def live_between_passes(self):
+        """Users and the platform act between single passes of the loops, which seldom get to finish their work."""
+        dice = self.dice
+        acts = [self.create_one_off, self.delete, self.pause, self.resume, self.resume, self.run, self.work]
+        acts += [self.block, self.unblock] * 3 + [self.edit] * 8
+        acts += [partial(self.world.step, loop) for loop in ("tick", "tick", "suspension", "deferrals") * 2]
+        for _ in range(5):
+            await self.create()
+        for act in dice.choices(acts, k=4 * STEPS):
+            self.world.move(dice.choice([1, 20, 130, 240]))
+            await act()
+
     async def recover(self):
         """Ends every stop but the pauses, and waits for the backlogs while the schedules keep firing."""
         self.receiver.status = 200
@@ -191,7 +204,7 @@ class Simulation:
         history.verify_findings = await self.world.faults()
 
 
-async def simulate(database_url, seed):
+async def simulate(database_url, seed, live):
     history = History(seed=seed)
     async with (
         open_world(database_url) as world,
@@ -205,7 +218,7 @@ async def simulate(database_url, seed):
         client = Client([api.url], history, lambda: world.now.timestamp())
         try:
             simulation = Simulation(world, client, receiver, history)
-            await simulation.live()
+            await live(simulation)
             await simulation.recover()
             await simulation.gather()
             assert await exact_usage(world)
@@ -219,7 +232,7 @@ async def test_no_owed_run_vanishes_and_the_check_notices_when_evidence_does(dat
     monkeypatch.setattr(
         "scheduler.decisions.scheduling.planner.CATCH_UP_WAITING", 5
     )  # so that a catch-up of an hour is a long one
-    history = await simulate(database_url, seed)
+    history = await simulate(database_url, seed, Simulation.live)
     history.save(tmp_path / "history.gz")
 
     found = {check.__name__: findings for check in CHECKS if (findings := list(check(history)))}
@@ -235,3 +248,11 @@ async def test_no_owed_run_vanishes_and_the_check_notices_when_evidence_does(dat
     assert any(ran.id in finding for finding in owed.no_owed_run_vanishes(silenced))
     unasked = replace(history, writes=[write for write in history.writes if write.kind != "pause"], dead_letters=[])
     assert any(owed.no_owed_run_vanishes(unasked))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+async def test_no_owed_run_vanishes_whichever_loop_comes_first(database_url, seed, tmp_path):
+    history = await simulate(database_url, seed, Simulation.live_between_passes)
+    history.save(tmp_path / "history.gz")
+    found = violations(history, CHECKS)
+    assert not found, f"{describe(found)}\nThe history is in {tmp_path}"
