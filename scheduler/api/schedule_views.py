@@ -146,7 +146,8 @@ def _schedule(
 @cache
 def _blank(model: type[ScheduleView]) -> ScheduleView:
     """Return a view in which no field is set. A copy of it costs a fraction of `model_construct`."""
-    return model.model_construct(set(), **dict.fromkeys(model.model_fields))
+    fields: dict[str, Any] = dict.fromkeys(model.model_fields)
+    return model.model_construct(set(), **fields)
 
 
 def _definition(key_ring: KeyRing, loaded: _Loaded, warnings: list[str]) -> dict[str, Any]:
