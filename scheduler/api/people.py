@@ -88,6 +88,8 @@ class People:
         assert session.refresh_token is not None  # without one, the session expires with the provider's word
         database = self._resources.database
         try:
+            if why := self._failed_renewals.get(hash_token(token)):  # That renewal ended while this one was claimed.
+                raise Unavailable(why, cause="provider_unavailable")
             vouched = await self.provider.renew(KeyRing([token]).decrypt(session.actor, session.refresh_token).decode())
             if vouched.person.actor != session.actor:
                 raise Refused("the provider named another person")
