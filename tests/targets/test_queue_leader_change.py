@@ -66,9 +66,7 @@ async def test_the_record_is_sent_again_unless_it_must_arrive_at_most_once(
     topic = f"jobs-{copies}"
     create_topics(broker.bootstrap_servers, [topic], partitions=1)
     proxy = await asyncio.start_server(Proxy(listener.port).serve, HOST, listener.advertised_port)
-    async with (
-        queue_sender(f"{HOST}:{listener.advertised_port}") as sender,
-    ):
+    async with queue_sender(f"{HOST}:{listener.advertised_port}") as sender:
         first = await sender.send(delivery(topic, body=b"first", timeout_s=30, at_most_once=at_most_once))
         second = await sender.send(delivery(topic, body=b"second", timeout_s=30, at_most_once=at_most_once))
     proxy.close()

@@ -235,7 +235,7 @@ async def test_no_owed_run_vanishes_and_the_check_notices_when_evidence_does(dat
     history = await simulate(database_url, seed, Simulation.live)
     history.save(tmp_path / "history.gz")
 
-    found = {check.__name__: findings for check in CHECKS if (findings := list(check(history)))}
+    found = violations(history, CHECKS)
     assert not found, f"{describe(found)}\nThe history is in {tmp_path}"
     assert len({run.cause for run in history.runs}) >= 5, "the simulation should meet most of a run's ends"
 

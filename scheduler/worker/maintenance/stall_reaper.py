@@ -9,7 +9,7 @@ from scheduler.worker.context import WorkerContext
 from schemas.loop import Loop
 
 _STALLED_S = 10  # under the sessions' own time-out, which would take the evidence away
-_REPLY_S = 2
+_REPLY_S = 2  # enough for a process that has begun no statement for `_STALLED_S`
 
 
 class StallReaper(Loop):

@@ -48,7 +48,7 @@ class EarlyTiming:
     async def begin(self, tx: Transaction, due_rows: Sequence[DueRow]) -> BatchTime:
         present = await tx.now()
         new = {due_row.tenant_id for due_row in due_rows} - self._tenants.keys()
-        if new and present <= self._instant:  # A later batch is not decided.
+        if new and present <= self._instant:  # A batch that begins after the instant is left to the tick.
             self._calendars |= await calendar_revisions.marks(tx.conn, new)
             self._commanding |= await timer_holds.with_sources(tx.conn, new)
         return BatchTime(present=present, decided_at=self._instant)

@@ -78,7 +78,7 @@ def nothing_runs_while_paused(history):
 def nothing_runs_while_blocked(history):
     """By the platform's log. The tick reads a tenant's standing on both sides of the clock, so it gets no allowance.
 
-    The dispatcher reads the clock after it, so a claim that is under way may finish, also after its worker was frozen.
+    The dispatcher reads it only before the clock, so a claim under way may finish, also after its worker was frozen.
     """
     blocks, attempts = grouped(history.blocks, "tenant"), grouped(history.attempts, "run")
     freezes = [fault for fault in history.faults if fault.component == "worker" and fault.kind.startswith("sigstop")]

@@ -14,7 +14,7 @@ def every_request_has_its_attempt(history):
 
 
 def no_attempt_is_sent_twice(history):
-    """Only a record may be, once to each new leader of its partition, and only if its run may have several attempts."""
+    """Find attempts that arrived twice. With a budget above 1, a record may reach each leader of its partition once."""
     definitions = history.definitions()
     budgets = {run.id: definitions.get((run.schedule, run.version), {}).get("attempt_budget") for run in history.runs}
     sent = Counter((each.run, each.n, budgets.get(each.run) != 1 and each.leader_epoch) for each in history.requests)
