@@ -196,6 +196,7 @@ class Fault(NamedTuple):
     ended: float
     proof: str
     taken_over_at: float | None = None  # when its partitions and locks were another's, or free
+    serving_at: float | None = None  # after an outage: when the brokers had started again
 
 
 @dataclass

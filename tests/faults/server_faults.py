@@ -84,7 +84,7 @@ async def roll_brokers(rig, _component, _random):
 
 
 def kafka_outage(seconds):
-    """Its record spans only the time in which no broker ran."""
+    """Its record ends when the brokers are launched. On a busy machine they take half a minute more to serve."""
 
     async def stop_all_brokers(rig, _component, _random):
         await in_threads(*(broker.kill for broker in rig.brokers))
@@ -94,7 +94,7 @@ def kafka_outage(seconds):
         closed, ended = all(is_free(broker.port) for broker in rig.brokers), time.time()
         await in_threads(lambda: start_brokers(rig.brokers))
         proof = f"no broker listened, and {waiting:,} events waited in the outbox" if closed and waiting else ""
-        return Fault("outage", "kafka", began, ended, proof)
+        return Fault("outage", "kafka", began, ended, proof, serving_at=time.time())
 
     return stop_all_brokers
 

@@ -87,7 +87,7 @@ def sound_history():
     history.projected = history.published[:2]
     history.faults = [
         Fault("sigkill", "worker", 2, 12, "it ended", taken_over_at=11),
-        Fault("outage", "kafka", 1.5, 5, "no broker listened"),
+        Fault("outage", "kafka", 1.5, 5, "no broker listened", serving_at=5),
     ]
     _add_timers(history)
     history.usage = dict(usage_of_history(history))

@@ -313,9 +313,9 @@ def test_events_of_concurrent_transactions_may_arrive_in_either_order():
 def test_only_a_long_outage_of_kafka_excuses_a_cancelled_timer_that_fired():
     history = sound_history()
     change("commands", {"id": "late/3"}, stored_at=0.9)(history)
-    history.faults.append(Fault("outage", "kafka", -20, 5, "no broker listened"))
+    history.faults.append(Fault("outage", "kafka", -20, -12, "no broker listened", serving_at=0))
     assert list(no_timer_cancelled_in_time_fires(history))
-    history.faults.append(Fault("outage", "kafka", -40, 5, "no broker listened"))
+    history.faults.append(Fault("outage", "kafka", -40, -32, "no broker listened", serving_at=0))
     assert not list(no_timer_cancelled_in_time_fires(history))
 
 

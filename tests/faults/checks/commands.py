@@ -9,6 +9,7 @@ from tests.faults.history import grouped
 IN_TIME_S = 2  # the stated time before an instant by which a cancellation must be on the topic
 KAFKA_AWAITED_S = 30  # the stated time without Kafka after which timers wait no longer
 _READER_BACK_S = 30
+_FIRST_ANSWER_S = 5  # how long a broker that has just started may still leave the reader without an answer
 
 
 def _scripts(history):
@@ -52,9 +53,9 @@ def no_timer_fires_twice(history):
 def no_timer_cancelled_in_time_fires(history):
     """A later put cancels the instant too. Late in a long outage of Kafka, an unread command cancels nothing."""
     unheld = [
-        (outage.began + KAFKA_AWAITED_S - IN_TIME_S, outage.ended + _READER_BACK_S)
+        (outage.began + KAFKA_AWAITED_S - IN_TIME_S, outage.serving_at + _READER_BACK_S)
         for outage in history.faults
-        if outage.kind == "outage" and outage.ended - outage.began > KAFKA_AWAITED_S
+        if outage.kind == "outage" and outage.serving_at + _FIRST_ANSWER_S - outage.began > KAFKA_AWAITED_S
     ]
     firings = _firings(history, unheld)
     for script in _scripts(history).values():
