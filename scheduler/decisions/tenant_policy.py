@@ -1,7 +1,8 @@
 """What a tenant may do, given the operator's settings and the platform's status and entitlement."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import datetime
 from typing import NamedTuple
 
 from schemas.vocabulary import BlockedReason, Status
@@ -27,10 +28,11 @@ class TenantPolicy:
     catchup_rate_pct: int = DEFAULT_CATCHUP_RATE_PCT
     deleted: bool = False  # by the operator, so that its data is purged
     offboarded: bool = False  # deleted by the platform: it is blocked as by a suspension, and its keys are refused
+    unblocked_at: datetime | None = field(default=None, compare=False)  # by when its last block ended; None in a block
 
 
 class PolicyInputs(NamedTuple):
-    """What the operator and the platform have said about a tenant. The last four fields are the operator's."""
+    """What the operator and the platform have said about a tenant. The four quotas are the operator's."""
 
     tenant_id: str
     deleted: bool
@@ -42,6 +44,7 @@ class PolicyInputs(NamedTuple):
     quota_dispatch_per_s: int | None
     quota_inflight: int | None
     catchup_rate_pct: int | None
+    unblocked_at: datetime | None = None
 
 
 def policy_of(tenant: PolicyInputs) -> TenantPolicy:
@@ -65,4 +68,5 @@ def policy_of(tenant: PolicyInputs) -> TenantPolicy:
         catchup_rate_pct=100 if catchup_pct is None else catchup_pct,
         deleted=tenant.deleted,
         offboarded=tenant.status == "deleted",
+        unblocked_at=None if blocked_reason else tenant.unblocked_at,
     )

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from scheduler.decisions.tenant_policy import PolicyInputs, TenantPolicy, policy_of
 from scheduler.storage.database import Connection, as_json, fetch_column, fetch_rows, fetch_value
 from schemas.placement import partition_of
+from schemas.tables.projections import ENTITLEMENT_BLOCKS, QUOTA_EXCEEDED, VERDICT_IN_FORCE
 from schemas.vocabulary import Status, Verdict
 
 
@@ -83,21 +84,20 @@ class OpenRunCounts(NamedTuple):
 
 
 _QUOTAS = "t.quota_triggers, t.quota_dispatch_per_s, t.quota_inflight, t.catchup_rate_pct"
-# An entitlement of a higher version supersedes a verdict.
-_VERDICT_IN_FORCE = "e.verdict_version >= coalesce(e.entitlement_version, e.verdict_version)"
 _JOINED = """unnest(%s::text[]) wanted(id)
     LEFT JOIN LATERAL (SELECT * FROM tenant WHERE tenant_id = wanted.id LIMIT 1) t ON true
     LEFT JOIN LATERAL (SELECT * FROM tenant_status WHERE tenant_id = wanted.id LIMIT 1) s ON true
-    LEFT JOIN LATERAL (SELECT * FROM tenant_entitlement WHERE tenant_id = wanted.id LIMIT 1) e ON true"""
+    LEFT JOIN LATERAL (SELECT * FROM tenant_entitlement WHERE tenant_id = wanted.id LIMIT 1) tenant_entitlement
+      ON true"""
 
 
 async def load_policies(conn: Connection, tenant_ids: Collection[str]) -> dict[str, TenantPolicy]:
     """Return the policy of each of these tenants that exists."""
     sql = f"""SELECT wanted.id AS tenant_id, t.deleted_at IS NOT NULL AS deleted,
-                     coalesce(s.status, 'active') AS status, e.enabled IS NOT FALSE AS entitled,
-                     (e.verdict = 'exceeded' AND {_VERDICT_IN_FORCE}) IS TRUE AS quota_exceeded,
-                     coalesce(e.limits, '{{}}') AS entitled_limits, {_QUOTAS}
-                FROM {_JOINED} WHERE coalesce(t.tenant_id, s.tenant_id, e.tenant_id) IS NOT NULL"""
+                     coalesce(s.status, 'active') AS status, enabled IS NOT FALSE AS entitled,
+                     {QUOTA_EXCEEDED} IS TRUE AS quota_exceeded, coalesce(limits, '{{}}') AS entitled_limits,
+                     {_QUOTAS}, greatest(s.occurred_at, blocked_through) AS unblocked_at
+                FROM {_JOINED} WHERE coalesce(t.tenant_id, s.tenant_id, tenant_entitlement.tenant_id) IS NOT NULL"""
     return {row.tenant_id: policy_of(row) for row in await fetch_rows(PolicyInputs, conn, sql, [list(tenant_ids)])}
 
 
@@ -105,8 +105,7 @@ async def blocked_by_platform(conn: Connection, tenant_ids: Collection[str]) -> 
     """Return those of the tenants that the platform blocks. It must agree with `load_policies`, which costs more."""
     sql = f"""SELECT tenant_id FROM tenant_status WHERE tenant_id = ANY(%(ids)s) AND status <> 'active'
               UNION ALL
-              SELECT tenant_id FROM tenant_entitlement e WHERE tenant_id = ANY(%(ids)s)
-                 AND (NOT enabled OR (verdict = 'exceeded' AND {_VERDICT_IN_FORCE}))"""
+              SELECT tenant_id FROM tenant_entitlement WHERE tenant_id = ANY(%(ids)s) AND {ENTITLEMENT_BLOCKS}"""
     return set(await fetch_column(conn, sql, {"ids": list(tenant_ids)}))
 
 
@@ -117,10 +116,10 @@ async def load(conn: Connection, tenant_ids: Collection[str]) -> list[Tenant]:
                      coalesce(t.granted_commands, '{{}}') AS granted_commands,
                      coalesce(t.granted_hosts, '{{}}') AS granted_hosts,
                      coalesce(s.status, 'active') AS status, s.reason AS status_reason,
-                     s.admin_emails AS platform_emails, e.entitlement_version,
-                     e.enabled IS NOT FALSE AS enabled, coalesce(e.limits, '{{}}') AS limits,
-                     CASE WHEN {_VERDICT_IN_FORCE} THEN e.verdict END AS verdict,
-                     CASE WHEN {_VERDICT_IN_FORCE} THEN e.verdict_reason END AS verdict_reason
+                     s.admin_emails AS platform_emails, entitlement_version,
+                     enabled IS NOT FALSE AS enabled, coalesce(limits, '{{}}') AS limits,
+                     CASE WHEN {VERDICT_IN_FORCE} THEN verdict END AS verdict,
+                     CASE WHEN {VERDICT_IN_FORCE} THEN verdict_reason END AS verdict_reason
                 FROM {_JOINED}"""
     return await fetch_rows(Tenant, conn, sql, [list(tenant_ids)])
 
@@ -214,6 +213,8 @@ async def set_entitlement(conn: Connection, tenant_id: str, entitlement: Entitle
     await conn.execute(
         f"""INSERT INTO tenant_entitlement (tenant_id, {", ".join(values)}) VALUES (%s{", %s" * len(values)})
             ON CONFLICT (tenant_id) DO UPDATE
-               SET {", ".join(f"{name} = excluded.{name}" for name in values)}, updated_at = now()""",
-        [tenant_id, *values.values()],
+               SET {", ".join(f"{name} = excluded.{name}" for name in values)}, updated_at = now(),
+                   blocked_through = CASE WHEN {ENTITLEMENT_BLOCKS} THEN %s
+                                          ELSE tenant_entitlement.blocked_through END""",
+        [tenant_id, *values.values(), now],
     )

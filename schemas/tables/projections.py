@@ -35,7 +35,14 @@ tenant_entitlement = sa.Table(
     optional("verdict_at", Time),
     required("verdict_at_nanos", sa.SmallInteger, default="0"),
     required("updated_at", Time, default="now()"),
+    optional("blocked_through", Time),  # when the row was last written while it blocked its tenant
 )
+
+# Conditions on a row of `tenant_entitlement`. An entitlement of a higher version supersedes a verdict.
+VERDICT_IN_FORCE = """tenant_entitlement.verdict_version
+    >= coalesce(tenant_entitlement.entitlement_version, tenant_entitlement.verdict_version)"""
+QUOTA_EXCEEDED = f"(tenant_entitlement.verdict = 'exceeded' AND {VERDICT_IN_FORCE})"
+ENTITLEMENT_BLOCKS = f"(NOT tenant_entitlement.enabled OR {QUOTA_EXCEEDED})"
 
 rejected_event = sa.Table(
     "rejected_event",

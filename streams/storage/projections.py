@@ -15,7 +15,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from schemas.platform_events import EntitlementEvent, StatusEvent, VerdictEvent
 from schemas.tables.base import Texts
-from schemas.tables.projections import tenant_entitlement, tenant_status
+from schemas.tables.projections import ENTITLEMENT_BLOCKS, tenant_entitlement, tenant_status
 from schemas.tables.tenants import audit_entry, tenant
 from schemas.vocabulary import PLATFORM_ACTOR
 from streams.parsing import Accepted, Rejected
@@ -58,9 +58,14 @@ class _GuardedUpsert:
         upsert = insert(table).from_select(columns, sa.select(rows).order_by(rows.c.tenant_id))
         stored = sa.tuple_(*(table.c[name] for name in rank))
         offered = sa.tuple_(*(upsert.excluded[name] for name in rank))
+        times: Row = {"updated_at": sa.func.now()}
+        if table is tenant_entitlement:
+            times["blocked_through"] = sa.case(
+                (sa.text(ENTITLEMENT_BLOCKS), sa.func.clock_timestamp()), else_=table.c.blocked_through
+            )
         self._statement = upsert.on_conflict_do_update(
             index_elements=[table.c.tenant_id],
-            set_={name: upsert.excluded[name] for name in [*rank, *values]} | {"updated_at": sa.func.now()},
+            set_={name: upsert.excluded[name] for name in [*rank, *values]} | times,
             where=table.c[rank[0]].is_(None) | (offered >= stored if later_wins_tie else offered > stored),
         )
 

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from scheduler.storage import overview
-from tests.support.api import T, running_api
+from tests.support.api import START, T, running_api
 
 DAILY = {"recurrence": {"cron": "0 9 * * *"}}
 
@@ -39,6 +39,14 @@ async def test_repairs_override_the_guards_and_are_audited(api):
     assert (older["barred"], older["limits"]["quota_triggers"], older["limits"]["quota_inflight"]) == (None, 5, None)
     entry = (await api.items(f"{T}/audit"))[0]
     assert (entry["action"], entry["prior_value"]["entitlement_version"]) == ("tenant.repair_entitlement", 9)
+
+
+async def test_a_repair_that_ends_a_block_notes_the_time_and_a_later_one_keeps_it(api, clock):
+    await api.put(f"{T}/entitlement", {"entitlement_version": 1, "enabled": False})
+    for version in (2, 3):
+        await api.put(f"{T}/entitlement", {"entitlement_version": version})
+        clock.advance(seconds=10)
+    assert await api.sql("SELECT blocked_through FROM tenant_entitlement") == [{"blocked_through": START}]
 
 
 async def test_a_deleted_tenant_is_gone_for_good(api):

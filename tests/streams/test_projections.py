@@ -45,7 +45,8 @@ class Projections:
 
     def row(self, table, tenant="acme"):
         rows = query(self.url, f"SELECT * FROM {table} WHERE tenant_id = %s", tenant)
-        return {name: value for row in rows for name, value in row.items() if name not in ("tenant_id", "updated_at")}
+        left_out = ("tenant_id", "updated_at", "blocked_through")
+        return {name: value for row in rows for name, value in row.items() if name not in left_out}
 
 
 @pytest.fixture
@@ -128,6 +129,28 @@ def test_a_verdict_ranks_by_version_before_time_and_needs_no_snapshot(projection
     row = projections.row("tenant_entitlement")
     assert (row["verdict"], row["verdict_version"], row["verdict_reason"]) == ("exceeded", 3, "runs")
     assert (row["entitlement_version"], row["enabled"], row["limits"]) == (None, True, {})
+
+
+@pytest.mark.parametrize(
+    ("block", "end"),
+    [
+        (("entitlements", {"enabled": False}), ("entitlements", {"enabled": True})),
+        (("verdict", {"verdict": "exceeded"}), ("verdict", {"verdict": "ok"})),
+        (("verdict", {"verdict": "exceeded"}), ("entitlements", {"enabled": True})),
+    ],
+)
+def test_the_end_of_a_block_is_noted_and_later_events_do_not_move_it(projections, block, end):
+    def row():
+        return query(projections.url, "SELECT blocked_through, clock_timestamp() AS now FROM tenant_entitlement")[0]
+
+    projections.apply(event(block[0], entitlement_version=1, **block[1]))
+    blocked = row()
+    projections.apply(event(end[0], entitlement_version=2, **end[1]))
+    ended = row()
+    assert blocked["now"] < ended["blocked_through"] < ended["now"]
+    projections.apply(event("entitlements", entitlement_version=3, enabled=True))
+    projections.apply(event("verdict", entitlement_version=3, verdict="ok"))
+    assert row()["blocked_through"] == ended["blocked_through"]
 
 
 def test_limits_are_stored_as_given_and_each_snapshot_replaces_them(projections):

@@ -26,6 +26,7 @@ from scheduler.targets.signing import new_secret
 from scheduler.worker.delivery.senders import Senders
 from scheduler.worker.worker import Worker
 from schemas.api.definition import Definition, NamedDefinition
+from schemas.tables.projections import ENTITLEMENT_BLOCKS
 from tests.support.contracts import assert_valid_event
 from tests.support.processes import SECRET_KEYS
 
@@ -236,6 +237,8 @@ class World:
 
     async def set_entitlement(self, tenant=TENANT, **columns):
         await self.sql("INSERT INTO tenant_entitlement (tenant_id) VALUES (%s) ON CONFLICT DO NOTHING", tenant)
+        sql = f"UPDATE tenant_entitlement SET blocked_through = %s WHERE tenant_id = %s AND {ENTITLEMENT_BLOCKS}"
+        await self.sql(sql, self.now, tenant)
         for name, value in columns.items():
             value = json.dumps(value) if name == "limits" else value
             await self.sql(f"UPDATE tenant_entitlement SET {name} = %s WHERE tenant_id = %s", value, tenant)

@@ -132,6 +132,23 @@ async def test_instants_that_waited_for_an_activation_to_be_read_take_turns_unde
     assert await world.story() == ["09:00:10 running", *(f"09:00:{second} pending" for second in (20, 30, 40, 50))]
 
 
+@pytest.mark.parametrize(
+    "loops", [("deferrals", "tick"), ("suspension", "tick"), ("tick",)], ids=lambda loops: f"{loops[0]} first"
+)
+async def test_instants_after_a_block_are_no_part_of_it_however_late_its_end_is_noticed(world, blocked_reason, loops):
+    await world.put(cron="*/10 * * * * *", deadline_s=45)
+    await world.block(blocked_reason)
+    await world.go(15)
+    await world.unblock()
+    world.move(42 if loops == ("tick",) else 22)  # Only at the first instant's deadline does the tick come by itself.
+    await world.set_entitlement(limits={"quota_triggers": 5})
+    await world.step(*loops)
+    await world.settle()
+    story = await world.story()
+    assert story[:3] == [f"09:00:10 skipped {blocked_reason}", "09:00:20 succeeded", "09:00:30 succeeded"]
+    assert await world.faults() == []
+
+
 async def test_a_verdict_records_each_skip_as_soon_as_it_is_certain(world):
     await world.put(cron="* * * * *")
     await world.block("quota_exceeded")
