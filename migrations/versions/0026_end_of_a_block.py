@@ -1,4 +1,4 @@
-"""Notes when an entitlement or a verdict stopped blocking its tenant. For stored rows, the last write stands in."""
+"""Notes when each projection stopped blocking its tenant. Existing rows get the time of their latest change."""
 
 from alembic import op
 
@@ -7,5 +7,7 @@ down_revision = "0025"
 
 
 def upgrade() -> None:
+    op.execute("ALTER TABLE tenant_status ADD COLUMN blocked_through timestamptz")
+    op.execute("UPDATE tenant_status SET blocked_through = least(occurred_at, updated_at)")
     op.execute("ALTER TABLE tenant_entitlement ADD COLUMN blocked_through timestamptz")
     op.execute("UPDATE tenant_entitlement SET blocked_through = updated_at")

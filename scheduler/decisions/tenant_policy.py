@@ -28,11 +28,16 @@ class TenantPolicy:
     catchup_rate_pct: int = DEFAULT_CATCHUP_RATE_PCT
     deleted: bool = False  # by the operator, so that its data is purged
     offboarded: bool = False  # deleted by the platform: it is blocked as by a suspension, and its keys are refused
-    unblocked_at: datetime | None = field(default=None, compare=False)  # by when its last block ended; None in a block
+    # When its last block ended. None while it is blocked, and if it never was.
+    unblocked_at: datetime | None = field(default=None, compare=False)
+
+    def blocked_at_most_until(self, moment: datetime) -> datetime:
+        """Return that moment, or the end of the tenant's last block if that is earlier."""
+        return min(moment, self.unblocked_at or moment)
 
 
 class PolicyInputs(NamedTuple):
-    """What the operator and the platform have said about a tenant. The four quotas are the operator's."""
+    """What the operator and the platform have said about a tenant."""
 
     tenant_id: str
     deleted: bool
@@ -40,7 +45,7 @@ class PolicyInputs(NamedTuple):
     entitled: bool
     quota_exceeded: bool
     entitled_limits: Mapping[str, int | None]
-    quota_triggers: int | None
+    quota_triggers: int | None  # This and the next three are the operator's.
     quota_dispatch_per_s: int | None
     quota_inflight: int | None
     catchup_rate_pct: int | None

@@ -179,9 +179,7 @@ class Explainer:
             return Verdict("not_due", f"{paused}{was} not due, because {why}")
         tenant = await existing_tenant(self.conn, self.trigger.tenant_id)
         occurrence = await self._occurrence_at(instant)
-        verdict = explain_text.verdict_without_run(
-            occurrence, self.timeline.pauses, self.due_row, tenant.blocked_reason, self.now
-        )
+        verdict = explain_text.verdict_without_run(occurrence, self.timeline.pauses, self.due_row, tenant, self.now)
         if verdict.name == "overdue" and (hold := await timer_holds.hold_on(self.conn, self.trigger.trigger_id)):
             return Verdict(
                 "deferred",

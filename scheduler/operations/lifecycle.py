@@ -235,7 +235,7 @@ async def _write_pause(
 
 
 async def resume_all(
-    tx: Transaction,
+    tx: TenantTransaction,
     schedules: Sequence[LockedSchedule],
     actor: str,
     reason: str | None,
@@ -257,7 +257,7 @@ async def resume_all(
     placed = await placements.load(
         tx.conn, [each.version for each in schedules if not each.due_row.deferred_after], NEVER
     )
-    pacer = pacer_for(tx.conn, schedules[0].trigger.tenant_id if schedules else "")
+    pacer = pacer_for(tx.conn, tx.tenant_id)
     due_rows = []
     for schedule in schedules:
         due_row, moment = schedule.due_row, moments[schedule.trigger.trigger_id]
@@ -270,8 +270,10 @@ async def resume_all(
                 ended_at = max(due_row.decided_through, min(activated_at, moment))
                 due_row = wake(replace(due_row, deferred_through=ended_at), ended_at)
             else:
+                suspended = schedule.trigger.paused_by_system("tenant_suspended")
+                ended_at = tx.tenant.blocked_at_most_until(moment) if suspended else moment
                 due_row = await pacer.run(
-                    partial(catch_up_from_deferral, due_row, timelines[due_row.trigger_id], moment)
+                    partial(catch_up_from_deferral, due_row, timelines[due_row.trigger_id], ended_at)
                 )
         except DuecourseError:
             if actor != SYSTEM_ACTOR:

@@ -82,6 +82,12 @@ async def forget_projection_times(conn: Connection, after: datetime) -> None:
     await conn.execute("UPDATE projection_progress SET current_at = NULL WHERE current_at > %s", [after])
 
 
+async def backdate_ends_of_blocks(conn: Connection, after: datetime, now: datetime) -> None:
+    """Make the tenants' blocks that ended after that time end now."""
+    for table in ("tenant_status", "tenant_entitlement"):
+        await conn.execute(f"UPDATE {table} SET blocked_through = %s WHERE blocked_through > %s", [now, after])
+
+
 async def instants_decided_after(conn: Connection, tenant_id: str, trigger_id: str, now: datetime) -> set[datetime]:
     """Return a schedule's future instants that were decided while the clock was ahead."""
     sql = f"""SELECT scheduled_instant FROM fire

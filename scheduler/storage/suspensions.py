@@ -20,12 +20,11 @@ async def unreconciled(conn: Connection, partitions: Collection[int]) -> list[st
     )
 
 
-async def status_since(conn: Connection, tenant_id: str) -> datetime | None:
-    """Return when the tenant got its present status, according to the platform."""
-    since: datetime | None = await fetch_value(
-        conn, "SELECT occurred_at FROM tenant_status WHERE tenant_id = %s", [tenant_id]
-    )
-    return since
+async def activated_at(conn: Connection, tenant_id: str) -> datetime | None:
+    """Return when an active tenant's last suspension ended, according to the platform."""
+    sql = "SELECT coalesce(blocked_through, occurred_at) FROM tenant_status WHERE tenant_id = %s"
+    moment: datetime | None = await fetch_value(conn, sql, [tenant_id])
+    return moment
 
 
 async def mark(conn: Connection, tenant_id: str, has_pauses: bool) -> None:

@@ -96,7 +96,7 @@ async def load_policies(conn: Connection, tenant_ids: Collection[str]) -> dict[s
     sql = f"""SELECT wanted.id AS tenant_id, t.deleted_at IS NOT NULL AS deleted,
                      coalesce(s.status, 'active') AS status, enabled IS NOT FALSE AS entitled,
                      {QUOTA_EXCEEDED} IS TRUE AS quota_exceeded, coalesce(limits, '{{}}') AS entitled_limits,
-                     {_QUOTAS}, greatest(s.occurred_at, blocked_through) AS unblocked_at
+                     {_QUOTAS}, greatest(s.blocked_through, tenant_entitlement.blocked_through) AS unblocked_at
                 FROM {_JOINED} WHERE coalesce(t.tenant_id, s.tenant_id, tenant_entitlement.tenant_id) IS NOT NULL"""
     return {row.tenant_id: policy_of(row) for row in await fetch_rows(PolicyInputs, conn, sql, [list(tenant_ids)])}
 
@@ -197,7 +197,9 @@ async def set_status(conn: Connection, tenant_id: str, status: str, reason: str 
     await conn.execute(
         """INSERT INTO tenant_status (tenant_id, status, reason, occurred_at) VALUES (%s, %s, %s, %s)
            ON CONFLICT (tenant_id) DO UPDATE SET status = excluded.status, reason = excluded.reason,
-               occurred_at = excluded.occurred_at, occurred_at_nanos = 0, updated_at = now()""",
+               occurred_at = excluded.occurred_at, occurred_at_nanos = 0, updated_at = now(),
+               blocked_through = CASE WHEN tenant_status.status <> 'active' THEN excluded.occurred_at
+                                      ELSE tenant_status.blocked_through END""",
         [tenant_id, status, reason, occurred_at],
     )
 

@@ -1,4 +1,7 @@
-"""What the stream agents make of `platform-events`."""
+"""What the stream agents make of `platform-events`.
+
+Every write to a row that blocks its tenant sets `blocked_through`. So that has a meaning only once the block has ended.
+"""
 
 import sqlalchemy as sa
 
@@ -18,6 +21,7 @@ tenant_status = sa.Table(
     optional("admin_emails_at", Time),
     required("admin_emails_at_nanos", sa.SmallInteger, default="0"),
     required("updated_at", Time, default="now()"),
+    optional("blocked_through", Time),  # the `occurred_at` of the activation that ended its last suspension
     partial_index("tenant_status_suspended", "tenant_id", where="status <> 'active'"),
 )
 
@@ -35,7 +39,7 @@ tenant_entitlement = sa.Table(
     optional("verdict_at", Time),
     required("verdict_at_nanos", sa.SmallInteger, default="0"),
     required("updated_at", Time, default="now()"),
-    optional("blocked_through", Time),  # when the row was last written while it blocked its tenant
+    optional("blocked_through", Time),  # when it last stopped blocking its tenant
 )
 
 # Conditions on a row of `tenant_entitlement`. An entitlement of a higher version supersedes a verdict.

@@ -10,7 +10,7 @@ from typing import Any
 
 import orjson
 import sqlalchemy as sa
-from sqlalchemy.dialects.postgresql import insert
+from sqlalchemy.dialects.postgresql import Insert, insert
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from schemas.platform_events import EntitlementEvent, StatusEvent, VerdictEvent
@@ -29,6 +29,15 @@ def _records(table: sa.Table, columns: Sequence[str]) -> sa.TableValuedAlias:
     """Return the rows of the JSON parameter `rows`, typed as those of the table."""
     rows = sa.cast(sa.bindparam("rows", type_=sa.Text), sa.JSON)
     return sa.func.json_populate_recordset(sa.literal_column(f"NULL::{table.name}"), rows).table_valued(*columns)
+
+
+def _blocked_through(table: sa.Table, upsert: Insert) -> sa.ColumnElement[Any]:
+    """Return the column's new value, which changes only if the stored row blocks its tenant."""
+    now = sa.func.clock_timestamp()
+    if table is tenant_status:
+        ends_block = table.c.status != "active", sa.func.least(upsert.excluded.occurred_at, now)
+        return sa.case(ends_block, else_=table.c.blocked_through)
+    return sa.case((sa.text(ENTITLEMENT_BLOCKS), now), else_=table.c.blocked_through)
 
 
 class _GuardedUpsert:
@@ -58,14 +67,10 @@ class _GuardedUpsert:
         upsert = insert(table).from_select(columns, sa.select(rows).order_by(rows.c.tenant_id))
         stored = sa.tuple_(*(table.c[name] for name in rank))
         offered = sa.tuple_(*(upsert.excluded[name] for name in rank))
-        times: Row = {"updated_at": sa.func.now()}
-        if table is tenant_entitlement:
-            times["blocked_through"] = sa.case(
-                (sa.text(ENTITLEMENT_BLOCKS), sa.func.clock_timestamp()), else_=table.c.blocked_through
-            )
         self._statement = upsert.on_conflict_do_update(
             index_elements=[table.c.tenant_id],
-            set_={name: upsert.excluded[name] for name in [*rank, *values]} | times,
+            set_={name: upsert.excluded[name] for name in [*rank, *values]}
+            | {"updated_at": sa.func.now(), "blocked_through": _blocked_through(table, upsert)},
             where=table.c[rank[0]].is_(None) | (offered >= stored if later_wins_tie else offered > stored),
         )
 

@@ -1,6 +1,7 @@
 """The guards and the positions, on real Postgres."""
 
 import asyncio
+from datetime import timedelta
 from urllib.parse import urlsplit
 
 import pytest
@@ -151,6 +152,22 @@ def test_the_end_of_a_block_is_noted_and_later_events_do_not_move_it(projections
     projections.apply(event("entitlements", entitlement_version=3, enabled=True))
     projections.apply(event("verdict", entitlement_version=3, verdict="ok"))
     assert row()["blocked_through"] == ended["blocked_through"]
+
+
+def test_a_suspension_ends_at_its_first_activation_and_never_in_the_future(projections):
+    def row():
+        return query(projections.url, "SELECT *, clock_timestamp() AS now FROM tenant_status")[0]
+
+    projections.apply(event("suspended", at=1))
+    projections.apply(event("activated", at=2))
+    activated_at = row()["occurred_at"]
+    projections.apply(event("activated", at=3))
+    assert row()["blocked_through"] == activated_at < row()["occurred_at"]
+
+    projections.apply(event("suspended", at=4))
+    ahead = row()["now"] + timedelta(hours=1)
+    projections.apply(event("activated") | {"occurred_at": ahead.isoformat()})
+    assert activated_at < row()["blocked_through"] < row()["now"] < row()["occurred_at"]
 
 
 def test_limits_are_stored_as_given_and_each_snapshot_replaces_them(projections):

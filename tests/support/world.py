@@ -231,7 +231,9 @@ class World:
     async def set_status(self, status, tenant=TENANT, admin_emails=None):
         await self.sql(
             """INSERT INTO tenant_status (tenant_id, status, occurred_at, admin_emails) VALUES (%s, %s, %s, %s)
-               ON CONFLICT (tenant_id) DO UPDATE SET status = excluded.status, occurred_at = excluded.occurred_at""",
+               ON CONFLICT (tenant_id) DO UPDATE SET status = excluded.status, occurred_at = excluded.occurred_at,
+                   blocked_through = CASE WHEN tenant_status.status <> 'active' THEN excluded.occurred_at
+                                          ELSE tenant_status.blocked_through END""",
             *(tenant, status, self.now, admin_emails),
         )
 

@@ -130,6 +130,19 @@ async def test_changes_and_retries_that_were_stamped_in_the_future_take_effect_n
     assert await world.faults() == []
 
 
+async def test_a_block_that_ended_in_the_future_ends_now(world):
+    await world.put(cron="* * * * *")
+    await world.block("tenant_suspended")
+    await world.block("not_entitled")
+    world.move(days=1)
+    await world.unblock()
+    world.move(to="09:00:30")
+
+    await world.finish("clock_repair")
+    for table in ("tenant_status", "tenant_entitlement"):
+        assert await world.sql(f"SELECT blocked_through FROM {table}") == [{"blocked_through": world.now}]
+
+
 async def test_history_is_not_dropped_during_a_step_or_just_after_a_long_gap(world):
     await world.put(at="2027-01-05T12:00:00Z")
     await world.go(to="12:00:00")

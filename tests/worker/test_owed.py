@@ -127,7 +127,7 @@ async def test_instants_that_waited_for_an_activation_to_be_read_take_turns_unde
     activated_at = world.now
     await world.go(30)
     await world.unblock()
-    await world.sql("UPDATE tenant_status SET occurred_at = %s", activated_at)
+    await world.sql("UPDATE tenant_status SET occurred_at = %s, blocked_through = %s", activated_at, activated_at)
     await world.go(1)
     assert await world.story() == ["09:00:10 running", *(f"09:00:{second} pending" for second in (20, 30, 40, 50))]
 
@@ -141,12 +141,26 @@ async def test_instants_after_a_block_are_no_part_of_it_however_late_its_end_is_
     await world.go(15)
     await world.unblock()
     world.move(42 if loops == ("tick",) else 22)  # Only at the first instant's deadline does the tick come by itself.
-    await world.set_entitlement(limits={"quota_triggers": 5})
+    await world.unblock()  # Later events do not move the end.
+    explanation = await world.explain("09:00:30")
+    assert explanation.verdict == "overdue" and "block ended before it, at 2027-01-05T09:00:15Z" in explanation.summary
     await world.step(*loops)
     await world.settle()
     story = await world.story()
     assert story[:3] == [f"09:00:10 skipped {blocked_reason}", "09:00:20 succeeded", "09:00:30 succeeded"]
     assert await world.faults() == []
+
+
+async def test_an_owners_resume_just_after_an_activation_does_not_prolong_the_suspension(world):
+    await world.put(cron="*/10 * * * * *", missed_policy="skip")
+    await world.block("tenant_suspended")
+    await world.go(1)
+    await world.go(14)
+    await world.unblock()
+    world.move(22)
+    await world.resume()
+    await world.settle()
+    assert await world.story() == ["09:00:10 skipped tenant_suspended", "09:00:20 succeeded", "09:00:30 succeeded"]
 
 
 async def test_a_verdict_records_each_skip_as_soon_as_it_is_certain(world):

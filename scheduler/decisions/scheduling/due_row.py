@@ -185,14 +185,14 @@ def end_deferral(row: DueRow, timeline: Timeline, through: datetime) -> DueRow:
     return _advance_in_place(row, timeline, after)
 
 
-def catch_up_from_deferral(row: DueRow, timeline: Timeline, now: datetime) -> DueRow:
+def catch_up_from_deferral(row: DueRow, timeline: Timeline, through: datetime) -> DueRow:
     """End a deferral at a resume. A damaged version that an edit has replaced has no instants, and is passed over."""
     if row.deferred_for == "undecidable":
         row = row.copy()
         for version, successor in pairwise(timeline.versions):
             if not version.spec.is_readable:
                 row.deferred_after = max(row.decided_through, successor.effective_at)
-    return end_deferral(row, timeline, now)
+    return end_deferral(row, timeline, through)
 
 
 def rewind(row: DueRow, after: datetime, now: datetime) -> DueRow:

@@ -8,17 +8,17 @@ from zoneinfo import ZoneInfo
 from scheduler.decisions.run import Run
 from scheduler.decisions.scheduling.due_row import DueRow
 from scheduler.decisions.scheduling.occurrences import Occurrence
-from scheduler.decisions.scheduling.timeline import Pause
-from scheduler.decisions.tenant_policy import BLOCKED_SENTENCES
+from scheduler.decisions.scheduling.timeline import NEVER, Pause
+from scheduler.decisions.tenant_policy import BLOCKED_SENTENCES, TenantPolicy
 from scheduler.recurrence import load_zone
 from scheduler.recurrence.wording import counted
 from schemas.times import format_instant
-from schemas.vocabulary import SYSTEM_ACTOR, BlockedReason
+from schemas.vocabulary import SYSTEM_ACTOR
 
 _SYSTEM_PAUSES = {
-    "tenant_suspended": "because the tenant was suspended (tenant_suspended)",
-    "breaker": "because too many runs failed in a row (breaker)",
-    "undecidable": "because its stored definition could not be read (undecidable)",
+    "tenant_suspended": "for the tenant's suspension (tenant_suspended)",
+    "breaker": "after too many runs had failed in a row (breaker)",
+    "undecidable": "when its stored definition could not be read (undecidable)",
 }
 _ON_TIME = timedelta(seconds=2)  # a run that starts sooner than this is said to have run at its instant
 _UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
@@ -34,7 +34,7 @@ _CAUSES: dict[str | None, str] = {
     "target_unverified": "its target was not verified",
     "reported": "the job reported a failure",
     "replaced": "a later run replaced it",
-    "paused": "the schedule was paused",
+    "paused": "a pause stopped the schedule",
     "deleted": "the schedule was deleted",
     "requested": "someone asked for that",
 }
@@ -65,13 +65,13 @@ def stamp(run: Run) -> str:
 
 def of_pause(pause: Pause) -> str:
     if pause.actor == SYSTEM_ACTOR:
-        why = " " + _SYSTEM_PAUSES.get(pause.reason or "", "")
+        who, why = "the service", " " + _SYSTEM_PAUSES.get(pause.reason or "", "")
     else:
-        why = f' with the reason "{pause.reason}"' if pause.reason else ""
+        who, why = pause.actor, f' with the reason "{pause.reason}"' if pause.reason else ""
     end = f", until {format_instant(pause.until)}" if pause.until else ""
     if pause.resumed_at and pause.resumed_at != pause.until:
         end += f", and it was resumed at {format_instant(pause.resumed_at)}"
-    return f"{pause.actor} paused the schedule at {format_instant(pause.paused_at)}{why}{end}"
+    return f"{who} paused the schedule at {format_instant(pause.paused_at)}{why}{end}"
 
 
 def _attempts(run: Run) -> str:
@@ -156,11 +156,17 @@ def verdict_without_run(
     occurrence: Occurrence,
     pauses: Sequence[Pause],
     due_row: DueRow | None,
-    blocked_reason: BlockedReason | None,
+    tenant: TenantPolicy,
     now: datetime,
 ) -> Verdict:
     """Return why one of a schedule's occurrences has no record."""
-    instant, blocked = occurrence.instant, BLOCKED_SENTENCES[blocked_reason] if blocked_reason else None
+    instant, blocked_reason = occurrence.instant, tenant.blocked_reason
+    blocked = BLOCKED_SENTENCES[blocked_reason] if blocked_reason else None
+    deferred_for = due_row.deferred_for if due_row and (due_row.deferred_after or NEVER) < instant else None
+    if deferred_for in BLOCKED_SENTENCES and tenant.unblocked_at and tenant.unblocked_at < instant <= now:
+        ended = f"the tenant's block ended before it, at {format_instant(tenant.unblocked_at)}"
+        if not any(pause.drops(instant) for pause in pauses):
+            return Verdict("overdue", f"is overdue: {ended}, and no worker has decided it yet")
     afterwards = (
         f"when that ends it counts as missed, and follows missed_policy={occurrence.version.spec.missed_policy}"
     )
@@ -183,7 +189,7 @@ def verdict_without_run(
             time = clock(instant.astimezone(load_zone(spec.zone)))
             caveat = f" at {time}{caveat}" if caveat else f", and will run at {time}"
         return Verdict("upcoming", f"is still to come{caveat}")
-    if due_row and due_row.deferred_after and due_row.deferred_after < instant:
+    if deferred_for:
         why = f"{blocked} ({blocked_reason})" if blocked else "the schedule was stopped when it came due"
         return Verdict("deferred", f"waits, because {why}; {afterwards}")
     if due_row and due_row.next_instant <= instant:

@@ -104,10 +104,10 @@ class _Planner:
 
     def _deferral_ended_at(self) -> datetime:
         """Return when the row came due again or, if that is earlier, when its tenant's block ended."""
-        row, unblocked_at = self.row, self.context.tenant.unblocked_at
+        row, tenant = self.row, self.context.tenant
         # A resume that left this step to the tick has noted the time.
         ended_at = max(row.next_instant - ONE_MICROSECOND, row.deferred_through or LONG_AGO)
-        return min(ended_at, unblocked_at) if unblocked_at and row.deferred_for in _BLOCKED_REASONS else ended_at
+        return tenant.blocked_at_most_until(ended_at) if row.deferred_for in _BLOCKED_REASONS else ended_at
 
     def _decide(self, run: Run, occurrence: Occurrence) -> bool:
         """Skip, cancel, deliver or enqueue the run. Return False if its instant must wait undecided."""
