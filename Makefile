@@ -7,13 +7,14 @@ JOBS ?= 3
 PYTHON ?= $(shell for name in python3 python3.11 python3.12 python3.13 python3.14 python3.15; do \
 	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$name && break; done)
 
+# The tests start many processes, which start faster from bytecode.
+unexport PYTHONDONTWRITEBYTECODE
+
 # exec, so that a signal sent to make reaches the stack.
 dev: .venv/installed-local
 	@exec $(BIN)/duecourse dev $(ARGS)
 
-# The tests start many processes, which start faster from bytecode.
 test: lint
-	$(BIN)/python -m compileall -q schemas migrations relay streams scheduler
 	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile $(ARGS)
 
 lint: .venv/installed-test

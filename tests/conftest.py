@@ -1,5 +1,6 @@
 """Fixtures for real servers. Each imports and starts what it needs only when a test asks for it."""
 
+import gc
 import signal
 from contextlib import ExitStack
 
@@ -9,6 +10,12 @@ import pytest
 def pytest_configure():
     # A shell's background job ignores SIGINT, and so would the commands that the tests start and then interrupt.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_modifyitems(items):
+    # The workers' long simulations would come last, while the other test processes have nothing left to do.
+    items.sort(key=lambda item: item.path.parent.name != "worker")
+    gc.freeze()  # Every full collection would otherwise walk all the tests and modules again.
 
 
 @pytest.fixture(scope="session")

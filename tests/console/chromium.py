@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 PROGRAMS = (
+    "chromium-headless-shell",  # It builds no windows, which saves the console's tests a third of their CPU.
     "chromium",
     "chromium-browser",
     "google-chrome",
