@@ -60,6 +60,7 @@ async def beats_again(url):
 
 
 async def stands_still(url, worker):
+    await eventually(lambda: count(url, "clock_state WHERE step_s IS NOT NULL"))  # A process stops before it records.
     await eventually(lambda: http_status(f"{worker.url}/readyz") == 503)
     await eventually(lambda: not count(url, "partition_lease WHERE expires_at > now()"))
 

@@ -171,11 +171,15 @@ class World:
     async def settle(self, loops=EVERYDAY_LOOPS, *, land=True):
         """Steps the loops until a round changes nothing. Without `land`, attempts in flight are not awaited."""
         before = None
-        while before != (before := await self.sql(_FINGERPRINT)):
+        while before != (before := await self._state()):
             await self.step(*loops)
             while land and not self.worker.in_flight.idle:
                 await asyncio.sleep(0.002)
                 await self.step("record")
+
+    async def _state(self):
+        # A round that only ends a tenant's throttling leaves its due rows to the next round's tick.
+        return await self.sql(_FINGERPRINT), set(self.worker.context.shares.throttled)
 
     async def go(self, seconds=0, *, land=True, **move):
         self.move(seconds, **move)
