@@ -31,10 +31,6 @@ class TenantPolicy:
     # When its last block ended. None while it is blocked, and if it never was.
     unblocked_at: datetime | None = field(default=None, compare=False)
 
-    def blocked_at_most_until(self, moment: datetime) -> datetime:
-        """Return that moment, or the end of the tenant's last block if that is earlier."""
-        return min(moment, self.unblocked_at or moment)
-
 
 class PolicyInputs(NamedTuple):
     """What the operator and the platform have said about a tenant."""

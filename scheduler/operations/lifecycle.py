@@ -14,6 +14,7 @@ from scheduler.decisions.scheduling.due_row import (
     after_stop,
     catch_up_from_deferral,
     defer,
+    deferral_ended_at,
     make_dormant,
     wake,
 )
@@ -270,8 +271,7 @@ async def resume_all(
                 ended_at = max(due_row.decided_through, min(activated_at, moment))
                 due_row = wake(replace(due_row, deferred_through=ended_at), ended_at)
             else:
-                suspended = schedule.trigger.paused_by_system("tenant_suspended")
-                ended_at = tx.tenant.blocked_at_most_until(moment) if suspended else moment
+                ended_at = deferral_ended_at(due_row, tx.tenant, moment)
                 due_row = await pacer.run(
                     partial(catch_up_from_deferral, due_row, timelines[due_row.trigger_id], ended_at)
                 )

@@ -110,6 +110,7 @@ class Schedule:
     backfilled: dict = field(default_factory=dict)  # instant: version number
     over_limit: set = field(default_factory=set)
     deferred_through: datetime = FIRST_DAY  # the end of the last suspension
+    taken_over: bool = False  # A user ended the suspension's pause, and no worker has come since.
     landings: dict = field(default_factory=dict)  # instant: {original: whether it runs}
     named: set = field(default_factory=set)  # the originals of the present version
 
@@ -163,30 +164,37 @@ class Schedule:
             self.versions.append((now, terms))
             self.plan(closed, now)
 
-    def _end_suspension(self, through):
+    def _take_over(self, now):
         if self.paused_by == "system":
-            self.deferred_through, self.paused_by = through, None
+            self.deferred_through, self.paused_by, self.taken_over = now - JUST, None, True
+
+    def _end_suspension(self, activated_at):
+        if self.paused_by == "system":
+            self.deferred_through, self.paused_by = activated_at, None
+        elif self.taken_over:
+            self.deferred_through = min(self.deferred_through, activated_at)
+        self.taken_over = False
 
     def pause(self, now):
-        self._end_suspension(now - JUST)
+        self._take_over(now)
         if self.paused_by is None:
             self.pauses.append([now, FOREVER])
             self.paused_by = "user"
 
-    def resume(self, now):
-        self._end_suspension(now)
+    def resume(self, now, activated_at):
+        self._end_suspension(activated_at)
         if self.paused_by:
             self.pauses[-1][1], self.paused_by = now, None
 
     def delete(self, now):
-        self._end_suspension(now - JUST)
+        self._take_over(now)
         self.deleted_at = now
 
     def work(self, now, suspended, status_since):
         if suspended and self.deleted_at == FOREVER and self.paused_by != "user":
             self.paused_by = "system"
             return
-        self._end_suspension(status_since)
+        self._end_suspension(FOREVER if suspended else status_since)
         due = [i for i in GRID if self.decided_through < i <= now and self.exists_at(i) and not self.paused_at(i)]
         for index, instant in enumerate(due):
             if not self.has_runs_left(instant):

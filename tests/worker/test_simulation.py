@@ -87,7 +87,8 @@ class Simulation:
                 schedule.plan(closed, now)
 
     async def set_suspended(self, tenant, suspended):
-        self.suspended[tenant], self.status_since[tenant] = suspended, self.world.now
+        if suspended != self.suspended[tenant]:
+            self.suspended[tenant], self.status_since[tenant] = suspended, self.world.now
         await self.world.set_status("suspended" if suspended else "active", tenant)
 
     async def work(self, batches=True):
@@ -116,7 +117,7 @@ class Simulation:
             await self.set_suspended(tenant, not barred)
         elif roll < 0.8:
             await world.resume(name, tenant=tenant)
-            schedule.resume(now)
+            schedule.resume(now, self.status_since[tenant])
         elif roll < 0.9:
             first, last = sorted(now - timedelta(hours=dice.uniform(0, 96)) for _ in range(2))
             await world.backfill(first, last, name, tenant=tenant)

@@ -18,6 +18,7 @@ from scheduler.decisions.scheduling.occurrences import next_occurrence
 from scheduler.decisions.scheduling.placement import NO_PLACEMENTS, Placements
 from scheduler.decisions.scheduling.timeline import LONG_AGO, NEVER, ONE_MICROSECOND, Timeline, span_of
 from scheduler.decisions.spec import ScheduleSpec, Version
+from scheduler.decisions.tenant_policy import BLOCKED_SENTENCES, TenantPolicy
 from scheduler.recurrence import TZDATA_VERSION
 from schemas.placement import partition_of
 from schemas.vocabulary import DeferralCause
@@ -176,6 +177,13 @@ def wake(row: DueRow, at: datetime) -> DueRow:
     row = row.copy()
     row.next_instant = min(row.next_instant, at)
     return row
+
+
+def deferral_ended_at(row: DueRow, tenant: TenantPolicy, noticed_at: datetime) -> datetime:
+    """Return when a row's deferral ended. One for a block ended with the block, however late that is noticed."""
+    if row.deferred_for in BLOCKED_SENTENCES and tenant.unblocked_at:
+        return min(noticed_at, tenant.unblocked_at)
+    return noticed_at
 
 
 def end_deferral(row: DueRow, timeline: Timeline, through: datetime) -> DueRow:

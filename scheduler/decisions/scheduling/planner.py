@@ -12,6 +12,7 @@ from scheduler.decisions.scheduling.due_row import (
     after_run,
     defer,
     defer_until,
+    deferral_ended_at,
     end_deferral,
     make_dormant,
 )
@@ -77,7 +78,9 @@ class _Planner:
     def plan(self, limit: int) -> Plan:
         timeline, context = self.timeline, self.context
         if self.row.deferred_after:
-            self.row = end_deferral(self.row, timeline, self._deferral_ended_at())
+            # A resume that left this step to the tick has noted when the deferral ended.
+            noticed_at = max(self.row.next_instant - ONE_MICROSECOND, self.row.deferred_through or LONG_AGO)
+            self.row = end_deferral(self.row, timeline, deferral_ended_at(self.row, context.tenant, noticed_at))
         while (row := self.row).next_instant <= context.now and len(self.runs) < limit:
             occurrence = stored_occurrence(timeline.spans, row.next_instant, context.calendars)
             if occurrence is None:  # a change has removed the instant
@@ -101,13 +104,6 @@ class _Planner:
         if self.blocked_reason and not self.row.deferred_after and timeline.suspended and timeline.has_deadline:
             self.row = defer(self.row, self.blocked_reason)  # A resume catches up only a deferred row.
         return Plan(self.row, self.runs, self.replaces_open_runs)
-
-    def _deferral_ended_at(self) -> datetime:
-        """Return when the row came due again or, if that is earlier, when its tenant's block ended."""
-        row, tenant = self.row, self.context.tenant
-        # A resume that left this step to the tick has noted the time.
-        ended_at = max(row.next_instant - ONE_MICROSECOND, row.deferred_through or LONG_AGO)
-        return tenant.blocked_at_most_until(ended_at) if row.deferred_for in _BLOCKED_REASONS else ended_at
 
     def _decide(self, run: Run, occurrence: Occurrence) -> bool:
         """Skip, cancel, deliver or enqueue the run. Return False if its instant must wait undecided."""
