@@ -28,7 +28,7 @@ class TenantPolicy:
     catchup_rate_pct: int = DEFAULT_CATCHUP_RATE_PCT
     deleted: bool = False  # by the operator, so that its data is purged
     offboarded: bool = False  # deleted by the platform: it is blocked as by a suspension, and its keys are refused
-    # When its last block ended. None while it is blocked, and if it never was.
+    # When its last block ended. None while it is blocked, or if no such time is stored.
     unblocked_at: datetime | None = field(default=None, compare=False)
 
 

@@ -83,9 +83,10 @@ async def forget_projection_times(conn: Connection, after: datetime) -> None:
 
 
 async def backdate_ends_of_blocks(conn: Connection, after: datetime, now: datetime) -> None:
-    """Make the tenants' blocks that ended after that time end now."""
+    """Make the tenants' blocks that ended after that time end now. A locked row is left for the next pass."""
     for table in ("tenant_status", "tenant_entitlement"):
-        await conn.execute(f"UPDATE {table} SET blocked_through = %s WHERE blocked_through > %s", [now, after])
+        ahead = f"SELECT tenant_id FROM {table} WHERE blocked_through > %s FOR UPDATE SKIP LOCKED"
+        await conn.execute(f"UPDATE {table} SET blocked_through = %s WHERE tenant_id IN ({ahead})", [now, after])
 
 
 async def instants_decided_after(conn: Connection, tenant_id: str, trigger_id: str, now: datetime) -> set[datetime]:

@@ -1,6 +1,6 @@
 """What the stream agents make of `platform-events`.
 
-Every write to a row that blocks its tenant sets `blocked_through`. So that has a meaning only once the block has ended.
+A write sets `blocked_through` if the row blocked its tenant before it. Read that only while the tenant is not blocked.
 """
 
 import sqlalchemy as sa

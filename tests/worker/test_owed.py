@@ -144,6 +144,7 @@ async def test_instants_after_a_block_are_no_part_of_it_however_late_its_end_is_
     await world.unblock()  # Later events do not move the end.
     explanation = await world.explain("09:00:30")
     assert explanation.verdict == "overdue" and "block ended before it, at 2027-01-05T09:00:15Z" in explanation.summary
+    assert "was missed in the tenant's block, which ended at" in (await world.explain("09:00:10")).summary
     await world.step(*loops)
     await world.settle()
     story = await world.story()

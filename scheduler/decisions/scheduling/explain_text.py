@@ -163,10 +163,9 @@ def verdict_without_run(
     instant, blocked_reason = occurrence.instant, tenant.blocked_reason
     blocked = BLOCKED_SENTENCES[blocked_reason] if blocked_reason else None
     deferred_for = due_row.deferred_for if due_row and (due_row.deferred_after or NEVER) < instant else None
-    if deferred_for in BLOCKED_SENTENCES and tenant.unblocked_at and tenant.unblocked_at < instant <= now:
-        ended = f"the tenant's block ended before it, at {format_instant(tenant.unblocked_at)}"
-        if not any(pause.drops(instant) for pause in pauses):
-            return Verdict("overdue", f"is overdue: {ended}, and no worker has decided it yet")
+    unblocked_at = tenant.unblocked_at if deferred_for in BLOCKED_SENTENCES and instant <= now else None
+    if unblocked_at and not any(pause.drops(instant) for pause in pauses):
+        return _after_block(occurrence, unblocked_at)
     afterwards = (
         f"when that ends it counts as missed, and follows missed_policy={occurrence.version.spec.missed_policy}"
     )
@@ -196,3 +195,13 @@ def verdict_without_run(
         behind = f"the schedule's first undecided instant is {format_instant(due_row.next_instant)}"
         return Verdict("overdue", f"is overdue: no worker has decided it yet, and {behind}")
     return Verdict("overdue", "should have a record and has none; `duecourse verify` lists such holes")
+
+
+def _after_block(occurrence: Occurrence, unblocked_at: datetime) -> Verdict:
+    """Return the verdict on a due instant whose tenant's block has ended, before a worker has noticed that."""
+    ended = format_instant(unblocked_at)
+    if unblocked_at < occurrence.instant:
+        why = f"the tenant's block ended before it, at {ended}, and no worker has decided it yet"
+        return Verdict("overdue", f"is overdue: {why}")
+    policy = f"missed_policy={occurrence.version.spec.missed_policy}"
+    return Verdict("deferred", f"was missed in the tenant's block, which ended at {ended}; it will follow {policy}")
