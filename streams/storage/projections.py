@@ -1,7 +1,7 @@
 """Writing events to `tenant_status` and `tenant_entitlement`.
 
 Each group of columns has a guard of its own, so its values do not depend on the order in which events arrive.
-`blocked_through` does: it is the end of the last block that was stored, and so could hold back work.
+`blocked_through` does depend on it: a block that begins and ends within one batch is never stored, so is not noted.
 An event that passes its guard and changes a value is written to the audit trail, so a repeat or a replay adds nothing.
 """
 
