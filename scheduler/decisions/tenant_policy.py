@@ -1,8 +1,7 @@
 """What a tenant may do, given the operator's settings and the platform's status and entitlement."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from datetime import datetime
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from schemas.vocabulary import BlockedReason, Status
@@ -28,8 +27,6 @@ class TenantPolicy:
     catchup_rate_pct: int = DEFAULT_CATCHUP_RATE_PCT
     deleted: bool = False  # by the operator, so that its data is purged
     offboarded: bool = False  # deleted by the platform: it is blocked as by a suspension, and its keys are refused
-    # When its last block ended. None while it is blocked, or if no such time is stored.
-    unblocked_at: datetime | None = field(default=None, compare=False)
 
 
 class PolicyInputs(NamedTuple):
@@ -45,7 +42,6 @@ class PolicyInputs(NamedTuple):
     quota_dispatch_per_s: int | None
     quota_inflight: int | None
     catchup_rate_pct: int | None
-    unblocked_at: datetime | None = None
 
 
 def policy_of(tenant: PolicyInputs) -> TenantPolicy:
@@ -69,5 +65,4 @@ def policy_of(tenant: PolicyInputs) -> TenantPolicy:
         catchup_rate_pct=100 if catchup_pct is None else catchup_pct,
         deleted=tenant.deleted,
         offboarded=tenant.status == "deleted",
-        unblocked_at=None if blocked_reason else tenant.unblocked_at,
     )

@@ -19,7 +19,7 @@ from scheduler.operations.explain_moves import with_moves
 from scheduler.operations.transactions import Resources, existing_tenant
 from scheduler.recurrence import load_zone, parse_moment, resolve_wall
 from scheduler.recurrence.moments import is_date
-from scheduler.storage import actor_names, due_index, fires, instant_records, timer_holds, triggers, versions
+from scheduler.storage import actor_names, blocks, due_index, fires, instant_records, timer_holds, triggers, versions
 from scheduler.storage.database import Connection
 from scheduler.storage.parsed_calendars import calendars_at
 from scheduler.storage.timeline_parts import TimelineParts
@@ -179,7 +179,8 @@ class Explainer:
             return Verdict("not_due", f"{paused}{was} not due, because {why}")
         tenant = await existing_tenant(self.conn, self.trigger.tenant_id)
         occurrence = await self._occurrence_at(instant)
-        verdict = explain_text.verdict_without_run(occurrence, self.timeline.pauses, self.due_row, tenant, self.now)
+        pauses, blocked = self.timeline.pauses, await blocks.of_tenant(self.conn, tenant, instant - ONE_MICROSECOND)
+        verdict = explain_text.verdict_without_run(occurrence, pauses, self.due_row, tenant, blocked, self.now)
         if verdict.name == "overdue" and (hold := await timer_holds.hold_on(self.conn, self.trigger.trigger_id)):
             return Verdict(
                 "deferred",
@@ -264,6 +265,11 @@ class Explainer:
         if run.cause == "paused" and run.finished_at:
             earlier = [pause for pause in self.timeline.pauses if pause.paused_at <= run.finished_at]
             notes += [explain_text.of_pause(pause) for pause in earlier[-1:]]
+        if run.cause == "deadline_exceeded" and run.finished_at and not run.delivered_at:
+            tenant = await existing_tenant(self.conn, self.trigger.tenant_id)
+            block = (await blocks.of_tenant(self.conn, tenant, run.instant)).first_from(run.instant)
+            if block and block.began_at < run.finished_at:
+                notes.append(explain_text.of_block(block))
         notes += await delivery_notes(self.conn, run, self.now)
         return "".join(f"; {note}" for note in notes)
 

@@ -14,7 +14,6 @@ from scheduler.decisions.scheduling.due_row import (
     after_stop,
     catch_up_from_deferral,
     defer,
-    deferral_ended_at,
     make_dormant,
     wake,
 )
@@ -242,19 +241,18 @@ async def resume_all(
     reason: str | None,
     now: datetime | None = None,
     *,
-    activated_at: datetime | None = None,
+    leave_to_tick: bool = False,
 ) -> None:
     """Resume the schedules and reset their breakers. Deferred ones catch up, and the others continue from now.
 
-    `activated_at` is when their tenant's suspension ended. Later instants do not count as part of the suspension.
+    With `leave_to_tick`, deferred rows are only made due. That is for a whole tenant, whose rules may be costly.
     """
     now = now or await tx.now()
     if await end_expired_pauses(tx, schedules, now):
         schedules = [each for each in schedules if not each.trigger.pause_has_expired(now)]
     moments = {schedule.trigger.trigger_id: schedule.due_row.change_time(now) for schedule in schedules}
     await triggers.set_state(tx.conn, moments, "live")
-    # A whole tenant's rules may be costly, so the tick ends these deferrals, within the tenant's share.
-    timelines = {} if activated_at else await deferred_timelines(tx.conn, schedules)
+    timelines = {} if leave_to_tick else await deferred_timelines(tx.conn, schedules)
     placed = await placements.load(
         tx.conn, [each.version for each in schedules if not each.due_row.deferred_after], NEVER
     )
@@ -267,14 +265,11 @@ async def resume_all(
             if not catch_up:
                 timeline = Timeline([schedule.version], placements=placed)
                 due_row = await pacer.run(partial(after_change, due_row, timeline, moment))
-            elif activated_at:
-                ended_at = max(due_row.decided_through, min(activated_at, moment))
-                due_row = wake(replace(due_row, deferred_through=ended_at), ended_at)
+            elif leave_to_tick:
+                due_row = wake(due_row, moment)
             else:
-                ended_at = deferral_ended_at(due_row, tx.tenant, moment)
-                due_row = await pacer.run(
-                    partial(catch_up_from_deferral, due_row, timelines[due_row.trigger_id], ended_at)
-                )
+                timeline = timelines[due_row.trigger_id]
+                due_row = await pacer.run(partial(catch_up_from_deferral, due_row, timeline, moment))
         except DuecourseError:
             if actor != SYSTEM_ACTOR:
                 raise

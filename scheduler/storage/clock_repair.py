@@ -82,11 +82,15 @@ async def forget_projection_times(conn: Connection, after: datetime) -> None:
     await conn.execute("UPDATE projection_progress SET current_at = NULL WHERE current_at > %s", [after])
 
 
-async def backdate_ends_of_blocks(conn: Connection, after: datetime, now: datetime) -> None:
-    """Make the tenants' blocks that ended after that time end now. A locked row is left for the next pass."""
-    for table in ("tenant_status", "tenant_entitlement"):
-        ahead = f"SELECT tenant_id FROM {table} WHERE blocked_through > %s FOR UPDATE SKIP LOCKED"
-        await conn.execute(f"UPDATE {table} SET blocked_through = %s WHERE tenant_id IN ({ahead})", [now, after])
+async def backdate_blocks(conn: Connection, after: datetime, now: datetime) -> None:
+    """Make the tenants' blocks that began or ended after that time do so now. A locked row waits for the next pass."""
+    await conn.execute(
+        """UPDATE tenant_block SET began_at = least(began_at, %(now)s),
+                  ended_at = CASE WHEN ended_at IS NOT NULL THEN %(now)s END
+            WHERE id IN (SELECT id FROM tenant_block WHERE coalesce(ended_at, began_at) > %(after)s
+                            FOR UPDATE SKIP LOCKED)""",
+        {"after": after, "now": now},
+    )
 
 
 async def instants_decided_after(conn: Connection, tenant_id: str, trigger_id: str, now: datetime) -> set[datetime]:

@@ -28,6 +28,7 @@ _BY_TENANT = (
     "rejected_command",
     "tenant_status",
     "tenant_entitlement",
+    "tenant_block",
 )
 
 
@@ -99,6 +100,13 @@ async def expire_calendar_history(conn: Connection, before: datetime, limit: int
     revisions = f"superseded_at < %s AND NOT EXISTS ({pinned} IS NULL) AND NOT EXISTS ({pinned} IS NOT NULL)"
     deleted = await _delete_some(conn, "trigger_placement", placements, [before], limit)
     return deleted + await _delete_some(conn, "calendar_revision", revisions, [before], limit)
+
+
+async def expire_blocks(conn: Connection, before: datetime, limit: int) -> int:
+    """Delete the tenants' blocks that ended before a time, and that no deferred schedule still needs."""
+    unneeded = """ended_at < %s AND NOT EXISTS (
+                    SELECT FROM due_index_row WHERE tenant_id = tenant_block.tenant_id AND deferred_after < ended_at)"""
+    return await _delete_some(conn, "tenant_block", unneeded, [before], limit)
 
 
 async def _expire_schedules(conn: Connection, history_from: datetime, limit: int) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from datetime import datetime
 
-from scheduler.storage.database import Connection, fetch_column, fetch_value
+from scheduler.storage.database import Connection, fetch_column
 
 
 async def unreconciled(conn: Connection, partitions: Collection[int]) -> list[str]:
@@ -18,13 +18,6 @@ async def unreconciled(conn: Connection, partitions: Collection[int]) -> list[st
               AND coalesce((SELECT status FROM tenant_status WHERE tenant_id = t.tenant_id), 'active') = 'active'""",
         {"mine": list(partitions)},
     )
-
-
-async def activated_at(conn: Connection, tenant_id: str) -> datetime | None:
-    """Return when an active tenant's last suspension ended, according to the platform."""
-    sql = "SELECT coalesce(blocked_through, occurred_at) FROM tenant_status WHERE tenant_id = %s"
-    moment: datetime | None = await fetch_value(conn, sql, [tenant_id])
-    return moment
 
 
 async def mark(conn: Connection, tenant_id: str, has_pauses: bool) -> None:

@@ -9,9 +9,10 @@ from datetime import datetime
 from typing import NamedTuple
 
 from scheduler.decisions.tenant_policy import PolicyInputs, TenantPolicy, policy_of
+from scheduler.storage import blocks
 from scheduler.storage.database import Connection, as_json, fetch_column, fetch_rows, fetch_value
 from schemas.placement import partition_of
-from schemas.tables.projections import ENTITLEMENT_BLOCKS, QUOTA_EXCEEDED, VERDICT_IN_FORCE
+from schemas.tables.projections import ENTITLEMENT_BLOCKS, QUOTA_EXCEEDED, VERDICT_IN_FORCE, BlockState
 from schemas.vocabulary import Status, Verdict
 
 
@@ -96,7 +97,7 @@ async def load_policies(conn: Connection, tenant_ids: Collection[str]) -> dict[s
     sql = f"""SELECT wanted.id AS tenant_id, t.deleted_at IS NOT NULL AS deleted,
                      coalesce(s.status, 'active') AS status, enabled IS NOT FALSE AS entitled,
                      {QUOTA_EXCEEDED} IS TRUE AS quota_exceeded, coalesce(limits, '{{}}') AS entitled_limits,
-                     {_QUOTAS}, greatest(s.blocked_through, tenant_entitlement.blocked_through) AS unblocked_at
+                     {_QUOTAS}
                 FROM {_JOINED} WHERE coalesce(t.tenant_id, s.tenant_id, tenant_entitlement.tenant_id) IS NOT NULL"""
     return {row.tenant_id: policy_of(row) for row in await fetch_rows(PolicyInputs, conn, sql, [list(tenant_ids)])}
 
@@ -197,11 +198,10 @@ async def set_status(conn: Connection, tenant_id: str, status: str, reason: str 
     await conn.execute(
         """INSERT INTO tenant_status (tenant_id, status, reason, occurred_at) VALUES (%s, %s, %s, %s)
            ON CONFLICT (tenant_id) DO UPDATE SET status = excluded.status, reason = excluded.reason,
-               occurred_at = excluded.occurred_at, occurred_at_nanos = 0, updated_at = now(),
-               blocked_through = CASE WHEN tenant_status.status <> 'active' THEN excluded.occurred_at
-                                      ELSE tenant_status.blocked_through END""",
+               occurred_at = excluded.occurred_at, occurred_at_nanos = 0, updated_at = now()""",
         [tenant_id, status, reason, occurred_at],
     )
+    await blocks.record(conn, BlockState(tenant_id, "tenant_suspended", status != "active", occurred_at))
 
 
 async def set_entitlement(conn: Connection, tenant_id: str, entitlement: Entitlement, now: datetime) -> None:
@@ -215,8 +215,8 @@ async def set_entitlement(conn: Connection, tenant_id: str, entitlement: Entitle
     await conn.execute(
         f"""INSERT INTO tenant_entitlement (tenant_id, {", ".join(values)}) VALUES (%s{", %s" * len(values)})
             ON CONFLICT (tenant_id) DO UPDATE
-               SET {", ".join(f"{name} = excluded.{name}" for name in values)}, updated_at = now(),
-                   blocked_through = CASE WHEN {ENTITLEMENT_BLOCKS} THEN %s
-                                          ELSE tenant_entitlement.blocked_through END""",
-        [tenant_id, *values.values(), now],
+               SET {", ".join(f"{name} = excluded.{name}" for name in values)}, updated_at = now()""",
+        [tenant_id, *values.values()],
     )
+    await blocks.record(conn, BlockState(tenant_id, "not_entitled", not entitlement.enabled, now))
+    await blocks.record(conn, BlockState(tenant_id, "quota_exceeded", entitlement.verdict == "exceeded", now))

@@ -21,7 +21,13 @@ from schemas.tables.coordination import (
     worker,
 )
 from schemas.tables.installation import clock_state, installation_setting, process
-from schemas.tables.projections import projection_progress, rejected_event, tenant_entitlement, tenant_status
+from schemas.tables.projections import (
+    projection_progress,
+    rejected_event,
+    tenant_block,
+    tenant_entitlement,
+    tenant_status,
+)
 from schemas.tables.runs import attempt, backfill, failure_streak, fire, open_run, work_outcome
 from schemas.tables.schedules import calendar, due_index_row, target, trigger, trigger_pause, trigger_version
 from schemas.tables.tenants import actor_name, api_key, audit_entry, idempotency_key, person_session, tenant
@@ -63,6 +69,7 @@ __all__ = [
     "service_switch",
     "target",
     "tenant",
+    "tenant_block",
     "tenant_entitlement",
     "tenant_status",
     "trigger",

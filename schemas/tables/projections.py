@@ -1,12 +1,12 @@
-"""What the stream agents make of `platform-events`.
+"""What the stream agents make of `platform-events`."""
 
-A write sets `blocked_through` if the row blocked its tenant before it. Read that only while the tenant is not blocked.
-"""
+from datetime import datetime
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from schemas.tables.base import Name, Texts, Time, key, metadata, one_of, optional, partial_index, required, serial
-from schemas.vocabulary import Status, Verdict
+from schemas.vocabulary import BlockedReason, Status, Verdict
 
 tenant_status = sa.Table(
     "tenant_status",
@@ -21,7 +21,6 @@ tenant_status = sa.Table(
     optional("admin_emails_at", Time),
     required("admin_emails_at_nanos", sa.SmallInteger, default="0"),
     required("updated_at", Time, default="now()"),
-    optional("blocked_through", Time),  # the `occurred_at` of the activation that ended its last suspension
     partial_index("tenant_status_suspended", "tenant_id", where="status <> 'active'"),
 )
 
@@ -39,7 +38,6 @@ tenant_entitlement = sa.Table(
     optional("verdict_at", Time),
     required("verdict_at_nanos", sa.SmallInteger, default="0"),
     required("updated_at", Time, default="now()"),
-    optional("blocked_through", Time),  # when it last stopped blocking its tenant
 )
 
 # Conditions on a row of `tenant_entitlement`. An entitlement of a higher version supersedes a verdict.
@@ -47,6 +45,35 @@ VERDICT_IN_FORCE = """tenant_entitlement.verdict_version
     >= coalesce(tenant_entitlement.entitlement_version, tenant_entitlement.verdict_version)"""
 QUOTA_EXCEEDED = f"(tenant_entitlement.verdict = 'exceeded' AND {VERDICT_IN_FORCE})"
 ENTITLEMENT_BLOCKS = f"(NOT tenant_entitlement.enabled OR {QUOTA_EXCEEDED})"
+
+# Whoever writes one of the two projections keeps this in step, with `RECORD_BLOCK`.
+tenant_block = sa.Table(
+    "tenant_block",
+    metadata,
+    serial("id"),
+    required("tenant_id", Name),
+    one_of("cause", BlockedReason),
+    required("began_at", Time),
+    optional("ended_at", Time),  # null while it is in force
+    partial_index("tenant_block_in_force", "tenant_id", "cause", where="ended_at IS NULL", unique=True),
+    sa.Index("tenant_block_by_end", "tenant_id", "ended_at"),
+)
+
+
+class BlockState(NamedTuple):
+    """Whether a cause blocks a tenant from a time on. These are the parameters of `RECORD_BLOCK`."""
+
+    tenant_id: str
+    cause: BlockedReason
+    blocks: bool
+    since: datetime
+
+
+RECORD_BLOCK = """
+    WITH ended AS (UPDATE tenant_block SET ended_at = greatest(began_at, %(since)s)
+                    WHERE tenant_id = %(tenant_id)s AND cause = %(cause)s AND ended_at IS NULL AND NOT %(blocks)s)
+    INSERT INTO tenant_block (tenant_id, cause, began_at) SELECT %(tenant_id)s, %(cause)s, %(since)s WHERE %(blocks)s
+    ON CONFLICT DO NOTHING"""
 
 rejected_event = sa.Table(
     "rejected_event",

@@ -1,25 +1,26 @@
-"""Writing events to `tenant_status` and `tenant_entitlement`.
+"""Writing events to `tenant_status` and `tenant_entitlement`, and the blocks that they begin and end to `tenant_block`.
 
 Each group of columns has a guard of its own, so its values do not depend on the order in which events arrive.
-`blocked_through` does depend on it: a block that begins and ends within one batch is never stored, so is not noted.
 An event that passes its guard and changes a value is written to the audit trail, so a repeat or a replay adds nothing.
 """
 
-from collections.abc import Sequence
-from datetime import datetime
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
 from typing import Any
 
 import orjson
 import sqlalchemy as sa
-from sqlalchemy.dialects.postgresql import Insert, insert
+from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from schemas.platform_events import EntitlementEvent, StatusEvent, VerdictEvent
 from schemas.tables.base import Texts
-from schemas.tables.projections import ENTITLEMENT_BLOCKS, tenant_entitlement, tenant_status
+from schemas.tables.projections import RECORD_BLOCK, BlockState, tenant_block, tenant_entitlement, tenant_status
 from schemas.tables.tenants import audit_entry, tenant
-from schemas.vocabulary import PLATFORM_ACTOR
+from schemas.vocabulary import PLATFORM_ACTOR, BlockedReason
+from streams import blocks
 from streams.parsing import Accepted, Rejected
+from streams.storage.connection import read_clock
 
 Row = dict[str, Any]
 
@@ -30,15 +31,6 @@ def _records(table: sa.Table, columns: Sequence[str]) -> sa.TableValuedAlias:
     """Return the rows of the JSON parameter `rows`, typed as those of the table."""
     rows = sa.cast(sa.bindparam("rows", type_=sa.Text), sa.JSON)
     return sa.func.json_populate_recordset(sa.literal_column(f"NULL::{table.name}"), rows).table_valued(*columns)
-
-
-def _blocked_through(table: sa.Table, upsert: Insert) -> sa.ColumnElement[Any]:
-    """Return the column's new value, which changes only if the stored row blocks its tenant."""
-    now = sa.func.clock_timestamp()
-    if table is tenant_status:
-        ends_block = table.c.status != "active", sa.func.least(upsert.excluded.occurred_at, now)
-        return sa.case(ends_block, else_=table.c.blocked_through)
-    return sa.case((sa.text(ENTITLEMENT_BLOCKS), now), else_=table.c.blocked_through)
 
 
 class _GuardedUpsert:
@@ -56,12 +48,6 @@ class _GuardedUpsert:
         self._rank = rank
         self._values = values
         self._later_wins_tie = later_wins_tie
-        self._stored = (
-            sa.select(*(table.c[name] for name in ["tenant_id", *rank, *values]))
-            .where(table.c.tenant_id == _TENANT_IDS, table.c[rank[0]].is_not(None))
-            .order_by(table.c.tenant_id)
-            .with_for_update()
-        )
         columns = ["tenant_id", *rank, *values, *if_new]
         rows = _records(table, columns)
         # One order of locking for all writers.
@@ -70,8 +56,7 @@ class _GuardedUpsert:
         offered = sa.tuple_(*(upsert.excluded[name] for name in rank))
         self._statement = upsert.on_conflict_do_update(
             index_elements=[table.c.tenant_id],
-            set_={name: upsert.excluded[name] for name in [*rank, *values]}
-            | {"updated_at": sa.func.now(), "blocked_through": _blocked_through(table, upsert)},
+            set_={name: upsert.excluded[name] for name in [*rank, *values]} | {"updated_at": sa.func.now()},
             where=table.c[rank[0]].is_(None) | (offered >= stored if later_wins_tie else offered > stored),
         )
 
@@ -79,29 +64,18 @@ class _GuardedUpsert:
         if rows:
             await connection.execute(self._statement, {"rows": orjson.dumps(self._winners(rows)).decode()})
 
-    async def write_audited(self, connection: AsyncConnection, rows: Sequence[Row], action: str) -> None:
-        """Write the rows, with an audit entry for each one that changes a value, taking them in order."""
-        if not rows:
-            return
-        found = await connection.execute(self._stored, {"tenant_ids": list({row["tenant_id"] for row in rows})})
-        current: dict[str, Row] = {row["tenant_id"]: dict(row) for row in found.mappings()}
-        entries = []
-        for row in rows:
-            tenant_id = row["tenant_id"]
-            prior = current.get(tenant_id)
-            if prior and not self._outranks(row, prior):
-                continue
-            current[tenant_id] = row
-            if prior is None or any(row[name] != prior[name] for name in self._values):
-                change = {"prior_value": prior and self._audited(prior), "detail": self._audited(row)}
-                entries.append({"tenant_id": tenant_id, "subject": tenant_id, "action": action, **change})
-        await self.write(connection, rows)
-        if entries:
-            await connection.execute(_AUDIT, {"rows": orjson.dumps(entries).decode()})
+    def accepts(self, row: Row, stored: Row) -> bool:
+        if stored.get(self._rank[0]) is None:
+            return True
+        offered, prior = ([each[name] for name in self._rank] for each in (row, stored))
+        return offered >= prior if self._later_wins_tie else offered > prior
 
-    def _outranks(self, row: Row, prior: Row) -> bool:
-        offered, stored = ([each[name] for name in self._rank] for each in (row, prior))
-        return offered >= stored if self._later_wins_tie else offered > stored
+    def audited_change(self, row: Row, stored: Row) -> Row | None:
+        """Return what the audit trail shows of an accepted row, or None if it changes no value."""
+        is_first = stored.get(self._rank[0]) is None
+        if not is_first and all(row[name] == stored[name] for name in self._values):
+            return None
+        return {"prior_value": None if is_first else self._audited(stored), "detail": self._audited(row)}
 
     def _audited(self, row: Row) -> Row:
         return {name: row[name] for name in [*self._values, *self._rank] if not name.endswith("_nanos")}
@@ -113,6 +87,60 @@ class _GuardedUpsert:
         return list({row["tenant_id"]: row for row in ranked}.values())
 
 
+class _Projection:
+    """One table, with the audit action of each of its guarded groups of columns."""
+
+    def __init__(
+        self, table: sa.Table, actions: dict[_GuardedUpsert, str], causes: Callable[[Row], dict[BlockedReason, bool]]
+    ) -> None:
+        self._actions = actions
+        self._causes = causes
+        self._stored = (
+            sa.select(table).where(table.c.tenant_id == _TENANT_IDS).order_by(table.c.tenant_id).with_for_update()
+        )
+
+    async def write(self, connection: AsyncConnection, offers: Sequence[tuple[_GuardedUpsert, Row]]) -> None:
+        """Write the rows. They are audited, and begin and end blocks, as if they came one at a time."""
+        if not offers:
+            return
+        found = await connection.execute(self._stored, {"tenant_ids": list({row["tenant_id"] for _, row in offers})})
+        current: dict[str, Row] = {row["tenant_id"]: dict(row) for row in found.mappings()}
+        entries, states = [], []
+        for upsert, row in offers:
+            tenant_id = row["tenant_id"]
+            stored = current.get(tenant_id, {})
+            if not upsert.accepts(row, stored):
+                continue
+            current[tenant_id] = stored | row
+            if change := upsert.audited_change(row, stored):
+                entries.append({"tenant_id": tenant_id, "subject": tenant_id, "action": self._actions[upsert]} | change)
+            for cause, holds in self._causes(current[tenant_id]).items():
+                states.append(BlockState(tenant_id, cause, holds, row["occurred_at"]))
+        for upsert in self._actions:
+            await upsert.write(connection, [row for own, row in offers if own is upsert])
+        if entries:
+            await connection.execute(_AUDIT, {"rows": orjson.dumps(entries).decode()})
+        if states:
+            await _record_blocks(connection, states)
+
+
+async def _record_blocks(connection: AsyncConnection, states: Sequence[BlockState]) -> None:
+    """Record those of the states that begin or end a block, in order. A time in the future counts as now."""
+    found = await connection.execute(_IN_FORCE, {"tenant_ids": list({state.tenant_id for state in states})})
+    in_force = {(row.tenant_id, row.cause): True for row in found}
+    changes = []
+    for state in states:
+        if state.blocks != in_force.get((state.tenant_id, state.cause), False):
+            in_force[state.tenant_id, state.cause] = state.blocks
+            changes.append(state)
+    if changes:
+        now = await read_clock(connection)
+        # While the database's clock is set back, it would start a block too early, which drops runs.
+        latest = {True: max(now, datetime.now(UTC)), False: now}
+        clamped = [state._replace(since=min(state.since, latest[state.blocks])) for state in changes]
+        await connection.exec_driver_sql(RECORD_BLOCK, [state._asdict() for state in clamped])
+
+
 _STATUS = _GuardedUpsert(tenant_status, ["occurred_at", "occurred_at_nanos"], ["status", "reason"])
 _ADMIN_EMAILS = _GuardedUpsert(
     tenant_status, ["admin_emails_at", "admin_emails_at_nanos"], ["admin_emails"], if_new=["status", "occurred_at"]
@@ -120,6 +148,13 @@ _ADMIN_EMAILS = _GuardedUpsert(
 _SNAPSHOT = _GuardedUpsert(tenant_entitlement, ["entitlement_version"], ["enabled", "limits"], later_wins_tie=False)
 _VERDICT = _GuardedUpsert(
     tenant_entitlement, ["verdict_version", "verdict_at", "verdict_at_nanos"], ["verdict", "verdict_reason"]
+)
+_STATUSES = _Projection(tenant_status, {_STATUS: "tenant.status"}, blocks.of_status)
+_ENTITLEMENTS = _Projection(
+    tenant_entitlement, {_SNAPSHOT: "tenant.entitlement", _VERDICT: "tenant.verdict"}, blocks.of_entitlement
+)
+_IN_FORCE = sa.select(tenant_block.c.tenant_id, tenant_block.c.cause).where(
+    tenant_block.c.tenant_id == _TENANT_IDS, tenant_block.c.ended_at.is_(None)
 )
 _AUDITED = ["tenant_id", "subject", "action", "prior_value", "detail"]
 _AUDIT = insert(audit_entry).from_select(
@@ -138,7 +173,7 @@ async def write_events(connection: AsyncConnection, events: Sequence[Accepted]) 
     """
     found = await connection.execute(_PURGED, {"tenant_ids": list({each.event.tenant_id for each in events})})
     purged: dict[str, datetime] = {row.tenant_id: row.deleted_at for row in found}
-    statuses, snapshots, verdicts, rejected = [], [], [], []
+    statuses, entitlements, rejected = [], [], []
     for record, kind, event in events:
         if purged_at := purged.get(event.tenant_id):
             published_ms = record.timestamp_ms or 0
@@ -150,13 +185,12 @@ async def write_events(connection: AsyncConnection, events: Sequence[Accepted]) 
         elif isinstance(event, StatusEvent):
             statuses.append(_status_row(event, kind if kind in ("suspended", "deleted") else "active"))
         elif isinstance(event, EntitlementEvent):
-            snapshots.append(_snapshot_row(event))
+            entitlements.append((_SNAPSHOT, _snapshot_row(event)))
         else:
-            verdicts.append(_verdict_row(event))
-    await _STATUS.write_audited(connection, statuses, "tenant.status")
+            entitlements.append((_VERDICT, _verdict_row(event)))
+    await _STATUSES.write(connection, [(_STATUS, row) for row in statuses])
     await _ADMIN_EMAILS.write(connection, [row for row in statuses if row["admin_emails"] is not None])
-    await _SNAPSHOT.write_audited(connection, snapshots, "tenant.entitlement")
-    await _VERDICT.write_audited(connection, verdicts, "tenant.verdict")
+    await _ENTITLEMENTS.write(connection, entitlements)
     return rejected
 
 
@@ -179,6 +213,7 @@ def _snapshot_row(event: EntitlementEvent) -> Row:
         "entitlement_version": event.data.entitlement_version,
         "enabled": event.data.enabled,
         "limits": event.data.limits.model_dump(exclude_unset=True) if event.data.limits else {},
+        "occurred_at": event.occurred_at.time,
     }
 
 
@@ -190,4 +225,5 @@ def _verdict_row(event: VerdictEvent) -> Row:
         "verdict_reason": event.data.reason,
         "verdict_at": event.occurred_at.time,
         "verdict_at_nanos": event.occurred_at.nanos,
+        "occurred_at": event.occurred_at.time,
     }

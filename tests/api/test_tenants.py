@@ -1,4 +1,5 @@
 import asyncio
+from datetime import timedelta
 
 import pytest
 
@@ -41,12 +42,21 @@ async def test_repairs_override_the_guards_and_are_audited(api):
     assert (entry["action"], entry["prior_value"]["entitlement_version"]) == ("tenant.repair_entitlement", 9)
 
 
-async def test_a_repair_that_ends_a_block_notes_the_time_and_a_later_one_keeps_it(api, clock):
-    await api.put(f"{T}/entitlement", {"entitlement_version": 1, "enabled": False})
-    for version in (2, 3):
-        await api.put(f"{T}/entitlement", {"entitlement_version": version})
+@pytest.mark.parametrize(
+    ("route", "blocking", "lifting", "cause"),
+    [
+        ("status", {"status": "suspended"}, {"status": "active"}, "tenant_suspended"),
+        ("entitlement", {"enabled": False}, {"enabled": True}, "not_entitled"),
+        ("entitlement", {"verdict": "exceeded"}, {"verdict": "ok"}, "quota_exceeded"),
+    ],
+)
+async def test_repairs_begin_and_end_a_block_and_repeats_do_not_move_it(api, clock, route, blocking, lifting, cause):
+    for body in (blocking, blocking, lifting, lifting):
+        await api.put(f"{T}/{route}", body)
         clock.advance(seconds=10)
-    assert await api.sql("SELECT blocked_through FROM tenant_entitlement") == [{"blocked_through": START}]
+    assert await api.sql("SELECT cause, began_at, ended_at FROM tenant_block") == [
+        {"cause": cause, "began_at": START, "ended_at": START + timedelta(seconds=20)}
+    ]
 
 
 async def test_a_deleted_tenant_is_gone_for_good(api):

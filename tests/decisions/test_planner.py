@@ -6,6 +6,7 @@ from datetime import timedelta
 import pytest
 
 from scheduler.decisions.scheduling import due_row
+from scheduler.decisions.scheduling.blocks import Block, Blocks
 from scheduler.decisions.scheduling.missed import last_dropped_instant
 from scheduler.decisions.scheduling.occurrences import next_occurrence
 from scheduler.decisions.scheduling.overlap import MAX_WAITING, OpenRuns, admit
@@ -22,6 +23,8 @@ def plan(schedule, now, row=None, others=None, blocked=None, limit=20, **context
     """Plan a tick. Every plan of these tests is also checked for leaving its arguments as they were."""
     row, others = row or due_row.first_due_row(schedule.versions[0]), others or OpenRuns()
     before = asdict(row), asdict(others)
+    if blocked:
+        context["blocks"] = Blocks([Block(blocked, at("08:00"))])
     context = TickContext(at(now), TenantPolicy("acme", blocked_reason=blocked), **context)
     planned = plan_tick(row, schedule, others, context, limit)
     assert (asdict(row), asdict(others)) == before
@@ -139,7 +142,8 @@ def test_admission_follows_the_overlap_policy(policy, others, requested, expecte
 def test_a_blocked_tenants_instants_are_deferred_and_count_as_missed_when_the_block_ends():
     deferred = plan(timeline(), "09:00", blocked="not_entitled")
     assert not deferred.runs and deferred.due_row.deferred_for == "not_entitled"
-    resumed = plan(timeline(), "09:00:30", due_row.wake(deferred.due_row, at("09:00:30")))
+    ended = Blocks([Block("not_entitled", at("08:00"), at("09:00:20"))])
+    resumed = plan(timeline(), "09:00:30", due_row.wake(deferred.due_row, at("09:00:30")), blocks=ended)
     assert outcomes(resumed) == ["09:00 succeeded"] and resumed.runs[0].paced
     assert resumed.due_row.deferred_after is None
 

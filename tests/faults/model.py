@@ -5,6 +5,7 @@ An instant at the very moment of a change belongs to the time before it.
 
 import math
 import re
+from collections import defaultdict
 from datetime import datetime
 
 from tests.faults.history import grouped
@@ -97,3 +98,18 @@ def backfilled_instants(own, definitions, write):
         if (definition := definitions.get((version.schedule, version.number)))
         for instant in instants(definition["recurrence"], max(start, after), min(end, through))
     ]
+
+
+def blocked_spans(history):
+    """Return, by tenant and cause, each span from when the platform published a block until its end was stored."""
+    published = {standing[:4]: standing.at for standing in reversed(history.published)}
+    causes = {bar: cause for cause, bar in BARS.items()}
+    spans = defaultdict(list)
+    for (tenant, projection), states in grouped(history.projected, "tenant", "projection").items():
+        ends = [state.at for state in states[1:]] + [math.inf]
+        for before, state, end in zip([None, *states], states, ends, strict=False):
+            if cause := causes.get((projection, state.value)):
+                own = spans[tenant, cause]
+                start = own.pop()[0] if before and before.value == state.value else published.get(state[:4], state.at)
+                own.append((start, end))
+    return spans

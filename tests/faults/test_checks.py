@@ -128,10 +128,15 @@ BREAKAGES = {
         "a missed instant runs under skip": run("tick@4", decided_at=6),
         "an overlap skips under allow": run("tick@4", state="skipped", cause="overlap"),
         "a run is replaced under skip": run("job@7", state="cancelled", cause="replaced"),
-        "a tenant in good standing is barred": run("job@7", cause="tenant_suspended"),
         "a live schedule's run is cancelled as deleted": run("job@7", state="cancelled", cause="deleted"),
         "a run after the resume is cancelled as paused": run("tick@14", state="cancelled", cause="paused"),
         "a reported run is unknown": run("job@5", state="unknown", cause="outcome_unknown"),
+    },
+    "what_is_skipped_for_a_block_came_due_in_it": {
+        "a tenant in good standing is barred": run("job@7", cause="tenant_suspended"),
+        "an instant before the block": run("job@7", tenant="other", instant=1, cause="tenant_suspended"),
+        "a stretch outlasts it": run("job@7", tenant="other", instant=3, missed_through=4, cause="tenant_suspended"),
+        "the block had another cause": run("job@7", tenant="other", instant=3, cause="not_entitled"),
     },
     "verify_agrees": {"verify finds a hole": add("verify_findings", "a hole")},
     "acknowledged_writes_are_stored": {

@@ -1,7 +1,7 @@
 """The guards and the positions, on real Postgres."""
 
 import asyncio
-from datetime import timedelta
+from datetime import datetime, timedelta
 from urllib.parse import urlsplit
 
 import pytest
@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from scheduler.storage.schema import migrate
 from schemas.platform_events import PlatformTypes
+from schemas.tables.projections import QUOTA_EXCEEDED
 from streams.groups import consumer_groups
 from streams.offsets import PartitionOffsets, Record, RecordBatch, Topic
 from streams.projector import DatabaseBehind, Projector
@@ -46,8 +47,11 @@ class Projections:
 
     def row(self, table, tenant="acme"):
         rows = query(self.url, f"SELECT * FROM {table} WHERE tenant_id = %s", tenant)
-        left_out = ("tenant_id", "updated_at", "blocked_through")
-        return {name: value for row in rows for name, value in row.items() if name not in left_out}
+        return {name: value for row in rows for name, value in row.items() if name not in ("tenant_id", "updated_at")}
+
+    def blocks(self, tenant="acme"):
+        sql = "SELECT cause, began_at, ended_at FROM tenant_block WHERE tenant_id = %s ORDER BY cause, id"
+        return [tuple(row.values()) for row in query(self.url, sql, tenant)]
 
 
 @pytest.fixture
@@ -100,6 +104,12 @@ def test_any_shuffle_with_repeats_in_any_batches_gives_the_same_projections(proj
 
     for table in ("tenant_status", "tenant_entitlement"):
         assert projections.row(table, shuffled) == projections.row(table, ordered)
+    causes = f"""SELECT 'tenant_suspended' AS cause, tenant_id FROM tenant_status WHERE status <> 'active'
+                 UNION SELECT 'not_entitled', tenant_id FROM tenant_entitlement WHERE NOT enabled
+                 UNION SELECT 'quota_exceeded', tenant_id FROM tenant_entitlement WHERE {QUOTA_EXCEEDED}
+                 ORDER BY 1, 2"""
+    in_force = "SELECT cause, tenant_id FROM tenant_block WHERE ended_at IS NULL ORDER BY 1, 2"
+    assert query(projections.url, in_force) == query(projections.url, causes)
 
 
 def test_a_late_provisioning_supplies_its_emails_and_leaves_the_suspension(projections):
@@ -132,42 +142,55 @@ def test_a_verdict_ranks_by_version_before_time_and_needs_no_snapshot(projection
     assert (row["entitlement_version"], row["enabled"], row["limits"]) == (None, True, {})
 
 
-@pytest.mark.parametrize(
-    ("block", "end"),
-    [
-        (("entitlements", {"enabled": False}), ("entitlements", {"enabled": True})),
-        (("verdict", {"verdict": "exceeded"}), ("verdict", {"verdict": "ok"})),
-        (("verdict", {"verdict": "exceeded"}), ("entitlements", {"enabled": True})),
-    ],
-)
-def test_the_end_of_a_block_is_noted_and_later_events_do_not_move_it(projections, block, end):
-    def row():
-        return query(projections.url, "SELECT blocked_through, clock_timestamp() AS now FROM tenant_entitlement")[0]
-
-    projections.apply(event(block[0], entitlement_version=1, **block[1]))
-    blocked = row()
-    projections.apply(event(end[0], entitlement_version=2, **end[1]))
-    ended = row()
-    assert blocked["now"] < ended["blocked_through"] < ended["now"]
-    projections.apply(event("entitlements", entitlement_version=3, enabled=True))
-    projections.apply(event("verdict", entitlement_version=3, verdict="ok"))
-    assert row()["blocked_through"] == ended["blocked_through"]
+def second(number):
+    return datetime.fromisoformat(event("activated", at=number)["occurred_at"])
 
 
-def test_a_suspension_ends_at_its_first_activation_and_never_in_the_future(projections):
-    def row():
-        return query(projections.url, "SELECT *, clock_timestamp() AS now FROM tenant_status")[0]
+@pytest.mark.parametrize("batched", [True, False])
+def test_each_block_lasts_from_the_event_that_begins_it_to_the_first_that_ends_it(projections, batched):
+    events = [
+        event("suspended", at=1),
+        event("deleted", at=2),
+        event("activated", at=3),
+        event("activated", at=4),
+        event("suspended", at=2),  # late
+        event("suspended", at=5),
+        event("verdict", at=10, entitlement_version=1, verdict="exceeded"),
+        event("entitlements", at=11, entitlement_version=1, enabled=False),
+        event("verdict", at=12, entitlement_version=1, verdict="ok"),
+        event("verdict", at=13, entitlement_version=1, verdict="exceeded"),
+        event("entitlements", at=14, entitlement_version=2, enabled=False),  # It clears the verdict.
+        event("verdict", at=15, entitlement_version=1, verdict="exceeded"),  # superseded
+        event("entitlements", at=16, entitlement_version=3, enabled=True),
+        event("entitlements", at=17, entitlement_version=4, enabled=True),
+    ]
+    for batch in [events] if batched else [[each] for each in events]:
+        projections.apply(*batch)
+    assert projections.blocks() == [
+        ("not_entitled", second(11), second(16)),
+        ("quota_exceeded", second(10), second(12)),
+        ("quota_exceeded", second(13), second(14)),
+        ("tenant_suspended", second(1), second(3)),
+        ("tenant_suspended", second(5), None),
+    ]
 
+
+def test_a_block_neither_begins_nor_ends_in_the_future(projections):
+    def now():
+        return query(projections.url, "SELECT clock_timestamp() AS now")[0]["now"]
+
+    before = now()
+    for kind, hours in (("suspended", 1), ("activated", 2)):
+        projections.apply(event(kind) | {"occurred_at": (before + timedelta(hours=hours)).isoformat()})
+    [(_, began_at, ended_at)] = projections.blocks()
+    assert before < began_at < ended_at < now()
+
+
+def test_a_block_ends_though_its_status_row_was_deleted_by_hand(projections):
     projections.apply(event("suspended", at=1))
+    query(projections.url, "DELETE FROM tenant_status RETURNING 1")
     projections.apply(event("activated", at=2))
-    activated_at = row()["occurred_at"]
-    projections.apply(event("activated", at=3))
-    assert row()["blocked_through"] == activated_at < row()["occurred_at"]
-
-    projections.apply(event("suspended", at=4))
-    ahead = row()["now"] + timedelta(hours=1)
-    projections.apply(event("activated") | {"occurred_at": ahead.isoformat()})
-    assert activated_at < row()["blocked_through"] < row()["now"] < row()["occurred_at"]
+    assert projections.blocks() == [("tenant_suspended", second(1), second(2))]
 
 
 def test_limits_are_stored_as_given_and_each_snapshot_replaces_them(projections):

@@ -12,13 +12,14 @@ from types import SimpleNamespace
 import pytest
 from psycopg.rows import dict_row
 
+import streams.blocks
 from scheduler.decisions.delivery.outbox_limits import Amount
 from scheduler.ids import new_id, new_process_id, parse_run_id, run_id
 from scheduler.key_ring import KeyRing
 from scheduler.operations import backfills, dead_letters, lifecycle, pauses, runs, schedules, verify
 from scheduler.operations.explain import explain
 from scheduler.operations.transactions import Resources, tenant_transaction
-from scheduler.storage import installation, leases
+from scheduler.storage import blocks, installation, leases
 from scheduler.storage.database import Database
 from scheduler.targets.exec_sender import ExecSender
 from scheduler.targets.http_sender import HttpSender
@@ -26,7 +27,7 @@ from scheduler.targets.signing import new_secret
 from scheduler.worker.delivery.senders import Senders
 from scheduler.worker.worker import Worker
 from schemas.api.definition import Definition, NamedDefinition
-from schemas.tables.projections import ENTITLEMENT_BLOCKS
+from schemas.tables.projections import BlockState
 from tests.support.contracts import assert_valid_event
 from tests.support.processes import SECRET_KEYS
 
@@ -232,22 +233,27 @@ class World:
         for name, value in columns.items():
             await self.sql(f"UPDATE tenant SET {name} = %s WHERE tenant_id = %s", value, tenant)
 
-    async def set_status(self, status, tenant=TENANT, admin_emails=None):
-        await self.sql(
+    async def set_status(self, status, tenant=TENANT, admin_emails=None, occurred_at=None):
+        [row] = await self.sql(
             """INSERT INTO tenant_status (tenant_id, status, occurred_at, admin_emails) VALUES (%s, %s, %s, %s)
-               ON CONFLICT (tenant_id) DO UPDATE SET status = excluded.status, occurred_at = excluded.occurred_at,
-                   blocked_through = CASE WHEN tenant_status.status <> 'active' THEN excluded.occurred_at
-                                          ELSE tenant_status.blocked_through END""",
-            *(tenant, status, self.now, admin_emails),
+               ON CONFLICT (tenant_id) DO UPDATE SET status = excluded.status, occurred_at = excluded.occurred_at
+               RETURNING *""",
+            *(tenant, status, occurred_at or self.now, admin_emails),
         )
+        await self._record_blocks(tenant, streams.blocks.of_status(row), row["occurred_at"])
 
     async def set_entitlement(self, tenant=TENANT, **columns):
         await self.sql("INSERT INTO tenant_entitlement (tenant_id) VALUES (%s) ON CONFLICT DO NOTHING", tenant)
-        sql = f"UPDATE tenant_entitlement SET blocked_through = %s WHERE tenant_id = %s AND {ENTITLEMENT_BLOCKS}"
-        await self.sql(sql, self.now, tenant)
         for name, value in columns.items():
             value = json.dumps(value) if name == "limits" else value
             await self.sql(f"UPDATE tenant_entitlement SET {name} = %s WHERE tenant_id = %s", value, tenant)
+        [row] = await self.sql("SELECT * FROM tenant_entitlement WHERE tenant_id = %s", tenant)
+        await self._record_blocks(tenant, streams.blocks.of_entitlement(row), self.now)
+
+    async def _record_blocks(self, tenant, causes, since):
+        async with self.resources.database.connection() as conn:
+            for cause, holds in causes.items():
+                await blocks.record(conn, BlockState(tenant, cause, holds, since))
 
     async def block(self, blocked_reason, tenant=TENANT):
         """Blocks the tenant as the platform does for that cause."""

@@ -9,7 +9,6 @@ from zoneinfo import ZoneInfo
 FIRST_DAY = datetime(2027, 3, 1, tzinfo=UTC)
 STEP = timedelta(minutes=30)
 GRID = [FIRST_DAY + n * STEP for n in range(70 * 48)]
-JUST = timedelta(microseconds=1)
 FOREVER = datetime.max.replace(tzinfo=UTC)
 
 
@@ -109,8 +108,6 @@ class Schedule:
     decided: dict = field(default_factory=dict)  # instant: (state, cause, version number)
     backfilled: dict = field(default_factory=dict)  # instant: version number
     over_limit: set = field(default_factory=set)
-    deferred_through: datetime = FIRST_DAY  # the end of the last suspension
-    taken_over: bool = False  # A user ended the suspension's pause, and no worker has come since.
     landings: dict = field(default_factory=dict)  # instant: {original: whether it runs}
     named: set = field(default_factory=set)  # the originals of the present version
 
@@ -164,43 +161,28 @@ class Schedule:
             self.versions.append((now, terms))
             self.plan(closed, now)
 
-    def _take_over(self, now):
-        if self.paused_by == "system":
-            self.deferred_through, self.paused_by, self.taken_over = now - JUST, None, True
-
-    def _end_suspension(self, activated_at):
-        if self.paused_by == "system":
-            self.deferred_through, self.paused_by = activated_at, None
-        elif self.taken_over:
-            self.deferred_through = min(self.deferred_through, activated_at)
-        self.taken_over = False
-
     def pause(self, now):
-        self._take_over(now)
         if self.paused_by is None:
             self.pauses.append([now, FOREVER])
             self.paused_by = "user"
 
-    def resume(self, now, activated_at):
-        self._end_suspension(activated_at)
+    def resume(self, now):
         if self.paused_by:
             self.pauses[-1][1], self.paused_by = now, None
 
     def delete(self, now):
-        self._take_over(now)
         self.deleted_at = now
 
-    def work(self, now, suspended, status_since):
-        if suspended and self.deleted_at == FOREVER and self.paused_by != "user":
-            self.paused_by = "system"
+    def work(self, now, suspensions):
+        """`suspensions` are the tenant's, each as [from, until]."""
+        if suspensions and suspensions[-1][1] == FOREVER and self.deleted_at == FOREVER and not self.paused_by:
             return
-        self._end_suspension(FOREVER if suspended else status_since)
         due = [i for i in GRID if self.decided_through < i <= now and self.exists_at(i) and not self.paused_at(i)]
         for index, instant in enumerate(due):
             if not self.has_runs_left(instant):
                 continue
             followed = any(self.has_runs_left(i) and not self.excludes(i) for i in due[index + 1 :])
-            state, cause = self._fate(instant, now, followed)
+            state, cause = self._fate(instant, now, followed, suspensions)
             self.decided[instant] = (state, cause, self.version_at(instant)[0])
             self.counted += state != "skipped"
         self.over_limit.update(i for i in GRID if self.decided_through < i <= now and self._limit_reached_before(i))
@@ -210,14 +192,16 @@ class Schedule:
         limit = self.version_at(instant)[1].max_runs
         return limit and sum(i < instant and fate[0] != "skipped" for i, fate in self.decided.items()) >= limit
 
-    def _fate(self, instant, now, followed):
+    def _fate(self, instant, now, followed, suspensions):
         terms, age_s = self.version_at(instant)[1], (now - instant).total_seconds()
         superseded = terms.missed_policy == "skip" or (terms.missed_policy == "latest" and followed)
-        deferred = instant <= self.deferred_through
+        blocked = any(start < instant <= end for start, end in suspensions)
+        blocked_s = sum((min(end, now) - start).total_seconds() for start, end in suspensions if start >= instant)
+        late = age_s - blocked_s > terms.late_after_s or age_s > max(terms.late_after_s, terms.catchup_horizon_s)
         if self.excludes(instant):
             return "skipped", "calendar"
-        if (deferred or age_s > terms.late_after_s) and (superseded or age_s > terms.catchup_horizon_s):
-            return "skipped", "tenant_suspended" if deferred else "missed"
+        if (blocked or late) and (superseded or age_s > terms.catchup_horizon_s):
+            return "skipped", "tenant_suspended" if blocked else "missed"
         if self.deleted_at != FOREVER:
             return "cancelled", "deleted"
         return ("cancelled", "paused") if self.paused_by else ("succeeded", None)

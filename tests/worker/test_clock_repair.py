@@ -130,17 +130,20 @@ async def test_changes_and_retries_that_were_stamped_in_the_future_take_effect_n
     assert await world.faults() == []
 
 
-async def test_a_block_that_ended_in_the_future_ends_now(world):
+async def test_a_block_that_began_or_ended_in_the_future_does_so_now(world):
     await world.put(cron="* * * * *")
+    began = world.now
     await world.block("tenant_suspended")
-    await world.block("not_entitled")
     world.move(days=1)
     await world.unblock()
+    await world.block("not_entitled")
     world.move(to="09:00:30")
 
     await world.finish("clock_repair")
-    for table in ("tenant_status", "tenant_entitlement"):
-        assert await world.sql(f"SELECT blocked_through FROM {table}") == [{"blocked_through": world.now}]
+    assert await world.sql("SELECT began_at, ended_at FROM tenant_block ORDER BY id") == [
+        {"began_at": began, "ended_at": world.now},
+        {"began_at": world.now, "ended_at": None},
+    ]
 
 
 async def test_history_is_not_dropped_during_a_step_or_just_after_a_long_gap(world):

@@ -126,8 +126,7 @@ async def test_instants_that_waited_for_an_activation_to_be_read_take_turns_unde
     await world.go(15)
     activated_at = world.now
     await world.go(30)
-    await world.unblock()
-    await world.sql("UPDATE tenant_status SET occurred_at = %s, blocked_through = %s", activated_at, activated_at)
+    await world.set_status("active", occurred_at=activated_at)
     await world.go(1)
     assert await world.story() == ["09:00:10 running", *(f"09:00:{second} pending" for second in (20, 30, 40, 50))]
 
@@ -143,8 +142,9 @@ async def test_instants_after_a_block_are_no_part_of_it_however_late_its_end_is_
     world.move(42 if loops == ("tick",) else 22)  # Only at the first instant's deadline does the tick come by itself.
     await world.unblock()  # Later events do not move the end.
     explanation = await world.explain("09:00:30")
-    assert explanation.verdict == "overdue" and "block ended before it, at 2027-01-05T09:00:15Z" in explanation.summary
-    assert "was missed in the tenant's block, which ended at" in (await world.explain("09:00:10")).summary
+    assert explanation.verdict == "overdue" and "the tenant was not blocked then" in explanation.summary
+    period = f"({blocked_reason}) from 2027-01-05T09:00:00Z until 2027-01-05T09:00:15Z; it will follow"
+    assert period in (await world.explain("09:00:10")).summary
     await world.step(*loops)
     await world.settle()
     story = await world.story()

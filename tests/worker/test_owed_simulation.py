@@ -33,6 +33,7 @@ CHECKS = [
     owed.no_instant_runs_under_two_ids,
     decisions.each_instant_has_one_decision,
     decisions.nothing_runs_under_the_wrong_version,
+    decisions.what_is_skipped_for_a_block_came_due_in_it,
     decisions.verify_agrees,
     deliveries.attempts_stay_within_budget,
     deliveries.what_counts_as_delivered_arrived,

@@ -63,7 +63,7 @@ class Simulation:
         self.closed = dict.fromkeys(TENANTS, Closed())
         self.schedules = {}
         self.suspended = dict.fromkeys(TENANTS, False)
-        self.status_since = dict.fromkeys(TENANTS, START)
+        self.suspensions = {tenant: [] for tenant in TENANTS}
 
     async def create(self, tenant):
         if not self.suspended[tenant]:
@@ -87,8 +87,11 @@ class Simulation:
                 schedule.plan(closed, now)
 
     async def set_suspended(self, tenant, suspended):
-        if suspended != self.suspended[tenant]:
-            self.suspended[tenant], self.status_since[tenant] = suspended, self.world.now
+        if suspended and not self.suspended[tenant]:
+            self.suspensions[tenant].append([self.world.now, FOREVER])
+        elif self.suspended[tenant] and not suspended:
+            self.suspensions[tenant][-1][1] = self.world.now
+        self.suspended[tenant] = suspended
         await self.world.set_status("suspended" if suspended else "active", tenant)
 
     async def work(self, batches=True):
@@ -96,7 +99,7 @@ class Simulation:
             await self.world.finish("calendar_moves")
         await self.world.settle(DUTIES)
         for (tenant, _), schedule in self.schedules.items():
-            schedule.work(self.world.now, self.suspended[tenant], self.status_since[tenant])
+            schedule.work(self.world.now, self.suspensions[tenant])
 
     async def act(self):
         world, dice, now = self.world, self.dice, self.world.now
@@ -117,7 +120,7 @@ class Simulation:
             await self.set_suspended(tenant, not barred)
         elif roll < 0.8:
             await world.resume(name, tenant=tenant)
-            schedule.resume(now, self.status_since[tenant])
+            schedule.resume(now)
         elif roll < 0.9:
             first, last = sorted(now - timedelta(hours=dice.uniform(0, 96)) for _ in range(2))
             await world.backfill(first, last, name, tenant=tenant)

@@ -4,7 +4,7 @@ Each move returns a new row and leaves its arguments untouched. A row points at 
 those that a calendar excludes, because those get a record too.
 
 A row that may not be decided now is *deferred*. It remembers where it was and leaves the head of the index, so it
-costs the tick nothing. When the cause ends it goes back there, and the instants since then count as missed.
+costs the tick nothing. When the cause ends it goes back there, and `missed.py` says which instants were missed.
 If its schedule has a `deadline_s`, it also comes due at the deadline of the first instant that waits.
 """
 
@@ -18,7 +18,7 @@ from scheduler.decisions.scheduling.occurrences import next_occurrence
 from scheduler.decisions.scheduling.placement import NO_PLACEMENTS, Placements
 from scheduler.decisions.scheduling.timeline import LONG_AGO, NEVER, ONE_MICROSECOND, Timeline, span_of
 from scheduler.decisions.spec import ScheduleSpec, Version
-from scheduler.decisions.tenant_policy import BLOCKED_SENTENCES, TenantPolicy
+from scheduler.decisions.tenant_policy import BLOCKED_SENTENCES
 from scheduler.recurrence import TZDATA_VERSION
 from schemas.placement import partition_of
 from schemas.vocabulary import DeferralCause
@@ -45,7 +45,7 @@ class DueRow:
 
     deferred_after: datetime | None = None  # while deferred: the instants after this are undecided
     deferred_for: DeferralCause | None = None  # the cause of the last deferral
-    deferred_through: datetime | None = None  # when that ended; instants up to it are missed, however recent
+    deferred_through: datetime | None = None  # instants up to this are missed, however recent
     catch_up_through: datetime | None = None  # the end of a catch-up that does not fit in the backlog
     ahead_through: datetime | None = None  # the instants after that catch-up are decided up to this one
     replay_through: datetime | None = None  # after a restore: instants up to this may have run, and all run again
@@ -179,17 +179,15 @@ def wake(row: DueRow, at: datetime) -> DueRow:
     return row
 
 
-def deferral_ended_at(row: DueRow, tenant: TenantPolicy, noticed_at: datetime) -> datetime:
-    """Return when a row's deferral ended. One for a block ended with the block, however late that is noticed."""
-    if row.deferred_for in BLOCKED_SENTENCES and tenant.unblocked_at:
-        return min(noticed_at, tenant.unblocked_at)
-    return noticed_at
-
-
 def end_deferral(row: DueRow, timeline: Timeline, through: datetime) -> DueRow:
-    """Return a deferred row back at its first undecided instant. The instants up to `through` count as missed."""
+    """Return a deferred row back at its first undecided instant.
+
+    The instants up to `through` count as missed, unless it waited for a block, which has its own start and end.
+    """
     row, after = row.copy(), row.decided_through
-    row.deferred_after, row.deferred_through, row.amended = None, through, True
+    row.deferred_after, row.amended = None, True
+    if row.deferred_for not in BLOCKED_SENTENCES:
+        row.deferred_through = through
     return _advance_in_place(row, timeline, after)
 
 

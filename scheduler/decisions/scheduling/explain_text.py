@@ -6,7 +6,9 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from scheduler.decisions.run import Run
+from scheduler.decisions.scheduling.blocks import Block, Blocks
 from scheduler.decisions.scheduling.due_row import DueRow
+from scheduler.decisions.scheduling.missed import why_missed
 from scheduler.decisions.scheduling.occurrences import Occurrence
 from scheduler.decisions.scheduling.timeline import NEVER, Pause
 from scheduler.decisions.tenant_policy import BLOCKED_SENTENCES, TenantPolicy
@@ -72,6 +74,11 @@ def of_pause(pause: Pause) -> str:
     if pause.resumed_at and pause.resumed_at != pause.until:
         end += f", and it was resumed at {format_instant(pause.resumed_at)}"
     return f"{who} paused the schedule at {format_instant(pause.paused_at)}{why}{end}"
+
+
+def of_block(block: Block) -> str:
+    until = "" if block.ended_at == NEVER else f" until {format_instant(block.ended_at)}"
+    return f"{_CAUSES[block.cause]} ({block.cause}) from {format_instant(block.began_at)}{until}"
 
 
 def _attempts(run: Run) -> str:
@@ -157,22 +164,23 @@ def verdict_without_run(
     pauses: Sequence[Pause],
     due_row: DueRow | None,
     tenant: TenantPolicy,
+    blocks: Blocks,
     now: datetime,
 ) -> Verdict:
     """Return why one of a schedule's occurrences has no record."""
     instant, blocked_reason = occurrence.instant, tenant.blocked_reason
     blocked = BLOCKED_SENTENCES[blocked_reason] if blocked_reason else None
     deferred_for = due_row.deferred_for if due_row and (due_row.deferred_after or NEVER) < instant else None
-    unblocked_at = tenant.unblocked_at if deferred_for in BLOCKED_SENTENCES and instant <= now else None
-    if unblocked_at and not any(pause.drops(instant) for pause in pauses):
-        return _after_block(occurrence, unblocked_at)
-    afterwards = (
-        f"when that ends it counts as missed, and follows missed_policy={occurrence.version.spec.missed_policy}"
-    )
-    if deadline_s := occurrence.version.spec.deadline_s:
-        afterwards += (
-            f", unless its deadline passes first, at {format_instant(instant + timedelta(seconds=deadline_s))}"
-        )
+    spec = occurrence.version.spec
+    waited_for_block = deferred_for in BLOCKED_SENTENCES and instant <= now
+    if waited_for_block and not blocked and not any(pause.drops(instant) for pause in pauses):
+        return _after_block(occurrence, blocks.covering(instant))
+    afterwards = f"when that ends it counts as missed, and follows missed_policy={spec.missed_policy}"
+    if waited_for_block and due_row and not why_missed(instant, spec, blocks, due_row.deferred_through, now):
+        afterwards = "it came due while the tenant was not blocked, so it runs when that ends, within catchup_horizon_s"
+    if spec.deadline_s:
+        deadline = instant + timedelta(seconds=spec.deadline_s)
+        afterwards += f", unless its deadline passes first, at {format_instant(deadline)}"
     for pause in pauses:
         if pause.drops(instant):
             did = "will not run unless resumed" if instant > now else "did not run"
@@ -183,7 +191,6 @@ def verdict_without_run(
         caveat = f", and will not start as long as {blocked}" if blocked else ""
         if occurrence.excluded_by:
             caveat = f", and will be skipped because calendar {occurrence.excluded_by} excludes it"
-        spec = occurrence.version.spec
         if spec.series.makes_up_for_gap(instant):
             time = clock(instant.astimezone(load_zone(spec.zone)))
             caveat = f" at {time}{caveat}" if caveat else f", and will run at {time}"
@@ -197,11 +204,9 @@ def verdict_without_run(
     return Verdict("overdue", "should have a record and has none; `duecourse verify` lists such holes")
 
 
-def _after_block(occurrence: Occurrence, unblocked_at: datetime) -> Verdict:
-    """Return the verdict on a due instant whose tenant's block has ended, before a worker has noticed that."""
-    ended = format_instant(unblocked_at)
-    if unblocked_at < occurrence.instant:
-        why = f"the tenant's block ended before it, at {ended}, and no worker has decided it yet"
-        return Verdict("overdue", f"is overdue: {why}")
+def _after_block(occurrence: Occurrence, block: Block | None) -> Verdict:
+    """Return the verdict on a due instant whose tenant is no longer blocked, before a worker has noticed that."""
+    if block is None:
+        return Verdict("overdue", "is overdue: the tenant was not blocked then, and no worker has decided it yet")
     policy = f"missed_policy={occurrence.version.spec.missed_policy}"
-    return Verdict("deferred", f"was missed in the tenant's block, which ended at {ended}; it will follow {policy}")
+    return Verdict("deferred", f"was missed because {of_block(block)}; it will follow {policy}")

@@ -1,7 +1,12 @@
-"""Which missed instants never run. The cost grows with the excluded periods among them, not with their number."""
+"""Which instants are missed, and which of those never run.
+
+The cost grows with the excluded periods among them, not with their number.
+"""
 
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
+from scheduler.decisions.scheduling.blocks import Blocks
 from scheduler.decisions.scheduling.occurrences import (
     Calendars,
     Occurrence,
@@ -10,9 +15,38 @@ from scheduler.decisions.scheduling.occurrences import (
     occurrences,
 )
 from scheduler.decisions.scheduling.timeline import ONE_MICROSECOND, Span, Timeline
-from schemas.vocabulary import MissedPolicy
+from scheduler.decisions.spec import ScheduleSpec
+from schemas.vocabulary import MissedPolicy, SkipCause
 
 _ONE_SECOND = timedelta(seconds=1)
+
+
+class Missed(NamedTuple):
+    """Why an instant is missed, and up to when the later ones are missed for the same cause."""
+
+    cause: SkipCause
+    through: datetime
+
+
+def why_missed(
+    instant: datetime, spec: ScheduleSpec, blocks: Blocks, deferred_through: datetime | None, now: datetime
+) -> Missed | None:
+    """Return why a due instant is missed, or None if it is not.
+
+    An instant in a block is missed, however recent. One outside is missed once it is late, and the time in later
+    blocks does not make it late, up to the horizon. So it does not matter whether a worker or a block came first.
+    """
+    if block := blocks.covering(instant):
+        return Missed(block.cause, min(block.ended_at, now))
+    if deferred_through and instant <= deferred_through:
+        through = deferred_through
+    else:
+        too_old = now - timedelta(seconds=max(spec.late_after_s, spec.catchup_horizon_s))
+        through = max(blocks.earlier_by(now, timedelta(seconds=spec.late_after_s)), too_old) - ONE_MICROSECOND
+    if instant > through:
+        return None
+    following = blocks.first_from(instant)
+    return Missed("missed", min(through, following.began_at if following else now, now))
 
 
 def last_dropped_instant(

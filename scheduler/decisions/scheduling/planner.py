@@ -2,24 +2,23 @@
 
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from typing import get_args
 
 from scheduler.decisions.run import Run
 from scheduler.decisions.scheduling import long_catch_up
+from scheduler.decisions.scheduling.blocks import NO_BLOCKS, Blocks
 from scheduler.decisions.scheduling.due_row import (
     DueRow,
     advance,
     after_run,
     defer,
     defer_until,
-    deferral_ended_at,
     end_deferral,
     make_dormant,
 )
-from scheduler.decisions.scheduling.missed import is_wholly_excluded, last_dropped_instant
-from scheduler.decisions.scheduling.occurrences import Calendars, Occurrence, last_instant_before, stored_occurrence
+from scheduler.decisions.scheduling.missed import Missed, is_wholly_excluded, last_dropped_instant, why_missed
+from scheduler.decisions.scheduling.occurrences import Calendars, Occurrence, stored_occurrence
 from scheduler.decisions.scheduling.overlap import MAX_WAITING, OpenRuns, admit, is_spared
-from scheduler.decisions.scheduling.timeline import LONG_AGO, NEVER, ONE_MICROSECOND, Timeline
+from scheduler.decisions.scheduling.timeline import NEVER, ONE_MICROSECOND, Timeline
 from scheduler.decisions.tenant_policy import TenantPolicy
 from scheduler.ids import SCHEDULED
 from schemas.vocabulary import BlockedReason, MissedPolicy, SkipCause
@@ -30,8 +29,6 @@ CATCH_UP_WAITING = MAX_WAITING // 2
 
 MAX_RUNS_PER_PLAN = 20
 _ALERT_RECHECK = timedelta(minutes=1)
-
-_BLOCKED_REASONS: dict[str | None, BlockedReason] = {reason: reason for reason in get_args(BlockedReason)}
 
 
 @dataclass(slots=True)
@@ -45,6 +42,7 @@ class TickContext:
     may_deliver: bool = True  # false while dispatch is held or the outbox is full
     may_alert: bool = True  # false while the outbox is overflowing
     applies_rate: bool = False  # whether the caller queues the on-time runs that exceed `quota_dispatch_per_s`
+    blocks: Blocks = NO_BLOCKS  # those that lasted until an undecided instant, or later
 
 
 @dataclass(slots=True)
@@ -78,9 +76,7 @@ class _Planner:
     def plan(self, limit: int) -> Plan:
         timeline, context = self.timeline, self.context
         if self.row.deferred_after:
-            # A resume that left this step to the tick has noted when the deferral ended.
-            noticed_at = max(self.row.next_instant - ONE_MICROSECOND, self.row.deferred_through or LONG_AGO)
-            self.row = end_deferral(self.row, timeline, deferral_ended_at(self.row, context.tenant, noticed_at))
+            self.row = end_deferral(self.row, timeline, self.row.next_instant - ONE_MICROSECOND)
         while (row := self.row).next_instant <= context.now and len(self.runs) < limit:
             occurrence = stored_occurrence(timeline.spans, row.next_instant, context.calendars)
             if occurrence is None:  # a change has removed the instant
@@ -115,23 +111,32 @@ class _Planner:
             # A replay and the catch-up of a pause were asked for, so they count from their first attempt.
             if not self.row.is_replayed(run.instant) and not (deferred and self.row.deferred_for == "paused"):
                 run.count_deadline_from(run.instant)
-        if late or deferred or self.blocked_reason:
-            return self._decide_missed(run, occurrence, late=late, deferred=deferred)
+        waited = deferred or self._met_a_block(run.instant)
+        if late or waited:
+            return self._decide_delayed(run, occurrence, late=late, waited=waited)
         if self.others.waiting >= MAX_WAITING and self._missed_policy(run, late=False) == "all":
-            # Its owner wants every instant, so a full backlog drops none.
-            self.row = long_catch_up.begin(self.row, self.timeline, self.context.now)
+            self._begin_long_catch_up()  # Its owner wants every instant, so a full backlog drops none.
             return False
         run.paced = run.version.spec.overlap_policy != "allow" and self._ends_an_outage(occurrence)
         self._admit(run, occurrence, waits_turn=run.paced or self.row.is_replayed(run.instant))
         return True
 
-    def _decide_missed(self, run: Run, occurrence: Occurrence, *, late: bool, deferred: bool) -> bool:
-        if run.version.spec.is_one_off and self._end_if_unwanted(run, occurrence):
+    def _met_a_block(self, instant: datetime) -> bool:
+        """Whether the tenant has been blocked at any time from this instant until now."""
+        if self.blocked_reason:
             return True
-        policy = self._missed_policy(run, late=late)
-        if last := self._last_dropped_instant(occurrence, policy, late=late, deferred=deferred):
-            cause = _BLOCKED_REASONS.get(self.row.deferred_for) if deferred else None if late else self.blocked_reason
-            self._end_lost(run, occurrence, last, cause or "missed")
+        block = self.context.blocks.first_from(instant)
+        return block is not None and block.began_at < self.context.now
+
+    def _decide_delayed(self, run: Run, occurrence: Occurrence, *, late: bool, waited: bool) -> bool:
+        """Decide an instant that is late, or that `waited` for a block or another stop. It may not be missed."""
+        spec, context = run.version.spec, self.context
+        if spec.is_one_off and self._end_if_unwanted(run, occurrence):
+            return True
+        missed = why_missed(run.instant, spec, context.blocks, self.row.deferred_through, context.now)
+        policy = self._missed_policy(run, late=late) if missed else "all"
+        if missed and (last := self._last_dropped_instant(occurrence, policy, missed)):
+            self._end_lost(run, occurrence, last, missed.cause)
             return True
         if self._end_if_past_deadline(run, occurrence):
             return True
@@ -143,7 +148,7 @@ class _Planner:
         # Instants that came due during a long catch-up are no part of it, or it would never end.
         catching_up = run.instant <= (self.row.catch_up_through or NEVER)
         run.paced = catching_up and self.context.tenant.catchup_rate_pct > 0
-        self._admit(run, occurrence, waits_turn=catching_up and (policy == "all" or deferred))
+        self._admit(run, occurrence, waits_turn=catching_up and (policy == "all" or waited))
         return True
 
     def _waits_to_alert(self, *, late: bool) -> bool:
@@ -179,7 +184,9 @@ class _Planner:
         if self.blocked_reason or not context.may_catch_up:
             return
         while len(self.runs) < limit and self.others.waiting < MAX_WAITING:
-            occurrence = long_catch_up.next_ahead(self.row, self.timeline, context.calendars, context.now)
+            occurrence = long_catch_up.next_ahead(
+                self.row, self.timeline, context.calendars, context.blocks, context.now
+            )
             if occurrence is None:
                 return
             instant, version = occurrence.instant, occurrence.version
@@ -220,29 +227,22 @@ class _Planner:
             return "skip"  # with no share of the rate, a missed instant would block its schedule for good
         return "all" if spec.is_one_off and spec.missed_policy == "latest" else spec.missed_policy
 
-    def _last_dropped_instant(
-        self, first: Occurrence, policy: MissedPolicy, *, late: bool, deferred: bool
-    ) -> datetime | None:
+    def _last_dropped_instant(self, first: Occurrence, policy: MissedPolicy, missed: Missed) -> datetime | None:
         """Return the end of the lost stretch that starts at `first` and has one cause, or None if `first` runs."""
-        row, now = self.row, self.context.now
+        row, through = self.row, missed.through
         if row.is_replayed(first.instant):
             return None
-        late_before = now - timedelta(seconds=first.version.spec.late_after_s)
-        deferred_before = row.deferred_through + ONE_MICROSECOND if deferred and row.deferred_through else None
-        missed_before = now + ONE_MICROSECOND if self.blocked_reason else max(late_before, deferred_before or LONG_AGO)
-        last = last_dropped_instant(
+        if row.ahead_through and row.catch_up_through:
+            through = min(through, row.catch_up_through)
+        return last_dropped_instant(
             first,
             self.timeline,
             policy,
-            missed_before=missed_before,
-            now=now,
+            missed_before=through + ONE_MICROSECOND,
+            now=self.context.now,
             calendars=self.context.calendars,
             runs_counted=row.runs_counted,
         )
-        ends_before = deferred_before or (late_before if late else NEVER)
-        if row.ahead_through and row.catch_up_through:
-            ends_before = min(ends_before, row.catch_up_through + ONE_MICROSECOND)
-        return last_instant_before(first, ends_before) if last and last >= ends_before else last
 
     def _end_lost(self, run: Run, first: Occurrence, last: datetime, cause: SkipCause) -> None:
         spec, now = run.version.spec, self.context.now
@@ -256,7 +256,7 @@ class _Planner:
             run.skip(cause, now, missed_through=through, may_alert=not excluded)
 
     def _must_wait(self, policy: MissedPolicy) -> bool:
-        """Whether a missed instant that is to run must wait: for its tenant, the projections or room in the backlog.
+        """Whether a delayed instant that is to run must wait: for its tenant, the projections or room in the backlog.
 
         It defers the row, or begins a long catch-up, where the wait calls for that.
         """
@@ -269,8 +269,11 @@ class _Planner:
             return self.others.waiting >= MAX_WAITING
         if self.others.waiting < CATCH_UP_WAITING:
             return False
-        self.row = long_catch_up.begin(self.row, self.timeline, self.context.now)
+        self._begin_long_catch_up()
         return True
+
+    def _begin_long_catch_up(self) -> None:
+        self.row = long_catch_up.begin(self.row, self.timeline, self.context.blocks, self.context.now)
 
     def _end_if_unwanted(self, run: Run, occurrence: Occurrence) -> bool:
         """End a run that its owner has excluded, deleted or paused. Return whether it did."""

@@ -9,6 +9,7 @@ from functools import partial
 
 from scheduler.decisions.delivery.admission import room_at_once
 from scheduler.decisions.run import Run
+from scheduler.decisions.scheduling.blocks import NO_BLOCKS
 from scheduler.decisions.scheduling.due_row import DueRow
 from scheduler.decisions.scheduling.overlap import OpenRuns, is_spared
 from scheduler.decisions.scheduling.planner import MAX_RUNS_PER_PLAN, Plan, TickContext, plan_tick
@@ -18,7 +19,7 @@ from scheduler.metrics import SET_ASIDE
 from scheduler.operations import calendar_moves, lifecycle, run_writer
 from scheduler.operations.transactions import Transaction
 from scheduler.operations.tzdata_updates import retime
-from scheduler.storage import due_index, fires, open_runs, outbox, service_switches, suspensions
+from scheduler.storage import blocks, due_index, fires, open_runs, outbox, service_switches, suspensions
 from scheduler.storage.database import Connection
 from scheduler.storage.tenants import blocked_by_platform, load_policies
 from scheduler.worker.context import PROJECTIONS_AWAITED, WorkerContext
@@ -127,6 +128,7 @@ class BatchDecider:
         partitions = {due_row.tenant_id: due_row.partition_id for due_row in due_rows}
         tenants = await load_policies(tx.conn, partitions)
         self._timing.note_policies(tenants)
+        blocks_of = await blocks.load(tx.conn, _decided_through(due_rows), tenants)
         held = await service_switches.dispatch_held(tx.conn)
         may_catch_up = await self._partitions_that_may_catch_up(tx, set(partitions.values()), now)
         full = {tenant_id for tenant_id in tenants if self._context.outbox.is_full(tenant_id)}
@@ -140,6 +142,7 @@ class BatchDecider:
                 not held and tenant_id not in full,
                 tenant_id not in overflowing,
                 applies_rate=True,
+                blocks=blocks_of.get(tenant_id, NO_BLOCKS),
             )
             for tenant_id, tenant in tenants.items()
         }
@@ -212,6 +215,14 @@ class BatchDecider:
             log.error("pausing a schedule that cannot be decided", extra=where | {"error": faults[due_row.trigger_id]})
         await lifecycle.pause_undecidable(tx, faults, now)
         SET_ASIDE.inc(len(faults))
+
+
+def _decided_through(due_rows: Sequence[DueRow]) -> dict[str, datetime]:
+    """Return, by tenant, the time up to which all of its rows are decided."""
+    through: dict[str, datetime] = {}
+    for row in due_rows:
+        through[row.tenant_id] = min(row.decided_through, through.get(row.tenant_id, NEVER))
+    return through
 
 
 def _plan(

@@ -54,7 +54,7 @@ class ClockRepair(Loop):
                 return 1
             generation = (await clock_state.read(tx.conn))[0].generation
             await clock_repair.forget_projection_times(tx.conn, now + SMALLEST_STEP)
-            await clock_repair.backdate_ends_of_blocks(tx.conn, now + SMALLEST_STEP, now)
+            await clock_repair.backdate_blocks(tx.conn, now + SMALLEST_STEP, now)
             await calendar_revisions.backdate(tx.conn, now + SMALLEST_STEP, now)
             found = await clock_repair.schedules_ahead(tx.conn, waiting, now + SMALLEST_STEP, _BATCH)
             due_rows = list((await due_index.lock(tx.conn, found, wait=False)).values()) if found else []

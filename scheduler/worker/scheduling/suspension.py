@@ -49,8 +49,7 @@ async def _pause(tx: TenantTransaction) -> bool:
 async def _resume(tx: TenantTransaction) -> bool:
     paused = await triggers.paused_for_suspension(tx.conn, tx.tenant_id, _BATCH)
     if batch := await lifecycle.lock(tx.conn, [trigger.trigger_id for trigger in paused]):
-        activated_at = await suspensions.activated_at(tx.conn, tx.tenant_id) or await tx.now()
-        await lifecycle.resume_all(tx, batch, SYSTEM_ACTOR, "tenant_activated", activated_at=activated_at)
+        await lifecycle.resume_all(tx, batch, SYSTEM_ACTOR, "tenant_activated", leave_to_tick=True)
     if len(paused) < _BATCH:
         await suspensions.mark(tx.conn, tx.tenant_id, False)
     return bool(batch)

@@ -22,6 +22,7 @@ CHECKS = [
     decisions.nothing_runs_while_blocked,
     decisions.nothing_runs_under_the_wrong_version,
     decisions.every_cause_is_true,
+    decisions.what_is_skipped_for_a_block_came_due_in_it,
     decisions.verify_agrees,
     writes.acknowledged_writes_are_stored,
     writes.stored_changes_were_asked_for,

@@ -4,9 +4,11 @@ import math
 from collections import Counter
 
 from tests.faults.history import grouped
-from tests.faults.model import BARS, due_instants
+from tests.faults.model import BARS, blocked_spans, due_instants
 
 _CLAIM_S = 2
+_PUBLISHING_S = 0.01  # An event's time is taken just before its publication is noted.
+_STORING_S = 0.5  # The end of a block is noted before its transaction commits.
 _WAKING_S = 0.5  # A freeze's end is noted just after the worker has woken.
 
 
@@ -112,14 +114,21 @@ def nothing_runs_under_the_wrong_version(history):
 def every_cause_is_true(history):
     definitions = history.definitions()
     schedules = {schedule.id: schedule for schedule in history.schedules}
-    pauses, published = grouped(history.pauses, "schedule"), grouped(history.published, "tenant", "projection", "value")
+    pauses, blocks = grouped(history.pauses, "schedule"), blocked_spans(history)
+
+    def lateness_outside_blocks(run):
+        lateness, counted_to = run.decided_at - run.instant, run.instant
+        for start, end in sorted(span for cause in BARS for span in blocks[run.tenant, cause]):
+            start, end = max(start - _PUBLISHING_S, counted_to), min(end, run.decided_at)
+            if start < end:
+                lateness, counted_to = lateness - (end - start), end
+        return lateness
 
     def is_true(run, definition):
         match run.cause:
             case None:
-                lateness = run.decided_at - run.instant
-                requested = run.sequence or run.redrives
-                return requested or definition["missed_policy"] != "skip" or lateness <= definition["late_after_s"]
+                may_be_late = run.sequence or run.redrives or definition["missed_policy"] != "skip"
+                return may_be_late or lateness_outside_blocks(run) <= definition["late_after_s"]
             case "missed" if run.state == "failed":
                 return run.decided_at - run.instant > definition.get("catchup_horizon_s", math.inf)
             case "missed":
@@ -139,11 +148,9 @@ def every_cause_is_true(history):
                 return (schedules[run.schedule].deleted_at or 0) >= run.instant
             case "paused":
                 return any(pause.lasts_through >= run.instant for pause in pauses[run.schedule])
-            case cause if cause in BARS:
-                return (run.tenant, *BARS[cause]) in published
             case "reported" | "outcome_unknown":
                 return run.outcome == ("failed" if run.cause == "reported" else None)
-        return run.cause in ("attempts_exhausted", "rejected")  # those are checked against the attempts
+        return run.cause in ("attempts_exhausted", "rejected", *BARS)  # those have checks of their own
 
     for run in history.runs:
         definition = definitions.get((run.schedule, run.version))
@@ -151,6 +158,15 @@ def every_cause_is_true(history):
             yield f"{run.id} is {run.state} for no stated reason"
         elif definition and not is_true(run, definition):
             yield f"{run.id} is {run.state} with the cause {run.cause}, which nothing in the history explains"
+
+
+def what_is_skipped_for_a_block_came_due_in_it(history):
+    blocks = blocked_spans(history)
+    for run in (run for run in history.runs if run.cause in BARS):
+        first, last = run.instant, run.missed_through or run.instant
+        spans = blocks[run.tenant, run.cause]
+        if not any(start - _PUBLISHING_S < first and last <= end + _STORING_S for start, end in spans):
+            yield f"{run.id} is skipped as {run.cause}, and no such block lasted from {first} through {last}"
 
 
 def verify_agrees(history):

@@ -9,7 +9,7 @@ from bisect import bisect_right
 
 from tests.faults.checks.events import TRIGGERED
 from tests.faults.history import grouped
-from tests.faults.model import BARS, backfilled_instants, caught_up_pauses, due_instants, is_asked_for
+from tests.faults.model import BARS, backfilled_instants, blocked_spans, caught_up_pauses, due_instants, is_asked_for
 
 MOST_WAITING = 1000  # the stated limit of a schedule's backlog
 _DAY_S = 86_400
@@ -57,19 +57,6 @@ def _horizon_s(definition):
     return definition.get("catchup_horizon_s", (30 if definition["missed_policy"] == "latest" else 1) * _DAY_S)
 
 
-def _blocks(history):
-    """Return, by tenant, each span in which its stored standing blocked it."""
-    spans = {}
-    for (tenant, projection), states in grouped(history.projected, "tenant", "projection").items():
-        ends = [state.at for state in states[1:]] + [math.inf]
-        for before, state, end in zip([states[0], *states], states, ends, strict=False):
-            if (projection, state.value) in BARS.values():
-                # A state that was stored while the clock was set back still came after the one before it.
-                start = before.at if state.at < before.at <= end else state.at
-                spans.setdefault(tenant, []).append((start, end))
-    return spans
-
-
 class _Evidence:
     """The history, indexed."""
 
@@ -78,7 +65,7 @@ class _Evidence:
         self.definitions = history.definitions()
         self.delivered = _delivered(history)
         self.listed = set(history.dead_letters)
-        self.blocks = _blocks(history)
+        self.blocks = blocked_spans(history)
         self.caught_up = caught_up_pauses(history)
         self.runs = {run.id: run for run in history.runs}
         self.runs_of = grouped(history.runs, "schedule")
@@ -100,7 +87,7 @@ class _Schedule:
         self._breakers = [pause for pause in pauses if pause.by_system and pause.reason == "breaker"]
         deferring = [p for p in pauses if p in evidence.caught_up or (p.by_system and p not in self._breakers)]
         self._outages = [(pause.paused_at, pause.resumed_at or math.inf) for pause in deferring]
-        self._blocks = evidence.blocks.get(schedule.tenant, [])
+        self._blocks = [span for cause in BARS for span in evidence.blocks[schedule.tenant, cause]]
         self._deferrals = [(pause.paused_at, self._deferred_through(pause)) for pause in deferring]
         self._by_instant = {}
         for run in (run for run in self._runs if run.sequence < 2):

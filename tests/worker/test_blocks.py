@@ -1,0 +1,150 @@
+"""An instant belongs to the block in which it came due, or to none, whenever the workers see the blocks."""
+
+import random
+from datetime import timedelta
+
+import pytest
+
+from scheduler.storage import blocks
+from tests.support.world import at
+
+CAUSES = ["tenant_suspended", "not_entitled", "quota_exceeded"]  # by precedence
+EVERY_10_S = "*/10 * * * * *"
+
+
+async def lift(world, cause):
+    if cause == "tenant_suspended":
+        await world.set_status("active")
+    else:
+        await world.set_entitlement(**{"enabled": True} if cause == "not_entitled" else {"verdict": "ok"})
+
+
+async def fates(world, name="job"):
+    """Return the cause, or else the state, of each instant of a schedule that is due every 10 s."""
+    found = {}
+    for run in await world.runs(name):
+        first = run["scheduled_instant"]
+        for offset_s in range(0, int(((run["missed_through"] or first) - first).total_seconds()) + 1, 10):
+            found[first + timedelta(seconds=offset_s)] = run["cause"] or run["state"]
+    return found
+
+
+async def block_twice_around_the_second_instant(world, first, second):
+    await world.block(first)
+    await world.go(15)
+    world.move(to="09:00:19.900")
+    await lift(world, first)
+    world.move(0.25)
+    await world.block(second)
+
+
+@pytest.mark.parametrize("first", CAUSES)
+@pytest.mark.parametrize("second", CAUSES)
+async def test_an_instant_between_two_blocks_runs_after_the_second_however_long_that_is(world, first, second):
+    await world.put(cron=EVERY_10_S, missed_policy="skip")
+    await block_twice_around_the_second_instant(world, first, second)
+    await world.go(to="09:10:05")
+    assert "it came due while the tenant was not blocked, so it runs" in (await world.explain("09:00:20")).summary
+    assert "it counts as missed" in (await world.explain("09:00:30")).summary
+    assert await world.data("triggered") == []
+
+    await world.unblock()
+    await world.go(5)
+    assert list((await fates(world)).values()) == [first, "succeeded", *[second] * 58, "succeeded"]
+    assert await world.faults() == []
+
+
+async def test_an_instant_between_two_blocks_is_missed_beyond_its_horizon(world):
+    await world.put(cron=EVERY_10_S, missed_policy="skip", catchup_horizon_s=300)
+    await block_twice_around_the_second_instant(world, "quota_exceeded", "not_entitled")
+    await world.go(to="09:10:05")
+    assert list((await fates(world)).values()) == ["quota_exceeded", "missed", *["not_entitled"] * 58]
+
+
+async def test_an_instant_between_two_blocks_fails_at_its_deadline_and_explain_names_the_block(world):
+    await world.put(cron=EVERY_10_S, missed_policy="skip", deadline_s=60)
+    await block_twice_around_the_second_instant(world, "quota_exceeded", "tenant_suspended")
+    await world.go(1)
+    await world.go(60)
+    assert (await fates(world))[at("09:00:20")] == "deadline_exceeded"
+    summary = (await world.explain("09:00:20")).summary
+    assert "the tenant was suspended (tenant_suspended) from 2027-01-05T09:00:20" in summary
+
+
+async def test_a_block_in_an_outage_has_its_own_instants_and_does_not_excuse_those_that_were_late_before(world):
+    await world.put(cron=EVERY_10_S, missed_policy="skip", late_after_s=30)
+    world.move(55)
+    await world.block("not_entitled")
+    world.move(100)
+    await world.unblock()
+    await world.go(10)
+    expected = [*["missed"] * 3, *["succeeded"] * 2, *["not_entitled"] * 10, "succeeded"]
+    assert list((await fates(world)).values()) == expected
+    assert await world.faults() == []
+
+
+@pytest.mark.parametrize("seed", range(4))
+async def test_each_instant_has_the_cause_of_its_own_time_whichever_loop_comes_first(world, seed):
+    dice, start = random.Random(seed), at("09:00:00")
+    common = {"cron": EVERY_10_S, "late_after_s": 3600}
+    await world.put("skip", missed_policy="skip", **common)
+    await world.put("deadline", missed_policy="skip", deadline_s=3600, **common)
+    await world.put("latest", missed_policy="latest", **common)
+    in_force, expected = set(), {}
+    for second in range(5, 500, 5):
+        world.move(to=start + timedelta(seconds=second))
+        if second % 10 == 0:
+            expected[world.now] = next((cause for cause in CAUSES if cause in in_force), "succeeded")
+        for _ in range(dice.randint(0, 2)):
+            if (
+                act := dice.choice([*CAUSES, *sorted(in_force) * 2, "tick", "tick", "suspension", "deferrals"])
+            ) in in_force:
+                in_force.remove(act)
+                await lift(world, act)
+            elif act in CAUSES:
+                in_force.add(act)
+                await world.block(act)
+            else:
+                await world.step(act)
+    assert set(expected.values()) == {*CAUSES, "succeeded"}
+    await world.unblock()
+    await world.settle()
+
+    assert await fates(world, "skip") == await fates(world, "deadline") == expected
+    latest = await fates(world, "latest")
+    assert all(latest[instant] in (fate, "succeeded") for instant, fate in expected.items())
+    assert await world.faults() == []
+
+
+async def test_instants_before_the_blocks_that_are_read_at_once_are_missed_as_in_an_outage(world, monkeypatch):
+    monkeypatch.setattr(blocks, "MAX_ENDED_BLOCKS", 2)
+    await world.put(cron=EVERY_10_S, missed_policy="skip", late_after_s=5)
+    for _ in range(3):
+        await world.block("quota_exceeded")
+        world.move(10)
+        await world.unblock()
+        world.move(10)
+    await world.settle()
+    assert list((await fates(world)).values()) == [
+        *["missed"] * 2,
+        "quota_exceeded",
+        "missed",
+        "quota_exceeded",
+        "succeeded",
+    ]
+
+
+async def test_an_old_block_is_kept_only_while_a_deferred_schedule_needs_it(world):
+    await world.put(cron="0 12 * * *", missed_policy="skip")
+    await world.block("tenant_suspended")
+    await world.block("quota_exceeded")
+    await world.go(1)
+    await lift(world, "quota_exceeded")
+    world.move(days=401)
+    await world.finish("retention")
+    assert len(await world.sql("SELECT id FROM tenant_block")) == 2
+
+    await world.unblock()
+    await world.go(1)
+    await world.finish("retention")
+    assert await world.sql("SELECT cause FROM tenant_block") == [{"cause": "tenant_suspended"}]
