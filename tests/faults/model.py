@@ -104,9 +104,18 @@ def blocked_spans(history):
     """Return, by tenant and cause, each span from when the platform published a block until its end was stored."""
     published = {standing[:4]: standing.at for standing in reversed(history.published)}
     causes = {bar: cause for cause, bar in BARS.items()}
+    steps_ended = [fault.ended for fault in history.faults if fault.kind == "clock_step"]
+
+    def stored_by(state):
+        """A time that a stepped clock gave is replaced by the end of that step."""
+        sent = published.get(state[:4], state.at)
+        if sent <= state.at <= history.ended:
+            return state.at
+        return min((ended for ended in steps_ended if ended >= sent), default=state.at)
+
     spans = defaultdict(list)
     for (tenant, projection), states in grouped(history.projected, "tenant", "projection").items():
-        ends = [state.at for state in states[1:]] + [math.inf]
+        ends = [stored_by(state) for state in states[1:]] + [math.inf]
         for before, state, end in zip([None, *states], states, ends, strict=False):
             if cause := causes.get((projection, state.value)):
                 own = spans[tenant, cause]
