@@ -14,7 +14,9 @@ CREATE TABLE tenant_block (
     tenant_id text COLLATE "C" NOT NULL,
     cause text NOT NULL CHECK (cause IN ('tenant_suspended', 'not_entitled', 'quota_exceeded')),
     began_at timestamptz NOT NULL,
-    ended_at timestamptz
+    ended_at timestamptz,
+    held_from timestamptz NOT NULL,
+    held_until timestamptz
 )"""
 
 _BLOCKS = """
@@ -33,10 +35,12 @@ WITH stored (tenant_id, cause, in_force, changed_at, blocked_through) AS (
               max(deferred_through) FILTER (WHERE deferred_after IS NULL) AS through
          FROM due_index_row WHERE deferred_after IS NOT NULL OR next_instant <= deferred_through
         GROUP BY tenant_id, deferred_for)
-INSERT INTO tenant_block (tenant_id, cause, began_at, ended_at)
-SELECT tenant_id, cause, least(since, changed_at),
-       CASE WHEN NOT in_force THEN greatest(since, through, coalesce(blocked_through, changed_at)) END
-  FROM stored LEFT JOIN waiting USING (tenant_id, cause) WHERE in_force OR since IS NOT NULL"""
+INSERT INTO tenant_block (tenant_id, cause, began_at, ended_at, held_from, held_until)
+SELECT tenant_id, cause, least(since, changed_at), ended_at, coalesce(ended_at, changed_at), ended_at
+  FROM stored LEFT JOIN waiting USING (tenant_id, cause), LATERAL (
+       SELECT CASE WHEN NOT in_force THEN greatest(since, through, coalesce(blocked_through, changed_at)) END
+       ) ended (ended_at)
+ WHERE in_force OR since IS NOT NULL"""
 
 
 def upgrade() -> None:

@@ -267,9 +267,10 @@ class Explainer:
             notes += [explain_text.of_pause(pause) for pause in earlier[-1:]]
         if run.cause == "deadline_exceeded" and run.finished_at and not run.delivered_at:
             tenant = await existing_tenant(self.conn, self.trigger.tenant_id)
-            block = (await blocks.of_tenant(self.conn, tenant, run.instant)).first_from(run.instant)
-            if block and block.began_at < run.finished_at:
-                notes.append(explain_text.of_block(block))
+            if block := (await blocks.of_tenant(self.conn, tenant, run.instant)).that_held(
+                run.instant, run.finished_at
+            ):
+                notes.append(explain_text.of_hold(block))
         notes += await delivery_notes(self.conn, run, self.now)
         return "".join(f"; {note}" for note in notes)
 

@@ -67,7 +67,7 @@ async def repair_status(tx: TenantTransaction, body: StatusBody) -> None:
     now = await tx.now()
     if body.occurred_at and body.occurred_at > now:
         raise InvalidInput("occurred_at", "is in the future, so the platform's next events would be ignored")
-    await tenants.set_status(tx.conn, tx.tenant_id, body.status, body.reason, body.occurred_at or now)
+    await tenants.set_status(tx.conn, tx.tenant_id, body.status, body.reason, body.occurred_at or now, now)
     prior = {"status": stored.status, "reason": stored.status_reason}
     tx.audit("tenant.repair_status", now, tx.tenant_id, prior_value=prior, detail=body.model_dump())
 

@@ -10,12 +10,13 @@ from scheduler.decisions.tenant_policy import TenantPolicy
 from scheduler.storage.database import Connection, fetch_all
 from schemas.tables.projections import RECORD_BLOCK, BlockState
 
+_COLUMNS = ", ".join(("tenant_id", *Block._fields))
 MAX_ENDED_BLOCKS = 1000  # of one tenant, that are read at once
 
 
-async def record(conn: Connection, state: BlockState) -> None:
+async def record(conn: Connection, state: BlockState, now: datetime) -> None:
     """Begin or end a block, unless it is in that state already. Hold the lock on the projection's row."""
-    await conn.execute(RECORD_BLOCK, state._asdict())
+    await conn.execute(RECORD_BLOCK, state._asdict() | {"now": now})
 
 
 async def load(
@@ -25,18 +26,18 @@ async def load(
 
     Read the policies first. They decide whether a tenant is blocked now, so only then does a block in force count.
     """
-    sql = f"""SELECT tenant_id, cause, began_at, ended_at
+    sql = f"""SELECT {_COLUMNS}
                 FROM unnest(%s::text[], %s::timestamptz[]) wanted(id, since), LATERAL (
                      SELECT * FROM tenant_block WHERE tenant_id = wanted.id AND ended_at > wanted.since
                       ORDER BY ended_at DESC LIMIT {MAX_ENDED_BLOCKS}) ended
               UNION ALL
-              SELECT tenant_id, cause, began_at, ended_at FROM tenant_block
+              SELECT {_COLUMNS} FROM tenant_block
                WHERE tenant_id = ANY(%s::text[]) AND ended_at IS NULL"""
     blocked = [tenant_id for tenant_id, policy in policies.items() if policy.blocked_reason]
     rows = await fetch_all(conn, sql, [list(since), list(since.values()), blocked])
     found = defaultdict(list)
-    for tenant_id, cause, began_at, ended_at in rows:
-        found[tenant_id].append(Block(cause, began_at, ended_at or NEVER))
+    for tenant_id, cause, began_at, ended_at, held_from, held_until in rows:
+        found[tenant_id].append(Block(cause, began_at, ended_at or NEVER, held_from, held_until or NEVER))
     return {tenant_id: Blocks(own) for tenant_id, own in found.items()}
 
 

@@ -16,6 +16,11 @@ _TIME_COLUMNS = {
 }
 
 
+def _clamped(columns: Collection[str]) -> str:
+    """Return the assignments that move each later time back to the parameter `now`, and keep nulls."""
+    return ", ".join(f"{name} = CASE WHEN {name} > %(now)s THEN %(now)s ELSE {name} END" for name in columns)
+
+
 async def count_due_rows(conn: Connection, after: datetime) -> int:
     return int(await fetch_value(conn, f"SELECT count(*) FROM due_index_row WHERE {_DECIDED_AFTER}", [after]))
 
@@ -29,9 +34,8 @@ async def schedules_ahead(conn: Connection, partitions: Collection[int], after: 
 async def backdate_changes(conn: Connection, trigger_ids: Collection[str], now: datetime) -> None:
     """Make the schedules' changes that are dated after now take effect now."""
     for table, columns in _TIME_COLUMNS.items():
-        clamped = ", ".join(f"{name} = CASE WHEN {name} > %(now)s THEN %(now)s ELSE {name} END" for name in columns)
         await conn.execute(
-            f"""UPDATE {table} SET {clamped}
+            f"""UPDATE {table} SET {_clamped(columns)}
                  WHERE trigger_id = ANY(%(ids)s::uuid[]) AND greatest({", ".join(columns)}) > %(now)s""",
             {"now": now, "ids": id_array(trigger_ids)},
         )
@@ -84,13 +88,10 @@ async def forget_projection_times(conn: Connection, after: datetime) -> None:
 
 async def backdate_blocks(conn: Connection, after: datetime, now: datetime) -> None:
     """Make the tenants' blocks that began or ended after that time do so now. A locked row waits for the next pass."""
-    await conn.execute(
-        """UPDATE tenant_block SET began_at = least(began_at, %(now)s),
-                  ended_at = CASE WHEN ended_at IS NOT NULL THEN %(now)s END
-            WHERE id IN (SELECT id FROM tenant_block WHERE coalesce(ended_at, began_at) > %(after)s
-                            FOR UPDATE SKIP LOCKED)""",
-        {"after": after, "now": now},
-    )
+    columns = ("began_at", "ended_at", "held_from", "held_until")
+    ahead = f"SELECT id FROM tenant_block WHERE greatest({', '.join(columns)}) > %(after)s FOR UPDATE SKIP LOCKED"
+    sql = f"UPDATE tenant_block SET {_clamped(columns)} WHERE id IN ({ahead})"
+    await conn.execute(sql, {"after": after, "now": now})
 
 
 async def instants_decided_after(conn: Connection, tenant_id: str, trigger_id: str, now: datetime) -> set[datetime]:

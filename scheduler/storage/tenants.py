@@ -194,14 +194,16 @@ async def mark_deleted(conn: Connection, tenant_id: str, now: datetime) -> None:
     await conn.execute("UPDATE tenant SET deleted_at = %s WHERE tenant_id = %s", [now, tenant_id])
 
 
-async def set_status(conn: Connection, tenant_id: str, status: str, reason: str | None, occurred_at: datetime) -> None:
+async def set_status(
+    conn: Connection, tenant_id: str, status: str, reason: str | None, occurred_at: datetime, now: datetime
+) -> None:
     await conn.execute(
         """INSERT INTO tenant_status (tenant_id, status, reason, occurred_at) VALUES (%s, %s, %s, %s)
            ON CONFLICT (tenant_id) DO UPDATE SET status = excluded.status, reason = excluded.reason,
                occurred_at = excluded.occurred_at, occurred_at_nanos = 0, updated_at = now()""",
         [tenant_id, status, reason, occurred_at],
     )
-    await blocks.record(conn, BlockState(tenant_id, "tenant_suspended", status != "active", occurred_at))
+    await blocks.record(conn, BlockState(tenant_id, "tenant_suspended", status != "active", occurred_at), now)
 
 
 async def set_entitlement(conn: Connection, tenant_id: str, entitlement: Entitlement, now: datetime) -> None:
@@ -218,5 +220,5 @@ async def set_entitlement(conn: Connection, tenant_id: str, entitlement: Entitle
                SET {", ".join(f"{name} = excluded.{name}" for name in values)}, updated_at = now()""",
         [tenant_id, *values.values()],
     )
-    await blocks.record(conn, BlockState(tenant_id, "not_entitled", not entitlement.enabled, now))
-    await blocks.record(conn, BlockState(tenant_id, "quota_exceeded", entitlement.verdict == "exceeded", now))
+    await blocks.record(conn, BlockState(tenant_id, "not_entitled", not entitlement.enabled, now), now)
+    await blocks.record(conn, BlockState(tenant_id, "quota_exceeded", entitlement.verdict == "exceeded", now), now)

@@ -41,7 +41,9 @@ class TenantBody(Limits):
 class StatusBody(Body):
     status: Status
     reason: str | None = Field(None, max_length=1024)
-    occurred_at: Timestamp | None = Field(None, description="Older platform events are ignored. By default, now.")
+    occurred_at: Timestamp | None = Field(
+        None, description="When a suspension begins or ends. Older platform events are ignored. By default, now."
+    )
 
 
 class EntitlementBody(Body):

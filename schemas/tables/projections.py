@@ -53,15 +53,17 @@ tenant_block = sa.Table(
     serial("id"),
     required("tenant_id", Name),
     one_of("cause", BlockedReason),
-    required("began_at", Time),
+    required("began_at", Time),  # This and the next are the platform's times.
     optional("ended_at", Time),  # null while it is in force
+    required("held_from", Time),  # This and the next say when the service stored them, and so held work back.
+    optional("held_until", Time),
     partial_index("tenant_block_in_force", "tenant_id", "cause", where="ended_at IS NULL", unique=True),
     sa.Index("tenant_block_by_end", "tenant_id", "ended_at"),
 )
 
 
 class BlockState(NamedTuple):
-    """Whether a cause blocks a tenant from a time on. These are the parameters of `RECORD_BLOCK`."""
+    """Whether a cause blocks a tenant from a time on. With `now`, these are the parameters of `RECORD_BLOCK`."""
 
     tenant_id: str
     cause: BlockedReason
@@ -69,11 +71,13 @@ class BlockState(NamedTuple):
     since: datetime
 
 
+# It does nothing if the block is in that state already. An end that is dated before the start is taken to be now.
 RECORD_BLOCK = """
-    WITH ended AS (UPDATE tenant_block SET ended_at = greatest(began_at, %(since)s)
+    WITH ended AS (UPDATE tenant_block SET held_until = greatest(held_from, %(now)s),
+                          ended_at = CASE WHEN %(since)s >= began_at THEN %(since)s ELSE greatest(began_at, %(now)s) END
                     WHERE tenant_id = %(tenant_id)s AND cause = %(cause)s AND ended_at IS NULL AND NOT %(blocks)s)
-    INSERT INTO tenant_block (tenant_id, cause, began_at) SELECT %(tenant_id)s, %(cause)s, %(since)s WHERE %(blocks)s
-    ON CONFLICT DO NOTHING"""
+    INSERT INTO tenant_block (tenant_id, cause, began_at, held_from)
+    SELECT %(tenant_id)s, %(cause)s, %(since)s, greatest(%(since)s, %(now)s) WHERE %(blocks)s ON CONFLICT DO NOTHING"""
 
 rejected_event = sa.Table(
     "rejected_event",

@@ -103,8 +103,9 @@ class _Projection:
         """Write the rows. They are audited, and begin and end blocks, as if they came one at a time."""
         if not offers:
             return
-        found = await connection.execute(self._stored, {"tenant_ids": list({row["tenant_id"] for _, row in offers})})
-        current: dict[str, Row] = {row["tenant_id"]: dict(row) for row in found.mappings()}
+        tenant_ids = {row["tenant_id"] for _, row in offers}
+        current = await self._lock(connection, tenant_ids)
+        new = tenant_ids - current.keys()
         entries, states = [], []
         for upsert, row in offers:
             tenant_id = row["tenant_id"]
@@ -114,14 +115,23 @@ class _Projection:
             current[tenant_id] = stored | row
             if change := upsert.audited_change(row, stored):
                 entries.append({"tenant_id": tenant_id, "subject": tenant_id, "action": self._actions[upsert]} | change)
-            for cause, holds in self._causes(current[tenant_id]).items():
-                states.append(BlockState(tenant_id, cause, holds, row["occurred_at"]))
+            states += self._states(current[tenant_id], row["occurred_at"])
         for upsert in self._actions:
             await upsert.write(connection, [row for own, row in offers if own is upsert])
         if entries:
             await connection.execute(_AUDIT, {"rows": orjson.dumps(entries).decode()})
+        # A row that did not exist could not be locked, so a repair may have written it since, and outrank the events.
+        for row in (await self._lock(connection, new)).values() if new else ():
+            states += self._states(row, row["updated_at"])
         if states:
             await _record_blocks(connection, states)
+
+    async def _lock(self, connection: AsyncConnection, tenant_ids: set[str]) -> dict[str, Row]:
+        found = await connection.execute(self._stored, {"tenant_ids": list(tenant_ids)})
+        return {row["tenant_id"]: dict(row) for row in found.mappings()}
+
+    def _states(self, row: Row, since: datetime) -> list[BlockState]:
+        return [BlockState(row["tenant_id"], cause, holds, since) for cause, holds in self._causes(row).items()]
 
 
 async def _record_blocks(connection: AsyncConnection, states: Sequence[BlockState]) -> None:
@@ -135,10 +145,10 @@ async def _record_blocks(connection: AsyncConnection, states: Sequence[BlockStat
             changes.append(state)
     if changes:
         now = await read_clock(connection)
-        # While the database's clock is set back, it would start a block too early, which drops runs.
+        # A start that is too early drops runs, so a start is clamped to the later of the two clocks.
         latest = {True: max(now, datetime.now(UTC)), False: now}
         clamped = [state._replace(since=min(state.since, latest[state.blocks])) for state in changes]
-        await connection.exec_driver_sql(RECORD_BLOCK, [state._asdict() for state in clamped])
+        await connection.exec_driver_sql(RECORD_BLOCK, [state._asdict() | {"now": now} for state in clamped])
 
 
 _STATUS = _GuardedUpsert(tenant_status, ["occurred_at", "occurred_at_nanos"], ["status", "reason"])

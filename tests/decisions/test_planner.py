@@ -11,7 +11,7 @@ from scheduler.decisions.scheduling.missed import last_dropped_instant
 from scheduler.decisions.scheduling.occurrences import next_occurrence
 from scheduler.decisions.scheduling.overlap import MAX_WAITING, OpenRuns, admit
 from scheduler.decisions.scheduling.planner import CATCH_UP_WAITING, TickContext, plan_tick
-from scheduler.decisions.scheduling.timeline import Pause, Timeline
+from scheduler.decisions.scheduling.timeline import NEVER, Pause, Timeline
 from scheduler.decisions.tenant_policy import TenantPolicy
 from scheduler.recurrence import parse_calendar
 from tests.decisions.schedules import at, closed, timeline, version
@@ -24,7 +24,7 @@ def plan(schedule, now, row=None, others=None, blocked=None, limit=20, **context
     row, others = row or due_row.first_due_row(schedule.versions[0]), others or OpenRuns()
     before = asdict(row), asdict(others)
     if blocked:
-        context["blocks"] = Blocks([Block(blocked, at("08:00"))])
+        context["blocks"] = Blocks([Block(blocked, *[at("08:00"), NEVER] * 2)])
     context = TickContext(at(now), TenantPolicy("acme", blocked_reason=blocked), **context)
     planned = plan_tick(row, schedule, others, context, limit)
     assert (asdict(row), asdict(others)) == before
@@ -142,7 +142,7 @@ def test_admission_follows_the_overlap_policy(policy, others, requested, expecte
 def test_a_blocked_tenants_instants_are_deferred_and_count_as_missed_when_the_block_ends():
     deferred = plan(timeline(), "09:00", blocked="not_entitled")
     assert not deferred.runs and deferred.due_row.deferred_for == "not_entitled"
-    ended = Blocks([Block("not_entitled", at("08:00"), at("09:00:20"))])
+    ended = Blocks([Block("not_entitled", *[at("08:00"), at("09:00:20")] * 2)])
     resumed = plan(timeline(), "09:00:30", due_row.wake(deferred.due_row, at("09:00:30")), blocks=ended)
     assert outcomes(resumed) == ["09:00 succeeded"] and resumed.runs[0].paced
     assert resumed.due_row.deferred_after is None

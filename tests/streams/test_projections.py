@@ -1,9 +1,11 @@
 """The guards and the positions, on real Postgres."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
 from urllib.parse import urlsplit
 
+import psycopg
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -17,6 +19,7 @@ from streams.projector import DatabaseBehind, Projector
 from streams.storage.connection import open_engine
 from tests.streams.rig import encoded, event, query
 from tests.support.servers import new_database
+from tests.support.waiting import eventually
 
 
 class Projections:
@@ -184,6 +187,22 @@ def test_a_block_neither_begins_nor_ends_in_the_future(projections):
         projections.apply(event(kind) | {"occurred_at": (before + timedelta(hours=hours)).isoformat()})
     [(_, began_at, ended_at)] = projections.blocks()
     assert before < began_at < ended_at < now()
+
+
+def test_a_repair_that_writes_a_tenants_first_row_under_an_older_event_leaves_no_block_in_force(projections):
+    waiting = "SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
+
+    async def commit_once_waited_for(repair):
+        await eventually(lambda: query(projections.url, waiting))
+        repair.commit()
+
+    with psycopg.connect(projections.url) as repair, ThreadPoolExecutor() as threads:
+        repair.execute("INSERT INTO tenant_status (tenant_id, status, occurred_at) VALUES ('acme', 'active', now())")
+        committed = threads.submit(asyncio.run, commit_once_waited_for(repair))
+        projections.apply(event("suspended", at=1))
+        committed.result()
+    row = query(projections.url, "SELECT status, updated_at FROM tenant_status")[0]
+    assert (row["status"], projections.blocks()) == ("active", [("tenant_suspended", second(1), row["updated_at"])])
 
 
 def test_a_block_ends_though_its_status_row_was_deleted_by_hand(projections):

@@ -253,7 +253,7 @@ class World:
     async def _record_blocks(self, tenant, causes, since):
         async with self.resources.database.connection() as conn:
             for cause, holds in causes.items():
-                await blocks.record(conn, BlockState(tenant, cause, holds, since))
+                await blocks.record(conn, BlockState(tenant, cause, holds, since), self.now)
 
     async def block(self, blocked_reason, tenant=TENANT):
         """Blocks the tenant as the platform does for that cause."""

@@ -6,6 +6,7 @@ from datetime import timedelta
 import pytest
 
 from scheduler.storage import blocks
+from tests.support.calendars import save_calendar
 from tests.support.world import at
 
 CAUSES = ["tenant_suspended", "not_entitled", "quota_exceeded"]  # by precedence
@@ -68,7 +69,7 @@ async def test_an_instant_between_two_blocks_fails_at_its_deadline_and_explain_n
     await world.go(60)
     assert (await fates(world))[at("09:00:20")] == "deadline_exceeded"
     summary = (await world.explain("09:00:20")).summary
-    assert "the tenant was suspended (tenant_suspended) from 2027-01-05T09:00:20" in summary
+    assert "the tenant was suspended (tenant_suspended) while it waited" in summary
 
 
 async def test_a_block_in_an_outage_has_its_own_instants_and_does_not_excuse_those_that_were_late_before(world):
@@ -81,6 +82,52 @@ async def test_a_block_in_an_outage_has_its_own_instants_and_does_not_excuse_tho
     expected = [*["missed"] * 3, *["succeeded"] * 2, *["not_entitled"] * 10, "succeeded"]
     assert list((await fates(world)).values()) == expected
     assert await world.faults() == []
+
+
+async def test_an_instant_before_a_block_runs_though_the_end_is_read_late_and_later_ones_follow_their_policy(world):
+    await world.put(cron=EVERY_10_S, missed_policy="skip", late_after_s=15)
+    world.move(to="09:00:10.100")
+    await world.block("tenant_suspended")
+    await world.go(to="09:01:41")
+    await world.set_status("active", occurred_at=at("09:00:45"))
+    await world.settle()
+    expected = ["succeeded", *["tenant_suspended"] * 3, *["missed"] * 4, *["succeeded"] * 2]
+    assert list((await fates(world)).values()) == expected
+
+
+async def test_a_block_that_came_and_went_unread_does_not_keep_earlier_instants_from_being_late(world):
+    await world.put(cron=EVERY_10_S, missed_policy="skip", late_after_s=15)
+    world.move(to="09:00:51")
+    await world.set_status("suspended", occurred_at=at("09:00:11"))
+    await world.set_status("active", occurred_at=at("09:00:45"))
+    await world.settle()
+    assert list((await fates(world)).values()) == ["missed", *["tenant_suspended"] * 3, "succeeded"]
+
+
+async def test_a_block_whose_end_is_dated_before_its_start_ends_when_that_is_stored(world):
+    await world.put(cron=EVERY_10_S, missed_policy="skip")
+    await world.block("tenant_suspended")
+    await world.go(25)
+    await world.set_status("active", occurred_at=at("08:00:00"))
+    await world.go(5)
+    assert list((await fates(world)).values()) == [*["tenant_suspended"] * 2, "succeeded"]
+
+
+async def test_a_one_off_that_is_saved_after_a_block_runs_though_its_time_was_in_it(world):
+    await world.block("quota_exceeded")
+    await world.go(20)
+    await world.unblock()
+    await world.put(at="2027-01-05T09:00:15Z", missed_policy="skip")
+    await world.go(1)
+    assert await world.story() == ["09:00:15 succeeded"]
+
+
+async def test_an_excluded_instant_between_two_blocks_does_not_wait(world):
+    await save_calendar(world, "closed", {"ranges": [{"from": "2027-01-05T09:00:20Z", "to": "2027-01-05T09:00:21Z"}]})
+    await world.put(cron=EVERY_10_S, missed_policy="skip", calendars=["closed"])
+    await block_twice_around_the_second_instant(world, "not_entitled", "quota_exceeded")
+    await world.go(10)
+    assert list((await fates(world)).values()) == ["not_entitled", "calendar", "quota_exceeded"]
 
 
 @pytest.mark.parametrize("seed", range(4))

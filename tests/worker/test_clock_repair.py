@@ -144,6 +144,7 @@ async def test_a_block_that_began_or_ended_in_the_future_does_so_now(world):
         {"began_at": began, "ended_at": world.now},
         {"began_at": world.now, "ended_at": None},
     ]
+    assert not await world.sql("SELECT id FROM tenant_block WHERE greatest(held_from, held_until) > %s", world.now)
 
 
 async def test_history_is_not_dropped_during_a_step_or_just_after_a_long_gap(world):

@@ -143,7 +143,7 @@ async def test_instants_after_a_block_are_no_part_of_it_however_late_its_end_is_
     await world.unblock()  # Later events do not move the end.
     explanation = await world.explain("09:00:30")
     assert explanation.verdict == "overdue" and "the tenant was not blocked then" in explanation.summary
-    period = f"({blocked_reason}) from 2027-01-05T09:00:00Z until 2027-01-05T09:00:15Z; it will follow"
+    period = f"({blocked_reason}) until 2027-01-05T09:00:15Z; it will follow"
     assert period in (await world.explain("09:00:10")).summary
     await world.step(*loops)
     await world.settle()

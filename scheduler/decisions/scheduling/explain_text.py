@@ -6,7 +6,7 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from scheduler.decisions.run import Run
-from scheduler.decisions.scheduling.blocks import Block, Blocks
+from scheduler.decisions.scheduling.blocks import Block, Blocks, Period
 from scheduler.decisions.scheduling.due_row import DueRow
 from scheduler.decisions.scheduling.missed import why_missed
 from scheduler.decisions.scheduling.occurrences import Occurrence
@@ -76,9 +76,8 @@ def of_pause(pause: Pause) -> str:
     return f"{who} paused the schedule at {format_instant(pause.paused_at)}{why}{end}"
 
 
-def of_block(block: Block) -> str:
-    until = "" if block.ended_at == NEVER else f" until {format_instant(block.ended_at)}"
-    return f"{_CAUSES[block.cause]} ({block.cause}) from {format_instant(block.began_at)}{until}"
+def of_hold(block: Block) -> str:
+    return f"{_CAUSES[block.cause]} ({block.cause}) while it waited"
 
 
 def _attempts(run: Run) -> str:
@@ -176,9 +175,11 @@ def verdict_without_run(
     if waited_for_block and not blocked and not any(pause.drops(instant) for pause in pauses):
         return _after_block(occurrence, blocks.covering(instant))
     afterwards = f"when that ends it counts as missed, and follows missed_policy={spec.missed_policy}"
-    if waited_for_block and due_row and not why_missed(instant, spec, blocks, due_row.deferred_through, now):
+    if waited_for_block and due_row and not why_missed(occurrence, blocks, due_row.deferred_through, now):
         afterwards = "it came due while the tenant was not blocked, so it runs when that ends, within catchup_horizon_s"
-    if spec.deadline_s:
+    if occurrence.excluded_by:
+        afterwards = f"it will be skipped, because calendar {occurrence.excluded_by} excludes it"
+    elif spec.deadline_s:
         deadline = instant + timedelta(seconds=spec.deadline_s)
         afterwards += f", unless its deadline passes first, at {format_instant(deadline)}"
     for pause in pauses:
@@ -204,9 +205,10 @@ def verdict_without_run(
     return Verdict("overdue", "should have a record and has none; `duecourse verify` lists such holes")
 
 
-def _after_block(occurrence: Occurrence, block: Block | None) -> Verdict:
+def _after_block(occurrence: Occurrence, period: Period | None) -> Verdict:
     """Return the verdict on a due instant whose tenant is no longer blocked, before a worker has noticed that."""
-    if block is None:
+    if period is None:
         return Verdict("overdue", "is overdue: the tenant was not blocked then, and no worker has decided it yet")
     policy = f"missed_policy={occurrence.version.spec.missed_policy}"
-    return Verdict("deferred", f"was missed because {of_block(block)}; it will follow {policy}")
+    why = f"{_CAUSES[period.cause]} ({period.cause}) until {format_instant(period.through)}"
+    return Verdict("deferred", f"was missed because {why}; it will follow {policy}")

@@ -1,6 +1,6 @@
 """Which instants are missed, and which of those never run.
 
-The cost grows with the excluded periods among them, not with their number.
+The cost grows with the excluded periods and the blocks among them, not with their number.
 """
 
 from datetime import datetime, timedelta
@@ -15,7 +15,6 @@ from scheduler.decisions.scheduling.occurrences import (
     occurrences,
 )
 from scheduler.decisions.scheduling.timeline import ONE_MICROSECOND, Span, Timeline
-from scheduler.decisions.spec import ScheduleSpec
 from schemas.vocabulary import MissedPolicy, SkipCause
 
 _ONE_SECOND = timedelta(seconds=1)
@@ -29,24 +28,28 @@ class Missed(NamedTuple):
 
 
 def why_missed(
-    instant: datetime, spec: ScheduleSpec, blocks: Blocks, deferred_through: datetime | None, now: datetime
+    occurrence: Occurrence, blocks: Blocks, deferred_through: datetime | None, now: datetime
 ) -> Missed | None:
     """Return why a due instant is missed, or None if it is not.
 
-    An instant in a block is missed, however recent. One outside is missed once it is late, and the time in later
-    blocks does not make it late, up to the horizon. So it does not matter whether a worker or a block came first.
+    An instant in a block is missed, however recent. One outside is missed once it is late. The time for which later
+    blocks held it does not make it late, up to the horizon, just as if it had become an open run before them.
     """
-    if block := blocks.covering(instant):
-        return Missed(block.cause, min(block.ended_at, now))
+    instant, spec = occurrence.instant, occurrence.version.spec
+    # A one-off that was saved after its time took effect just before it, and did not exist during an ended block.
+    saved_late = spec.is_one_off and occurrence.version.effective_at == instant - ONE_MICROSECOND
+    if (period := blocks.covering(instant)) and not (saved_late and period.through <= now):
+        return Missed(period.cause, min(period.through, now))
     if deferred_through and instant <= deferred_through:
         through = deferred_through
     else:
-        too_old = now - timedelta(seconds=max(spec.late_after_s, spec.catchup_horizon_s))
-        through = max(blocks.earlier_by(now, timedelta(seconds=spec.late_after_s)), too_old) - ONE_MICROSECOND
+        late_before = blocks.earlier_by(now, timedelta(seconds=spec.late_after_s), begun_from=instant)
+        too_old_before = now - timedelta(seconds=max(spec.late_after_s, spec.catchup_horizon_s))
+        through = max(late_before, too_old_before) - ONE_MICROSECOND
     if instant > through:
         return None
     following = blocks.first_from(instant)
-    return Missed("missed", min(through, following.began_at if following else now, now))
+    return Missed("missed", min(through, now, max(instant, following.after) if following else now))
 
 
 def last_dropped_instant(

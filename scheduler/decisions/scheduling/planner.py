@@ -125,15 +125,14 @@ class _Planner:
         """Whether the tenant has been blocked at any time from this instant until now."""
         if self.blocked_reason:
             return True
-        block = self.context.blocks.first_from(instant)
-        return block is not None and block.began_at < self.context.now
+        period = self.context.blocks.first_from(instant)
+        return period is not None and period.after < self.context.now
 
     def _decide_delayed(self, run: Run, occurrence: Occurrence, *, late: bool, waited: bool) -> bool:
         """Decide an instant that is late, or that `waited` for a block or another stop. It may not be missed."""
-        spec, context = run.version.spec, self.context
-        if spec.is_one_off and self._end_if_unwanted(run, occurrence):
+        missed = why_missed(occurrence, self.context.blocks, self.row.deferred_through, self.context.now)
+        if (run.version.spec.is_one_off or not missed) and self._end_if_unwanted(run, occurrence):
             return True
-        missed = why_missed(run.instant, spec, context.blocks, self.row.deferred_through, context.now)
         policy = self._missed_policy(run, late=late) if missed else "all"
         if missed and (last := self._last_dropped_instant(occurrence, policy, missed)):
             self._end_lost(run, occurrence, last, missed.cause)
