@@ -47,6 +47,6 @@ def upgrade() -> None:
     op.execute(_TABLE)
     op.execute(_BLOCKS)
     op.execute("CREATE UNIQUE INDEX tenant_block_in_force ON tenant_block (tenant_id, cause) WHERE ended_at IS NULL")
-    op.execute("CREATE INDEX tenant_block_by_end ON tenant_block (tenant_id, ended_at)")
+    op.execute("CREATE INDEX tenant_block_by_end ON tenant_block (tenant_id, held_until)")
     op.execute("ALTER TABLE tenant_status DROP COLUMN blocked_through")
     op.execute("ALTER TABLE tenant_entitlement DROP COLUMN blocked_through")

@@ -122,7 +122,11 @@ def delete(session: Session, tenant_id: str, yes: bool) -> None:
 @_id_argument
 @click.argument("status", type=click.Choice(["active", "suspended", "deleted"]))
 @click.option("--reason", help="Why.")
-@click.option("--occurred-at", type=PAST_TIME, help="Older platform events are then ignored.  [default: now]")
+@click.option(
+    "--occurred-at",
+    type=PAST_TIME,
+    help="When a suspension begins or ends. Older platform events are then ignored.  [default: now]",
+)
 def status(session: Session, tenant_id: str, **body: str | None) -> None:
     """Repair the status that platform events set."""
     session.show(session.api.send("PUT", tenant_path(tenant_id, "status"), body).body, _print_tenant)

@@ -10,7 +10,7 @@ from scheduler.decisions.run import Run
 from scheduler.decisions.scheduling.backfill import Candidates, moved_before_creation, not_placed_again, plan_backfill
 from scheduler.decisions.scheduling.occurrences import Occurrence, is_occurrence, occurrences
 from scheduler.decisions.scheduling.overlap import OpenRuns
-from scheduler.decisions.scheduling.planner import TickContext
+from scheduler.decisions.scheduling.tick_context import TickContext
 from scheduler.decisions.scheduling.timeline import ONE_MICROSECOND, Timeline
 from scheduler.decisions.spec import Version
 from scheduler.ids import new_id

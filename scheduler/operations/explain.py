@@ -265,7 +265,7 @@ class Explainer:
         if run.cause == "paused" and run.finished_at:
             earlier = [pause for pause in self.timeline.pauses if pause.paused_at <= run.finished_at]
             notes += [explain_text.of_pause(pause) for pause in earlier[-1:]]
-        if run.cause == "deadline_exceeded" and run.finished_at and not run.delivered_at:
+        if run.cause in ("deadline_exceeded", "missed") and run.finished_at and not run.delivered_at:
             tenant = await existing_tenant(self.conn, self.trigger.tenant_id)
             if block := (await blocks.of_tenant(self.conn, tenant, run.instant)).that_held(
                 run.instant, run.finished_at

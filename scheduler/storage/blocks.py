@@ -28,8 +28,8 @@ async def load(
     """
     sql = f"""SELECT {_COLUMNS}
                 FROM unnest(%s::text[], %s::timestamptz[]) wanted(id, since), LATERAL (
-                     SELECT * FROM tenant_block WHERE tenant_id = wanted.id AND ended_at > wanted.since
-                      ORDER BY ended_at DESC LIMIT {MAX_ENDED_BLOCKS}) ended
+                     SELECT * FROM tenant_block WHERE tenant_id = wanted.id AND held_until > wanted.since
+                      ORDER BY held_until DESC LIMIT {MAX_ENDED_BLOCKS}) ended
               UNION ALL
               SELECT {_COLUMNS} FROM tenant_block
                WHERE tenant_id = ANY(%s::text[]) AND ended_at IS NULL"""

@@ -58,7 +58,7 @@ tenant_block = sa.Table(
     required("held_from", Time),  # This and the next say when the service stored them, and so held work back.
     optional("held_until", Time),
     partial_index("tenant_block_in_force", "tenant_id", "cause", where="ended_at IS NULL", unique=True),
-    sa.Index("tenant_block_by_end", "tenant_id", "ended_at"),
+    sa.Index("tenant_block_by_end", "tenant_id", "held_until"),
 )
 
 

@@ -3,8 +3,8 @@
 from scheduler.decisions.scheduling.backfill import PACED_WAITING, Candidates, plan_backfill
 from scheduler.decisions.scheduling.occurrences import included_instants, occurrences, previous_occurrence
 from scheduler.decisions.scheduling.overlap import OpenRuns
-from scheduler.decisions.scheduling.planner import TickContext
 from scheduler.decisions.scheduling.preview import next_run_at, preview
+from scheduler.decisions.scheduling.tick_context import TickContext
 from scheduler.decisions.scheduling.timeline import Pause, Timeline
 from scheduler.decisions.scheduling.verifier import HistoryVerifier, InstantRecord
 from scheduler.decisions.tenant_policy import TenantPolicy

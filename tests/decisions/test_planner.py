@@ -10,7 +10,8 @@ from scheduler.decisions.scheduling.blocks import Block, Blocks
 from scheduler.decisions.scheduling.missed import last_dropped_instant
 from scheduler.decisions.scheduling.occurrences import next_occurrence
 from scheduler.decisions.scheduling.overlap import MAX_WAITING, OpenRuns, admit
-from scheduler.decisions.scheduling.planner import CATCH_UP_WAITING, TickContext, plan_tick
+from scheduler.decisions.scheduling.planner import CATCH_UP_WAITING, plan_tick
+from scheduler.decisions.scheduling.tick_context import TickContext
 from scheduler.decisions.scheduling.timeline import NEVER, Pause, Timeline
 from scheduler.decisions.tenant_policy import TenantPolicy
 from scheduler.recurrence import parse_calendar

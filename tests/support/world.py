@@ -242,13 +242,13 @@ class World:
         )
         await self._record_blocks(tenant, streams.blocks.of_status(row), row["occurred_at"])
 
-    async def set_entitlement(self, tenant=TENANT, **columns):
+    async def set_entitlement(self, tenant=TENANT, occurred_at=None, **columns):
         await self.sql("INSERT INTO tenant_entitlement (tenant_id) VALUES (%s) ON CONFLICT DO NOTHING", tenant)
         for name, value in columns.items():
             value = json.dumps(value) if name == "limits" else value
             await self.sql(f"UPDATE tenant_entitlement SET {name} = %s WHERE tenant_id = %s", value, tenant)
         [row] = await self.sql("SELECT * FROM tenant_entitlement WHERE tenant_id = %s", tenant)
-        await self._record_blocks(tenant, streams.blocks.of_entitlement(row), self.now)
+        await self._record_blocks(tenant, streams.blocks.of_entitlement(row), occurred_at or self.now)
 
     async def _record_blocks(self, tenant, causes, since):
         async with self.resources.database.connection() as conn:

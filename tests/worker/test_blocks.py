@@ -69,7 +69,7 @@ async def test_an_instant_between_two_blocks_fails_at_its_deadline_and_explain_n
     await world.go(60)
     assert (await fates(world))[at("09:00:20")] == "deadline_exceeded"
     summary = (await world.explain("09:00:20")).summary
-    assert "the tenant was suspended (tenant_suspended) while it waited" in summary
+    assert "it waited for a block of the tenant (tenant_suspended)" in summary
 
 
 async def test_a_block_in_an_outage_has_its_own_instants_and_does_not_excuse_those_that_were_late_before(world):
@@ -93,6 +93,48 @@ async def test_an_instant_before_a_block_runs_though_the_end_is_read_late_and_la
     await world.settle()
     expected = ["succeeded", *["tenant_suspended"] * 3, *["missed"] * 4, *["succeeded"] * 2]
     assert list((await fates(world)).values()) == expected
+    assert "it waited for a block of the tenant (tenant_suspended)" in (await world.explain("09:01:00")).summary
+
+
+@pytest.mark.parametrize("cause", CAUSES)
+@pytest.mark.parametrize("deadline_s", [None, 600])
+@pytest.mark.parametrize("policy", ["skip", "latest"])
+async def test_nothing_is_skipped_for_a_block_whose_end_is_still_unread(world, cause, deadline_s, policy):
+    await world.put(cron=EVERY_10_S, missed_policy=policy, deadline_s=deadline_s)
+    await world.block(cause)
+    await world.sql("INSERT INTO projection_progress (consumer_group, current_at) VALUES ('g', %s)", at("09:00:12"))
+    for _ in range(9):
+        await world.go(5)
+    if cause == "tenant_suspended":
+        await world.set_status("active", occurred_at=at("09:00:15"))
+    else:
+        await world.set_entitlement(enabled=True, verdict="ok", occurred_at=at("09:00:15"))
+    await world.sql("UPDATE projection_progress SET current_at = %s", world.now)
+    await world.go(1)
+    assert list((await fates(world)).values()) == [cause, *["succeeded"] * 3]
+    assert await world.faults() == []
+
+
+async def test_each_skip_is_recorded_once_the_projections_have_passed_it(world):
+    await world.put(cron="* * * * * *", missed_policy="skip")
+    await world.block("quota_exceeded")
+    await world.sql("INSERT INTO projection_progress (consumer_group) VALUES ('g')")
+    await world.go(3)
+    assert await world.story() == []
+    await world.sql("UPDATE projection_progress SET current_at = %s", at("09:00:02.500"))
+    await world.go(2)
+    assert await world.story() == [f"09:00:0{second} skipped quota_exceeded" for second in (1, 2)]
+
+
+@pytest.mark.parametrize("limit", ["late_after_s", "deadline_s"])
+async def test_a_skip_waits_for_the_projections_only_while_its_instant_could_still_run(world, limit):
+    await world.put(cron="1 9 * * *", missed_policy="skip", **{limit: 30})
+    await world.block("not_entitled")
+    await world.sql("INSERT INTO projection_progress (consumer_group) VALUES ('g')")
+    await world.go(to="09:01:29")
+    assert await world.story() == []
+    await world.go(to="09:01:30.001")
+    assert await world.story() == ["09:01:00 skipped not_entitled"]
 
 
 async def test_a_block_that_came_and_went_unread_does_not_keep_earlier_instants_from_being_late(world):

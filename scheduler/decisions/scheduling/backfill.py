@@ -7,7 +7,7 @@ from typing import NamedTuple
 from scheduler.decisions.run import Run
 from scheduler.decisions.scheduling.occurrences import Occurrence
 from scheduler.decisions.scheduling.overlap import OpenRuns
-from scheduler.decisions.scheduling.planner import TickContext, deliver_or_enqueue
+from scheduler.decisions.scheduling.tick_context import TickContext, deliver_or_enqueue
 from scheduler.decisions.scheduling.timeline import ONE_MICROSECOND, Span, span_of
 from scheduler.decisions.spec import ScheduleSpec
 from scheduler.ids import BACKFILLED

@@ -77,7 +77,7 @@ def of_pause(pause: Pause) -> str:
 
 
 def of_hold(block: Block) -> str:
-    return f"{_CAUSES[block.cause]} ({block.cause}) while it waited"
+    return f"it waited for a block of the tenant ({block.cause})"
 
 
 def _attempts(run: Run) -> str:

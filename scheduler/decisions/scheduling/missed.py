@@ -52,6 +52,26 @@ def why_missed(
     return Missed("missed", min(through, now, max(instant, following.after) if following else now))
 
 
+def waits_for_events_until(occurrence: Occurrence) -> datetime:
+    """Return until when a blocked instant could still run, if the block turned out to have ended before it."""
+    spec = occurrence.version.spec
+    return occurrence.instant + timedelta(seconds=min(spec.late_after_s, spec.deadline_s or spec.late_after_s))
+
+
+def confirmed(missed: Missed, first: Occurrence, projections_at: datetime, now: datetime) -> Missed | None:
+    """Return as much of a blocked tenant's missed time as may be recorded, or None if `first` must wait.
+
+    The end of the block may be published and not yet read. So an instant waits until the projections have passed it,
+    or until it could no longer run. Instants that waited only briefly keep a record each.
+    """
+    if missed.cause == "missed":
+        return missed
+    if (overdue := now - waits_for_events_until(first)) > timedelta():
+        through = max(projections_at, first.instant + overdue - ONE_MICROSECOND)
+        return missed._replace(through=min(missed.through, through))
+    return missed._replace(through=first.instant) if first.instant <= projections_at else None
+
+
 def last_dropped_instant(
     first: Occurrence,
     timeline: Timeline,

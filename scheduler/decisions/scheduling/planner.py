@@ -1,11 +1,10 @@
 """The tick's decision for one schedule: a run for each due occurrence, and the due row that follows."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from scheduler.decisions.run import Run
 from scheduler.decisions.scheduling import long_catch_up
-from scheduler.decisions.scheduling.blocks import NO_BLOCKS, Blocks
 from scheduler.decisions.scheduling.due_row import (
     DueRow,
     advance,
@@ -15,11 +14,18 @@ from scheduler.decisions.scheduling.due_row import (
     end_deferral,
     make_dormant,
 )
-from scheduler.decisions.scheduling.missed import Missed, is_wholly_excluded, last_dropped_instant, why_missed
-from scheduler.decisions.scheduling.occurrences import Calendars, Occurrence, stored_occurrence
+from scheduler.decisions.scheduling.missed import (
+    Missed,
+    confirmed,
+    is_wholly_excluded,
+    last_dropped_instant,
+    waits_for_events_until,
+    why_missed,
+)
+from scheduler.decisions.scheduling.occurrences import Occurrence, last_instant_before, stored_occurrence
 from scheduler.decisions.scheduling.overlap import MAX_WAITING, OpenRuns, admit, is_spared
+from scheduler.decisions.scheduling.tick_context import TickContext, deliver_or_enqueue
 from scheduler.decisions.scheduling.timeline import NEVER, ONE_MICROSECOND, Timeline
-from scheduler.decisions.tenant_policy import TenantPolicy
 from scheduler.ids import SCHEDULED
 from schemas.vocabulary import BlockedReason, MissedPolicy, SkipCause
 
@@ -29,20 +35,7 @@ CATCH_UP_WAITING = MAX_WAITING // 2
 
 MAX_RUNS_PER_PLAN = 20
 _ALERT_RECHECK = timedelta(minutes=1)
-
-
-@dataclass(slots=True)
-class TickContext:
-    """What is the same for all of one tenant's schedules in one batch."""
-
-    now: datetime
-    tenant: TenantPolicy
-    calendars: Calendars = field(default_factory=dict)
-    may_catch_up: bool = True  # false while a suspension may still be on its way from `platform-events`
-    may_deliver: bool = True  # false while dispatch is held or the outbox is full
-    may_alert: bool = True  # false while the outbox is overflowing
-    applies_rate: bool = False  # whether the caller queues the on-time runs that exceed `quota_dispatch_per_s`
-    blocks: Blocks = NO_BLOCKS  # those that lasted until an undecided instant, or later
+_FIRST_RECHECK = timedelta(seconds=1)
 
 
 @dataclass(slots=True)
@@ -135,8 +128,7 @@ class _Planner:
             return True
         policy = self._missed_policy(run, late=late) if missed else "all"
         if missed and (last := self._last_dropped_instant(occurrence, policy, missed)):
-            self._end_lost(run, occurrence, last, missed.cause)
-            return True
+            return self._drop(run, occurrence, missed._replace(through=last))
         if self._end_if_past_deadline(run, occurrence):
             return True
         if self.blocked_reason and run.expires_at:
@@ -148,6 +140,19 @@ class _Planner:
         catching_up = run.instant <= (self.row.catch_up_through or NEVER)
         run.paced = catching_up and self.context.tenant.catchup_rate_pct > 0
         self._admit(run, occurrence, waits_turn=catching_up and (policy == "all" or waited))
+        return True
+
+    def _drop(self, run: Run, first: Occurrence, lost: Missed) -> bool:
+        """Record a lost stretch, or its start. Return False if it must wait for the platform's events to be read."""
+        last, now = lost.through, self.context.now
+        if self.blocked_reason:
+            if (certain := confirmed(lost, first, self.context.projections_at, now)) is None:
+                again_at = now + max(_FIRST_RECHECK, (now - run.instant) / 2)
+                latest = waits_for_events_until(first) + ONE_MICROSECOND
+                self.row = defer_until(self.row, self.blocked_reason, min(again_at, latest))
+                return False
+            last = last_instant_before(first, certain.through + ONE_MICROSECOND) or run.instant
+        self._end_lost(run, first, last, lost.cause)
         return True
 
     def _waits_to_alert(self, *, late: bool) -> bool:
@@ -316,22 +321,3 @@ class _Planner:
         others = self.others
         others.total = others.waiting = others.blocked = others.spared
         others.catching_up = min(others.catching_up, others.spared)
-
-
-def deliver_or_enqueue(run: Run, others: OpenRuns, context: TickContext, *, blocked: bool = False) -> None:
-    """Deliver a new `event` run at once if nothing delays it. Enqueue any other, and count it in `others`."""
-    spec, tenant, now = run.version.spec, context.tenant, context.now
-    if (
-        spec.action == "event"
-        and spec.completion == "delivery"
-        and context.may_deliver
-        and not others.total
-        and run.due_at <= now
-        and (tenant.quota_dispatch_per_s is None or (context.applies_rate and not run.paced))
-        and tenant.quota_inflight != 0
-        and not (run.expires_at and run.is_past_deadline(now))
-    ):
-        run.deliver_at_once(now)
-        return
-    run.enqueue(blocked=blocked)
-    others.add(run)

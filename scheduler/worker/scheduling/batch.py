@@ -12,8 +12,9 @@ from scheduler.decisions.run import Run
 from scheduler.decisions.scheduling.blocks import NO_BLOCKS
 from scheduler.decisions.scheduling.due_row import DueRow
 from scheduler.decisions.scheduling.overlap import OpenRuns, is_spared
-from scheduler.decisions.scheduling.planner import MAX_RUNS_PER_PLAN, Plan, TickContext, plan_tick
-from scheduler.decisions.scheduling.timeline import NEVER, Timeline
+from scheduler.decisions.scheduling.planner import MAX_RUNS_PER_PLAN, Plan, plan_tick
+from scheduler.decisions.scheduling.tick_context import TickContext
+from scheduler.decisions.scheduling.timeline import LONG_AGO, NEVER, Timeline
 from scheduler.ids import BACKFILLED
 from scheduler.metrics import SET_ASIDE
 from scheduler.operations import calendar_moves, lifecycle, run_writer
@@ -50,13 +51,14 @@ class BatchDecider:
         conn = tx.conn
         # Blocks are read on both sides of the clock, so that no run gets a time inside one that has just ended.
         blocked_before = await blocked_by_platform(conn, {row.tenant_id for row in due_rows})
+        projections_at = await _projections_at(conn) if blocked_before else LONG_AGO
         present, now = await self._timing.begin(tx, due_rows)
         if present > now:  # too late to decide early
             return set()
         timelines, unread = await read_timelines(conn, due_rows, self._context.versions, evaluator)
         outdated, followed = await _follow_calendars(tx, due_rows, timelines, evaluator)
         calendars = await BatchCalendars.named_by(conn, due_rows, timelines)
-        tick_contexts = await self._tick_contexts(tx, due_rows, calendars, now)
+        tick_contexts = await self._tick_contexts(tx, due_rows, calendars, now, projections_at)
         others, postponed = await self._timing.count_open_runs(conn, [row.trigger_id for row in due_rows])
 
         missing = [
@@ -123,7 +125,12 @@ class BatchDecider:
                 run.enqueue()
 
     async def _tick_contexts(
-        self, tx: Transaction, due_rows: Sequence[DueRow], calendars: BatchCalendars, now: datetime
+        self,
+        tx: Transaction,
+        due_rows: Sequence[DueRow],
+        calendars: BatchCalendars,
+        now: datetime,
+        projections_at: datetime,
     ) -> dict[str, TickContext]:
         partitions = {due_row.tenant_id: due_row.partition_id for due_row in due_rows}
         tenants = await load_policies(tx.conn, partitions)
@@ -142,6 +149,7 @@ class BatchDecider:
                 not held and tenant_id not in full,
                 tenant_id not in overflowing,
                 applies_rate=True,
+                projections_at=projections_at,
                 blocks=blocks_of.get(tenant_id, NO_BLOCKS),
             )
             for tenant_id, tenant in tenants.items()
@@ -215,6 +223,11 @@ class BatchDecider:
             log.error("pausing a schedule that cannot be decided", extra=where | {"error": faults[due_row.trigger_id]})
         await lifecycle.pause_undecidable(tx, faults, now)
         SET_ASIDE.inc(len(faults))
+
+
+async def _projections_at(conn: Connection) -> datetime:
+    """Return up to when the platform's events are applied. If the `streams` role has never run, none is awaited."""
+    return min((at or LONG_AGO for at in await suspensions.projections_current_at(conn)), default=NEVER)
 
 
 def _decided_through(due_rows: Sequence[DueRow]) -> dict[str, datetime]:

@@ -9,7 +9,8 @@ from functools import partial
 
 from scheduler.decisions.scheduling.due_row import catch_up_from_deferral, wake
 from scheduler.decisions.scheduling.overlap import OpenRuns
-from scheduler.decisions.scheduling.planner import MAX_RUNS_PER_PLAN, TickContext, plan_tick
+from scheduler.decisions.scheduling.planner import MAX_RUNS_PER_PLAN, plan_tick
+from scheduler.decisions.scheduling.tick_context import TickContext
 from scheduler.decisions.scheduling.timeline import Timeline
 from scheduler.ids import FIRST_ID
 from scheduler.operations import lifecycle
