@@ -117,11 +117,14 @@ def _schedule(
     finished = bool(row.finished)
     warnings = warnings_of(version, finished)
     if row.state == "live" and row.deferred_after:
-        warnings.append("a due instant waits because the tenant is blocked; it follows missed_policy when that ends")
+        warnings.append(
+            "a due instant waits because the tenant is blocked; the instants of a block follow missed_policy"
+        )
     upcoming = None
     waits_for_deadline = row.deferred_after and version.spec.deadline_s  # `next_instant` is then that deadline
     if row.next_instant and not waits_for_deadline and (row.state == "live" or row.paused_until):
-        upcoming = next_run_at(version, row.next_instant, calendars, placed.get(version.version_id), row.paused_until)
+        placement, deferred = placed.get(version.version_id), row.deferred_after is not None
+        upcoming = next_run_at(version, row.next_instant, calendars, placement, row.paused_until, deferred=deferred)
     pause = None
     if row.state == "paused":
         pause = PauseView(actor=row.pause_actor or "", reason=row.pause_reason)

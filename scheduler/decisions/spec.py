@@ -188,6 +188,7 @@ class Version:
     labels: str  # JSON, which takes less memory than a dict
     spec: ScheduleSpec
     placed: bool = False  # It has placements: see `scheduler.decisions.scheduling.placement`.
+    saved_late_at: datetime | None = None  # when it was saved, if that was after `effective_at`
 
     @property
     def message_bytes(self) -> int:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from scheduler.decisions.run import Run
 from scheduler.decisions.scheduling import explain_text, move_text
+from scheduler.decisions.scheduling.blocks import Block
 from scheduler.decisions.scheduling.due_row import DueRow
 from scheduler.decisions.scheduling.explain_text import Verdict
 from scheduler.decisions.scheduling.occurrences import Occurrence, is_occurrence, occurrence_at, occurrences
@@ -258,6 +259,18 @@ class Explainer:
         calendars = await calendars_at(self.conn, self.trigger.tenant_id, span.version.spec.calendars, instant)
         return occurrence_at(span, instant, calendars)
 
+    async def _block_that_delayed(self, run: Run) -> Block | None:
+        """Return a block that held a run back before it was missed, or passed its deadline undelivered."""
+        if run.cause == "missed":
+            lost_at = run.instant + timedelta(seconds=run.version.spec.late_after_s)
+        elif run.cause == "deadline_exceeded" and not run.delivered_at:
+            lost_at = run.expires_at or NEVER
+        else:
+            return None
+        tenant = await existing_tenant(self.conn, self.trigger.tenant_id)
+        found = await blocks.of_tenant(self.conn, tenant, run.instant)
+        return found.that_held(run.instant, min(lost_at, run.finished_at or NEVER))
+
     async def _details(self, run: Run) -> str:
         notes = []
         if run.cause == "calendar" and (calendar := (await self._occurrence_at(run.instant)).excluded_by):
@@ -265,12 +278,8 @@ class Explainer:
         if run.cause == "paused" and run.finished_at:
             earlier = [pause for pause in self.timeline.pauses if pause.paused_at <= run.finished_at]
             notes += [explain_text.of_pause(pause) for pause in earlier[-1:]]
-        if run.cause in ("deadline_exceeded", "missed") and run.finished_at and not run.delivered_at:
-            tenant = await existing_tenant(self.conn, self.trigger.tenant_id)
-            if block := (await blocks.of_tenant(self.conn, tenant, run.instant)).that_held(
-                run.instant, run.finished_at
-            ):
-                notes.append(explain_text.of_hold(block))
+        if block := await self._block_that_delayed(run):
+            notes.append(explain_text.of_hold(block))
         notes += await delivery_notes(self.conn, run, self.now)
         return "".join(f"; {note}" for note in notes)
 

@@ -32,11 +32,11 @@ from scheduler.storage.database import (
 )
 from scheduler.storage.sizes import is_large
 
-_VERSION_FIELDS = tuple(each.name for each in fields(Version) if each.name != "spec")
+_VERSION_FIELDS = tuple(each.name for each in fields(Version) if each.name not in ("spec", "saved_late_at"))
 _JSON_COLUMNS = ("labels", "recurrence", "calendars")
 
 # What `version_of` needs, from a table called v.
-COLUMNS = ", ".join(
+COLUMNS = "CASE WHEN v.created_at > v.effective_at THEN v.created_at END AS saved_late_at, " + ", ".join(
     f"v.{name}::text" if name in _JSON_COLUMNS else f"v.{name}" for name in (*_VERSION_FIELDS, *SPEC_FIELDS)
 )
 # The columns that can be long, and SQL for whether one of them is.
@@ -88,6 +88,7 @@ def version_of(row: Mapping[str, Any]) -> Version:
         description=row["description"],
         labels=row["labels"],
         placed=row["placed"],
+        saved_late_at=row["saved_late_at"],
         spec=shared_spec({**row, "recurrence": recurrence, "calendars": calendars}),
     )
 

@@ -189,7 +189,7 @@ def test_a_block_neither_begins_nor_ends_in_the_future(projections):
     assert before < began_at < ended_at < now()
 
 
-def test_a_repair_that_writes_a_tenants_first_row_under_an_older_event_leaves_no_block_in_force(projections):
+def test_a_repair_that_writes_a_tenants_first_row_under_an_older_event_leaves_no_block(projections):
     waiting = "SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
 
     async def commit_once_waited_for(repair):
@@ -201,8 +201,7 @@ def test_a_repair_that_writes_a_tenants_first_row_under_an_older_event_leaves_no
         committed = threads.submit(asyncio.run, commit_once_waited_for(repair))
         projections.apply(event("suspended", at=1))
         committed.result()
-    row = query(projections.url, "SELECT status, updated_at FROM tenant_status")[0]
-    assert (row["status"], projections.blocks()) == ("active", [("tenant_suspended", second(1), row["updated_at"])])
+    assert (projections.row("tenant_status")["status"], projections.blocks()) == ("active", [])
 
 
 def test_a_block_ends_though_its_status_row_was_deleted_by_hand(projections):

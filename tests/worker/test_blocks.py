@@ -6,7 +6,9 @@ from datetime import timedelta
 import pytest
 
 from scheduler.storage import blocks
+from tests.support.api import running_api
 from tests.support.calendars import save_calendar
+from tests.support.processes import SECRET_KEYS, TOKEN
 from tests.support.world import at
 
 CAUSES = ["tenant_suspended", "not_entitled", "quota_exceeded"]  # by precedence
@@ -81,6 +83,7 @@ async def test_a_block_in_an_outage_has_its_own_instants_and_does_not_excuse_tho
     await world.go(10)
     expected = [*["missed"] * 3, *["succeeded"] * 2, *["not_entitled"] * 10, "succeeded"]
     assert list((await fates(world)).values()) == expected
+    assert "waited for a block" not in (await world.explain("09:00:10")).summary
     assert await world.faults() == []
 
 
@@ -162,6 +165,65 @@ async def test_a_one_off_that_is_saved_after_a_block_runs_though_its_time_was_in
     await world.put(at="2027-01-05T09:00:15Z", missed_policy="skip")
     await world.go(1)
     assert await world.story() == ["09:00:15 succeeded"]
+
+
+async def test_a_one_off_that_is_saved_in_a_block_with_a_time_in_it_is_part_of_it(world):
+    await world.put(at="2027-01-05T12:00:00Z", missed_policy="skip")
+    await world.block("tenant_suspended")
+    await world.go(70)
+    await world.put(at="2027-01-05T09:01:05Z", missed_policy="skip")
+    world.move(10)
+    await world.unblock()
+    await world.go(1)
+    assert await world.story() == ["09:01:05 skipped tenant_suspended"]
+
+
+async def skip_waits_for_the_projections(world, **fields):
+    await world.put(cron="1 9 * * *", missed_policy="skip", **fields)
+    await world.block("quota_exceeded")
+    await world.sql("INSERT INTO projection_progress (consumer_group) VALUES ('g')")
+    await world.go(60)
+    assert await world.story() == []
+
+
+async def test_a_skip_that_waits_is_still_recorded_after_an_edit(world):
+    await skip_waits_for_the_projections(world)
+    await world.put(cron="1 9 * * *", missed_policy="skip", payload="new")
+    await world.sql("UPDATE projection_progress SET current_at = %s", world.now)
+    await world.go(2)
+    assert await world.story() == ["09:01:00 skipped quota_exceeded"]
+
+
+async def test_a_skip_that_waits_does_not_delay_the_alerts_of_a_later_version(world):
+    await skip_waits_for_the_projections(world, late_after_s=600)
+    await world.put(cron=EVERY_10_S, missed_policy="skip", late_after_s=600, deadline_s=10)
+    await world.go(to="09:01:20.001")
+    assert await world.story() == ["09:01:00 skipped quota_exceeded", "09:01:10 skipped quota_exceeded"]
+
+
+async def test_a_skip_that_waits_is_cancelled_by_a_pause_and_so_can_be_caught_up(world):
+    await skip_waits_for_the_projections(world)
+    await world.pause()
+    await world.go(1)
+    assert await world.story() == ["09:01:00 cancelled paused"]
+    await world.set_entitlement(verdict="ok", occurred_at=at("09:00:30"))
+    await world.resume(catch_up=True)
+    await world.go(1)
+    assert await world.story() == ["09:01:00 succeeded"]
+
+
+async def test_the_next_run_of_a_schedule_whose_skip_waits_is_an_instant(world):
+    await skip_waits_for_the_projections(world)
+    async with running_api(world.database_url, world.clock, token=TOKEN, secret_keys=SECRET_KEYS) as api:
+        assert (await api.get("/v1/tenants/acme/schedules/job"))["next_run_at"] == "2027-01-06T09:01:00Z"
+
+
+async def test_blocked_instants_that_no_worker_saw_form_one_stretch_with_one_alert(world):
+    await world.put(cron="* * * * * *", missed_policy="skip", deadline_s=600)
+    await world.block("not_entitled")
+    await world.go(50)
+    assert [run["missed_through"] for run in await world.runs()] == [at("09:00:50")]
+    assert len(await world.data("run.failed")) == 1
 
 
 async def test_an_excluded_instant_between_two_blocks_does_not_wait(world):

@@ -5,7 +5,8 @@ those that a calendar excludes, because those get a record too.
 
 A row that may not be decided now is *deferred*. It remembers where it was and leaves the head of the index, so it
 costs the tick nothing. When the cause ends it goes back there, and `missed.py` says which instants were missed.
-If its schedule has a `deadline_s`, it also comes due at the deadline of the first instant that waits.
+Meanwhile it may come due at a time that is no instant: at the deadline of the first instant that waits, or to see
+whether a skip can be recorded yet.
 """
 
 from dataclasses import dataclass
@@ -128,8 +129,9 @@ def after_change(row: DueRow, timeline: Timeline, at: datetime) -> DueRow:
     row = row.copy()
     row.deferred_after = row.deferred_after and min(row.deferred_after, at)
     if row.next_instant > at:
+        rechecks = timeline.has_deadline or (row.deferred_for in BLOCKED_SENTENCES and not row.dormant)
         _advance_in_place(row, timeline, at)
-        return wake(row, at) if row.deferred_after and timeline.has_deadline else row
+        return wake(row, at) if row.deferred_after and rechecks else row
     row.amended = True
     return row
 

@@ -174,7 +174,7 @@ def verdict_without_run(
     waited_for_block = deferred_for in BLOCKED_SENTENCES and instant <= now
     if waited_for_block and not blocked and not any(pause.drops(instant) for pause in pauses):
         return _after_block(occurrence, blocks.covering(instant))
-    afterwards = f"when that ends it counts as missed, and follows missed_policy={spec.missed_policy}"
+    afterwards = f"it counts as missed, and follows missed_policy={spec.missed_policy}"
     if waited_for_block and due_row and not why_missed(occurrence, blocks, due_row.deferred_through, now):
         afterwards = "it came due while the tenant was not blocked, so it runs when that ends, within catchup_horizon_s"
     if occurrence.excluded_by:

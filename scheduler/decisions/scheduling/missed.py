@@ -18,6 +18,7 @@ from scheduler.decisions.scheduling.timeline import ONE_MICROSECOND, Span, Timel
 from schemas.vocabulary import MissedPolicy, SkipCause
 
 _ONE_SECOND = timedelta(seconds=1)
+_BRIEF_WAIT = timedelta(seconds=5)
 
 
 class Missed(NamedTuple):
@@ -36,9 +37,8 @@ def why_missed(
     blocks held it does not make it late, up to the horizon, just as if it had become an open run before them.
     """
     instant, spec = occurrence.instant, occurrence.version.spec
-    # A one-off that was saved after its time took effect just before it, and did not exist during an ended block.
-    saved_late = spec.is_one_off and occurrence.version.effective_at == instant - ONE_MICROSECOND
-    if (period := blocks.covering(instant)) and not (saved_late and period.through <= now):
+    saved_at = occurrence.version.saved_late_at  # A one-off may be saved after its time, and so after its block.
+    if (period := blocks.covering(instant)) and not (saved_at and period.through <= saved_at):
         return Missed(period.cause, min(period.through, now))
     if deferred_through and instant <= deferred_through:
         through = deferred_through
@@ -52,24 +52,25 @@ def why_missed(
     return Missed("missed", min(through, now, max(instant, following.after) if following else now))
 
 
-def waits_for_events_until(occurrence: Occurrence) -> datetime:
-    """Return until when a blocked instant could still run, if the block turned out to have ended before it."""
-    spec = occurrence.version.spec
-    return occurrence.instant + timedelta(seconds=min(spec.late_after_s, spec.deadline_s or spec.late_after_s))
+def waits_for_events_until(first: Occurrence, timeline: Timeline) -> datetime:
+    """Return when a skip stops waiting for the projections: once its instant is late, or an alert may be due."""
+    limits = [first.version.spec.late_after_s, *(version.spec.deadline_s for version in timeline.versions)]
+    return first.instant + timedelta(seconds=min(filter(None, limits)))
 
 
-def confirmed(missed: Missed, first: Occurrence, projections_at: datetime, now: datetime) -> Missed | None:
-    """Return as much of a blocked tenant's missed time as may be recorded, or None if `first` must wait.
+def confirmed_through(
+    first: datetime, waits_until: datetime, projections_at: datetime, now: datetime
+) -> datetime | None:
+    """Return up to when a blocked tenant's skips may be recorded, or None if the instant `first` must wait.
 
-    The end of the block may be published and not yet read. So an instant waits until the projections have passed it,
-    or until it could no longer run. Instants that waited only briefly keep a record each.
+    The end of the block may be published and not yet read, so a skip waits until the projections have passed it.
+    Instants that waited only briefly keep a record each, as if they had not waited.
     """
-    if missed.cause == "missed":
-        return missed
-    if (overdue := now - waits_for_events_until(first)) > timedelta():
-        through = max(projections_at, first.instant + overdue - ONE_MICROSECOND)
-        return missed._replace(through=min(missed.through, through))
-    return missed._replace(through=first.instant) if first.instant <= projections_at else None
+    if now > waits_until:
+        return max(projections_at, first + (now - waits_until) - ONE_MICROSECOND)
+    if first > projections_at:
+        return None
+    return first if now - first <= _BRIEF_WAIT else projections_at
 
 
 def last_dropped_instant(

@@ -16,7 +16,7 @@ from scheduler.decisions.scheduling.due_row import (
 )
 from scheduler.decisions.scheduling.missed import (
     Missed,
-    confirmed,
+    confirmed_through,
     is_wholly_excluded,
     last_dropped_instant,
     waits_for_events_until,
@@ -145,13 +145,16 @@ class _Planner:
     def _drop(self, run: Run, first: Occurrence, lost: Missed) -> bool:
         """Record a lost stretch, or its start. Return False if it must wait for the platform's events to be read."""
         last, now = lost.through, self.context.now
-        if self.blocked_reason:
-            if (certain := confirmed(lost, first, self.context.projections_at, now)) is None:
+        if self.context.tenant.blocked_reason and lost.cause != "missed":
+            waits_until = waits_for_events_until(first, self.timeline)
+            if through := confirmed_through(run.instant, waits_until, self.context.projections_at, now):
+                last = last_instant_before(first, min(through, last) + ONE_MICROSECOND) or run.instant
+            elif self.blocked_reason:
                 again_at = now + max(_FIRST_RECHECK, (now - run.instant) / 2)
-                latest = waits_for_events_until(first) + ONE_MICROSECOND
-                self.row = defer_until(self.row, self.blocked_reason, min(again_at, latest))
+                self.row = defer_until(self.row, self.blocked_reason, min(again_at, waits_until + ONE_MICROSECOND))
                 return False
-            last = last_instant_before(first, certain.through + ONE_MICROSECOND) or run.instant
+            else:  # Its owner has stopped the schedule, so it is cancelled like any undecided instant.
+                return self._end_if_unwanted(run, first)
         self._end_lost(run, first, last, lost.cause)
         return True
 

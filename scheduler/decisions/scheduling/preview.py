@@ -194,12 +194,17 @@ def next_run_at(
     calendars: Calendars,
     placement: Placement | None = None,
     paused_until: datetime | None = None,
+    *,
+    deferred: bool = False,
 ) -> datetime | None:
-    """Return the due row's instant or, if a calendar or the pause excludes that, the first later one that runs."""
+    """Return the due row's instant or, if a calendar or the pause excludes that, the first later one that runs.
+
+    A deferred row may be due at a time that is no instant.
+    """
     if next_instant == NEVER:
         return None
     earliest = max(next_instant, paused_until or next_instant)
-    if earliest == next_instant and not any(name in calendars for name in version.spec.calendars):
+    if earliest == next_instant and not deferred and not any(name in calendars for name in version.spec.calendars):
         return next_instant
     try:
         span = span_of(version, earliest - ONE_MICROSECOND, placement=placement)

@@ -250,7 +250,7 @@ def _plan(
     audited = len(tx.audit_entries)
     try:
         tick_context = tick_contexts[due_row.tenant_id]
-        # A deferred row's `next_instant` tells when its deferral ended, and ending that recomputes the row anyway.
+        # A deferred row's `next_instant` need not be an instant, and ending its deferral recomputes the row anyway.
         if due_row.is_stale and not due_row.deferred_after:
             due_row = retime(tx, due_row, timeline, tick_context.now)
         return plan_tick(due_row, timeline, others, tick_context, limit)
