@@ -1,6 +1,11 @@
+from datetime import UTC, datetime, timedelta
+
+
 def test_the_editor_moves_runs_and_a_calendars_form_shows_what_an_edit_moves(console):
     console.api.put("/calendars/uk", {"weekly": [{"days": ["sat", "sun"]}]})
-    console.api.schedule("payroll", recurrence={"cron": "0 9 * * SUN"}, calendars=["uk"])
+    # A run that cannot move into the past keeps its time, so the first one is weeks away, whatever day it is.
+    starts_at = f"{datetime.now(UTC).date() + timedelta(days=21)}T00:00:00Z"
+    console.api.schedule("payroll", recurrence={"cron": "0 9 * * SUN"}, calendars=["uk"], starts_at=starts_at)
     console.enter("schedules/payroll")
     console.press("Edit")
     console.front.get_by_text("Bounds, jitter and calendars").click()
