@@ -173,9 +173,9 @@ class CommandBatch:
             for key in self._queues.keys() - self._tenants.keys()
             if (items := [item for item in self._queues[key] if isinstance(item, _Item)])
         }
-        current_at = await suspensions.projections_current_at(self._tx.conn) if unknown else []
+        current_at = await suspensions.projections_current_at(self._tx.conn) if unknown else now
         for key, first in unknown.items():
-            unsure = any(at is None or at < first.fetched_at for at in current_at)
+            unsure = current_at < first.fetched_at
             if unsure and abs(now - first.fetched_at) < PLATFORM_AWAITED and len(unknown) <= _MAX_AWAITED_TENANTS:
                 self._stop(key, self._result.postponed)
                 continue

@@ -279,7 +279,7 @@ class Explainer:
             earlier = [pause for pause in self.timeline.pauses if pause.paused_at <= run.finished_at]
             notes += [explain_text.of_pause(pause) for pause in earlier[-1:]]
         if block := await self._block_that_delayed(run):
-            notes.append(explain_text.of_hold(block))
+            notes.append(explain_text.of_block(block))
         notes += await delivery_notes(self.conn, run, self.now)
         return "".join(f"; {note}" for note in notes)
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from datetime import datetime
 
+from scheduler.decisions.scheduling.timeline import LONG_AGO, NEVER
 from scheduler.storage.database import Connection, fetch_column
 
 
@@ -27,6 +28,7 @@ async def mark(conn: Connection, tenant_id: str, has_pauses: bool) -> None:
     )
 
 
-async def projections_current_at(conn: Connection) -> list[datetime | None]:
-    """Return up to when each consumer group is current. The list is empty if the `streams` role has never run."""
-    return await fetch_column(conn, "SELECT current_at FROM projection_progress")
+async def projections_current_at(conn: Connection) -> datetime:
+    """Return up to when every consumer group is current. If the `streams` role has never run, nothing is awaited."""
+    times = await fetch_column(conn, "SELECT current_at FROM projection_progress")
+    return min((at or LONG_AGO for at in times), default=NEVER)

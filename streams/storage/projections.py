@@ -115,8 +115,7 @@ class _Projection:
             current[tenant_id] = stored | row
             if change := upsert.audited_change(row, stored):
                 entries.append({"tenant_id": tenant_id, "subject": tenant_id, "action": self._actions[upsert]} | change)
-            for cause, holds in self._causes(current[tenant_id]).items():
-                states.append(BlockState(tenant_id, cause, holds, row["occurred_at"]))
+            states += self._states(current[tenant_id], row["occurred_at"])
         for upsert in self._actions:
             await upsert.write(connection, [row for own, row in offers if own is upsert])
         if entries:
@@ -126,10 +125,12 @@ class _Projection:
         repaired = {name for name, row in written.items() if self._causes(row) != self._causes(current[name])}
         states = [state for state in states if state.tenant_id not in repaired]
         for name in repaired:
-            row = written[name]
-            states += [BlockState(name, cause, holds, row["updated_at"]) for cause, holds in self._causes(row).items()]
+            states += self._states(written[name], written[name]["updated_at"])
         if states:
             await _record_blocks(connection, states)
+
+    def _states(self, row: Row, since: datetime) -> list[BlockState]:
+        return [BlockState(row["tenant_id"], cause, holds, since) for cause, holds in self._causes(row).items()]
 
     async def _lock(self, connection: AsyncConnection, tenant_ids: set[str]) -> dict[str, Row]:
         found = await connection.execute(self._stored, {"tenant_ids": list(tenant_ids)})

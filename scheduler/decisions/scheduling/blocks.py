@@ -59,7 +59,10 @@ class Blocks:
         return next((each for each in self._latest_first if after < each.held_until and each.held_from < before), None)
 
     def earlier_by(self, now: datetime, length: timedelta, *, begun_from: datetime) -> datetime:
-        """Return the moment that long before now, not counting the time held by the blocks that began from a time."""
+        """Return the moment that lies `length` before now, leaving out some of the time in which work was held back.
+
+        Only the blocks that began at or after `begun_from` are left out.
+        """
         moment = now
         for block in self._latest_first:
             if moment - block.held_until > length:

@@ -76,7 +76,7 @@ def of_pause(pause: Pause) -> str:
     return f"{who} paused the schedule at {format_instant(pause.paused_at)}{why}{end}"
 
 
-def of_hold(block: Block) -> str:
+def of_block(block: Block) -> str:
     return f"it waited for a block of the tenant ({block.cause})"
 
 

@@ -122,7 +122,7 @@ class _Planner:
         return period is not None and period.after < self.context.now
 
     def _decide_delayed(self, run: Run, occurrence: Occurrence, *, late: bool, waited: bool) -> bool:
-        """Decide an instant that is late, or that `waited` for a block or another stop. It may not be missed."""
+        """Decide an instant that is late, or that `waited` for a block or another stop, whether missed or not."""
         missed = why_missed(occurrence, self.context.blocks, self.row.deferred_through, self.context.now)
         if (run.version.spec.is_one_off or not missed) and self._end_if_unwanted(run, occurrence):
             return True

@@ -51,7 +51,7 @@ class BatchDecider:
         conn = tx.conn
         # Blocks are read on both sides of the clock, so that no run gets a time inside one that has just ended.
         blocked_before = await blocked_by_platform(conn, {row.tenant_id for row in due_rows})
-        projections_at = await _projections_at(conn) if blocked_before else LONG_AGO
+        projections_at = await suspensions.projections_current_at(conn) if blocked_before else LONG_AGO
         present, now = await self._timing.begin(tx, due_rows)
         if present > now:  # too late to decide early
             return set()
@@ -164,9 +164,10 @@ class BatchDecider:
             return partitions
         leased = self._context.partitions
         new = {number for number in partitions if abs(now - leased.get(number, now)) < PROJECTIONS_AWAITED}
-        if not new or not (times := await suspensions.projections_current_at(tx.conn)):
+        if not new:
             return partitions
-        behind = {n for n in new if any(at is None or at < leased.get(n, NEVER) for at in times)}
+        current_at = await suspensions.projections_current_at(tx.conn)
+        behind = {number for number in new if current_at < leased.get(number, NEVER)}
         return partitions - behind
 
     async def _payloads(
@@ -223,11 +224,6 @@ class BatchDecider:
             log.error("pausing a schedule that cannot be decided", extra=where | {"error": faults[due_row.trigger_id]})
         await lifecycle.pause_undecidable(tx, faults, now)
         SET_ASIDE.inc(len(faults))
-
-
-async def _projections_at(conn: Connection) -> datetime:
-    """Return up to when the platform's events are applied. If the `streams` role has never run, none is awaited."""
-    return min((at or LONG_AGO for at in await suspensions.projections_current_at(conn)), default=NEVER)
 
 
 def _decided_through(due_rows: Sequence[DueRow]) -> dict[str, datetime]:
